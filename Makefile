@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+TORCH := torch==2.13.0
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/ready
+	$(BIN)/repro shrink corpus/pipelined-branch-dot/kernel.py --triton 3.0.0 --target cuda:86
+
+test: lint
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: $(VENV)/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/ready
+	$(BIN)/python bench/corpus.py $(CASES)
+
+# The scripts only make CPU tensors. PyTorch's own index has a build without gigabytes of CUDA
+# libraries; it is tried when the configured indexes have no such build.
+$(VENV)/ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e '.[dev]'
+	$(BIN)/pip install -q '$(TORCH)+cpu' 2>/dev/null \
+		|| $(BIN)/pip install -q --retries 0 --index-url https://download.pytorch.org/whl/cpu '$(TORCH)' \
+		|| $(BIN)/pip install -q '$(TORCH)'
+	touch $@

@@ -1,0 +1,3 @@
+from triton_repro.cli.main import main
+
+main()

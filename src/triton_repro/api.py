@@ -1,0 +1,76 @@
+"""The Python API. The commands are thin layers over it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from triton_repro.bundle.archive import Bundle, read_bundle, write_bundle
+from triton_repro.errors import ReproError
+from triton_repro.inputs.capture import open_failure
+from triton_repro.inputs.finding import Finding
+from triton_repro.inputs.source import BundleFile, Command, Input, classify
+from triton_repro.report.contents import bundle_files
+from triton_repro.settings import Listener, Settings
+from triton_repro.shrink.context import Context
+from triton_repro.shrink.result import Shrunk
+from triton_repro.shrink.workflow import run_steps
+
+InputLike = Input | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class ShrinkResult:
+    path: Path
+    bundle: Bundle
+    shrunk: Shrunk
+
+
+def capture(source: InputLike, settings: Settings | None = None, listener: Listener | None = None) -> Finding:
+    """Finds the failure in `source`, and confirms it in a process of its own. Raises ReproError if there is none."""
+    with open_failure(_as_input(source), settings or Settings(), listener or Listener()) as (finding, _):
+        return finding
+
+
+def shrink(
+    source: InputLike,
+    output: str | os.PathLike[str] = "repro.zip",
+    settings: Settings | None = None,
+    listener: Listener | None = None,
+    *,
+    budget: float | None = None,
+    include_original: bool = False,
+    on_failure: Callable[[Finding], None] = lambda _: None,
+) -> ShrinkResult:
+    """Reduces the failure in `source` and writes a bundle. `on_failure` hears of it as soon as it is known."""
+    started = time.monotonic()
+    source, path = _as_input(source), Path(output)
+    settings, listener = settings or Settings(), listener or Listener()
+    _check_output(path, source)
+    with open_failure(source, settings, listener) as (finding, prober):
+        on_failure(finding)
+        deadline = None if budget is None else started + budget
+        shrunk = run_steps(Context(finding, prober, settings, listener, started, deadline, include_original))
+    files = bundle_files(shrunk, include_original)
+    try:
+        write_bundle(path, files)
+    except OSError as error:
+        raise ReproError(f"Cannot write {path}: {error.strerror}. Choose another place with -o.") from None
+    return ShrinkResult(path, read_bundle(path), shrunk)
+
+
+def _as_input(source: InputLike) -> Input:
+    return classify(source) if isinstance(source, str | os.PathLike) else source
+
+
+def _check_output(path: Path, source: Input) -> None:
+    """Before the work, so that none is lost."""
+    if path.is_dir():
+        raise ReproError(f"-o {path}: this is a folder. Give the name of a file, such as {path / 'repro.zip'}.")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise ReproError(f"-o {path}: the folder {path.parent} is missing or not writable. Choose another place.")
+    if not isinstance(source, Command | BundleFile) and path.exists() and path.samefile(source.path):
+        raise ReproError(f"-o {path}: this is the input, which is never changed. Choose another name.")

@@ -1,0 +1,1 @@
+"""repro.zip as a file: reading it safely, and writing it whole."""

@@ -1,0 +1,74 @@
+"""The `repro` command, and how errors become exit codes."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import importlib
+import json
+import signal
+import sys
+import traceback
+from typing import NoReturn
+
+import click
+
+from triton_repro import __version__
+from triton_repro.errors import ReproError
+
+INTERNAL_ERROR, INTERRUPTED = 128, 130
+
+# Each is the `command` of the module with its name. They load on demand, so that one never needs another's libraries.
+_COMMANDS = ("shrink", "run", "dump", "versions", "bisect", "doctor", "cache", "show")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"triton_repro.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="triton-repro")
+def repro() -> None:
+    """Turn a crash of the Triton GPU compiler into a small, verified reproducer.
+
+    \b
+    Examples:
+      repro shrink kernel.py --target cuda:90
+      repro run repro.zip --triton 3.9.0
+      repro bisect 3.2.0..3.6.0
+    """
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM):  # a job in the background starts with SIGINT ignored
+        signal.signal(number, signal.default_int_handler)
+    try:
+        sys.exit(repro.main(prog_name="repro", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(ReproError.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        _fail("Interrupted.", INTERRUPTED)
+    except ReproError as error:
+        _fail(str(error), error.exit_code)
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            _fail(f"{error}.\nFree some space, or point TMPDIR and REPRO_CACHE_DIR at another disk.", 125)
+        traceback.print_exc()
+        _fail("This is a bug in triton-repro. Please report it with the traceback above.", INTERNAL_ERROR)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    with contextlib.suppress(OSError):
+        click.echo(message, err=True)
+        own_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+        if "--json" in own_arguments:
+            click.echo(json.dumps({"error": message}))
+    sys.exit(code)

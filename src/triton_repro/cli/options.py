@@ -1,0 +1,72 @@
+"""Options and arguments that several commands share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from triton_repro.inputs.source import Input, classify
+from triton_repro.settings import DEFAULT_TIMEOUT, Settings
+from triton_repro.targets import parse_target
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Seconds(click.FloatRange):
+    name = "seconds"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        seconds = super().convert(value, param, ctx)
+        return seconds if math.isfinite(seconds) else self.fail(f"{value} is not a number of seconds.", param, ctx)
+
+
+target = click.option(
+    "--target",
+    metavar="TARGET",
+    callback=lambda _, __, text: None if text is None else parse_target(text),
+    help="Compile for this target, with no GPU: cuda:90, hip:gfx942, xpu:pvc. Default: the input's, else the GPU's.",
+)
+python = click.option("--python", metavar="EXE", help="The interpreter that has your Triton, torch and libraries.")
+triton = click.option(
+    "--triton", metavar="VERSION|PATH", help="Use this release (fetched once), or the Triton in this folder."
+)
+jobs = click.option(
+    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Probes at a time. Default: the usable cores."
+)
+timeout = click.option(
+    "--timeout",
+    type=Seconds(0, min_open=True),
+    help=f"A compile that takes more CPU time is a hang. Default: the bundle's, else {DEFAULT_TIMEOUT:.0f}.",
+)
+memory = click.option(
+    "--memory",
+    type=click.IntRange(1),
+    metavar="MIB",
+    callback=lambda _, __, mib: mib and mib << 20,
+    help="The most memory that one compile may use. Default: half of the machine's.",
+)
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object on stdout, and nothing else there."
+)
+
+
+def settings_from(options: dict[str, Any]) -> Settings:
+    return Settings(**{name: value for name, value in options.items() if value is not None})
+
+
+class InputCommand(click.Command):
+    """Keeps what follows `--` apart, so that `shrink -- pytest` is not taken for a file called pytest."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta["after_dashes"] = args[split + 1 :]
+        return super().parse_args(ctx, args[:split])
+
+
+def input_from(path: str | None, default: str | None = None) -> Input:
+    """For a command of class InputCommand."""
+    rest: Sequence[str] = click.get_current_context().meta["after_dashes"]
+    return classify(default if path is None and not rest else path, rest)

@@ -1,0 +1,75 @@
+"""Progress and messages on stderr: live on a terminal, plain lines elsewhere."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+
+import click
+from rich.console import Console
+from rich.status import Status
+from rich.syntax import Syntax
+from rich.text import Text
+
+from triton_repro.settings import Listener
+
+_PLAIN_LINE_SECONDS = 5.0
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Terminal(Listener):
+    """Use it as a context manager. Text is never read as markup, since much of it is the user's."""
+
+    def __init__(self, as_json: bool = False) -> None:
+        self._progress = Console(stderr=True, soft_wrap=True)
+        self._results = self._progress if as_json else Console(soft_wrap=True)
+        self._status: Status | None = None
+        self._activity = ""
+        self._last_line = 0.0
+
+    def say(self, text: str, style: str = "") -> None:
+        self._progress.print(_plain(text, style))
+
+    def working(self, activity: str, detail: str = "") -> None:
+        line = _plain(f"{activity}: {detail}" if detail else activity, "dim")
+        now = time.monotonic()
+        if self._progress.is_terminal and not self._progress.is_dumb_terminal:
+            if self._status is None:
+                self._status = Status(line, console=self._progress, refresh_per_second=5)
+                self._status.start()
+            self._status.update(line)
+        elif activity != self._activity or now - self._last_line >= _PLAIN_LINE_SECONDS:
+            self._activity, self._last_line = activity, now
+            self._progress.print(line)
+
+    def result(self, text: str = "", style: str = "") -> None:
+        """On stdout, unless that is kept for JSON."""
+        self.stop()
+        self._results.print(_plain(text, style))
+
+    def code(self, text: str, language: str = "python") -> None:
+        self.stop()
+        indented = "\n".join(f"    {line}".rstrip() for line in _plain(text).plain.rstrip().split("\n"))
+        highlighted = Syntax("", language, theme="ansi_dark", background_color="default").highlight(indented)
+        self._results.print(highlighted)
+
+    def json(self, data: object) -> None:
+        self.stop()
+        click.echo(json.dumps(data, indent=2))
+
+    def stop(self) -> None:
+        if self._status:
+            self._status.stop()
+            self._status = None
+
+    def __enter__(self) -> Terminal:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def _plain(text: str, style: str = "") -> Text:
+    printable = _CONTROL_CHARACTERS.sub("?", text).encode(errors="replace").decode()
+    return Text(printable, style)

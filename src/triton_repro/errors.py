@@ -1,0 +1,23 @@
+"""Problems that the user can act on. Each message names the cause and the next step."""
+
+
+class ReproError(Exception):
+    """Bad input or usage."""
+
+    exit_code = 2
+
+
+class NoFailure(ReproError):
+    """The input does not behave as the command needs it to: there is nothing to find."""
+
+    exit_code = 1
+
+
+class Inconclusive(ReproError):
+    """Something is wrong, but we cannot tell what."""
+
+    exit_code = 125
+
+
+class BrokenToolchain(ReproError):
+    """The interpreter does not start, or its Triton does not import."""

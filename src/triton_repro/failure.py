@@ -1,0 +1,190 @@
+"""What went wrong in a compile, where, and whether two failures are the same bug."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+
+class Kind(str, enum.Enum):
+    SIGNAL = "signal"
+    ASSERTION = "assertion"
+    LLVM_ERROR = "llvm-error"
+    VERIFIER = "verifier"
+    EXCEPTION = "exception"
+    PTXAS = "ptxas"
+    HANG = "hang"
+    FRONTEND = "frontend"
+    DEVICE = "device"
+    MISMATCH = "mismatch"
+
+
+class Verdict(str, enum.Enum):
+    """The answer to: does this Case, on this Toolchain, fail with this Failure?"""
+
+    SAME = "same"
+    OK = "ok"
+    OTHER = "other"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Frame:
+    function: str
+    location: str | None  # file:line, relative to the project that holds the file
+    in_triton: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    """One run of a pass: the Python binding that adds it, and how often the stage has run it before."""
+
+    binding: str
+    occurrence: int
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Kind
+    stage: str
+    message: str = ""
+    signal: str | None = None
+    pass_name: str | None = None  # as triton-opt spells it, without options
+    frame: str | None = None  # the innermost function in Triton's own code
+    stack: tuple[Frame, ...] = ()
+    generic: bool = False  # many bugs give this message, so only the frame tells them apart
+    blames_kernel: bool = False  # the front end refused the kernel on purpose
+
+    # The rest holds only on the toolchain that gave the failure, and is not stored.
+    step: Step | None = None
+    addresses: tuple[int, ...] = field(default=(), repr=False)  # offsets into libtriton.so, innermost first
+    own_depth: int = 0  # the index in `addresses` of the innermost frame in Triton's own code
+    line: int | None = None  # the line of the Case's source that the error points at
+
+    @property
+    def signature(self) -> str:
+        """The message without what changes from kernel to kernel and from release to release."""
+        text = self.message
+        for pattern, replacement in _ASSERTION_NOISE if self.kind is Kind.ASSERTION else _DIAGNOSTIC_NOISE:
+            count = 1
+            while count:  # nested brackets go from the inside out
+                text, count = pattern.subn(replacement, text)
+        return " ".join(text.split())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind.value,
+            "signal": self.signal,
+            "stage": self.stage,
+            "pass": self.pass_name,
+            "frame": self.frame,
+            "message": self.message,
+            "stack": [asdict(frame) for frame in self.stack],
+            "generic": self.generic,
+            "blames_kernel": self.blames_kernel,
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Failure:
+        return cls(
+            kind=Kind(data["kind"]),
+            stage=data["stage"],
+            message=data["message"] or "",
+            signal=data["signal"],
+            pass_name=data["pass"],
+            frame=data["frame"],
+            stack=tuple(Frame(**frame) for frame in data.get("stack", ())),
+            generic=data.get("generic", False),
+            blames_kernel=data.get("blames_kernel", False),
+        )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one compile ended: it passed, it failed, or the machine kept us from knowing."""
+
+    failure: Failure | None = None
+    unknown: str | None = None  # the reason
+    # What the worker saw on the way (types, steps, resources); see worker/probe/observer.py.
+    facts: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def passed(self) -> bool:
+        return self.failure is None and self.unknown is None
+
+
+_ASSERTION_NOISE = [(re.compile(r"(?<=\.\w)(\w*):\d+"), r"\1")]
+_DIAGNOSTIC_NOISE = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"^\w+(?:Error|Exception): ", ""),  # a C++ exception has another type when Python never sees it
+        (r"\S+\.py:\d+(?::\d+)?(?: @\[[^\[\]]*\])?", ""),
+        (r"(?<=[\w.])<[^<>]*>", ""),  # shapes and layouts
+        (r"\[[^\[\]]*\]|\([\d, ]+\)", ""),
+        (r"'(?:tensor|vector|!tt\.ptr|b?f\d+\w*|[su]?i\d+)'", "type"),
+        (r"%(?!llvm\.)[\w.#]+", "value"),
+        (r"\b(?:0x[0-9a-f]+|t\d+|\d+)\b", "N"),
+        (r"N(?:, N)+", "N"),
+    ]
+]
+
+# Wrappers around the faulting code are inlined on some paths and called on others.
+_DEPTH_SLACK = 3
+
+
+def is_same(wanted: Failure, seen: Failure) -> bool:
+    """Compares two failures of one toolchain, by address: `seen` needs no symbols."""
+    if (wanted.kind, wanted.stage, wanted.signal) != (seen.kind, seen.stage, seen.signal):
+        return False
+    if wanted.kind is Kind.HANG:
+        return True  # which pass a slow compile has reached depends on the machine
+    if (wanted.step and wanted.step.binding) != (seen.step and seen.step.binding):
+        return False
+    if wanted.kind is Kind.ASSERTION and wanted.message != seen.message:
+        return False
+    if wanted.signature != seen.signature:
+        return False
+    if not wanted.addresses:
+        return seen.frame is None or wanted.frame == seen.frame
+    anchor = wanted.addresses[wanted.own_depth]
+    return not wanted.generic or anchor in seen.addresses[: wanted.own_depth + 1 + _DEPTH_SLACK]
+
+
+def compare(wanted: Failure, seen: Failure) -> Verdict:
+    """Compares failures of any two toolchains, by name: both need their symbols.
+
+    Line numbers, pass names and callers move between releases, so this is looser than `is_same`,
+    and answers UNKNOWN where the evidence is mixed.
+    """
+    same_frame = wanted.frame is not None and _short_name(wanted.frame) == _short_name(seen.frame or "")
+    if wanted.kind is not seen.kind:
+        # A build without assertions may run on into a segfault.
+        crashes = {wanted.kind, seen.kind} == {Kind.SIGNAL, Kind.ASSERTION}
+        return Verdict.UNKNOWN if crashes and same_frame else Verdict.OTHER
+    if wanted.kind is Kind.HANG:
+        return Verdict.SAME if wanted.stage == seen.stage else Verdict.UNKNOWN
+    if wanted.signature != seen.signature:
+        moved = wanted.kind is Kind.ASSERTION and not wanted.generic and _condition(wanted) == _condition(seen)
+        return (Verdict.SAME if same_frame else Verdict.UNKNOWN) if moved else Verdict.OTHER
+    same_place = (wanted.stage, wanted.pass_name) == (seen.stage, seen.pass_name)
+    if not wanted.generic:
+        return Verdict.SAME if wanted.stage == seen.stage or same_frame else Verdict.UNKNOWN
+    if same_frame:
+        return Verdict.SAME
+    if wanted.frame is None or seen.frame is None:
+        return Verdict.SAME if same_place and wanted.signal == seen.signal else Verdict.UNKNOWN
+    return Verdict.UNKNOWN if same_place else Verdict.OTHER
+
+
+def _condition(assertion: Failure) -> str:
+    """The asserted text, without the file that holds it."""
+    return assertion.signature.partition(": ")[2]
+
+
+def _short_name(function: str) -> str:
+    """Functions move between namespaces; a method keeps its class, since `runOnOperation` says nothing."""
+    *scopes, name = function.split("::")
+    return f"{scopes[-1]}::{name}" if scopes and scopes[-1][:1].isupper() else name

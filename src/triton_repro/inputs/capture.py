@@ -1,0 +1,142 @@
+"""Finds the failure in any input, and confirms it in isolation."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from triton_repro.bundle.archive import read_bundle
+from triton_repro.case import Target
+from triton_repro.errors import Inconclusive, NoFailure, ReproError
+from triton_repro.failure import Failure, Kind, Outcome, Verdict, compare, is_same
+from triton_repro.inputs.finding import Finding, Suspect
+from triton_repro.inputs.ir import open_ir
+from triton_repro.inputs.source import BundleFile, Command, Input, IrFile, Script
+from triton_repro.inputs.suspects import explain_no_failure, run_input, suspects_of, toolchain_that_compiled
+from triton_repro.oracle.prober import Limits, Prober
+from triton_repro.settings import DEFAULT_TIMEOUT, Listener, Settings
+from triton_repro.toolchains.choose import choose_toolchain
+from triton_repro.toolchains.toolchain import Toolchain
+
+_SUSPECTS_PROBED = 32  # an autotuner can fail alike on hundreds of configs
+_TRIES = 12  # a failure that shows on half of all compiles is missed once in 4,000 runs
+_STEADY_AFTER = 4
+
+
+@contextlib.contextmanager
+def open_failure(source: Input, settings: Settings, listener: Listener) -> Iterator[tuple[Finding, Prober]]:
+    """Also gives the warm servers that confirmed the failure, for what comes next."""
+    with contextlib.ExitStack() as stack:
+        prober, suspects = open_suspects(source, settings, listener, stack)
+        listener.working("Confirming the failure")
+        yield _confirm(source, suspects, prober, settings), prober
+
+
+def open_suspects(
+    source: Input, settings: Settings, listener: Listener, stack: contextlib.ExitStack
+) -> tuple[Prober, list[Suspect]]:
+    """The compiles that `source` holds or failed in, not yet probed. `stack` closes the prober."""
+    if isinstance(source, IrFile):
+        return open_ir(source.path, settings, listener, stack)
+    bundle = read_bundle(source.path) if isinstance(source, BundleFile) else None
+    toolchain = choose_toolchain(settings.python, settings.triton, listener.say)
+    limits = Limits(settings.timeout or (bundle and bundle.timeout) or DEFAULT_TIMEOUT, settings.memory)
+
+    def start(toolchain: Toolchain, target: Target | None) -> Prober:
+        return stack.enter_context(Prober(toolchain, jobs=settings.jobs, limits=limits, warm_for=target))
+
+    if bundle:
+        case = replace(bundle.case, target=settings.target) if settings.target else bundle.case
+        origin = bundle.manifest.get("origin") or {}
+        suspect = Suspect(case, bundle.manifest.get("kernel"), origin.get("module"), bundle.manifest.get("config"))
+        return start(toolchain, case.target), [suspect]
+
+    assert isinstance(source, Script | Command)
+    prober = start(toolchain, settings.target) if settings.target else None  # it warms up while the program runs
+    listener.working("Running the program")
+    run = run_input(source, toolchain, settings.target, limits.timeout)
+    suspects = suspects_of(run, settings.target)
+    if not suspects:
+        explain_no_failure(source, run, settings.target)
+    used = toolchain_that_compiled(run, toolchain)
+    if prober is None or used != toolchain:
+        prober = start(used, suspects[0].case.target)
+    return prober, suspects
+
+
+def _confirm(source: Input, suspects: Sequence[Suspect], prober: Prober, settings: Settings) -> Finding:
+    triton = prober.triton
+    captured = isinstance(source, Script | Command)
+    probes = [(one, prober.submit(one.case, lambda: {"detail": True})) for one in suspects[:_SUSPECTS_PROBED]]
+    outcomes = [_despite_gaps(one, probe.outcome(), prober) for one, probe in probes]
+    if not any(outcome.failure for _, outcome in outcomes):
+        outcomes = [(outcomes[0][0], _retry(outcomes[0][0], outcomes[0][1], prober, _TRIES if captured else 3))]
+
+    distinct: list[tuple[Suspect, Failure]] = []
+    for suspect, outcome in outcomes:
+        failure = prober.with_symbols(outcome).failure
+        if failure and not any(compare(known, failure) is Verdict.SAME for _, known in distinct):
+            distinct.append((suspect, failure))
+    if not distinct:
+        raise _not_reproduced(*outcomes[0], captured, triton.version)
+    if settings.pick > len(distinct):
+        raise ReproError(
+            f"--pick {settings.pick}: there are only {len(distinct)} distinct failures. Pick one of those."
+        )
+    suspect, failure = distinct[settings.pick - 1]
+    others = [(number, *found) for number, found in enumerate(distinct, 1) if number != settings.pick]
+    rate = _failure_rate(suspect, failure, prober)
+    return Finding(suspect, failure, prober.toolchain, triton, prober.limits.timeout, rate, others)
+
+
+def _despite_gaps(suspect: Suspect, outcome: Outcome, prober: Prober) -> tuple[Suspect, Outcome]:
+    """A kernel that lacks part of what it refers to may stop in the front end, which says nothing about the bug."""
+    if not suspect.gaps or outcome.failure is None or outcome.failure.stage != "frontend":
+        return suspect, outcome
+    reason = f"the kernel cannot be made standalone ({'; '.join(suspect.gaps)})"
+    if suspect.fallback is None:
+        return suspect, Outcome(unknown=reason)
+    fallback = replace(suspect.fallback, notes=[f"Reducing its IR, because {reason}."])
+    return fallback, prober.examine(fallback.case)
+
+
+def _retry(suspect: Suspect, outcome: Outcome, prober: Prober, tries: int) -> Outcome:
+    """A flaky failure needs several tries, and a memory bug may need a heap that no warm server has."""
+    if not outcome.passed or outcome.facts["cpu_seconds"] > prober.limits.timeout / tries:
+        return outcome
+    probes = [prober.submit(suspect.case, lambda: {"detail": True}) for _ in range(tries)]
+    return next((result for probe in probes if (result := probe.outcome()).failure), outcome)
+
+
+def _failure_rate(suspect: Suspect, failure: Failure, prober: Prober) -> float:
+    if failure.kind is Kind.HANG:
+        return 1.0
+
+    def sample(count: int) -> list[bool]:
+        outcomes = [probe.outcome() for probe in [prober.submit(suspect.case) for _ in range(count)]]
+        return [bool(one.failure and is_same(failure, one.failure)) for one in outcomes if not one.unknown]
+
+    seen = sample(_STEADY_AFTER)
+    if all(seen):
+        return 1.0
+    seen += sample(2 * _TRIES)
+    return max(sum(seen), 1) / len(seen)
+
+
+def _not_reproduced(suspect: Suspect, outcome: Outcome, captured: bool, version: str) -> ReproError:
+    what = f"`{suspect.kernel}`" if suspect.kernel else "the input"
+    if outcome.unknown:
+        return Inconclusive(
+            f"Cannot tell how {what} fails: {outcome.unknown}.\nRun `repro doctor`; --memory raises the memory limit."
+        )
+    if captured:
+        return Inconclusive(
+            f"The program stopped while compiling {what}, but that kernel compiles in a process of its own.\n"
+            "The cause may be the program's other threads or memory, or a compile slower than --timeout. "
+            "Try a script that launches only this kernel."
+        )
+    return NoFailure(
+        f"{what.capitalize()} does not fail: it compiles for {suspect.case.target} with Triton {version}.\n"
+        "Choose the release that crashed with --triton VERSION."
+    )

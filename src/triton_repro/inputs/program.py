@@ -1,0 +1,147 @@
+"""Runs the user's program once, with the capture hook, and collects the compiles that did not finish."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import select
+import shutil
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from triton_repro import worker
+from triton_repro.case import Target
+from triton_repro.errors import ReproError
+from triton_repro.system import processes
+from triton_repro.targets import device_for
+from triton_repro.toolchains.toolchain import Toolchain
+from triton_repro.worker.usage import HangClock, usage_of
+
+_SITE = Path(worker.__file__).with_name("site")
+_POLL_SECONDS = 0.05
+_OUTPUT_KEPT = 64 * 1024
+# With no GPU, what follows a failure matters only if it compiles more. Autotuners do so within moments.
+_QUIET_SECONDS = 5.0
+
+Record = dict[str, Any]  # as worker/capture/recorder.py writes it
+
+
+@dataclass(frozen=True)
+class ProgramRun:
+    exit_code: int | None  # None if we stopped it
+    output: str  # the end of stdout and stderr
+    unfinished: Sequence[Record]  # the likeliest cause of the program's end comes first
+    compiled: int  # how many compiles succeeded
+    skipped_launches: bool
+
+
+def run_program(
+    command: Sequence[str],
+    toolchain: Toolchain,
+    target: Target | None,
+    timeout: float,
+    scratch: Path,
+    extra_env: Mapping[str, str] | None = None,
+) -> ProgramRun:
+    folder = scratch / "records"
+    for state in ("open", "failed", "done"):
+        (folder / state).mkdir(parents=True)
+    env = {**toolchain.environment(scratch), **(extra_env or {})}
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_SITE), env.get("PYTHONPATH")]))
+    env["PATH"] = _search_path(toolchain)
+    device = target and asdict(device_for(target))
+    env["REPRO_CAPTURE"] = json.dumps({"folder": str(folder), "target": target and vars(target), "device": device})
+    if shutil.which(command[0], path=env["PATH"]) is None:
+        raise ReproError(f"{command[0]}: no such command. Give a program that is on your PATH, or a path to one.")
+
+    watch = _Watch(folder, timeout, stop_when_quiet=target is not None)
+    output = b""
+    with processes.start(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as guard:
+        assert guard.process.stdout is not None
+        with guard.process.stdout as pipe:
+            while not (stopped := watch.has_seen_enough()):
+                if select.select([pipe], [], [], _POLL_SECONDS)[0]:
+                    chunk = os.read(pipe.fileno(), 1 << 16)
+                    if not chunk:  # the guard holds the pipe open until every process has ended
+                        guard.process.wait()
+                        break
+                    output = (output + chunk)[-_OUTPUT_KEPT:]
+            guard.close()
+    exit_code = None if stopped else guard.process.returncode
+    return ProgramRun(
+        exit_code,
+        output.decode(errors="replace"),
+        _unfinished(folder, exit_code),
+        compiled=len(os.listdir(folder / "done")),
+        skipped_launches=(folder / "launched").exists(),
+    )
+
+
+def _search_path(toolchain: Toolchain) -> str:
+    """A command's `python` or `pytest` is the toolchain's, unless the user's own environment is the likelier one."""
+    path, ours = os.environ.get("PATH", os.defpath), os.path.dirname(toolchain.python)
+    chosen = toolchain.python != Toolchain().python
+    activated = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    equipped = any(map(importlib.util.find_spec, ("torch", "triton")))
+    return os.pathsep.join([ours, path] if chosen or (equipped and not activated) else [path, ours])
+
+
+class _Watch:
+    """Decides when the program has no more to tell: a compile hangs, or nothing follows a failure."""
+
+    def __init__(self, folder: Path, timeout: float, stop_when_quiet: bool) -> None:
+        self._folder, self._timeout, self._stop_when_quiet = folder, timeout, stop_when_quiet
+        self._clocks: dict[str, tuple[int, HangClock]] = {}
+        self._checked = self._last_compile = time.monotonic()
+
+    def has_seen_enough(self) -> bool:
+        now = time.monotonic()
+        if now - self._checked < _POLL_SECONDS:
+            return False
+        self._checked = now
+        crashed = False
+        for name, record in _read(self._folder / "open", skip=self._clocks):
+            self._clocks[name] = record["pid"], HangClock(now, record["cpu_seconds"])
+        for name in self._clocks.keys() & os.listdir(self._folder / "open"):
+            pid, clock = self._clocks[name]
+            usage = usage_of(pid)
+            if not usage.memory:
+                crashed = True
+                continue
+            self._last_compile = now
+            if clock.read(now, usage) > self._timeout:
+                return True
+        quiet = self._stop_when_quiet and now - self._last_compile > _QUIET_SECONDS
+        return quiet and (crashed or any(map(_is_crash, (record for _, record in _read(self._folder / "failed")))))
+
+
+def _is_crash(record: Record) -> bool:
+    """Programs provoke front-end errors on purpose, to test for a feature or to rule out a config."""
+    return "CompilationError" not in record.get("error", ())
+
+
+def _read(folder: Path, skip: Mapping[str, object] | None = None) -> list[tuple[str, Record]]:
+    records = []
+    for name in sorted(set(os.listdir(folder)).difference(skip or ())):
+        try:
+            records.append((name, json.loads((folder / name).read_bytes())))
+        except FileNotFoundError:
+            continue  # it finished just now
+    return records
+
+
+def _unfinished(folder: Path, exit_code: int | None) -> list[Record]:
+    # Names are "<start time>-<pid>", so the last in order is each process's last compile.
+    names = sorted(name for state in ("open", "failed", "done") for name in os.listdir(folder / state))
+    last_words = set({name.partition("-")[2]: name for name in names}.values())
+    ranked = [((0, name), record) for name, record in _read(folder / "open")]
+    for name, record in _read(folder / "failed"):
+        ended_it = exit_code not in (0, None) and name in last_words
+        if ended_it or "CompileTimeAssertionFailure" not in record["error"]:  # autotuners filter configs with these
+            ranked.append(((1 if ended_it else 2 if _is_crash(record) else 3, name), record))
+    return [record for _, record in sorted(ranked, key=lambda pair: pair[0])]

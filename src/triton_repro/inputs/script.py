@@ -1,0 +1,64 @@
+"""A Python script as input: made runnable if it was saved oddly, and explained if it cannot be."""
+
+from __future__ import annotations
+
+import ast
+import importlib.util
+import re
+import warnings
+from pathlib import Path
+
+from triton_repro.errors import ReproError
+from triton_repro.system.text import decode
+
+SIZE_LIMIT = 16 << 20
+
+
+def runnable_copy(script: Path, scratch: Path) -> Path | None:
+    """A clean copy of a script that Python refuses only for how it was saved; None when none is needed."""
+    if script.stat().st_size > SIZE_LIMIT:
+        raise ReproError(f"{script} is larger than {SIZE_LIMIT >> 20} MiB, the limit for a script. Move its data out.")
+    data = script.read_bytes()
+    if _syntax_error(data) is None:
+        return None
+    text = _without_paste_marks(decode(data))
+    if _syntax_error(text) is not None:
+        return None  # the user's interpreter may be newer than ours, so it gets to decide
+    copy = scratch / script.name
+    copy.write_text(re.sub(r"\A((?:.*\n)?[ \t]*#.*?coding[:=][ \t]*)[\w.-]+", r"\1utf-8", text), encoding="utf-8")
+    return copy
+
+
+def explain_syntax(script: Path) -> None:
+    """Raises if the script is not Python."""
+    text = _without_paste_marks(decode(script.read_bytes()))
+    error = _syntax_error(text)
+    if error is None:
+        return
+    lines = text.split("\n")
+    place = f"{script}, line {error.lineno}" if error.lineno else str(script)
+    if isinstance(error, IndentationError) and "expected an indented block" in error.msg:
+        opened = re.search(r"on line (\d+)", error.msg)
+        header = re.sub(r"\(.*", "(...)", lines[int(opened[1]) - 1].strip()).rstrip(":") if opened else "the block"
+        raise ReproError(
+            f"{place}: the body of `{header}` is not indented.\n"
+            "Pasting from a web page often loses indentation; copy the raw text instead."
+        )
+    raise ReproError(f"{place}: {error.msg}.\nThis is not valid Python; mend it and try again.")
+
+
+def _without_paste_marks(text: str) -> str:
+    """No-break spaces and Markdown fences from a web page. Line numbers stay as they were."""
+    return re.sub(r"(?m)^```\w*[ \t]*$", "", text.replace("\xa0", " ").replace("\u200b", "").rstrip("\x1a"))
+
+
+def _syntax_error(source: str | bytes) -> SyntaxError | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(importlib.util.decode_source(source) if isinstance(source, bytes) else source)
+    except SyntaxError as error:
+        return error
+    except (ValueError, RecursionError, MemoryError) as error:
+        return SyntaxError("it is not text" if isinstance(error, ValueError) else "it is nested too deeply")
+    return None

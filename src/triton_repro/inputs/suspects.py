@@ -1,0 +1,134 @@
+"""From a script or command to the compiles that may have failed, or to the reason why there are none."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from triton_repro.case import Target, case_from_json
+from triton_repro.errors import Inconclusive, NoFailure, ReproError
+from triton_repro.inputs.finding import Suspect
+from triton_repro.inputs.program import ProgramRun, Record, run_program
+from triton_repro.inputs.script import explain_syntax, runnable_copy
+from triton_repro.inputs.source import Command, Script
+from triton_repro.system.files import scratch_folder
+from triton_repro.targets import EXAMPLES, machine_has_gpu
+from triton_repro.toolchains.toolchain import Toolchain
+
+_WANTS_A_GPU = re.compile(
+    r"not compiled with (CUDA|XPU)|no NVIDIA driver|No (CUDA|HIP) GPUs|0 active drivers|libcuda\.so|CUDA.*available",
+    re.IGNORECASE,
+)
+
+
+def run_input(source: Script | Command, toolchain: Toolchain, target: Target | None, timeout: float) -> ProgramRun:
+    with scratch_folder() as scratch:
+        if isinstance(source, Command):
+            first, *rest = source.words
+            chosen = toolchain.python != Toolchain().python and re.fullmatch(r"python3?", first)
+            return run_program([toolchain.python if chosen else first, *rest], toolchain, target, timeout, scratch)
+        copy = runnable_copy(source.path, scratch)
+        if copy:  # it still has to find the modules beside the original
+            toolchain = replace(toolchain, folders=(*toolchain.folders, source.path.absolute().parent))
+        command = [toolchain.python, str((copy or source.path).absolute()), *source.arguments]
+        run = run_program(command, toolchain, target, timeout, scratch)
+    for record in run.unfinished if copy else ():
+        for place in record.get("case", {}).get("origins", {}).values():
+            place[0] = str(source.path.absolute()) if place[0] == str(copy) else place[0]
+    return run
+
+
+def suspects_of(run: ProgramRun, target: Target | None) -> list[Suspect]:
+    """Each distinct Case once: ranks that crash alike give one."""
+    found = (_suspect(record, target) for record in run.unfinished)
+    return list({suspect.case: suspect for suspect in found if suspect}.values())
+
+
+def _suspect(record: Record, target: Target | None) -> Suspect | None:
+    fallback = None
+    if "ir_case" in record:
+        fallback = Suspect(case_from_json(record["ir_case"]), record["kernel"], record.get("module"))
+    if "case" not in record:
+        return fallback
+    case = case_from_json(record["case"])
+    if target and (target.backend, target.arch) == (case.target.backend, case.target.arch):
+        case = replace(case, target=target)
+    return Suspect(
+        case,
+        record["kernel"],
+        record["module"],
+        record.get("config"),
+        record.get("configs", ()),
+        gaps=record["gaps"],
+        fallback=fallback,
+    )
+
+
+def explain_no_failure(source: Script | Command, run: ProgramRun, target: Target | None) -> NoReturn:
+    name = str(source.path) if isinstance(source, Script) else "The command"
+    last_lines = "\n".join(f"    {line[:300]}" for line in run.output.strip().splitlines()[-6:])
+    if run.unfinished:
+        record = run.unfinished[0]
+        raise Inconclusive(
+            f"The compile of `{record['kernel']}` failed, but it could not be recorded: {'; '.join(record['gaps'])}.\n"
+            "Run the program with MLIR_ENABLE_DUMP=1, and give its log to `repro shrink`."
+        )
+    no_gpu = target is None and not machine_has_gpu()
+    if no_gpu and not run.compiled and (run.exit_code == 0 or _WANTS_A_GPU.search(run.output)):
+        raise ReproError(f"This machine has no GPU. Name the one to compile for with --target, such as {EXAMPLES}.")
+    if run.exit_code == 0:
+        raise NoFailure(f"{name} does not fail: {_what_compiled(run, target)}")
+    if isinstance(source, Script):
+        explain_syntax(source.path)
+    code = run.exit_code or 0
+    ending = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+    if missing := re.search(r"No module named '(torch|triton)'", last_lines):
+        advice = "Name the interpreter that has it with --python EXE"
+        release = ", or a release with --triton VERSION" if missing[1] == "triton" else ""
+        raise ReproError(f"{name} needs {missing[1]}, which this Python lacks. {advice}{release}.")
+    if run.skipped_launches:
+        raise ReproError(
+            f"{name} {ending} outside Triton's compiler, after {_count(run.compiled)} had compiled:\n{last_lines}\n"
+            "With --target, kernels are compiled and not run, so their outputs hold garbage, and that may be why it "
+            "stopped early.\nSkip the code that reads those outputs, or run on a GPU without --target."
+        )
+    raise ReproError(
+        f"{name} {ending} outside Triton's compiler:\n{last_lines}\nMend that first: there is no compile to reduce."
+    )
+
+
+def _what_compiled(run: ProgramRun, target: Target | None) -> str:
+    if not run.compiled:
+        interpreted = os.environ.get("TRITON_INTERPRET", "0") != "0"
+        return "it compiled no Triton kernel.\n" + (
+            "Unset TRITON_INTERPRET, which skips the compiler."
+            if interpreted
+            else "Check that it launches one, and that it keeps PYTHONPATH for the Python processes that it starts."
+        )
+    advice = "Check that --target and the Triton release are those of the crash."
+    if target is None:
+        return f"{_count(run.compiled)} compiled.\n{advice}"
+    return (
+        f"{_count(run.compiled)} compiled for {target}.\n{advice} "
+        "No kernel was run: a fault or a wrong result at run time needs a GPU, and no --target."
+    )
+
+
+def _count(kernels: int) -> str:
+    return f"{kernels} kernel{'' if kernels == 1 else 's'}"
+
+
+def toolchain_that_compiled(run: ProgramRun, given: Toolchain) -> Toolchain:
+    """A command may start another interpreter, and a program may put another Triton on its path."""
+    record = run.unfinished[0]
+    folder = Path(record["triton"])
+    installed = (
+        folder.name in ("site-packages", "dist-packages") and Path(record["python"]).parents[1] in folder.parents
+    )
+    if installed or folder in given.folders:
+        return replace(given, python=record["python"])
+    return Toolchain(record["python"], (folder, *given.folders[1:]))

@@ -1,0 +1,1 @@
+"""Answers one question: does this Case, on this Toolchain, fail with this Failure?"""

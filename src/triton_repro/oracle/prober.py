@@ -1,0 +1,121 @@
+"""Compiles Cases on one Toolchain, each in a process of its own, and says how each ended."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import psutil
+
+from triton_repro.case import Case, KernelCase, Target
+from triton_repro.failure import Failure, Outcome
+from triton_repro.oracle.diagnosis import diagnose
+from triton_repro.oracle.pool import Job, ServerPool, Ticket
+from triton_repro.oracle.symbols import with_symbols
+from triton_repro.script import render_script, source_offset
+from triton_repro.settings import DEFAULT_TIMEOUT
+from triton_repro.toolchains.toolchain import Toolchain, TritonInfo
+
+# Touches the parts of the front end that most kernels use, and nothing that is known to break a back end.
+_WARM_UP_SOURCE = """\
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def warm_up(p, n):
+    x = tl.zeros([16], tl.float32)
+    for i in range(n):
+        x += tl.load(p + tl.arange(0, 16))
+    tl.store(p + tl.arange(0, 16), x)
+"""
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout: float = DEFAULT_TIMEOUT  # CPU seconds
+    memory: int | None = None  # bytes; by default half of the machine's
+
+
+class Probe:
+    """One compile that is queued, running or done."""
+
+    def __init__(self, ticket: Ticket, case: Case) -> None:
+        self.ticket = ticket
+        self._case = case
+
+    def outcome(self) -> Outcome:
+        outcome = diagnose(self.ticket.report.result())
+        if outcome.failure is None:
+            return outcome
+        return replace(outcome, failure=replace(outcome.failure, line=self._line(outcome.failure, outcome.facts)))
+
+    def cancel(self) -> None:
+        self.ticket.cancel()
+
+    def _line(self, failure: Failure, facts: Mapping[str, Any]) -> int | None:
+        if facts.get("failed_at"):
+            function, line = facts["failed_at"]
+            lines = self._case.source.split("\n")
+            starts = (index for index, text in enumerate(lines) if text.startswith(f"def {function}("))
+            return next((int(start + line) for start in starts), None)
+        return failure.line and failure.line - source_offset(self._case)
+
+
+class Prober:
+    """`warm_for` makes every probe for that target cheaper. Leave it out for one probe, or for a fresh process."""
+
+    def __init__(
+        self, toolchain: Toolchain, *, jobs: int = 1, limits: Limits | None = None, warm_for: Target | None = None
+    ) -> None:
+        self.toolchain = toolchain
+        self.jobs = jobs
+        self.limits = limits or Limits()
+        self.probes = 0  # how many have been started
+        self._counting = threading.Lock()
+        self._memory = self.limits.memory or psutil.virtual_memory().total // 2
+        self._pool = ServerPool(toolchain, jobs, _warm_up_job(warm_for) if warm_for else None)
+
+    @property
+    def triton(self) -> TritonInfo:
+        """Raises BrokenToolchain if Triton does not import."""
+        return self._pool.info.result()
+
+    def submit(self, case: Case, request: Callable[[], Job] = dict) -> Probe:
+        """`request` adds to the job, when it starts; worker/probe/observer.py lists what it may ask for."""
+
+        def write_job() -> Job:
+            with self._counting:
+                self.probes += 1
+            return {"timeout": self.limits.timeout, "memory": self._memory, **_job_for(case), **request()}
+
+        return Probe(self._pool.submit(write_job), case)
+
+    def examine(self, case: Case, **request: Any) -> Outcome:
+        """Compiles to the end, and describes a failure in full: with its pass's name and its symbols."""
+        return self.with_symbols(self.submit(case, lambda: {"detail": True, **request}).outcome())
+
+    def with_symbols(self, outcome: Outcome) -> Outcome:
+        if outcome.failure is None:
+            return outcome
+        return replace(outcome, failure=with_symbols(outcome.failure, self.triton.library))
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def __enter__(self) -> Prober:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _job_for(case: Case) -> Job:
+    return {"script": render_script(case), "environment": dict(case.environment)}
+
+
+def _warm_up_job(target: Target) -> Job:
+    arguments = (("p", "Pointer('float32')"), ("n", "2"))
+    return {**_job_for(KernelCase(_WARM_UP_SOURCE, "warm_up", arguments, (), (), target)), "types": True}

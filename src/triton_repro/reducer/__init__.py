@@ -1,0 +1,1 @@
+"""Makes a failing program smaller: one engine, and passes for each language."""

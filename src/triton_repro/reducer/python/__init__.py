@@ -1,0 +1,1 @@
+"""Reduces a Triton kernel's Python source, its arguments and its options."""

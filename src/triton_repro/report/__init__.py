@@ -1,0 +1,1 @@
+"""What goes into a bundle: the manifest, and the files that people read."""

@@ -1,0 +1,32 @@
+"""What the commands and the Python API have in common: settings going in, and progress coming out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from triton_repro.case import Target
+from triton_repro.system.processes import usable_cores
+
+DEFAULT_TIMEOUT = 60.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: Target | None = None
+    python: str | None = None
+    triton: str | None = None  # a release or a folder
+    jobs: int = field(default_factory=usable_cores)
+    timeout: float | None = None  # CPU seconds until a compile is a hang; None: the bundle's, or the default
+    memory: int | None = None  # bytes for one compile
+    pick: int = 1  # which of a program's distinct failures
+    tool: str | None = None  # a `triton-opt`-like command that compiles IR in place of the Python Triton
+
+
+class Listener:
+    """Hears how a long job is going. This one ignores it all."""
+
+    def say(self, text: str) -> None:
+        """Something that the user should read."""
+
+    def working(self, activity: str, detail: str = "") -> None:
+        """What is going on now. Called often, with the same activity and new detail."""

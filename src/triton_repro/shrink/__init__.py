@@ -1,0 +1,1 @@
+"""The main job, step by step: reduce the source, verify it, reduce the IR, explain."""

@@ -1,0 +1,73 @@
+"""Checks `repro.py` as its reader will run it. Forks share one heap, where a memory bug can be steadier than it is."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+from triton_repro import __version__
+from triton_repro.case import Case
+from triton_repro.describe import headline
+from triton_repro.failure import Failure, Kind, is_same
+from triton_repro.inputs.finding import Finding
+from triton_repro.oracle.prober import Prober
+from triton_repro.script import render_script
+from triton_repro.system import processes
+from triton_repro.system.files import scratch_folder
+
+_COMPILER_VARIABLE = re.compile(r"(TRITON|MLIR|LLVM|AMDGCN|NVPTX|PTXAS|DISABLE)_(?!.*_(PATH|DIR)$)")
+
+
+def final_script(case: Case, finding: Finding) -> str:
+    docstring = (
+        f"Fails on Triton {finding.triton.version} for {case.target}; needs no GPU.\n\n"
+        f"{headline(finding.failure)}\nWritten by triton-repro {__version__}."
+    )
+    return render_script(case, docstring)
+
+
+def verify(case: Case, finding: Finding, prober: Prober, tries: int = 1) -> Failure | None:
+    """The failure as a fresh process shows it, or None if that is not the original's."""
+    script = final_script(case, finding)
+    is_hang = finding.failure.kind is Kind.HANG
+    timeout = 2 * finding.timeout
+    # Plain Python shows that it fails with nothing of ours; the traced run shows that it is the same failure.
+    with ThreadPoolExecutor(1) as thread, Prober(finding.toolchain, limits=prober.limits) as fresh:
+        plain = None if is_hang else thread.submit(_plain_failures, script, finding, timeout, tries)
+        for _ in range(tries):
+            outcome = fresh.submit(case, lambda: {"script": script, "detail": True, "timeout": timeout}).outcome()
+            if outcome.failure and is_same(finding.failure, outcome.failure):
+                failure = fresh.with_symbols(outcome).failure
+                assert failure is not None
+                return failure if plain is None or _shows(failure, plain.result()) else None
+    return None
+
+
+def _plain_failures(
+    script: str, finding: Finding, timeout: float, tries: int
+) -> subprocess.CompletedProcess[str] | None:
+    for _ in range(tries):
+        with scratch_folder() as folder:
+            (folder / "repro.py").write_text(script, encoding="utf-8")
+            env = {**finding.toolchain.environment(folder), "TMPDIR": str(folder)}
+            env = {name: value for name, value in env.items() if not _COMPILER_VARIABLE.match(name)}
+            try:  # the clock on the wall allows for a busy machine
+                result = processes.run(
+                    [finding.toolchain.python, "repro.py"], env=env, cwd=folder, timeout=60 + 5 * timeout
+                )
+            except subprocess.TimeoutExpired:
+                return None
+        if result.returncode:
+            return result
+    return None
+
+
+def _shows(failure: Failure, result: subprocess.CompletedProcess[str] | None) -> bool:
+    if result is None:
+        return False
+    output = result.stdout + result.stderr
+    if failure.kind is Kind.SIGNAL:
+        return result.returncode < 0 or "PassManager::run failed" in output
+    # The message was tidied, so look for its words.
+    return all(word in output for word in re.findall(r"[A-Za-z_]{4,}", failure.message.rpartition(": ")[2]))

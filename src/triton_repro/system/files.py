@@ -1,0 +1,74 @@
+"""Scratch folders, the cache folder, locks and atomic writes."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import fcntl
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from triton_repro.system.processes import Guard
+
+_scratch_roots: dict[int, Path] = {}
+_scratch_lock = threading.Lock()
+
+
+def cache_root() -> Path:
+    """Where everything that is kept between runs lives."""
+    if chosen := os.environ.get("REPRO_CACHE_DIR"):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "triton-repro"
+
+
+def new_scratch_folder() -> Path:
+    """A private folder that lasts at most as long as this process, even if that is killed."""
+    with _scratch_lock:
+        if os.getpid() not in _scratch_roots:
+            root = _scratch_roots[os.getpid()] = Path(tempfile.mkdtemp(prefix="triton-repro-"))
+            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            atexit.register(Guard(["remove", str(root)], **quiet).close)
+    return Path(tempfile.mkdtemp(dir=_scratch_roots[os.getpid()]))
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    folder = new_scratch_folder()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Holds `path` as a lock between processes. The kernel releases it if we are killed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """An existing file is replaced only by a finished one."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_tail(path: Path, limit: int = 64 * 1024) -> str:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - limit))
+        return file.read().decode(errors="replace")

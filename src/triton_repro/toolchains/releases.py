@@ -1,0 +1,158 @@
+"""Released wheels, fetched with pip and the user's own index settings into a cache that runs can share."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from triton_repro.errors import BrokenToolchain, ReproError
+from triton_repro.system import processes
+from triton_repro.system.files import cache_root, locked
+from triton_repro.toolchains.toolchain import Toolchain
+
+OLDEST_SUPPORTED = Version("3.0.0.dev0")
+
+_DESCRIBE_INTERPRETER = """
+import importlib.util, json, sysconfig
+found = [bool(importlib.util.find_spec(name)) for name in ("pip", "setuptools")]
+print(json.dumps([sysconfig.get_config_var("SOABI"), *found]))
+"""
+
+
+@dataclass(frozen=True)
+class _Interpreter:
+    abi: str
+    has_pip: bool
+    has_setuptools: bool
+
+
+class Releases:
+    """The releases of one distribution, for one interpreter."""
+
+    def __init__(
+        self, python: str = sys.executable, package: str = "triton", announce: Callable[[str], None] = lambda _: None
+    ) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", package):
+            raise ReproError(f"{package!r} is not the name of a distribution. Give one such as triton or fbtriton.")
+        self.python = python
+        self.package = canonicalize_name(package)
+        self._announce = announce
+        self._interpreter = _describe(python)
+        self._folder = cache_root() / "releases" / self._interpreter.abi
+
+    def offered(self) -> list[Version]:
+        """The supported releases that pip offers, oldest first."""
+        result = self._pip("index", "versions", self.package)
+        listed = re.search(r"^Available versions: (.*)$", result.stdout, re.MULTILINE)
+        if listed is None:
+            raise ReproError(
+                f"pip lists no release of {self.package}: {_last_line(result.stderr)}\n"
+                "Check the name, the network and pip's index settings."
+            )
+        return sorted(version for version in map(Version, listed[1].split(", ")) if version >= OLDEST_SUPPORTED)
+
+    def cached(self) -> list[Version]:
+        names = (path.name.partition("==")[2] for path in self._folder.glob(f"{self.package}==*"))
+        return sorted(map(Version, names))
+
+    def toolchain(self, version: str | Version) -> Toolchain:
+        """Fetches the release unless the cache has it."""
+        wanted = parse_version(str(version))
+        wanted = next((known for known in self.cached() if known == wanted), wanted)
+        folder = self._fetch(f"{self.package}=={wanted}")
+        if self._interpreter.has_setuptools or not _imports_setuptools(folder):
+            return Toolchain(self.python, (folder,))
+        return Toolchain(self.python, (folder, self._fetch("setuptools")))
+
+    def _fetch(self, requirement: str) -> Path:
+        folder = self._folder / requirement
+        if folder.is_dir():
+            return folder
+        partial = self._folder / f".partial-{requirement}"
+        try:
+            with locked(self._folder / f".lock-{requirement}"):
+                if not folder.is_dir():  # another run may have fetched it while we waited
+                    self._announce(f"Fetching {requirement} (once; it is kept in {cache_root()})")
+                    self._install(requirement, partial)
+                    (partial / "site").rename(folder)
+                    shutil.rmtree(partial)
+        except OSError as error:
+            raise ReproError(
+                f"Cannot keep {requirement} in {cache_root()}: {error.strerror}.\n"
+                "Set REPRO_CACHE_DIR to a writable folder with 1 GB free for each release."
+            ) from None
+        return folder
+
+    def _install(self, requirement: str, partial: Path) -> None:
+        shutil.rmtree(partial, ignore_errors=True)  # left by an interrupted download
+        partial.mkdir()
+        target = ("--target", str(partial / "site"))
+        result = self._pip(
+            "install", "--no-deps", "--no-user", "--only-binary=:all:", *target, requirement, tmp=partial
+        )
+        if result.returncode == 0:
+            return
+        shutil.rmtree(partial, ignore_errors=True)
+        listed = re.search(r"\(from versions: (\d.*)\)", result.stderr)
+        if listed:
+            usable = [text for text in listed[1].split(", ") if Version(text) >= OLDEST_SUPPORTED]
+            raise ReproError(f"pip has no {requirement} for this Python. Choose one of: {', '.join(usable)}.")
+        raise ReproError(
+            f"pip could not fetch {requirement}: {_last_line(result.stderr)}\n"
+            "Check the network, the free disk space and pip's index settings, or give a folder with --triton PATH."
+        )
+
+    def _pip(self, *arguments: str, tmp: Path | None = None) -> subprocess.CompletedProcess[str]:
+        if self._interpreter.has_pip:
+            pip = [self.python, "-m", "pip"]
+        elif _describe(sys.executable).has_pip:
+            pip = [sys.executable, "-m", "pip", "--python", self.python]
+        elif any_pip := shutil.which("pip3") or shutil.which("pip"):
+            pip = [any_pip, "--python", self.python]
+        else:
+            raise ReproError(f"Releases are fetched with pip, which is missing. Run: {self.python} -m ensurepip")
+        # A constraint that pins the user's own Triton must not keep us from fetching another.
+        env = {**os.environ, "PIP_CONSTRAINT": os.devnull, "PIP_REQUIRE_VIRTUALENV": "0"}
+        if tmp:
+            env["TMPDIR"] = str(tmp)
+        return processes.run([*pip, "--disable-pip-version-check", "--no-input", *arguments], env=env)
+
+
+def parse_version(text: str) -> Version:
+    try:
+        version = Version(text)
+    except InvalidVersion:
+        raise ReproError(f"{text!r} is not a Triton release. Give a version such as 3.6.0.") from None
+    if version < OLDEST_SUPPORTED:
+        raise ReproError(f"Triton {text} is older than 3.0.0, the first supported release. Choose a later one.")
+    return version
+
+
+@functools.cache
+def _describe(python: str) -> _Interpreter:
+    result = processes.run([python, "-B", "-c", _DESCRIBE_INTERPRETER])
+    try:
+        return _Interpreter(*json.loads(_last_line(result.stdout)))
+    except (ValueError, TypeError):
+        raise BrokenToolchain(f"{python} is not a working Python interpreter. Give one with --python.") from None
+
+
+def _imports_setuptools(folder: Path) -> bool:
+    """Older releases import it without declaring it."""
+    build = folder / "triton" / "runtime" / "build.py"
+    return build.is_file() and b"import setuptools" in build.read_bytes()
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]

@@ -1,0 +1,41 @@
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    python: str = sys.executable
+    folders: tuple[Path, ...] = ()  # searched before the interpreter's own packages; the first holds `triton/`
+
+    def environment(self, scratch: Path) -> dict[str, str]:
+        """The environment for a child that uses this Triton and writes only under `scratch`."""
+        env = dict(os.environ)
+        search_path = [*map(str, self.folders), *filter(None, [env.get("PYTHONPATH")])]
+        if search_path:
+            env["PYTHONPATH"] = os.pathsep.join(search_path)
+        env["PYTHONDONTWRITEBYTECODE"] = "1"
+        # Empty caches also keep an earlier success from hiding the failure.
+        for name in ("TRITON_CACHE_DIR", "TRITON_DUMP_DIR", "TORCHINDUCTOR_CACHE_DIR", "HELION_CACHE_DIR"):
+            env[name] = str(scratch / name.lower())
+        for name in ("TRITON_CACHE_MANAGER", "TRITON_REPRODUCER_PATH", "MLIR_DUMP_PATH"):
+            env.pop(name, None)
+        return env
+
+
+@dataclass(frozen=True)
+class TritonInfo:
+    """What a toolchain's Triton says about itself."""
+
+    version: str
+    distribution: str | None
+    commit: str | None
+    python: str  # the interpreter's version
+    folder: Path
+    library: Path  # libtriton.so
+
+    def to_json(self) -> dict[str, str | None]:
+        return {"version": self.version, "distribution": self.distribution, "commit": self.commit}

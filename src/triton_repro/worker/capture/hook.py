@@ -1,0 +1,61 @@
+"""Waits for the program to import Triton or torch, and patches each as it arrives.
+
+It imports almost nothing itself, because it runs in every Python process that the program starts.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import json
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+class _AfterImport:
+    """An import finder that calls back once a module's body has run."""
+
+    def __init__(self, callbacks: dict[str, Callable[[], None]]) -> None:
+        self._callbacks = callbacks
+        self._finding: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self._callbacks or name in self._finding:
+            return None
+        self._finding.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._finding.remove(name)
+        if spec is not None and spec.loader is not None:
+            spec.loader = _CallingLoader(spec.loader, self._callbacks[name])  # type: ignore[assignment]
+        return spec
+
+
+class _CallingLoader:
+    def __init__(self, loader: Any, callback: Callable[[], None]) -> None:
+        self._loader, self._callback = loader, callback
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        self._callback()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+
+def install() -> None:
+    settings = json.loads(os.environ["REPRO_CAPTURE"])
+
+    def installer(module: str) -> Callable[[], None]:
+        return lambda: importlib.import_module(f"{__package__}.{module}").install(settings)
+
+    callbacks = {"triton.compiler.compiler": installer("recorder")}
+    if settings["target"]:
+        callbacks.update(triton=installer("no_gpu_triton"), torch=installer("no_gpu_torch"))
+    sys.meta_path.insert(0, _AfterImport(callbacks))
+    for name in callbacks.keys() & sys.modules.keys():  # a .pth file got there first
+        callbacks[name]()

@@ -1,0 +1,189 @@
+"""With `--target`, torch keeps its tensors on the CPU, and tells the program that they are on the device.
+
+Only callers outside torch are told so. Torch's own code must see the truth, or it would call into a
+driver that isn't there.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from .no_gpu_triton import torch_device_type
+
+_DOES_NOTHING = """
+    _lazy_init init set_device synchronize empty_cache ipc_collect manual_seed manual_seed_all set_stream
+    reset_peak_memory_stats reset_max_memory_allocated set_per_process_memory_fraction
+""".split()  # noqa: SIM905
+_RETURNS_ZERO = """
+    current_device _exchange_device _maybe_exchange_device
+    memory_allocated max_memory_allocated memory_reserved max_memory_reserved
+""".split()  # noqa: SIM905
+
+
+class _Inert:
+    """A stream, event or context manager that does nothing."""
+
+    cuda_stream = sycl_queue = 0
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def __enter__(self) -> _Inert:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def elapsed_time(self, *_: Any) -> float:
+        return 1.0
+
+    def query(self) -> bool:
+        return True
+
+    record = synchronize = wait = wait_event = wait_stream = record_event = __init__
+
+
+def install(settings: dict[str, Any]) -> None:
+    kind = torch_device_type(settings["target"]["backend"])
+    _describe_device(getattr(torch, kind), settings["target"], settings["device"])
+    _keep_tensors_on_the_cpu(kind)
+    _claim_tensors_are_on(kind)
+    _pass_every_check()
+
+
+def _constant(value: Any) -> Callable[..., Any]:
+    return lambda *_, **__: value
+
+
+def _for_outsiders(pretended: Callable[..., Any], real: Callable[..., Any]) -> Callable[..., Any]:
+    def choose(*args: Any, **keywords: Any) -> Any:
+        inside = str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0] == "torch"
+        return (real if inside else pretended)(*args, **keywords)
+
+    return choose
+
+
+def _describe_device(module: Any, target: dict[str, Any], device: dict[str, Any]) -> None:
+    major, minor = device["capability"]
+    memory = device["memory_gib"] << 30
+    properties = SimpleNamespace(
+        name=device["name"],
+        major=major,
+        minor=minor,
+        total_memory=memory,
+        multi_processor_count=device["processors"],
+        gpu_subslice_count=device["processors"],
+        gpu_eu_count=device["processors"] * 8,
+        warp_size=target["warp_size"],
+        max_threads_per_block=device["max_threads"],
+        max_threads_per_multi_processor=2048,
+        regs_per_multiprocessor=65536,
+        shared_memory_per_block=min(48 * 1024, device["shared_memory"]),
+        shared_memory_per_block_optin=device["shared_memory"],
+        shared_memory_per_multiprocessor=device["shared_memory"] + 1024,
+        L2_cache_size=40 << 20,
+        gcnArchName=target["name"].partition(":")[2],
+    )
+    answers = {
+        **dict.fromkeys(_DOES_NOTHING),
+        **dict.fromkeys(_RETURNS_ZERO, 0),
+        "get_device_name": device["name"],
+        "get_device_capability": (major, minor),
+        "get_device_properties": properties,
+        "mem_get_info": (memory, memory),
+        "is_bf16_supported": major >= 8,
+        "is_current_stream_capturing": False,
+        **dict.fromkeys(("current_stream", "default_stream", "stream"), _Inert()),
+    }
+    for name, answer in answers.items():
+        setattr(module, name, _constant(answer))
+    for name, pretended in (("is_available", True), ("device_count", 1)):
+        setattr(module, name, _for_outsiders(_constant(pretended), getattr(module, name)))
+    for name in ("Stream", "Event", "device"):
+        setattr(module, name, type(name, (_Inert,), {}))
+    for name in ("range_push", "range_pop", "mark"):
+        setattr(torch.cuda.nvtx, name, _constant(None))
+    if target["backend"] == "hip":
+        torch.version.hip = torch.version.hip or "6.4.0"
+
+
+def _keep_tensors_on_the_cpu(kind: str) -> None:
+    def moved(value: Any) -> Any:
+        if isinstance(value, (str, torch.device)) and str(value).partition(":")[0] == kind:
+            return "cpu"
+        return value
+
+    class OnCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(self, function: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
+            keywords = keywords or {}
+            if function in (getattr(torch.Tensor, kind), torch.Tensor.pin_memory, torch.Tensor.record_stream):
+                return args[0]
+            if function is torch.device or _is_tracing():
+                return function(*args, **keywords)
+            keywords = {name: moved(value) for name, value in keywords.items() if name != "pin_memory"}
+            if type(keywords.get("device")) is int:
+                keywords["device"] = "cpu"
+            if function is torch.Tensor.to and len(args) > 1 and type(args[1]) is int:
+                args = (args[0], "cpu", *args[2:])
+            return function(*map(moved, args), **keywords)
+
+    def inside_mode(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def wrapped(*args: Any, **keywords: Any) -> Any:
+            with OnCpu():
+                return function(*args, **keywords)
+
+        return wrapped
+
+    OnCpu().__enter__()
+    # A mode belongs to one thread, and is off while torch handles `backward`.
+    threading.Thread._bootstrap_inner = inside_mode(threading.Thread._bootstrap_inner)  # type: ignore[attr-defined]
+    backward = torch.autograd.function.BackwardCFunction
+    for name in {"apply", "apply_boxed"} & vars(backward).keys():
+        setattr(backward, name, inside_mode(getattr(backward, name)))
+    set_default, generator, load = torch.set_default_device, torch.Generator, torch.load
+    torch.set_default_device = lambda device: set_default(moved(device))
+    torch.load = lambda file, map_location=None, *rest, **keywords: load(file, "cpu", *rest, **keywords)
+
+    class Seeded(type):
+        def __call__(cls, device: Any = "cpu") -> Any:
+            return generator(moved(device))
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, generator)
+
+    torch.Generator = Seeded("Generator", (), {})
+
+
+def _is_tracing() -> bool:
+    """Fake tensors have no memory, so they can really be on the device."""
+    with contextlib.suppress(AttributeError):
+        return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+    return False
+
+
+def _claim_tensors_are_on(kind: str) -> None:
+    device, real_device = torch.device(kind, 0), torch.Tensor.device.__get__
+    flag = f"is_{kind}"
+    real_flag = getattr(torch.Tensor, flag).__get__
+
+    def is_ours(tensor: Any) -> bool:
+        return bool(real_device(tensor).type == "cpu")
+
+    claimed_device = _for_outsiders(lambda tensor: device if is_ours(tensor) else real_device(tensor), real_device)
+    torch.Tensor.device = property(claimed_device)
+    setattr(torch.Tensor, flag, property(_for_outsiders(lambda t: is_ours(t) or real_flag(t), real_flag)))
+
+
+def _pass_every_check() -> None:
+    """No kernel ran, so the outputs are wrong, and the compile that we are after may come later."""
+    torch.testing.assert_close = torch.testing.assert_allclose = _constant(None)
+    torch.allclose = _for_outsiders(_constant(True), torch.allclose)

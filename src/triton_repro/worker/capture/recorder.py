@@ -1,0 +1,71 @@
+"""Writes each compile to disk before it starts, and files it under how it ended.
+
+A record stays in `open/` if its process dies, and moves to `failed/` or `done/` otherwise. Only `compile`
+is wrapped, so a launch of a compiled kernel costs nothing more.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import sys
+import time
+from typing import Any
+
+from .. import compat
+from .launch import describe_compile
+
+
+def install(settings: dict[str, Any]) -> None:
+    compiler = sys.modules["triton.compiler.compiler"]
+    real = compiler.compile
+    compat.skip_hashing_the_library()
+
+    @functools.wraps(real)
+    def recorded(src: Any, target: Any = None, options: Any = None, *rest: Any, **keywords: Any) -> Any:
+        record = _Record(settings["folder"])
+        record.open(src, target, options)
+        try:
+            kernel = real(src, target, options, *rest, **keywords)
+        except Exception as error:
+            record.close("failed", error=[kind.__name__ for kind in type(error).__mro__])
+            raise
+        record.close("done")
+        return kernel
+
+    compiler.compile = recorded  # type: ignore[attr-defined]
+
+
+class _Record:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._name = f"{time.monotonic_ns():020}-{os.getpid()}"
+        self._data: dict[str, Any] = {}
+
+    def open(self, source: Any, target: Any, options: Any) -> None:
+        self._data = {
+            "pid": os.getpid(),
+            "cpu_seconds": sum(os.times()[:4]),
+            "python": sys.executable,
+            "triton": os.path.dirname(os.path.dirname(sys.modules["triton"].__file__ or "")),
+        }
+        try:
+            self._data.update(describe_compile(source, target, options))
+        except Exception as error:  # whatever we trip over, the user's program must go on
+            self._data.update(kernel=getattr(source, "name", str(source)), gaps=[f"{type(error).__name__}: {error}"])
+        self._write("open")
+
+    def close(self, how: str, **facts: Any) -> None:
+        self._data = {**self._data, **facts} if how == "failed" else {}
+        self._write(how)
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(self._folder, "open", self._name))
+
+    def _write(self, state: str) -> None:
+        partial = os.path.join(self._folder, self._name)
+        with contextlib.suppress(OSError):
+            with open(partial, "w") as file:
+                file.write(json.dumps(self._data))
+            os.rename(partial, os.path.join(self._folder, state, self._name))

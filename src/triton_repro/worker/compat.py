@@ -1,0 +1,159 @@
+"""All that differs between Triton releases and forks. It detects features, never version numbers."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+# Switches that change what is compiled, and that Triton's own list leaves out in some or all releases.
+_PYTHON_SWITCHES = """
+    AMDGCN_ANALYZE_SMALL_TENSOR_RANGE AMDGCN_SCALARIZE_PACKED_FOPS AMDGCN_USE_BUFFER_ATOMICS AMDGCN_USE_BUFFER_OPS
+    DISABLE_PTXAS_OPT PTXAS_OPTIONS TRITON_ALLOW_NON_CONSTEXPR_GLOBALS TRITON_DEBUG TRITON_DEFAULT_FP_FUSION
+    TRITON_DISABLE_LINE_INFO TRITON_F32_DEFAULT TRITON_FORCE_DISABLE_FP_FUSION TRITON_INSTRUMENTATION_MODE
+    TRITON_MOCK_PTX_VERSION TRITON_OVERRIDE_ARCH
+""".split()  # noqa: SIM905
+# Switches that only print, or that name files of this machine.
+_NOT_PART_OF_A_CASE = re.compile("DUMP|TIMING|DIAGNOSTIC|REMARK|LLVM_DEBUG|STACKTRACE|_PATH$|_DIR$|_LOC$")
+
+
+def compiler_module() -> Any:
+    return importlib.import_module("triton.compiler.compiler")
+
+
+def jit_module() -> Any:
+    # `triton.runtime.jit` as an attribute is the decorator.
+    return importlib.import_module("triton.runtime.jit")
+
+
+def native() -> Any:
+    return importlib.import_module("triton._C.libtriton")
+
+
+def code_generator() -> Any:
+    return importlib.import_module("triton.compiler.code_generator")
+
+
+def is_jit(value: object) -> bool:
+    """True for kernels, helpers and constexpr functions: all that Triton compiles from source."""
+    jit = jit_module()
+    return isinstance(value, getattr(jit, "JITCallable", jit.JITFunction))
+
+
+def jit_decorator(function: Any) -> tuple[str, str]:
+    """The module and name of the decorator that made `function`."""
+    if not isinstance(function, jit_module().JITFunction):
+        return "triton", "constexpr_function"
+    if getattr(function, "is_gluon", bool)():
+        return "triton.experimental.gluon", "jit"
+    return "triton", "jit"
+
+
+def accepts_annotated_globals() -> bool:
+    """Whether a kernel may read `X: tl.constexpr = 1`. Later releases want `X = tl.constexpr(1)`."""
+    check = getattr(code_generator().CodeGenerator, "_is_constexpr_global", None)
+    return check is not None and "__annotations__" in check.__code__.co_consts
+
+
+def compiler_variables() -> list[str]:
+    """The names of the compiler's own switches that are set now."""
+    names = {*native().get_cache_invalidating_env_vars(), *_PYTHON_SWITCHES}
+    return sorted(name for name in names if name in os.environ)
+
+
+def case_environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in compiler_variables() if not _NOT_PART_OF_A_CASE.search(name)}
+
+
+def use_environment(switches: dict[str, str]) -> None:
+    """Makes `switches` the only ones that are set."""
+    for name in [*compiler_variables(), "TRITON_INTERPRET", "TRITON_KERNEL_OVERRIDE", "TRITON_KERNEL_DUMP"]:
+        if not name.endswith("_PATH"):
+            os.environ.pop(name, None)
+    os.environ.update(switches)
+    getattr(sys.modules.get("triton.knobs"), "refresh_knobs", bool)()
+
+
+def skip_hashing_the_library() -> None:
+    """The cache key hashes all of libtriton.so, which takes up to a second. Our caches hold one Triton only."""
+    for name in ("triton.compiler.compiler", "triton.runtime.cache"):
+        module: Any = sys.modules.get(name)
+        if hasattr(module, "triton_key"):
+            module.triton_key = lambda: "triton-repro"
+
+
+def pass_bindings() -> Iterator[tuple[str, ModuleType, str]]:
+    """Every function that adds a pass to a pass manager: its dotted name, its module, its name there."""
+
+    def walk(module: ModuleType, path: tuple[str, ...]) -> Iterator[tuple[str, ModuleType, str]]:
+        for name, value in list(vars(module).items()):
+            if isinstance(value, ModuleType):
+                if value.__name__.startswith(module.__name__ + "."):
+                    yield from walk(value, (*path, name))
+            elif callable(value) and not isinstance(value, type) and "passes" in path and not name.startswith("_"):
+                yield ".".join((*path, name)), module, name
+
+    return walk(native(), ())
+
+
+def pipeline_text(manager: Any, reproducer: str) -> str | None:
+    """The `triton-opt` spelling of a pass manager's passes.
+
+    Where the bindings cannot say it, the next run writes it to the file `reproducer`, even if it crashes.
+    """
+    if hasattr(manager, "get_pipeline_str"):
+        return str(manager.get_pipeline_str())
+    os.environ["TRITON_REPRODUCER_PATH"] = reproducer
+    return None
+
+
+def pipeline_in_reproducer(path: str) -> str | None:
+    with contextlib.suppress(OSError), open(path, errors="replace") as file:
+        if found := re.search(r'pipeline: "[\w.]+\((.*)\)"', file.read()):
+            return found[1]
+    return None
+
+
+def text_without_locations(module: Any) -> str:
+    if hasattr(module, "str_nodebug"):
+        return str(module.str_nodebug())
+    return re.sub(r'(?m)^#loc.*\n| loc\((?:"[^"]*"|[^()"])*\)', "", str(module))
+
+
+def source_facts(source: Any) -> tuple[dict[str, Any], dict[tuple[int, ...], Any], dict[tuple[int, ...], set[str]]]:
+    """An ASTSource's signature by name, and its constants and hints by path (argument, tuple element, ...)."""
+    names = source.fn.arg_names
+
+    def path(key: Any) -> tuple[int, ...]:
+        return key if isinstance(key, tuple) else (names.index(key) if isinstance(key, str) else key,)
+
+    signature = {names[path(key)[0]]: kind for key, kind in source.signature.items()}
+    constants = {path(key): value for key, value in source.constants.items()}
+    attrs = source.attrs
+    if hasattr(attrs, "get_fn_attrs"):
+        constants = {**{path(key): value for key, value in attrs.get_constants().items()}, **constants}
+        attrs = attrs.get_fn_attrs()
+    elif hasattr(attrs, "divisible_by_16"):
+        constants = {**{path(key): 1 for key in attrs.equal_to_1}, **constants}
+        attrs = {key: [("tt.divisibility", 16)] for key in attrs.divisible_by_16}
+    return signature, constants, {path(key): {hint[0] for hint in hints} for key, hints in attrs.items()}
+
+
+def gpu_target(target: dict[str, Any]) -> Any:
+    from triton.backends.compiler import GPUTarget
+
+    return GPUTarget(target["backend"], ast.literal_eval(target["arch"]), target["warp_size"])
+
+
+def skip_loading(kernel: Any) -> None:
+    """Makes a compiled kernel look loaded onto a device, with a launch that does nothing."""
+    kernel.module = kernel.function = kernel.n_regs = kernel.n_spills = 0
+    kernel.n_max_threads = 1024
+    launcher = "_run" if isinstance(getattr(type(kernel), "run", None), property) else "run"
+    setattr(kernel, launcher, lambda *_, **__: None)

@@ -1,0 +1,66 @@
+"""Watches Triton's front end, to learn the type or constant value of every expression in a script."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from .. import compat
+from ..literals import literal_text
+
+
+class TypeRecorder:
+    def __init__(self) -> None:
+        self._script = ""
+        self._seen: dict[tuple[Any, ...], list[Any]] = {}
+        self.failed_at: tuple[str, int] | None = None  # the innermost function of the script, and its line
+
+    def install(self) -> None:
+        generator = compat.code_generator().CodeGenerator
+        visit = generator.visit
+
+        def watched_visit(this: Any, node: Any) -> Any:
+            if this.file_name != self._script or not hasattr(node, "lineno"):
+                return visit(this, node)
+            try:
+                value = visit(this, node)
+            except Exception:
+                self.failed_at = self.failed_at or (this.jit_fn.fn.__name__, node.lineno)
+                raise
+            if isinstance(node, ast.expr) and not isinstance(getattr(node, "ctx", None), ast.Store):
+                span = (this.jit_fn.fn.__name__, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
+                self._seen.setdefault(span, []).append(value)
+            return value
+
+        generator.visit = watched_visit
+
+    def watch(self, script: str) -> None:
+        self._script, self._seen, self.failed_at = script, {}, None
+
+    def types(self) -> list[list[Any]]:
+        """Rows of function, span (lines count from its `def`), and a description of the value."""
+        rows = []
+        for span, values in self._seen.items():
+            # Older front ends visit a loop's body twice, and only the second visit has the real types.
+            last = _describe(values[-1])
+            if last and "constant" in last and any(_describe(value) != last for value in values[:-1]):
+                last = None  # it differs between calls or unrolled iterations
+            if last:
+                rows.append([*span, last])
+        return rows
+
+
+def _describe(value: Any) -> dict[str, Any] | None:
+    import triton.language as tl
+
+    if isinstance(value, tl.tensor):
+        scalar = value.type.scalar
+        if scalar.name == "void":
+            return None
+        element = getattr(scalar, "element_ty", scalar)
+        if element.is_block():
+            return {"opaque": str(scalar)}  # a block pointer
+        shape = [int(getattr(size, "value", size)) for size in value.shape]
+        return {"dtype": element.name, "shape": shape, "pointer": scalar.is_ptr()}
+    text = literal_text(value)
+    return None if text is None else {"constant": text}

@@ -1,0 +1,142 @@
+"""Hooks inside Triton's own `compile` that journal where it is, and stop it when the answer is known.
+
+Going through the real function keeps forks and future releases working. Its cost is in the cache,
+which is switched off here.
+
+A job may hold:
+    stop_after   {"stage", "binding", "occurrence"}; nothing later can be the wanted failure
+    known_ir     digests of first-stage IR whose outcome the client already has
+    types        whether to note the type of every expression
+    detail       whether to spell every pass
+
+The journal gets `stage` and `step` as they change, `steps` (with `detail`), `types`, `ir_digest`,
+`resources` after the last stage, and `ended`: "compiled", "stopped" or "known".
+"""
+
+from __future__ import annotations
+
+import collections
+import hashlib
+import itertools
+import os
+from collections.abc import Callable
+from typing import Any
+
+from .. import compat
+from .expression_types import TypeRecorder
+from .journal import Journal
+from .passes import Pass, PassRecorder, PassRunner
+
+_RESOURCES = ("shared", "num_warps", "tmem_size")
+
+
+class Ended(BaseException):
+    """Unwinds the compile. Not an Exception, so that Triton does not wrap it."""
+
+
+class _NoCache:
+    def __getattr__(self, _: str) -> Callable[..., None]:
+        return lambda *_, **__: None
+
+
+class Observer:
+    job: dict[str, Any]
+    journal: Journal
+
+    def __init__(self) -> None:
+        self.types = TypeRecorder()
+        self._folder = ""
+        self._stage = ""
+        self._runs: collections.Counter[str] = collections.Counter()
+
+    def install(self) -> None:
+        compiler = compat.compiler_module()
+        make_backend = compiler.make_backend
+        compiler.make_backend = lambda *arguments: self._watched(make_backend(*arguments))
+        compiler.get_cache_manager = lambda *_: _NoCache()
+        compat.skip_hashing_the_library()
+        PassRecorder(self._run_passes).install()
+        self.types.install()
+
+    def begin(self, job: dict[str, Any], journal: Journal, folder: str) -> None:
+        self.job, self.journal, self._folder, self._stage = job, journal, folder, ""
+
+    def enter(self, stage: str) -> None:
+        if self._stage == "frontend":
+            self.note_types()
+        self._stage = stage
+        self._runs.clear()
+        self.journal.note(stage=stage, step=None)
+
+    def note_types(self) -> None:
+        if self.job.get("types") and self._stage == "frontend":
+            self.journal.note(types=self.types.types())
+
+    def _end(self, how: str) -> None:
+        self.journal.note(ended=how)
+        raise Ended
+
+    def _watched(self, backend: Any) -> Any:
+        add_stages = backend.add_stages
+
+        def add_watched_stages(stages: dict[str, Any], *rest: Any) -> None:
+            add_stages(stages, *rest)
+            names = list(stages)
+            for name in names:
+                stages[name] = self._watched_stage(name, stages[name], names)
+            self.journal.note(stages=names)
+            self.enter("frontend")
+
+        backend.add_stages = add_watched_stages
+        backend.hash = lambda: ""  # it starts ptxas to ask for its version
+        return backend
+
+    def _watched_stage(self, name: str, run: Callable[..., Any], names: list[str]) -> Callable[..., Any]:
+        def watched(module: Any, metadata: dict[str, Any]) -> Any:
+            last_stage = (self.job.get("stop_after") or {}).get("stage")
+            if last_stage == self._stage:
+                self.note_types()
+                self._end("stopped")
+            self.enter(name)
+            result = run(module, metadata)
+            if name == names[-1]:
+                self.journal.note(resources={key: metadata.get(key) for key in _RESOURCES})
+                self._end("compiled")
+            if name == names[0] and "known_ir" in self.job and last_stage != name:
+                self._skip_known(result)
+            return result
+
+        return watched
+
+    def _skip_known(self, module: Any) -> None:
+        """Many edits of the source leave the IR as it was, and the later stages are the slow ones."""
+        digest = hashlib.sha1(compat.text_without_locations(module).encode()).hexdigest()[:16]
+        self.journal.note(ir_digest=digest)
+        if digest in self.job["known_ir"]:
+            self._end("known")
+
+    def _run_passes(self, passes: list[Pass], runner: PassRunner) -> None:
+        stop = self.job.get("stop_after")
+        wanted = stop["binding"] if stop and stop["stage"] == self._stage else None
+        for alone, group in itertools.groupby(passes, lambda one: not stop or one.binding == wanted):
+            if not alone:  # nobody asks which of these fails, and one run is cheaper than many
+                runner.run(runner.manager_of(list(group)))
+                continue
+            for one in group:
+                occurrence = self._run_alone(one, runner)
+                if stop and occurrence == stop["occurrence"]:
+                    self._end("stopped")
+
+    def _run_alone(self, one: Pass, runner: PassRunner) -> int:
+        occurrence = self._runs[one.binding]
+        self._runs[one.binding] += 1
+        manager = runner.manager_of([one])
+        step: dict[str, Any] = {"stage": self._stage, "binding": one.binding, "occurrence": occurrence}
+        if self.job.get("detail"):
+            step["reproducer"] = os.path.join(self._folder, f"{self._stage}-{one.binding}-{occurrence}")
+            step["pipeline"] = compat.pipeline_text(manager, step["reproducer"])
+            self.journal.append("steps", step)
+        self.journal.note(step=step)
+        runner.run(manager)
+        self.journal.note(step=None)
+        return occurrence

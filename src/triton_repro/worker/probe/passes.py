@@ -1,0 +1,67 @@
+"""Puts a recorder in place of MLIR's pass manager, so that a back end's passes can run one at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .. import compat
+
+
+class Pass(NamedTuple):
+    binding: str  # passes.ttgpuir.add_pipeline
+    add: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+class PassRecorder:
+    """While installed, `pm.run(module, ...)` calls `on_run(passes, run)`; `run(some_passes)` really runs them."""
+
+    def __init__(self, on_run: Callable[[list[Pass], PassRunner], None]) -> None:
+        self._real = compat.native().ir.pass_manager
+        self._on_run = on_run
+
+    def install(self) -> None:
+        compat.native().ir.pass_manager = lambda context: _Recording(self._real, context, self._on_run)
+        for binding, module, name in compat.pass_bindings():
+            setattr(module, name, _recorded(binding, getattr(module, name)))
+
+
+class PassRunner:
+    def __init__(self, new_manager: Callable[[], Any], module: Any, rest: tuple[Any, ...]) -> None:
+        self.module = module
+        self._new_manager = new_manager
+        self._rest = rest  # later releases give each run a name
+
+    def manager_of(self, passes: Sequence[Pass]) -> Any:
+        manager = self._new_manager()
+        for one in passes:
+            one.add(manager, *one.arguments, **one.keywords)
+        return manager
+
+    def run(self, manager: Any) -> None:
+        manager.run(self.module, *self._rest)
+
+
+class _Recording:
+    def __init__(self, real: Any, context: Any, on_run: Callable[[list[Pass], PassRunner], None]) -> None:
+        self.passes: list[Pass] = []
+        self._new_manager: Callable[[], Any] = lambda: real(context)
+        self._on_run = on_run
+
+    def run(self, module: Any, *rest: Any) -> None:
+        self._on_run(self.passes, PassRunner(self._new_manager, module, rest))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._new_manager(), name)  # enable_debug and its like only set up printing
+
+
+def _recorded(binding: str, add: Callable[..., Any]) -> Callable[..., Any]:
+    def record(*arguments: Any, **keywords: Any) -> Any:
+        if not arguments or not isinstance(arguments[0], _Recording):
+            return add(*arguments, **keywords)
+        arguments[0].passes.append(Pass(binding, add, arguments[1:], keywords))
+        return None
+
+    return record

@@ -1,0 +1,51 @@
+import json
+import os
+
+import pytest
+
+from support import CorpusCase, repro
+from triton_repro.bundle.archive import read_bundle
+from triton_repro.system.files import cache_root, locked
+from triton_repro.targets import machine_has_gpu
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not machine_has_gpu():
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One folder for the whole run, also when pytest-xdist splits it over processes."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests share the user's fetched releases, which are large, and nothing else of their cache."""
+    releases = cache_root() / "releases"
+    releases.mkdir(parents=True, exist_ok=True)
+    cache = tmp_path_factory.mktemp("cache")
+    (cache / "releases").symlink_to(releases)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REPRO_CACHE_DIR", str(cache))
+        yield cache
+
+
+@pytest.fixture(scope="session")
+def shrunk(shared_folder):
+    """`shrunk(name)` is the path of a corpus case's default bundle. Each case is reduced once for the whole run."""
+
+    def bundle_of(name):
+        path = shared_folder / f"{name}.zip"
+        with locked(shared_folder / f"{name}.lock"):
+            if not path.exists():
+                case = CorpusCase(name)
+                result = repro("shrink", case.script, *case.flags, "-o", path, "--json")
+                assert result.returncode == 0, result.stderr
+                assert json.loads(result.stdout) == read_bundle(path).manifest
+        return path
+
+    return bundle_of

@@ -1,0 +1,64 @@
+"""What the tests share: the corpus, real Triton releases, and the command as users run it."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from triton_repro.case import KernelCase, pairs
+from triton_repro.targets import parse_target
+from triton_repro.toolchains.releases import Releases
+
+CORPUS = Path(__file__).parents[1] / "corpus"
+IMPORTS = "import triton\nimport triton.language as tl\n\n\n"
+
+
+@dataclass(frozen=True)
+class CorpusCase:
+    name: str
+
+    @property
+    def script(self):
+        return CORPUS / self.name / "kernel.py"
+
+    @property
+    def small(self):
+        return CORPUS / self.name / "small.py"
+
+    @property
+    def facts(self):
+        return json.loads((CORPUS / self.name / "case.json").read_text())
+
+    @property
+    def flags(self):
+        return ["--triton", self.facts["triton"], "--target", self.facts["target"]]
+
+
+@functools.cache
+def release(version):
+    """The toolchain of a real release, from the user's cache; the first call fetches it."""
+    return Releases().toolchain(version)
+
+
+def kernel_case(source, target="cuda:80", options=None, **arguments):
+    """A Case for the last function in `source`, which needs no imports."""
+    name = source.rpartition("def ")[2].partition("(")[0]
+    return KernelCase(IMPORTS + source, name, pairs(arguments), pairs(options or {}), (), parse_target(target))
+
+
+def repro_command(*arguments):
+    return [sys.executable, "-m", "triton_repro", *map(str, arguments)]
+
+
+def repro(*arguments, cwd=None, env=None):
+    return subprocess.run(
+        repro_command(*arguments),
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+    )
