@@ -34,9 +34,12 @@ def open_failure(source: Input, settings: Settings, listener: Listener) -> Itera
 
 
 def open_suspects(
-    source: Input, settings: Settings, listener: Listener, stack: contextlib.ExitStack
+    source: Input, settings: Settings, listener: Listener, stack: contextlib.ExitStack, *, keep_passing: bool = False
 ) -> tuple[Prober, list[Suspect]]:
-    """The compiles that `source` holds or failed in, not yet probed. `stack` closes the prober."""
+    """The compiles that `source` holds or failed in, not yet probed. `stack` closes the prober.
+
+    With `keep_passing`, a program's compiles that succeeded follow those that did not.
+    """
     if isinstance(source, IrFile):
         return open_ir(source.path, settings, listener, stack)
     bundle = read_bundle(source.path) if isinstance(source, BundleFile) else None
@@ -56,10 +59,11 @@ def open_suspects(
     prober = start(toolchain, settings.target) if settings.target else None  # it warms up while the program runs
     listener.working("Running the program")
     run = run_input(source, toolchain, settings.target, limits.timeout)
-    suspects = suspects_of(run, settings.target)
+    records = [*run.unfinished, *(run.compiled if keep_passing else ())]
+    suspects = suspects_of(records, settings.target)
     if not suspects:
         explain_no_failure(source, run, settings.target)
-    used = toolchain_that_compiled(run, toolchain)
+    used = toolchain_that_compiled(records[0], toolchain)
     if prober is None or used != toolchain:
         prober = start(used, suspects[0].case.target)
     return prober, suspects

@@ -36,7 +36,7 @@ class ProgramRun:
     exit_code: int | None  # None if we stopped it
     output: str  # the end of stdout and stderr
     unfinished: Sequence[Record]  # the likeliest cause of the program's end comes first
-    compiled: int  # how many compiles succeeded
+    compiled: Sequence[Record]  # the compiles that succeeded, in order
     skipped_launches: bool
 
 
@@ -77,7 +77,7 @@ def run_program(
         exit_code,
         output.decode(errors="replace"),
         _unfinished(folder, exit_code),
-        compiled=len(os.listdir(folder / "done")),
+        compiled=[record for _, record in _read(folder / "done")],
         skipped_launches=(folder / "launched").exists(),
     )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import signal
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -36,15 +37,15 @@ def run_input(source: Script | Command, toolchain: Toolchain, target: Target | N
             toolchain = replace(toolchain, folders=(*toolchain.folders, source.path.absolute().parent))
         command = [toolchain.python, str((copy or source.path).absolute()), *source.arguments]
         run = run_program(command, toolchain, target, timeout, scratch)
-    for record in run.unfinished if copy else ():
+    for record in [*run.unfinished, *run.compiled] if copy else ():
         for place in record.get("case", {}).get("origins", {}).values():
             place[0] = str(source.path.absolute()) if place[0] == str(copy) else place[0]
     return run
 
 
-def suspects_of(run: ProgramRun, target: Target | None) -> list[Suspect]:
+def suspects_of(records: Sequence[Record], target: Target | None) -> list[Suspect]:
     """Each distinct Case once: ranks that crash alike give one."""
-    found = (_suspect(record, target) for record in run.unfinished)
+    found = (_suspect(record, target) for record in records)
     return list({suspect.case: suspect for suspect in found if suspect}.values())
 
 
@@ -92,7 +93,7 @@ def explain_no_failure(source: Script | Command, run: ProgramRun, target: Target
         raise ReproError(f"{name} needs {missing[1]}, which this Python lacks. {advice}{release}.")
     if run.skipped_launches:
         raise ReproError(
-            f"{name} {ending} outside Triton's compiler, after {_count(run.compiled)} had compiled:\n{last_lines}\n"
+            f"{name} {ending} outside Triton's compiler, after {_count(len(run.compiled))} had compiled:\n{last_lines}\n"
             "With --target, kernels are compiled and not run, so their outputs hold garbage, and that may be why it "
             "stopped early.\nSkip the code that reads those outputs, or run on a GPU without --target."
         )
@@ -111,9 +112,9 @@ def _what_compiled(run: ProgramRun, target: Target | None) -> str:
         )
     advice = "Check that --target and the Triton release are those of the crash."
     if target is None:
-        return f"{_count(run.compiled)} compiled.\n{advice}"
+        return f"{_count(len(run.compiled))} compiled.\n{advice}"
     return (
-        f"{_count(run.compiled)} compiled for {target}.\n{advice} "
+        f"{_count(len(run.compiled))} compiled for {target}.\n{advice} "
         "No kernel was run: a fault or a wrong result at run time needs a GPU, and no --target."
     )
 
@@ -122,9 +123,8 @@ def _count(kernels: int) -> str:
     return f"{kernels} kernel{'' if kernels == 1 else 's'}"
 
 
-def toolchain_that_compiled(run: ProgramRun, given: Toolchain) -> Toolchain:
+def toolchain_that_compiled(record: Record, given: Toolchain) -> Toolchain:
     """A command may start another interpreter, and a program may put another Triton on its path."""
-    record = run.unfinished[0]
     folder = Path(record["triton"])
     installed = (
         folder.name in ("site-packages", "dist-packages") and Path(record["python"]).parents[1] in folder.parents

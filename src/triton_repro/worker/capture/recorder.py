@@ -55,17 +55,18 @@ class _Record:
             self._data.update(describe_compile(source, target, options))
         except Exception as error:  # whatever we trip over, the user's program must go on
             self._data.update(kernel=getattr(source, "name", str(source)), gaps=[f"{type(error).__name__}: {error}"])
-        self._write("open")
+        self._write()
 
     def close(self, how: str, **facts: Any) -> None:
-        self._data = {**self._data, **facts} if how == "failed" else {}
-        self._write(how)
+        if facts:
+            self._data.update(facts)
+            self._write()
         with contextlib.suppress(OSError):
-            os.unlink(os.path.join(self._folder, "open", self._name))
+            os.rename(os.path.join(self._folder, "open", self._name), os.path.join(self._folder, how, self._name))
 
-    def _write(self, state: str) -> None:
+    def _write(self) -> None:
         partial = os.path.join(self._folder, self._name)
         with contextlib.suppress(OSError):
             with open(partial, "w") as file:
                 file.write(json.dumps(self._data))
-            os.rename(partial, os.path.join(self._folder, state, self._name))
+            os.rename(partial, os.path.join(self._folder, "open", self._name))
