@@ -77,8 +77,57 @@ class KernelCase:
         )
 
 
-Case = KernelCase
+@dataclass(frozen=True)
+class IrCase:
+    """MLIR, LLVM IR or assembly, and the part of the back end that compiles it. Options are Python literals."""
+
+    text: str
+    stage: str  # the first to run: TTGIR enters `llir`, and LLVM IR enters `ptx` or `amdgcn`
+    options: Pairs
+    environment: Pairs
+    target: Target
+    # Only these of that stage's passes run, in their order. Each is the binding that adds it, with `#2` for
+    # that binding's second use. For a tool, they are spelled as in --pass-pipeline.
+    passes: tuple[str, ...] = ()
+    to_the_end: bool = True  # whether all that follows the last of `passes` runs too
+    language: str = "TRITON"  # or GLUON, which has other stages
+    tool: tuple[str, ...] = ()  # a `triton-opt`-like command, which takes the place of the back end
+
+    @property
+    def is_mlir(self) -> bool:
+        return bool(self.tool) or self.stage in ("ttir", "glir", "ttgir", "llir")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "form": "ir",
+            "text": self.text,
+            "stage": self.stage,
+            "options": dict(self.options),
+            "environment": dict(self.environment),
+            "target": vars(self.target),
+            "passes": list(self.passes),
+            "to_the_end": self.to_the_end,
+            "language": self.language,
+            "tool": list(self.tool),
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> IrCase:
+        return cls(
+            text=data["text"],
+            stage=data["stage"],
+            options=pairs(data["options"]),
+            environment=pairs(data["environment"]),
+            target=Target(**data["target"]),
+            passes=tuple(data.get("passes", ())),
+            to_the_end=data.get("to_the_end", True),
+            language=data.get("language", "TRITON"),
+            tool=tuple(data.get("tool", ())),
+        )
+
+
+Case = KernelCase | IrCase
 
 
 def case_from_json(data: Mapping[str, Any]) -> Case:
-    return KernelCase.from_json(data)
+    return IrCase.from_json(data) if data.get("form") == "ir" else KernelCase.from_json(data)

@@ -1,10 +1,11 @@
-"""Writes a KernelCase as a script that needs only Triton. Probes run this very text, and so does `repro.py`."""
+"""Writes a Case as a script that needs only Triton. Probes run this very text, and so does `repro.py`."""
 
 from __future__ import annotations
 
 import re
 
-from triton_repro.case import KernelCase
+from triton_repro.case import Case, KernelCase
+from triton_repro.ir_script import ir_script
 
 _LINE_WIDTH = 100
 
@@ -52,7 +53,9 @@ sys.modules.setdefault("torch", types.SimpleNamespace(Tensor=type("Tensor", (), 
 """
 
 
-def render_script(case: KernelCase, docstring: str | None = None) -> str:
+def render_script(case: Case, docstring: str | None = None) -> str:
+    if not isinstance(case, KernelCase):
+        return _docstring(docstring) + ir_script(case)
     call = _call(case)
     stand_ins = [text for name, text in _STAND_INS.items() if re.search(rf"\b{name}\(", call)]
     start = f"triton.runtime.driver.set_active(NoGPU())\n{call}"

@@ -20,6 +20,9 @@ _LLVM_ERROR = re.compile(r"LLVM ERROR: .*")
 _UNCAUGHT = re.compile(r"terminate called after throwing an instance of '.*'\n\s*what\(\):\s*(.*)")
 _PTXAS = re.compile(r"^ptxas\b.*?\b(?:error|fatal)\s*: (.*)", re.MULTILINE)
 _DIAGNOSTIC = re.compile(r"^(?:(?!\s).*?: )?error: (?!Failures have been detected)(.*)", re.MULTILINE)
+_MLIR_SYNTAX = re.compile(r'^(?:.*\.mlir"?:(\d+):\d+\)?: |.*?: )?error: (.*)', re.MULTILINE)
+_LLVM_SYNTAX = re.compile(r"LLVM ERROR: failed to parse IR: (.*?)\s*lineno: (\d+)")
+_PTX_SYNTAX = re.compile(r"^ptxas .*, line (\d+); fatal\s*: (Parsing error.*|Missing \.version.*)", re.MULTILINE)
 _SCRIPT_LINE = re.compile(r'repro\.py"?:(\d+):\d+')
 _LIBRARY_HEADER = re.compile(r"/(?:llvm|mlir|c\+\+)[/-]")
 _MISSING_TOOL = re.compile(r"ld\.lld\b.*not found|Cannot find \S+|No space left on device")
@@ -52,6 +55,34 @@ def diagnose(report: Report) -> Outcome:
     else:
         failure = _from_output(place, report) or _from_ending(place, report)
     return Outcome(replace(failure, message=_without_paths(failure.message)[:_MESSAGE_LIMIT].strip()), facts=facts)
+
+
+def diagnose_ir(report: Report, first_stage: str) -> Outcome:
+    """IR that Triton cannot read says nothing about the compiler. The fact `unreadable` has its line and the reason."""
+    outcome = diagnose(report)
+    failure, output = outcome.failure, report.get("output", "")
+    if failure is None:
+        return outcome
+    error = next(iter(outcome.facts.get("exception", ())), None)
+    if error and error["types"][0] == "SystemExit":
+        return Outcome(unknown=error["text"], facts=outcome.facts)
+    line, reason = None, None
+    if failure.stage == "frontend":
+        found = _MLIR_SYNTAX.search(output)
+        # The script puts one empty line before the IR.
+        line, reason = (found[1] and int(found[1]) - 1, found[2]) if found else (None, failure.message)
+        reason = reason or f"the parser stopped with {failure.signal or 'no answer'}"
+    elif failure.stage == first_stage:
+        if found := _LLVM_SYNTAX.search(output):
+            line, reason = int(found[2]) - 1, found[1]
+        elif found := _PTX_SYNTAX.search(output + (error["text"] if error else "")):
+            line, reason = int(found[1]) - 1, found[2]
+        elif "Broken module found" in output or "Broken function found" in output:
+            reason = output.strip().partition("\n")[0]
+    if reason is None:
+        return replace(outcome, failure=replace(failure, line=None))
+    reason = _without_paths(reason)[:_MESSAGE_LIMIT]
+    return Outcome(unknown=f"the IR does not parse: {reason}", facts={**outcome.facts, "unreadable": (line, reason)})
 
 
 def pass_name(pipeline: str) -> str:

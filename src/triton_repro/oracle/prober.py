@@ -9,9 +9,9 @@ from typing import Any
 
 import psutil
 
-from triton_repro.case import Case, KernelCase, Target
+from triton_repro.case import Case, IrCase, KernelCase, Target
 from triton_repro.failure import Failure, Outcome
-from triton_repro.oracle.diagnosis import diagnose
+from triton_repro.oracle.diagnosis import diagnose, diagnose_ir
 from triton_repro.oracle.pool import Job, ServerPool, Ticket
 from triton_repro.oracle.symbols import with_symbols
 from triton_repro.script import render_script, source_offset
@@ -47,21 +47,25 @@ class Probe:
         self._case = case
 
     def outcome(self) -> Outcome:
-        outcome = diagnose(self.ticket.report.result())
+        report = self.ticket.report.result()
+        if isinstance(self._case, IrCase):
+            return diagnose_ir(report, self._case.stage)
+        outcome = diagnose(report)
         if outcome.failure is None:
             return outcome
-        return replace(outcome, failure=replace(outcome.failure, line=self._line(outcome.failure, outcome.facts)))
+        line = _source_line(self._case, outcome.failure, outcome.facts)
+        return replace(outcome, failure=replace(outcome.failure, line=line))
 
     def cancel(self) -> None:
         self.ticket.cancel()
 
-    def _line(self, failure: Failure, facts: Mapping[str, Any]) -> int | None:
-        if facts.get("failed_at"):
-            function, line = facts["failed_at"]
-            lines = self._case.source.split("\n")
-            starts = (index for index, text in enumerate(lines) if text.startswith(f"def {function}("))
-            return next((int(start + line) for start in starts), None)
-        return failure.line and failure.line - source_offset(self._case)
+
+def _source_line(case: KernelCase, failure: Failure, facts: Mapping[str, Any]) -> int | None:
+    if facts.get("failed_at"):
+        function, line = facts["failed_at"]
+        starts = (index for index, text in enumerate(case.source.split("\n")) if text.startswith(f"def {function}("))
+        return next((int(start + line) for start in starts), None)
+    return failure.line and failure.line - source_offset(case)
 
 
 class Prober:

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from .locations import without_locations
+
 # Switches that change what is compiled, and that Triton's own list leaves out in some or all releases.
 _PYTHON_SWITCHES = """
     AMDGCN_ANALYZE_SMALL_TENSOR_RANGE AMDGCN_SCALARIZE_PACKED_FOPS AMDGCN_USE_BUFFER_ATOMICS AMDGCN_USE_BUFFER_OPS
@@ -123,7 +125,21 @@ def pipeline_in_reproducer(path: str) -> str | None:
 def text_without_locations(module: Any) -> str:
     if hasattr(module, "str_nodebug"):
         return str(module.str_nodebug())
-    return re.sub(r'(?m)^#loc.*\n| loc\((?:"[^"]*"|[^()"])*\)', "", str(module))
+    return without_locations(str(module))
+
+
+def printed(module: Any, form: str) -> str:
+    """`form` is "usual", "located" (the usual syntax with locations) or "generic". The last spoils the module."""
+    if form == "generic":
+        # No binding asks for it, but a module that does not verify prints so, and this attribute lacks a dialect.
+        module.set_attr("print_generic", native().ir.builder(module.context).get_bool_attr(True))
+        return re.sub(r" \{print_generic = true\}|print_generic = true, |, print_generic = true", "", str(module))
+    return text_without_locations(module) if form == "usual" else str(module)
+
+
+def language_name(stage_arguments: tuple[Any, ...]) -> str:
+    """From the arguments of `add_stages` after the first. Releases before Gluon pass only the options."""
+    return str(stage_arguments[1].name) if len(stage_arguments) > 1 else "TRITON"
 
 
 def source_facts(source: Any) -> tuple[dict[str, Any], dict[tuple[int, ...], Any], dict[tuple[int, ...], set[str]]]:

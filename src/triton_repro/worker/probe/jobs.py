@@ -23,6 +23,9 @@ def run_job(job: dict[str, Any], observer: Observer, folder: str) -> None:
     except Ended:
         pass
     except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit) and error.code is None and observer.has_run_passes:
+            journal.note(ended="compiled")  # a script for IR ends after the passes that it picked
+            return
         observer.note_types()
         journal.note(exception=_describe_chain(error), failed_at=observer.types.failed_at)
     finally:

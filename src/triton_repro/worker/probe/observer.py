@@ -8,8 +8,10 @@ A job may hold:
     known_ir     digests of first-stage IR whose outcome the client already has
     types        whether to note the type of every expression
     detail       whether to spell every pass
+    dump         how many characters of IR to note at most, in `dumps`; it needs `detail`
+    show         "generic", "usual" or "located": note the first stage's input in that form, in `ir`, and stop
 
-The journal gets `stage` and `step` as they change, `steps` (with `detail`), `types`, `ir_digest`,
+The journal gets `stage` and `step` as they change, `language`, `steps` (with `detail`), `types`, `ir_digest`,
 `resources` after the last stage, and `ended`: "compiled", "stopped" or "known".
 """
 
@@ -23,6 +25,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import compat
+from .dumper import Dumper
 from .expression_types import TypeRecorder
 from .journal import Journal
 from .passes import Pass, PassRecorder, PassRunner
@@ -47,6 +50,8 @@ class Observer:
         self.types = TypeRecorder()
         self._folder = ""
         self._stage = ""
+        self.has_run_passes = False
+        self._dumper: Dumper | None = None
         self._runs: collections.Counter[str] = collections.Counter()
 
     def install(self) -> None:
@@ -60,6 +65,8 @@ class Observer:
 
     def begin(self, job: dict[str, Any], journal: Journal, folder: str) -> None:
         self.job, self.journal, self._folder, self._stage = job, journal, folder, ""
+        self.has_run_passes = False
+        self._dumper = Dumper(journal, folder, job["dump"]) if job.get("dump") else None
 
     def enter(self, stage: str) -> None:
         if self._stage == "frontend":
@@ -84,7 +91,7 @@ class Observer:
             names = list(stages)
             for name in names:
                 stages[name] = self._watched_stage(name, stages[name], names)
-            self.journal.note(stages=names)
+            self.journal.note(stages=names, language=compat.language_name(rest))
             self.enter("frontend")
 
         backend.add_stages = add_watched_stages
@@ -97,7 +104,12 @@ class Observer:
             if last_stage == self._stage:
                 self.note_types()
                 self._end("stopped")
+            if form := self.job.get("show"):
+                self.journal.note(ir=compat.printed(module, form))
+                self._end("stopped")
             self.enter(name)
+            if self._dumper and isinstance(module, str):
+                self._dumper.note(name, None, module)
             result = run(module, metadata)
             if name == names[-1]:
                 self.journal.note(resources={key: metadata.get(key) for key in _RESOURCES})
@@ -116,6 +128,7 @@ class Observer:
             self._end("known")
 
     def _run_passes(self, passes: list[Pass], runner: PassRunner) -> None:
+        self.has_run_passes = True
         stop = self.job.get("stop_after")
         wanted = stop["binding"] if stop and stop["stage"] == self._stage else None
         for alone, group in itertools.groupby(passes, lambda one: not stop or one.binding == wanted):
@@ -126,6 +139,8 @@ class Observer:
                 occurrence = self._run_alone(one, runner)
                 if stop and occurrence == stop["occurrence"]:
                     self._end("stopped")
+        if self._dumper and passes:
+            self._dumper.note(self._stage, None, runner.module)
 
     def _run_alone(self, one: Pass, runner: PassRunner) -> int:
         occurrence = self._runs[one.binding]
@@ -136,6 +151,8 @@ class Observer:
             step["reproducer"] = os.path.join(self._folder, f"{self._stage}-{one.binding}-{occurrence}")
             step["pipeline"] = compat.pipeline_text(manager, step["reproducer"])
             self.journal.append("steps", step)
+        if self._dumper:
+            self._dumper.note(self._stage, one.binding, runner.module)
         self.journal.note(step=step)
         runner.run(manager)
         self.journal.note(step=None)

@@ -23,7 +23,13 @@ class PassRecorder:
         self._on_run = on_run
 
     def install(self) -> None:
-        compat.native().ir.pass_manager = lambda context: _Recording(self._real, context, self._on_run)
+        real, on_run = self._real, self._on_run
+
+        class Manager(_Recording):  # a class, since a script for IR replaces its `run`
+            def __init__(self, context: Any) -> None:
+                super().__init__(real, context, on_run)
+
+        compat.native().ir.pass_manager = Manager
         for binding, module, name in compat.pass_bindings():
             setattr(module, name, _recorded(binding, getattr(module, name)))
 

@@ -1,0 +1,122 @@
+"""The script for an IrCase. It asks the back end for its stages, so it works on any release and vendor."""
+
+from __future__ import annotations
+
+from triton_repro.case import IrCase
+
+_LINE_WIDTH = 100
+
+_BACK_END = """\
+target = interface.{target}
+backend = make_backend(target)
+options = backend.parse_options({options})
+metadata = {{"target": target, **vars(options)}}
+language = [interface.Language.{language}] if hasattr(interface, "Language") else []
+stages = {{}}
+backend.add_stages(stages, options, *language)
+"""
+
+_PARSE = """\
+context = libtriton.ir.context()
+libtriton.ir.load_dialects(context)
+backend.load_dialects(context)
+with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".mlir") as file:
+    print(IR, file=file, flush=True)
+    module = libtriton.ir.parse_mlir_module(file.name, context)
+module.context = context
+"""
+
+_PICK = '''\
+def leave_out_other_passes(owner, path=""):
+    """The back end still chooses the arguments of each pass, which differ between releases."""
+    for name, value in list(vars(owner).items()):
+        if isinstance(value, type(owner)):
+            leave_out_other_passes(value, f"{{path}}{{name}}.")
+        elif "passes." in path and callable(value) and not isinstance(value, type):
+            setattr(owner, name, only_if_wanted(path + name, value, itertools.count(1)))
+
+
+def only_if_wanted(name, add_pass, uses):
+    def add(*arguments, **keywords):
+        use = f"{{name}}#{{next(uses)}}".removesuffix("#1")
+        if use in PASSES{or_later}:
+            PASSES.discard(use)
+            add_pass(*arguments, **keywords)
+
+    return add
+'''
+
+_STOP = """\
+def run_and_stop(manager, *arguments, run=libtriton.ir.pass_manager.run):
+    run(manager, *arguments)
+    if not PASSES:
+        sys.exit()
+"""
+
+_RUN = """\
+for stage in list(stages)[list(stages).index({stage!r}) :]:
+    module = stages[stage](module, metadata)
+"""
+
+_CHECK = """\
+    if PASSES:
+        sys.exit(f"this Triton does not run {min(PASSES)} for this target")
+"""
+
+_TOOL = """\
+with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".mlir") as file:
+    print(IR, file=file, flush=True)
+    status = subprocess.run([*COMMAND, file.name], stdout=subprocess.DEVNULL).returncode
+if status < 0:
+    os.kill(os.getpid(), -status)
+sys.exit(status)
+"""
+
+
+def ir_script(case: IrCase) -> str:
+    text = f"IR = {_literal(case.text)}\n"
+    if case.tool:
+        imports = "import os\nimport subprocess\nimport sys\nimport tempfile\n"
+        return "\n".join([imports, text + _assignment("COMMAND", "[]", tool_command(case)), _TOOL])
+    parts = [_imports(case), text + (_assignment("PASSES", "{}", case.passes) if case.passes else "")]
+    if case.passes:
+        parts.append("\n" + _PICK.format(or_later=" or not PASSES" if case.to_the_end else "") + "\n")
+        parts += [] if case.to_the_end else [_STOP + "\n"]
+    options = "{" + ", ".join(f"{name!r}: {value}" for name, value in case.options) + "}"
+    parts.append(_BACK_END.format(target=case.target.constructor, options=options, language=case.language))
+    parts.append(_PARSE if case.is_mlir else "module = IR\n")
+    run = _RUN.format(stage=case.stage)
+    if case.passes:
+        stop = "" if case.to_the_end else "libtriton.ir.pass_manager.run = run_and_stop\n"
+        run = f"leave_out_other_passes(libtriton)\n{stop}{run}{_CHECK}"
+    return "\n".join([*parts, run])
+
+
+def tool_command(case: IrCase) -> list[str]:
+    return [*case.tool, *([f"--pass-pipeline=builtin.module({','.join(case.passes)})"] if case.passes else [])]
+
+
+def _imports(case: IrCase) -> str:
+    needs = {"itertools": case.passes, "os": case.environment, "sys": case.passes, "tempfile": case.is_mlir}
+    groups = [
+        "".join(f"import {name}\n" for name, needed in needs.items() if needed),
+        "".join(f"os.environ[{name!r}] = {value!r}\n" for name, value in case.environment),
+        ("from triton._C import libtriton\n" if case.is_mlir else "")
+        + "from triton.backends import compiler as interface\nfrom triton.compiler.compiler import make_backend\n",
+    ]
+    return "\n".join(filter(None, groups))
+
+
+def _literal(text: str) -> str:
+    """The IR after one empty line, as it is where Python allows that."""
+    text = "\n" + text.removesuffix("\n") + "\n"
+    if '"""' not in text and text.replace("\n", "").replace("\t", "").isprintable():
+        return f'r"""{text}"""'
+    return "(\n" + "".join(f"    {line!r}\n" for line in text.splitlines(keepends=True)) + ")"
+
+
+def _assignment(name: str, brackets: str, items: tuple[str, ...] | list[str]) -> str:
+    one_line = f"{name} = {brackets[0]}{', '.join(map(repr, items))}{brackets[1]}\n"
+    if len(one_line) <= _LINE_WIDTH:
+        return one_line
+    return f"{name} = {brackets[0]}\n" + "".join(f"    {item!r},\n" for item in items) + f"{brackets[1]}\n"
