@@ -7,14 +7,18 @@ and would mislead a bisect.
 from __future__ import annotations
 
 import ast
+import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 from triton_repro.case import KernelCase, pairs
+from triton_repro.errors import BrokenToolchain
 from triton_repro.failure import Failure, Kind
+from triton_repro.inputs.finding import Finding
 from triton_repro.oracle.prober import Prober
 from triton_repro.targets import parse_target
+from triton_repro.toolchains.releases import Releases
 
 _TARGETS = {"cuda": ("cuda:80", "cuda:90"), "hip": ("hip:gfx942", "cuda:90")}
 
@@ -29,19 +33,37 @@ class Control:
         return self.prober.submit(self.change(case)).outcome().passed
 
 
-def find_control(case: KernelCase, failure: Failure, prober: Prober) -> Control | None:
-    if failure.kind is Kind.HANG:
+def find_control(case: KernelCase, finding: Finding, prober: Prober, stack: contextlib.ExitStack) -> Control | None:
+    """Tries options and targets, then releases in the cache. Nothing is fetched. `stack` closes what this opens."""
+    if finding.failure.kind is Kind.HANG:
         return None  # each try could take the whole timeout
-    nearby = [Control(text, change, prober) for text, change in _changes(case, failure) if change(case) != case]
-    probes = [prober.submit(control.change(case)) for control in nearby]
+    changes = _changes(case, finding.failure)
+    nearby = [Control(text, change, prober) for text, change in changes if change(case) != case]
+    return _first_to_pass(nearby, case) or _first_to_pass(list(_other_releases(finding, prober, stack)), case)
+
+
+def _first_to_pass(controls: list[Control], case: KernelCase) -> Control | None:
+    probes = [control.prober.submit(control.change(case)) for control in controls]
     try:
-        for control, probe in zip(nearby, probes, strict=True):
-            if probe.outcome().passed:
-                return control
+        for control, probe in zip(controls, probes, strict=True):
+            with contextlib.suppress(BrokenToolchain):
+                if probe.outcome().passed:
+                    return control
+        return None
     finally:
         for probe in reversed(probes):
             probe.cancel()
-    return None
+
+
+def _other_releases(finding: Finding, prober: Prober, stack: contextlib.ExitStack) -> Iterator[Control]:
+    """The newest has any fix, and the oldest is from before most regressions."""
+    if finding.failure.stage == "frontend":
+        return  # a kernel that the front end refuses is not legal to begin with
+    releases = Releases(finding.toolchain.python)
+    cached = [version for version in releases.cached() if str(version) != finding.triton.version]
+    for version in dict.fromkeys([*cached[-1:], *cached[:1]]):
+        other = stack.enter_context(Prober(releases.toolchain(version), limits=prober.limits))
+        yield Control(f"Triton {version}", lambda case: case, other)
 
 
 def _changes(case: KernelCase, failure: Failure) -> Iterator[tuple[str, Callable[[KernelCase], KernelCase]]]:
@@ -59,6 +81,8 @@ def _with_option(case: KernelCase, name: str, value: int) -> KernelCase:
 
 
 def _plain_loops(case: KernelCase) -> KernelCase:
+    if "tl.range(" not in case.source:
+        return case
     tree = ast.parse(case.source)
     for node in ast.walk(tree):
         if isinstance(node, ast.For) and isinstance(node.iter, ast.Call) and ast.unparse(node.iter.func) == "tl.range":

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from dataclasses import dataclass
 
+from triton_repro.bundle.saved import progress_of
 from triton_repro.case import KernelCase
-from triton_repro.failure import Failure
+from triton_repro.explain.control import find_control
+from triton_repro.failure import Failure, Kind, Verdict
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.reducer.engine import OutOfTime, Reduction
+from triton_repro.reducer.python.kernel import Kernel
+from triton_repro.reducer.python.schedule import reduce_kernel
 from triton_repro.shrink.context import Context
 from triton_repro.shrink.verify import verify
+
+# Every win of a hang costs the whole wait, so the search waits less, and only its result is held to the timeout.
+_HANG_SEARCH_SHARE = 1 / 15
+_HANG_SEARCH_LEAST = 3.0
 
 
 @dataclass(frozen=True)
@@ -18,4 +30,84 @@ class ReducedSource:
 
 
 def reduce_source(original: KernelCase, context: Context) -> ReducedSource:
-    return ReducedSource(original, verify(original, context.finding, context.prober), None)
+    return _SourceStep(original, context).run()
+
+
+class _SourceStep:
+    def __init__(self, original: KernelCase, context: Context) -> None:
+        self._original, self._context = original, context
+        finding = self._finding = context.finding
+        self._is_hang = finding.failure.kind is Kind.HANG
+        wait = min(finding.timeout, max(_HANG_SEARCH_LEAST, finding.timeout * _HANG_SEARCH_SHARE))
+        self._oracle = Oracle(
+            context.prober, finding.failure, timeout=wait if self._is_hang else None, tries=context.tries
+        )
+        self._saved = progress_of(original, finding.triton.version, finding.failure.signature)
+        start = self._last_saved = Kernel.of(original)
+        self._reduction = Reduction(start, self._oracle, deadline=context.deadline, on_progress=self._report)
+        self._verified = functools.cache(self._verify)
+        self._control: str | None = None
+
+    def run(self) -> ReducedSource:
+        context, reduction = self._context, self._reduction
+        try:
+            if context.must_stop:
+                raise OutOfTime
+            self._start()
+            self._reduce()
+            with contextlib.ExitStack() as stack:  # a control may need servers of another release
+                self._keep_legal(stack)
+                self._keep_verified()
+            self._saved.forget()
+        except (OutOfTime, KeyboardInterrupt) as cause:
+            context.cut_short(cause)
+            if self._is_hang:  # verifying one takes minutes
+                return ReducedSource(reduction.best.case, None, None)
+            if not self._verified(reduction.best):
+                reduction.walk_back(lambda kernel: bool(self._verified(kernel)))
+        finally:
+            context.side_finds.update(self._oracle.side_finds.items())
+        return ReducedSource(reduction.best.case, self._verified(reduction.best), self._control)
+
+    def _start(self) -> None:
+        """Learns the original's types, and goes on from where a run that was killed had got to."""
+        chain, saved = self._reduction.chain, self._saved.load()
+        chain[0] = self._last_saved = chain[0].learn(self._oracle.ask(self._original).answer().outcome) or chain[0]
+        if isinstance(saved, KernelCase):
+            answer = self._oracle.ask(saved).answer()
+            if answer.verdict is Verdict.SAME and (resumed := Kernel.of(saved).learn(answer.outcome)):
+                chain.append(resumed)
+                self._context.listener.say(f"Going on from an earlier run, at {resumed.tokens:,} tokens.")
+
+    def _reduce(self) -> None:
+        reduce_kernel(self._reduction, self._finding.failure)
+
+    def _keep_legal(self, stack: contextlib.ExitStack) -> None:
+        self._context.listener.working("Checking that the kernel is still legal")
+        control = find_control(self._original, self._finding, self._context.prober, stack)
+        if control is None:
+            return
+        if not control.passes(self._reduction.best.case):
+            self._reduction.walk_back(lambda kernel: control.passes(kernel.case))
+            self._reduction.forget_rejections()
+            self._reduce()
+        self._control = control.description
+
+    def _keep_verified(self) -> None:
+        if not self._verified(self._reduction.best):
+            self._reduction.walk_back(lambda kernel: bool(self._verified(kernel)))
+            if not self._is_hang and self._verified(self._reduction.best):
+                self._reduce()
+
+    def _verify(self, kernel: Kernel) -> Failure | None:
+        patience = f"a hang must last {2 * self._finding.timeout:g} s" if self._is_hang else ""
+        self._context.listener.working("Verifying repro.py in a fresh process", patience)
+        return verify(kernel.case, self._finding, self._context.prober, self._context.tries)
+
+    def _report(self, best: Kernel) -> None:
+        if best is not self._last_saved:
+            self._last_saved = best
+            self._saved.save(best.case)
+        context = self._context
+        detail = f"{best.tokens:,} tokens, {context.prober.probes:,} probes, {context.seconds:.0f} s"
+        context.listener.working("Reducing the kernel", detail)

@@ -1,0 +1,202 @@
+"""A kernel as the engine sees it, and edits to it as data."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from triton_repro.case import KernelCase, Pairs, SourceLine
+from triton_repro.failure import Outcome
+from triton_repro.reducer.python import sweep
+from triton_repro.reducer.python.flow import Flow, flow_of
+from triton_repro.reducer.python.size import count_tokens, is_jit
+from triton_repro.reducer.python.syntax import (
+    Place,
+    Replacement,
+    called_name,
+    changed,
+    descendants,
+    parameters,
+    place,
+    put_at,
+    rebuilt,
+    text,
+)
+from triton_repro.reducer.python.types import Tensor, Type, type_from_json
+
+# Older releases refuse a smaller dot, and then a bisect would see a missing feature in place of the bug.
+DOT_FLOOR = 16
+NARROW_DOT_FLOOR = 32  # along K, for 8-bit operands
+
+
+@dataclass(frozen=True)
+class Edit:
+    key: Hashable
+    nodes: Mapping[ast.AST, Replacement] = field(default_factory=dict)
+    arguments: Mapping[str, str] = field(default_factory=dict)  # a name that is new becomes a parameter
+    settings: Mapping[str, str | None] = field(default_factory=dict)  # options and switches; None removes one
+    sweep: bool = True  # also remove what this leaves dead
+    revive: bool = True  # False: also remove what was dead before
+
+
+def swap(old: ast.AST, new: Replacement, arguments: Mapping[str, str] | None = None, label: Hashable = None) -> Edit:
+    """`label` tells apart the edits that one pass has for one node."""
+    return Edit((place(old), type(old), label), {old: new}, arguments or {})
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    case: KernelCase
+    tree: ast.Module
+    origins: Mapping[int, SourceLine]  # by the line of a node's `place`
+    types: Mapping[ast.AST, Type] = field(default_factory=dict)
+    failing: Place | None = None  # the statement at which the front end stops
+    dot_deficit: tuple[int, ...] | None = None  # by how much its dots are too small, along M, K and N
+
+    @classmethod
+    def of(cls, case: KernelCase) -> Kernel:
+        return cls(case, ast.parse(case.source), case.origins)
+
+    @functools.cached_property
+    def functions(self) -> list[ast.FunctionDef]:
+        """The jit functions, the kernel first."""
+        found = [node for node in self.tree.body if isinstance(node, ast.FunctionDef) and is_jit(node)]
+        return sorted(found[::-1], key=lambda function: function.name != self.case.kernel)
+
+    @property
+    def entry(self) -> ast.FunctionDef:
+        return self.functions[0]
+
+    def statements(self) -> Iterator[tuple[Flow, ast.stmt]]:
+        for function in self.functions:
+            flow = flow_of(function)
+            yield from ((flow, statement) for statement in flow.scope)
+
+    def nodes(self) -> Iterator[ast.AST]:
+        return (node for function in self.functions for one in function.body for node in descendants(one))
+
+    @functools.cached_property
+    def names(self) -> set[str]:
+        return set(re.findall(r"\w+", self.case.source))
+
+    @functools.cached_property
+    def tokens(self) -> int:
+        return sum(count_tokens(code[code.index("\ndef ") :]) for code in map(text, self.functions))
+
+    @functools.cached_property
+    def size(self) -> tuple[int, ...]:
+        """Helpers count first, so that they may be inlined. After tokens: names, big numbers, settings."""
+        case = self.case
+        call = " ".join(value for _, value in (*case.arguments, *case.options, *case.environment))
+        names = len(re.findall(r"[^\W\d]\w*", case.source))
+        numbers = sum(int(digits).bit_length() for digits in re.findall(r"\b\d+\b", f"{case.source} {call}"))
+        return len(self.functions), self.tokens, names, len(case.options) + len(case.environment), numbers, len(call)
+
+    @functools.cached_property
+    def _dead(self) -> set[Place]:
+        """What is dead already may be what fails, so it goes only by an edit of its own."""
+        return {place(one) for f in self.functions for one in sweep.dead_code(f, self.tree, self._pinned)}
+
+    @property
+    def _pinned(self) -> set[Place]:
+        return {self.failing} if self.failing else set()
+
+    @functools.cached_property
+    def _undefined(self) -> set[str]:
+        return sweep.undefined_names(self.tree)
+
+    def apply(self, edits: Sequence[Edit]) -> Kernel | None:
+        nodes: dict[ast.AST, Replacement] = {}
+        arguments = dict(self.case.arguments)
+        settings: dict[str, str | None] = {}
+        for edit in edits:
+            if nodes.keys().isdisjoint(edit.nodes):
+                nodes.update(edit.nodes)
+                arguments.update(edit.arguments)
+                settings.update(edit.settings)
+        known = dict(self.case.arguments)
+        tree = _with_parameters(rebuilt(self.tree, nodes), self.case.kernel, [n for n in arguments if n not in known])
+        if all(edit.sweep for edit in edits):
+            kept = self._pinned | self._dead if all(edit.revive for edit in edits) else self._pinned
+            tree = sweep.without_dead_code(tree, self.case.kernel, kept)
+        entry = next(node for node in tree.body if getattr(node, "name", None) == self.case.kernel)
+        assert isinstance(entry, ast.FunctionDef)
+        passed = tuple((one.arg, arguments[one.arg]) for one in parameters(entry) if one.arg in arguments)
+        options, environment = _updated(self.case.options, settings), _updated(self.case.environment, settings)
+        tree = sweep.without_unused_globals(tree, self.case.kernel, (value for _, value in (*passed, *options)))
+        if sweep.undefined_names(tree) - self._undefined:
+            return None
+        case = replace(self.case, source=sweep.render(tree), arguments=passed, options=options, environment=environment)
+        return replace(self, case=case, tree=tree, types={})
+
+    def learn(self, outcome: Outcome) -> Kernel | None:
+        tree = ast.parse(self.case.source)
+        types = _types_by_node(tree, outcome.facts.get("types", ()))
+        deficit = _dot_deficit(types)
+        if self.dot_deficit is not None and any(new > old for new, old in zip(deficit, self.dot_deficit, strict=True)):
+            return None
+        # The parsed tree has no shared nodes, so it takes over, with the places of the one that it was printed from.
+        failing, origins = None, {}
+        line = outcome.failure.line if outcome.failure and outcome.failure.stage == "frontend" else None
+        for new, old in _matching_nodes(tree, self.tree):
+            if isinstance(new, ast.stmt):
+                if origin := self.origins.get(place(old)[0]):
+                    origins[new.lineno] = origin
+                failing = place(old) if new.lineno == line else failing
+            put_at(new, place(old))
+        case = replace(self.case, origins=origins)
+        return Kernel(case, tree, self.origins, types, failing, self.dot_deficit or deficit)
+
+
+def _with_parameters(tree: ast.Module, kernel: str, names: list[str]) -> ast.Module:
+    if not names:
+        return tree
+    body = list(tree.body)
+    for index, node in enumerate(body):
+        if isinstance(node, ast.FunctionDef) and node.name == kernel:
+            new = [ast.arg(name) for name in names]
+            split = len(node.args.args) - len(node.args.defaults)
+            body[index] = changed(
+                node, args=changed(node.args, args=[*node.args.args[:split], *new, *node.args.args[split:]])
+            )
+    return changed(tree, body=body)
+
+
+def _updated(settings: Pairs, changes: Mapping[str, str | None]) -> Pairs:
+    return tuple((name, new) for name, value in settings if (new := changes.get(name, value)) is not None)
+
+
+def _matching_nodes(new: ast.AST, old: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+    pending = [(new, old)]
+    while pending:
+        new, old = pending.pop()
+        if type(new) is type(old) and new._fields + new._attributes:
+            yield new, old
+            pending += list(zip(ast.iter_child_nodes(new), ast.iter_child_nodes(old), strict=False))[::-1]
+
+
+def _types_by_node(tree: ast.Module, rows: Sequence[Sequence[object]]) -> dict[ast.AST, Type]:
+    by_span = {tuple(row[:-1]): row[-1] for row in rows}
+    types: dict[ast.AST, Type] = {}
+    for function in (node for node in tree.body if isinstance(node, ast.FunctionDef)):
+        for node in ast.walk(function):
+            line, column, end_line, end_column = place(node)
+            span = (function.name, line - function.lineno + 1, column, end_line - function.lineno + 1, end_column)
+            if isinstance(node, ast.expr) and isinstance(found := by_span.get(span), dict):
+                types[node] = type_from_json(found)
+    return types
+
+
+def _dot_deficit(types: Mapping[ast.AST, Type]) -> tuple[int, ...]:
+    worst = [0, 0, 0]
+    for node in types:
+        if isinstance(node, ast.Call) and called_name(node) == "dot":
+            left, right, *_ = [*(types.get(argument) for argument in node.args), None, None]
+            if isinstance(left, Tensor) and isinstance(right, Tensor) and min(len(left.shape), len(right.shape)) > 1:
+                depth = NARROW_DOT_FLOOR if "8" in left.dtype else DOT_FLOOR
+                lacking = (DOT_FLOOR - left.shape[-2], depth - left.shape[-1], DOT_FLOOR - right.shape[-1])
+                worst = list(map(max, worst, lacking))
+    return tuple(worst)

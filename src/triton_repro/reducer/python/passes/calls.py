@@ -1,0 +1,70 @@
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from triton_repro.reducer.python.kernel import Edit, Kernel, swap
+from triton_repro.reducer.python.syntax import called_name, changed, expression, place, text
+from triton_repro.reducer.python.types import Tensor
+
+# How many positional arguments a call needs, where more may follow.
+_REQUIRED = {"load": 1, "store": 2, "dot": 2, "sum": 1, "max": 1, "min": 1, "cumsum": 1, "sort": 1, "trans": 1}
+_MASKS = ("mask", "other", "boundary_check", "padding_option")
+_NEEDED_KEYWORDS = ("dtype", "shape", "value", "combine_fn", "strides", "offsets", "block_shape", "order", "base")
+
+
+def _calls(kernel: Kernel) -> Iterator[ast.Call]:
+    return (node for node in kernel.nodes() if isinstance(node, ast.Call))
+
+
+def _required(call: ast.Call) -> int:
+    name = called_name(call)
+    if not text(call.func).startswith("tl."):
+        return len(call.args)
+    return 2 if name.startswith("atomic_") and name != "atomic_cas" else _REQUIRED.get(name, len(call.args))
+
+
+def drop_masks(kernel: Kernel) -> Iterator[Edit]:
+    """tl.load(p, mask=m, other=0) → tl.load(p)"""
+    for call in _calls(kernel):
+        if called_name(call) in ("load", "store") or called_name(call).startswith("atomic_"):
+            masks = [*call.args[_required(call) :], *(keyword for keyword in call.keywords if keyword.arg in _MASKS)]
+            if masks:
+                yield Edit(place(call), dict.fromkeys(masks, ()))
+
+
+def drop_arguments(kernel: Kernel) -> Iterator[Edit]:
+    """tl.dot(a, b, acc, out_dtype=t) → tl.dot(a, b, acc) → tl.dot(a, b)"""
+    for call in _calls(kernel):
+        optional = [keyword for keyword in call.keywords if keyword.arg not in _NEEDED_KEYWORDS]
+        for argument in [*optional, *call.args[_required(call) :][-1:]]:
+            yield swap(argument, ())
+
+
+def shorten_loops(kernel: Kernel) -> Iterator[Edit]:
+    """range(a, b, step) → range(b);  tl.range(n) → range(n)"""
+    for _, loop in kernel.statements():
+        if isinstance(loop, ast.For) and isinstance(call := loop.iter, ast.Call):
+            if len(call.args) > 1:
+                yield Edit((place(call), "stop"), dict.fromkeys([call.args[0], *call.args[2:]], ()))
+            if len(call.args) > 2:
+                yield swap(call.args[2], ())
+            if text(call.func) != "range" and not call.keywords:
+                yield swap(call.func, expression("range", call))
+
+
+def shorter_spellings(kernel: Kernel) -> Iterator[Edit]:
+    """tl.cast(x, t) → x.to(t);  tl.full(s, 0, t) → tl.zeros(s, t);  (16,) → [16];  x = x + y → x += y"""
+    for call in _calls(kernel):
+        name, arguments = text(call.func), call.args
+        if name == "tl.cast" and arguments and isinstance(kernel.types.get(arguments[0]), Tensor):
+            yield swap(call, changed(call, func=expression("X.to", call, X=arguments[0]), args=arguments[1:]))
+        elif name == "tl.full" and len(arguments) > 1 and text(arguments[1]) in ("0", "0.0"):
+            yield swap(call, changed(call, func=expression("tl.zeros", call), args=[arguments[0], *arguments[2:]]))
+        if name in ("tl.zeros", "tl.full") and arguments and isinstance(shape := arguments[0], ast.Tuple):
+            if len(shape.elts) == 1:
+                yield swap(shape, expression("[SIZE]", shape, SIZE=shape.elts[0]))
+    for _, one in kernel.statements():
+        if isinstance(one, ast.Assign) and isinstance(one.value, ast.BinOp) and isinstance(one.targets[0], ast.Name):
+            if text(one.value.left) == one.targets[0].id:
+                yield swap(one, ast.copy_location(ast.AugAssign(one.targets[0], one.value.op, one.value.right), one))

@@ -1,0 +1,75 @@
+"""Shapes, hints and options: they cost few tokens, but each one that stays says that the bug needs it."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from triton_repro.reducer.python.kernel import DOT_FLOOR, NARROW_DOT_FLOOR, Edit, Kernel, swap
+from triton_repro.reducer.python.syntax import called_name, expression, parameters, text
+from triton_repro.reducer.python.types import Tensor
+
+
+def shrink_shapes(kernel: Kernel) -> Iterator[Edit]:
+    """Every dimension of one size shrinks together, since they must match: first all sizes, then each."""
+    tensors = [kind for kind in kernel.types.values() if isinstance(kind, Tensor)]
+    has_narrow_dot = "dot(" in kernel.case.source and any("8" in kind.dtype for kind in tensors)
+    floor = NARROW_DOT_FLOOR if has_narrow_dot else DOT_FLOOR
+    sizes = sorted({size for kind in tensors for size in kind.shape if size > floor}, reverse=True)
+    if len(sizes) > 1:
+        yield _resized(kernel, dict.fromkeys(sizes, floor))
+    for size in sizes:
+        smaller = [other for other in sizes if other < size][:1]  # equal sizes let variables merge
+        for new in dict.fromkeys([floor, *smaller, size // 2]):
+            yield _resized(kernel, {size: new})
+    warps = dict(kernel.case.options).get("num_warps", "")
+    if sizes and warps.isdigit() and int(warps) > 4:
+        yield _resized(kernel, {sizes[0]: sizes[0] // 2}, num_warps=str(int(warps) // 2))
+
+
+def _resized(kernel: Kernel, sizes: dict[int, int], **options: str) -> Edit:
+    numbers = {}
+    for call in kernel.nodes():
+        if isinstance(call, ast.Call):
+            for argument in [*call.args, *(keyword.value for keyword in call.keywords)]:
+                is_shape = isinstance(argument, ast.Tuple | ast.List)
+                takes_sizes = called_name(call) in ("arange", "reshape", "broadcast_to", "view", "histogram")
+                for node in getattr(argument, "elts", ()) if is_shape else [argument] * takes_sizes:
+                    if isinstance(node, ast.Constant) and type(node.value) is int and node.value in sizes:
+                        numbers[node] = expression(str(sizes[node.value]), node)
+
+    def resize(number: re.Match[str]) -> str:
+        return str(sizes.get(int(number[0]), number[0]))
+
+    constants = {one.arg for one in parameters(kernel.entry) if one.annotation and "constexpr" in text(one.annotation)}
+    arguments = {
+        name: re.sub(r"\b\d+\b", resize, value)
+        for name, value in kernel.case.arguments
+        if name in constants or "block_shape" in value
+    }
+    return Edit((tuple(sizes.items()), tuple(options)), dict(numbers), arguments, options)
+
+
+def drop_options(kernel: Kernel) -> Iterator[Edit]:
+    """num_stages=2 goes, and so does a switch in the environment."""
+    for name, _ in (*kernel.case.options, *kernel.case.environment):
+        yield Edit(name, settings={name: None})
+
+
+def drop_hints(kernel: Kernel) -> Iterator[Edit]:
+    """n=4096 → n=2;  Pointer(t, address=8) → Pointer(t);  @triton.jit(noinline=True) → @triton.jit"""
+    for name, value in kernel.case.arguments:
+        if value.isdigit() and int(value) > 2:
+            yield Edit((name, 2), arguments={name: "2"})
+            if int(value) > 16 and int(value) % 16 == 0:
+                yield Edit((name, 16), arguments={name: "16"})
+        elif value != (plain := re.sub(r"(Pointer\('\w+'), [^()]*\)", r"\1)", value)):
+            yield Edit(name, arguments={name: plain})
+    for function in kernel.functions:
+        yield from (swap(one, one.func) for one in function.decorator_list if isinstance(one, ast.Call))
+        for parameter in parameters(function):
+            if parameter.annotation and "constexpr" not in text(parameter.annotation):
+                yield swap(parameter.annotation, ())
+        if function is kernel.entry and function.args.defaults:
+            yield Edit("defaults", dict.fromkeys(function.args.defaults, ()))

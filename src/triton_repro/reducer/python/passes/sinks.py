@@ -1,0 +1,79 @@
+"""A value must end in a side effect, or the compiler drops it. A print is the shortest, and takes any shape."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+
+from triton_repro.reducer.python.flow import flow_of, writes
+from triton_repro.reducer.python.kernel import Edit, Kernel, swap
+from triton_repro.reducer.python.syntax import Replacement, blocks, called_name, descendants, place, statements
+from triton_repro.reducer.python.synthesis import Code, Synthesis
+from triton_repro.reducer.python.types import Tensor
+from triton_repro.reducer.python.values import Value, Values, values_of
+
+Sink = Callable[[Values, Value, Tensor], Code | None]  # a statement that uses VALUE
+
+_CUTS_PER_ROUND = 8
+
+
+def print_sink(values: Values, at: Value, kind: Tensor) -> Code | None:
+    return Code("tl.device_print('', VALUE)")
+
+
+def store_sink(values: Values, at: Value, kind: Tensor) -> Code | None:
+    """For where a print would do harm: it is slow to compile for a large tensor, and floods a real GPU."""
+    synthesis, address = Synthesis(values, at), Tensor(kind.dtype, kind.shape, pointer=True)
+    pointers = next(map(Code, synthesis.variables(address)), None) or synthesis.constant(address)
+    return pointers and pointers.inside("tl.store({}, VALUE)")
+
+
+def cut_after(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
+    def end_early(kernel: Kernel) -> Iterator[Edit]:
+        """The kernel ends after one value of note, and keeps only what that needs. The cheapest comes first."""
+        values, flow = values_of(kernel), flow_of(kernel.entry)
+        cuts: dict[frozenset[ast.AST], tuple[ast.stmt, str, Value]] = {}
+        for statement in flow.scope:
+            inner = (
+                [one for one in descendants(statement) if isinstance(one, ast.stmt)]
+                if blocks(statement)
+                else [statement]
+            )
+            for one in inner:
+                value = values.by_node.get(getattr(one, "value", one))
+                for name in (
+                    writes(one)[:1] if value and any(called_name(call) != "load" for call in value.features) else ()
+                ):
+                    if value and (one is statement or name in flow.scope[statement]):
+                        cuts.setdefault(value.features | {flow.parent[statement]}, (statement, name, value))
+        ordered = sorted(cuts.values(), key=lambda cut: (cut[2].cost, -len(flow.ancestors(cut[0]))))
+        for statement, name, value in ordered[:: -(-len(ordered) // _CUTS_PER_ROUND) or 1]:
+            kind = values.type_of(value.statement, name)
+            if isinstance(kind, Tensor) and not kind.pointer and (code := sink(values, value, kind)):
+                nodes: dict[ast.AST, Replacement] = {one: () for one in flow.scope if isinstance(one, ast.Expr)}
+                for level in (statement, *flow.ancestors(statement)):
+                    nodes.update(dict.fromkeys(flow.block[level][flow.block[level].index(level) + 1 :], ()))
+                nodes[statement] = [statement, *statements(code.text.replace("VALUE", name), statement)]
+                yield Edit((place(statement), name), nodes, code.arguments)
+
+    return end_early
+
+
+def sink_instead(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
+    def sink_a_source(kernel: Kernel) -> Iterator[Edit]:
+        """tl.store(p + i, f(x), mask=m) → tl.device_print("", x)"""
+        values = values_of(kernel)
+        for value, _ in values.tensors():
+            if isinstance(value.statement, ast.Expr) and value.parent is value.statement.value:
+                # For each set of operations of note, the cheapest value that needs them all.
+                cheapest: dict[frozenset[ast.AST], Value] = {}
+                for source in sorted([value, *values.sources(value)], key=lambda one: one.cost):
+                    if isinstance(source.type, Tensor) and not source.type.pointer and source.features:
+                        cheapest.setdefault(source.features, source)
+                for source in list(cheapest.values())[::-1][:3]:
+                    assert isinstance(source.type, Tensor)
+                    if code := sink(values, value, source.type):
+                        new = statements(code.text, value.statement, VALUE=source.node)
+                        yield swap(value.statement, new, code.arguments, label=place(source.node))
+
+    return sink_a_source

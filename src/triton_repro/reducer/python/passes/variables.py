@@ -1,0 +1,119 @@
+from __future__ import annotations
+
+import ast
+import collections
+from collections.abc import Iterator
+
+from triton_repro.reducer.python.flow import Definition, Flow, flow_of, reads
+from triton_repro.reducer.python.kernel import Edit, Kernel
+from triton_repro.reducer.python.size import count_tokens
+from triton_repro.reducer.python.syntax import (
+    Replacement,
+    expression,
+    names_in,
+    place,
+    statements,
+    text,
+    unused_name,
+)
+from triton_repro.reducer.python.types import Tensor
+from triton_repro.reducer.python.values import Value, values_of
+
+_LINE_WIDTH = 100  # the result is for people
+
+Uses = list[tuple[ast.stmt, ast.Name]]
+
+
+def _uses(flow: Flow) -> dict[tuple[Definition, str], Uses]:
+    """The readers of each definition that is the only one that they can see."""
+    uses: dict[tuple[Definition, str], Uses] = collections.defaultdict(list)
+    shared = set()
+    for statement in flow.scope:
+        for name in reads(statement):
+            definitions = flow.definitions(statement, name.id)
+            for definition in definitions:
+                uses[definition, name.id].append((statement, name))
+                if len(definitions) > 1 or not isinstance(name.ctx, ast.Load):
+                    shared.add((definition, name.id))
+    return {key: found for key, found in uses.items() if key not in shared}
+
+
+def _assignments(kernel: Kernel) -> Iterator[tuple[Flow, ast.stmt, ast.expr, Uses]]:
+    """Each `name = value` whose value means the same at all of its readers."""
+    for function in kernel.functions:
+        flow = flow_of(function)
+        for (one, name), uses in _uses(flow).items():
+            if not isinstance(one, ast.Assign | ast.AnnAssign) or one.value is None:
+                continue
+            target = one.targets[0] if isinstance(one, ast.Assign) else one.target
+            inputs = [(n.id, flow.definitions(one, n.id)) for n in names_in(one.value)]
+            if text(target) == name and all(
+                flow.definitions(user, n) == seen for user, _ in uses for n, seen in inputs
+            ):
+                yield flow, one, one.value, uses
+
+
+def _inlined(assignment: ast.stmt, value: ast.expr, uses: Uses) -> Edit:
+    nodes: dict[ast.AST, Replacement] = {name: value for _, name in uses}
+    return Edit((place(assignment), len(uses)), {**nodes, assignment: ()})
+
+
+def inline_aliases(kernel: Kernel) -> Iterator[Edit]:
+    """y = x; f(y) → f(x)"""
+    for _, assignment, value, uses in _assignments(kernel):
+        if isinstance(value, ast.Name | ast.Constant):
+            yield _inlined(assignment, value, uses)
+
+
+def inline_variables(kernel: Kernel) -> Iterator[Edit]:
+    """y = f(x); g(y) → g(f(x)), as long as the line stays short"""
+    widths: dict[ast.stmt, int] = {}
+    for flow, assignment, value, uses in _assignments(kernel):
+        size = count_tokens(text(value))
+        if len(uses) * (size - 1) >= size + 2:
+            continue
+        # Edits may be applied together, so each counts on those before it.
+        growth = len(text(value)) + widths.get(assignment, 0) + 2 - len(uses[0][1].id)
+        lines = {user: 4 * len(flow.ancestors(user)) + 4 + len(text(user).partition("\n")[0]) for user, _ in uses}
+        if all(width + widths.get(user, 0) + growth <= _LINE_WIDTH for user, width in lines.items()):
+            widths.update({user: widths.get(user, 0) + growth for user in lines})
+            yield _inlined(assignment, value, uses)
+
+
+def merge_variables(kernel: Kernel) -> Iterator[Edit]:
+    """Every reader of `b` reads `a` in its place, which has the same type; a scalar may become a number."""
+    values = values_of(kernel)
+    for function in kernel.functions:
+        for (definition, name), uses in _uses(flow_of(function)).items():
+            first = values.by_node.get(uses[0][1])
+            if first is None or len(uses) < 2:
+                continue
+            others = [other for other, kind in values.variables(first) if kind == first.type and other != name][:1]
+            if isinstance(first.type, Tensor) and not first.type.shape and not first.type.pointer:
+                others.append("16" if first.type.is_integer else "1")
+            for other in others:
+                yield Edit((place(definition), other), {use: expression(other, use) for _, use in uses})
+
+
+def name_repeats(kernel: Kernel) -> Iterator[Edit]:
+    """f(g(x), g(x)) → y = g(x); f(y, y)"""
+    values = values_of(kernel)
+    repeats: dict[tuple[Flow, str], list[Value]] = collections.defaultdict(list)
+    for value, _ in values.tensors():
+        repeats[value.flow, text(value.node)].append(value)
+    for (flow, code), found in repeats.items():
+        if (len(found) - 1) * count_tokens(code) <= len(found) + 2:
+            continue
+        # It goes before the first reader, in the innermost block that holds them all.
+        chains = [[one.statement, *flow.ancestors(one.statement)][::-1] for one in found]
+        depth = max(d for d in range(min(map(len, chains))) if len({id(flow.block[chain[d]]) for chain in chains}) == 1)
+        first = min((chain[depth] for chain in chains), key=flow.block[chains[0][depth]].index)
+        name = unused_name(_name_for(found[0]), {*kernel.names})
+        nodes: dict[ast.AST, Replacement] = {one.node: expression(name, one.node) for one in found}
+        nodes[first] = [*statements(f"{name} = {code}", found[0].statement), first]
+        yield Edit(code, nodes)
+
+
+def _name_for(value: Value) -> str:
+    assert isinstance(value.type, Tensor)
+    return "pointers" if value.type.pointer else "offsets" if value.type.is_integer else "tile"

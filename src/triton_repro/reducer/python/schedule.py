@@ -1,0 +1,65 @@
+"""Which passes run, in what order, and in what batches."""
+
+from __future__ import annotations
+
+from triton_repro.failure import Failure, Kind
+from triton_repro.reducer.engine import EVERYTHING, Pass, Reduction
+from triton_repro.reducer.python.kernel import Kernel
+from triton_repro.reducer.python.passes import (
+    calls,
+    constants,
+    helpers,
+    settings,
+    sinks,
+    statements,
+    substitute,
+    variables,
+)
+
+
+def reduce_kernel(reduction: Reduction[Kernel], failure: Failure) -> None:
+    is_hang = failure.kind is Kind.HANG
+    sink = sinks.store_sink if is_hang or failure.stage == "launch" else sinks.print_sink
+    plain: list[Pass[Kernel]] = [
+        Pass(statements.drop_dead_code),
+        Pass(constants.fold_constants, EVERYTHING),
+        Pass(helpers.inline_helpers, most=1),
+        Pass(variables.inline_aliases, EVERYTHING),
+        Pass(statements.split_tuples, EVERYTHING),
+    ]
+    big: list[Pass[Kernel]] = [
+        Pass(sinks.cut_after(sink), most=1),
+        Pass(statements.delete_effects),
+        Pass(calls.drop_masks, EVERYTHING),
+        Pass(substitute.scalars_to_parameters, EVERYTHING),
+        Pass(statements.unwrap_blocks, most=1),
+        *([] if is_hang else [Pass(settings.shrink_shapes, most=1)]),
+        Pass(substitute.skip_plain_operations, 4),
+        Pass(sinks.sink_instead(sink), most=1),
+        Pass(substitute.use_a_constant),
+        Pass(substitute.use_a_variable),
+        Pass(substitute.use_an_operand),
+        Pass(calls.shorten_loops),
+        Pass(calls.drop_arguments),
+        Pass(statements.delete_statements),
+        *([Pass(statements.delete_alone)] if failure.stage in ("frontend", "ttir") else []),
+    ]
+    fine: list[Pass[Kernel]] = [
+        Pass(variables.merge_variables),
+        Pass(substitute.use_any_operand),
+        Pass(substitute.use_a_load),
+        Pass(substitute.derive_from_variables),
+        Pass(substitute.use_a_scalar),
+        Pass(helpers.drop_helper_parameters),
+        Pass(variables.name_repeats, most=1),
+        Pass(calls.shorter_spellings, EVERYTHING),
+    ]
+    last: list[Pass[Kernel]] = [
+        Pass(variables.inline_variables, EVERYTHING),
+        *([] if is_hang else [Pass(settings.drop_options, EVERYTHING), Pass(settings.drop_hints, EVERYTHING)]),
+    ]
+    reduction.run(plain + big)
+    reduction.run(fine + plain + big)
+    reduction.forget_rejections()
+    reduction.run(big + fine + plain)
+    reduction.run(last + fine + plain + big)

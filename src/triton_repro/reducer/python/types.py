@@ -1,0 +1,48 @@
+"""What the front end said about an expression."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A run-time value. A scalar has no dimensions."""
+
+    dtype: str  # Triton's short name (fp16, int32); for a pointer, of what it points to
+    shape: tuple[int, ...] = ()
+    pointer: bool = False
+
+    @property
+    def is_integer(self) -> bool:
+        return not self.pointer and "int" in self.dtype and self.dtype != "int1"
+
+    @property
+    def dtype_name(self) -> str:
+        """As `tl.` spells it."""
+        return self.dtype.replace("fp", "float").replace("bf16", "bfloat16")
+
+
+@dataclass(frozen=True)
+class Constant:
+    text: str
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """A block pointer. One can stand in for another of its type, but we cannot make one."""
+
+    name: str
+
+
+Type = Tensor | Constant | Opaque
+
+
+def type_from_json(data: Mapping[str, Any]) -> Type:
+    if "constant" in data:
+        return Constant(data["constant"])
+    if "opaque" in data:
+        return Opaque(data["opaque"])
+    return Tensor(data["dtype"], tuple(data["shape"]), data["pointer"])
