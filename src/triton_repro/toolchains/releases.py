@@ -2,39 +2,24 @@
 
 from __future__ import annotations
 
-import functools
-import json
-import os
+import contextlib
 import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from triton_repro.errors import BrokenToolchain, ReproError
+from triton_repro.errors import ReproError
 from triton_repro.system import processes
 from triton_repro.system.files import cache_root, locked
+from triton_repro.toolchains.pip import describe_interpreter, last_line, pip_command, pip_environment
 from triton_repro.toolchains.toolchain import Toolchain
 
 OLDEST_SUPPORTED = Version("3.0.0.dev0")
-
-_DESCRIBE_INTERPRETER = """
-import importlib.util, json, sysconfig
-found = [bool(importlib.util.find_spec(name)) for name in ("pip", "setuptools")]
-print(json.dumps([sysconfig.get_config_var("SOABI"), *found]))
-"""
-
-
-@dataclass(frozen=True)
-class _Interpreter:
-    abi: str
-    has_pip: bool
-    has_setuptools: bool
 
 
 class Releases:
@@ -48,19 +33,23 @@ class Releases:
         self.python = python
         self.package = canonicalize_name(package)
         self._announce = announce
-        self._interpreter = _describe(python)
+        self._interpreter = describe_interpreter(python)
         self._folder = cache_root() / "releases" / self._interpreter.abi
 
     def offered(self) -> list[Version]:
-        """The supported releases that pip offers, oldest first."""
-        result = self._pip("index", "versions", self.package)
-        listed = re.search(r"^Available versions: (.*)$", result.stdout, re.MULTILINE)
-        if listed is None:
-            raise ReproError(
-                f"pip lists no release of {self.package}: {_last_line(result.stderr)}\n"
-                "Check the name, the network and pip's index settings."
-            )
-        return sorted(version for version in map(Version, listed[1].split(", ")) if version >= OLDEST_SUPPORTED)
+        """The supported releases that pip offers, oldest first. Pre-releases count where there are no others."""
+        for flags in ((), ("--pre",)):
+            result = self._pip("index", "versions", "--only-binary=:all:", *flags, self.package)
+            listed = re.search(r"^Available versions: (.*)$", result.stdout, re.MULTILINE)
+            if listed and (supported := _supported(listed[1])):
+                return supported
+            if "Retrying" in result.stderr:  # the index is out of reach, and asking again would take as long
+                break
+        reason = f"the newest is {listed[1].partition(',')[0]}" if listed else last_line(result.stderr)
+        raise ReproError(
+            f"pip lists no supported release of {self.package} for this Python: {reason}\n"
+            "Check the name, the network and pip's index settings."
+        )
 
     def cached(self) -> list[Version]:
         names = (path.name.partition("==")[2] for path in self._folder.glob(f"{self.package}==*"))
@@ -70,7 +59,10 @@ class Releases:
         """Fetches the release unless the cache has it."""
         wanted = parse_version(str(version))
         wanted = next((known for known in self.cached() if known == wanted), wanted)
-        folder = self._fetch(f"{self.package}=={wanted}")
+        return self.toolchain_in(self._fetch(f"{self.package}=={wanted}"))
+
+    def toolchain_in(self, folder: Path) -> Toolchain:
+        """For the Triton in `folder`, with what it needs and the interpreter lacks."""
         if self._interpreter.has_setuptools or not _imports_setuptools(folder):
             return Toolchain(self.python, (folder,))
         return Toolchain(self.python, (folder, self._fetch("setuptools")))
@@ -106,27 +98,16 @@ class Releases:
         shutil.rmtree(partial, ignore_errors=True)
         listed = re.search(r"\(from versions: (\d.*)\)", result.stderr)
         if listed:
-            usable = [text for text in listed[1].split(", ") if Version(text) >= OLDEST_SUPPORTED]
-            raise ReproError(f"pip has no {requirement} for this Python. Choose one of: {', '.join(usable)}.")
+            usable = ", ".join(map(str, _supported(listed[1])))
+            raise ReproError(f"pip has no {requirement} for this Python. Choose one of: {usable}.")
         raise ReproError(
-            f"pip could not fetch {requirement}: {_last_line(result.stderr)}\n"
+            f"pip could not fetch {requirement}: {last_line(result.stderr)}\n"
             "Check the network, the free disk space and pip's index settings, or give a folder with --triton PATH."
         )
 
     def _pip(self, *arguments: str, tmp: Path | None = None) -> subprocess.CompletedProcess[str]:
-        if self._interpreter.has_pip:
-            pip = [self.python, "-m", "pip"]
-        elif _describe(sys.executable).has_pip:
-            pip = [sys.executable, "-m", "pip", "--python", self.python]
-        elif any_pip := shutil.which("pip3") or shutil.which("pip"):
-            pip = [any_pip, "--python", self.python]
-        else:
-            raise ReproError(f"Releases are fetched with pip, which is missing. Run: {self.python} -m ensurepip")
-        # A constraint that pins the user's own Triton must not keep us from fetching another.
-        env = {**os.environ, "PIP_CONSTRAINT": os.devnull, "PIP_REQUIRE_VIRTUALENV": "0"}
-        if tmp:
-            env["TMPDIR"] = str(tmp)
-        return processes.run([*pip, "--disable-pip-version-check", "--no-input", *arguments], env=env)
+        env = {**pip_environment(), **({"TMPDIR": str(tmp)} if tmp else {})}
+        return processes.run([*pip_command(self.python), *arguments], env=env)
 
 
 def parse_version(text: str) -> Version:
@@ -139,20 +120,15 @@ def parse_version(text: str) -> Version:
     return version
 
 
-@functools.cache
-def _describe(python: str) -> _Interpreter:
-    result = processes.run([python, "-B", "-c", _DESCRIBE_INTERPRETER])
-    try:
-        return _Interpreter(*json.loads(_last_line(result.stdout)))
-    except (ValueError, TypeError):
-        raise BrokenToolchain(f"{python} is not a working Python interpreter. Give one with --python.") from None
+def _supported(listing: str) -> list[Version]:
+    found = []
+    for text in listing.split(", "):
+        with contextlib.suppress(InvalidVersion):
+            found.append(Version(text))
+    return sorted(version for version in found if version >= OLDEST_SUPPORTED)
 
 
 def _imports_setuptools(folder: Path) -> bool:
     """Older releases import it without declaring it."""
     build = folder / "triton" / "runtime" / "build.py"
     return build.is_file() and b"import setuptools" in build.read_bytes()
-
-
-def _last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2]
