@@ -73,7 +73,7 @@ def _confirm(source: Input, suspects: Sequence[Suspect], prober: Prober, setting
     triton = prober.triton
     captured = isinstance(source, Script | Command)
     probes = [(one, prober.submit(one.case, lambda: {"detail": True})) for one in suspects[:_SUSPECTS_PROBED]]
-    outcomes = [_despite_gaps(one, probe.outcome(), prober) for one, probe in probes]
+    outcomes = [_or_its_ir(one, probe.outcome(), prober) for one, probe in probes]
     if not any(outcome.failure for _, outcome in outcomes):
         outcomes = [(outcomes[0][0], _retry(outcomes[0][0], outcomes[0][1], prober, _TRIES if captured else 3))]
 
@@ -94,15 +94,18 @@ def _confirm(source: Input, suspects: Sequence[Suspect], prober: Prober, setting
     return Finding(suspect, failure, prober.toolchain, triton, prober.limits.timeout, rate, others)
 
 
-def _despite_gaps(suspect: Suspect, outcome: Outcome, prober: Prober) -> tuple[Suspect, Outcome]:
-    """A kernel that lacks part of what it refers to may stop in the front end, which says nothing about the bug."""
-    if not suspect.gaps or outcome.failure is None or outcome.failure.stage != "frontend":
-        return suspect, outcome
-    reason = f"the kernel cannot be made standalone ({'; '.join(suspect.gaps)})"
-    if suspect.fallback is None:
+def _or_its_ir(suspect: Suspect, outcome: Outcome, prober: Prober) -> tuple[Suspect, Outcome]:
+    """A standalone kernel that lacks something stops in the front end, or passes. Neither says anything of the bug."""
+    stopped_early = outcome.failure is not None and outcome.failure.stage == "frontend"
+    gaps = "; ".join(suspect.gaps) or (outcome.failure.message if outcome.failure else "its copy compiles")
+    reason = f"the kernel cannot be made standalone ({gaps})"
+    if suspect.fallback and (stopped_early or outcome.passed):  # it has IR, so the program got past the front end
+        from_ir = prober.examine(suspect.fallback.case)
+        if stopped_early or from_ir.failure:
+            return replace(suspect.fallback, notes=[f"Reducing its IR, because {reason}."]), from_ir
+    if suspect.gaps and stopped_early and outcome.failure and "NameError" in outcome.failure.message:
         return suspect, Outcome(unknown=reason)
-    fallback = replace(suspect.fallback, notes=[f"Reducing its IR, because {reason}."])
-    return fallback, prober.examine(fallback.case)
+    return suspect, outcome
 
 
 def _retry(suspect: Suspect, outcome: Outcome, prober: Prober, tries: int) -> Outcome:
