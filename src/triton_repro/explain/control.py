@@ -12,9 +12,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from packaging.version import InvalidVersion, Version
+
 from triton_repro.case import KernelCase, pairs
 from triton_repro.errors import BrokenToolchain
-from triton_repro.failure import Failure, Kind
+from triton_repro.failure import Failure, Kind, Outcome
 from triton_repro.inputs.finding import Finding
 from triton_repro.oracle.prober import Prober
 from triton_repro.targets import parse_target
@@ -30,45 +32,49 @@ class Control:
     prober: Prober
 
     def passes(self, case: KernelCase) -> bool:
-        return self.prober.submit(self.change(case)).outcome().passed
+        return self.outcome(case).passed
+
+    def outcome(self, case: KernelCase) -> Outcome:
+        try:
+            return self.prober.submit(self.change(case)).outcome()
+        except BrokenToolchain as error:
+            return Outcome(unknown=str(error))
 
 
-def find_control(case: KernelCase, finding: Finding, prober: Prober, stack: contextlib.ExitStack) -> Control | None:
-    """Tries options and targets, then releases in the cache. Nothing is fetched. `stack` closes what this opens."""
-    if finding.failure.kind is Kind.HANG:
-        return None  # each try could take the whole timeout
-    changes = _changes(case, finding.failure)
-    nearby = [Control(text, change, prober) for text, change in changes if change(case) != case]
-    return _first_to_pass(nearby, case) or _first_to_pass(list(_other_releases(finding, prober, stack)), case)
-
-
-def _first_to_pass(controls: list[Control], case: KernelCase) -> Control | None:
-    probes = [control.prober.submit(control.change(case)) for control in controls]
-    try:
-        for control, probe in zip(controls, probes, strict=True):
-            with contextlib.suppress(BrokenToolchain):
-                if probe.outcome().passed:
-                    return control
+def nearby_control(original: KernelCase, finding: Finding, prober: Prober) -> Control | None:
+    """The first change of options or target under which the original compiles."""
+    if not _can_have_one(finding.failure):
         return None
+    controls = [Control(text, change, prober) for text, change in _changes(original) if change(original) != original]
+    probes = [prober.submit(control.change(original)) for control in controls]
+    try:
+        return next((control for control, probe in zip(controls, probes, strict=True) if probe.outcome().passed), None)
     finally:
         for probe in reversed(probes):
             probe.cancel()
 
 
-def _other_releases(finding: Finding, prober: Prober, stack: contextlib.ExitStack) -> Iterator[Control]:
-    """The newest has any fix, and the oldest is from before most regressions."""
-    if finding.failure.stage == "frontend":
-        return  # a kernel that the front end refuses is not legal to begin with
+def neighbouring_releases(finding: Finding, prober: Prober, stack: contextlib.ExitStack) -> list[Control]:
+    """The cached releases on either side, where a bisect would end. Whether the original passes is not yet known."""
+    if not _can_have_one(finding.failure):
+        return []
     releases = Releases(finding.toolchain.python)
-    cached = [version for version in releases.cached() if str(version) != finding.triton.version]
-    for version in dict.fromkeys([*cached[-1:], *cached[:1]]):
-        other = stack.enter_context(Prober(releases.toolchain(version), limits=prober.limits))
-        yield Control(f"Triton {version}", lambda case: case, other)
+    try:
+        ours = Version(Version(finding.triton.version).base_version)
+    except InvalidVersion:
+        return []
+    cached = releases.cached()
+    neighbours = [*[one for one in cached if one > ours][:1], *[one for one in cached if one < ours][-1:]]
+    probers = [stack.enter_context(Prober(releases.toolchain(one), limits=prober.limits)) for one in neighbours]
+    return [Control(f"Triton {one}", lambda case: case, other) for one, other in zip(neighbours, probers, strict=True)]
 
 
-def _changes(case: KernelCase, failure: Failure) -> Iterator[tuple[str, Callable[[KernelCase], KernelCase]]]:
-    if failure.stage == "frontend":
-        return
+def _can_have_one(failure: Failure) -> bool:
+    """A kernel that the front end refuses is not legal to begin with, and a hang could use up a timeout on each try."""
+    return failure.kind is not Kind.HANG and failure.stage != "frontend"
+
+
+def _changes(case: KernelCase) -> Iterator[tuple[str, Callable[[KernelCase], KernelCase]]]:
     yield "no loop options, num_stages=1", lambda case: _with_option(_plain_loops(case), "num_stages", 1)
     for warps in (4, 8) if dict(case.options).get("num_warps", "4") != "4" else (8,):
         yield f"num_warps={warps}", partial(_with_option, name="num_warps", value=warps)

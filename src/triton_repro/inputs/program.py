@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import json
 import os
@@ -49,7 +50,7 @@ def run_program(
     extra_env: Mapping[str, str] | None = None,
 ) -> ProgramRun:
     folder = scratch / "records"
-    for state in ("open", "failed", "done"):
+    for state in ("open", "failed", "done", "ir"):
         (folder / state).mkdir(parents=True)
     env = {**toolchain.environment(scratch), **(extra_env or {})}
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_SITE), env.get("PYTHONPATH")]))
@@ -144,4 +145,7 @@ def _unfinished(folder: Path, exit_code: int | None) -> list[Record]:
         ended_it = exit_code not in (0, None) and name in last_words
         if ended_it or "CompileTimeAssertionFailure" not in record["error"]:  # autotuners filter configs with these
             ranked.append(((1 if ended_it else 2 if _is_crash(record) else 3, name), record))
+    for (_, name), record in ranked:
+        with contextlib.suppress(FileNotFoundError, KeyError):
+            record["ir_case"]["text"] = (folder / "ir" / name).read_text(encoding="utf-8")
     return [record for _, record in sorted(ranked, key=lambda pair: pair[0])]

@@ -28,18 +28,22 @@ _WANTS_A_GPU = re.compile(
 
 def run_input(source: Script | Command, toolchain: Toolchain, target: Target | None, timeout: float) -> ProgramRun:
     with scratch_folder() as scratch:
+        moved = {}
         if isinstance(source, Command):
             first, *rest = source.words
             chosen = toolchain.python != Toolchain().python and re.fullmatch(r"python3?", first)
-            return run_program([toolchain.python if chosen else first, *rest], toolchain, target, timeout, scratch)
-        copy = runnable_copy(source.path, scratch)
-        if copy:  # it still has to find the modules beside the original
-            toolchain = replace(toolchain, folders=(*toolchain.folders, source.path.absolute().parent))
-        command = [toolchain.python, str((copy or source.path).absolute()), *source.arguments]
+            command = [toolchain.python if chosen else first, *rest]
+        else:
+            script = source.path.absolute()
+            if copy := runnable_copy(source.path, scratch):
+                moved[str(copy)] = str(script)
+                toolchain = replace(toolchain, folders=(*toolchain.folders, script.parent))  # for its imports
+            command = [toolchain.python, str(copy or script), *source.arguments]
         run = run_program(command, toolchain, target, timeout, scratch)
-    for record in [*run.unfinished, *run.compiled] if copy else ():
-        for place in record.get("case", {}).get("origins", {}).values():
-            place[0] = str(source.path.absolute()) if place[0] == str(copy) else place[0]
+    for case in (record["case"] for record in (*run.unfinished, *run.compiled) if "case" in record):
+        places = ((line, moved.get(file, file), number) for line, (file, number) in case["origins"].items())
+        # Source that a library generated into our scratch folder is gone by now.
+        case["origins"] = {line: (file, number) for line, file, number in places if not file.startswith(str(scratch))}
     return run
 
 
@@ -50,23 +54,21 @@ def suspects_of(records: Sequence[Record], target: Target | None) -> list[Suspec
 
 
 def _suspect(record: Record, target: Target | None) -> Suspect | None:
-    fallback = None
-    if "ir_case" in record:
-        fallback = Suspect(case_from_json(record["ir_case"]), record["kernel"], record.get("module"))
-    if "case" not in record:
-        return fallback
-    case = case_from_json(record["case"])
-    if target and (target.backend, target.arch) == (case.target.backend, case.target.arch):
-        case = replace(case, target=target)
-    return Suspect(
-        case,
-        record["kernel"],
-        record["module"],
-        record.get("config"),
-        record.get("configs", ()),
-        gaps=record["gaps"],
-        fallback=fallback,
-    )
+    def of(data: Record) -> Suspect:
+        case = case_from_json(data)
+        if target and (target.backend, target.arch) == (case.target.backend, case.target.arch):
+            case = replace(case, target=target)  # under the name that the user gave it
+        tuning = record.get("config"), record.get("configs", ())
+        return Suspect(case, record["kernel"], record.get("module"), *tuning, gaps=record.get("gaps", ()))
+
+    from_ir = of(record["ir_case"]) if "text" in record.get("ir_case", ()) else None
+    if "case" in record:
+        return replace(of(record["case"]), fallback=from_ir)
+    if from_ir and from_ir.gaps:
+        return replace(
+            from_ir, notes=[f"Reducing its IR, because the kernel cannot be made standalone ({from_ir.gaps[0]})."]
+        )
+    return from_ir
 
 
 def explain_no_failure(source: Script | Command, run: ProgramRun, target: Target | None) -> NoReturn:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from triton_repro.bundle.saved import progress_of
 from triton_repro.case import KernelCase
-from triton_repro.explain.control import find_control
+from triton_repro.explain.control import Control, nearby_control, neighbouring_releases
 from triton_repro.failure import Failure, Kind, Verdict
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.reducer.engine import OutOfTime, Reduction
@@ -83,15 +83,26 @@ class _SourceStep:
         reduce_kernel(self._reduction, self._finding.failure)
 
     def _keep_legal(self, stack: contextlib.ExitStack) -> None:
-        self._context.listener.working("Checking that the kernel is still legal")
-        control = find_control(self._original, self._finding, self._context.prober, stack)
-        if control is None:
-            return
-        if not control.passes(self._reduction.best.case):
-            self._reduction.walk_back(lambda kernel: control.passes(kernel.case))
-            self._reduction.forget_rejections()
-            self._reduce()
-        self._control = control.description
+        context, reduction = self._context, self._reduction
+        context.listener.working("Checking that the kernel is still legal")
+        releases = neighbouring_releases(self._finding, context.prober, stack)
+        control = nearby_control(self._original, self._finding, context.prober)
+        if control and not control.passes(reduction.best.case):
+            self._hold_to(control)
+        for release in releases:
+            # The original is slow to compile, so it is asked only where its answer would change something.
+            outcome = release.outcome(reduction.best.case)
+            drifted = outcome.failure and outcome.failure.signature != self._finding.failure.signature
+            if (drifted or (outcome.passed and not control)) and release.passes(self._original):
+                control = control or release
+                if drifted:
+                    self._hold_to(release)
+        self._control = control.description if control else None
+
+    def _hold_to(self, control: Control) -> None:
+        self._reduction.walk_back(lambda kernel: control.passes(kernel.case))
+        self._reduction.forget_rejections()
+        self._reduce()
 
     def _keep_verified(self) -> None:
         if not self._verified(self._reduction.best):

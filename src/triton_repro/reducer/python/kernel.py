@@ -12,6 +12,7 @@ from triton_repro.case import KernelCase, Pairs, SourceLine
 from triton_repro.failure import Outcome
 from triton_repro.reducer.python import sweep
 from triton_repro.reducer.python.flow import Flow, flow_of
+from triton_repro.reducer.python.layout import render
 from triton_repro.reducer.python.size import count_tokens, is_jit
 from triton_repro.reducer.python.syntax import (
     Place,
@@ -63,8 +64,8 @@ class Kernel:
     @functools.cached_property
     def functions(self) -> list[ast.FunctionDef]:
         """The jit functions, the kernel first."""
-        found = [node for node in self.tree.body if isinstance(node, ast.FunctionDef) and is_jit(node)]
-        return sorted(found[::-1], key=lambda function: function.name != self.case.kernel)
+        found = [node for node in self.tree.body[::-1] if isinstance(node, ast.FunctionDef) and is_jit(node)]
+        return sorted(found, key=lambda function: function.name != self.case.kernel)
 
     @property
     def entry(self) -> ast.FunctionDef:
@@ -129,7 +130,7 @@ class Kernel:
         tree = sweep.without_unused_globals(tree, self.case.kernel, (value for _, value in (*passed, *options)))
         if sweep.undefined_names(tree) - self._undefined:
             return None
-        case = replace(self.case, source=sweep.render(tree), arguments=passed, options=options, environment=environment)
+        case = replace(self.case, source=render(tree), arguments=passed, options=options, environment=environment)
         return replace(self, case=case, tree=tree, types={})
 
     def learn(self, outcome: Outcome) -> Kernel | None:
@@ -140,12 +141,12 @@ class Kernel:
             return None
         # The parsed tree has no shared nodes, so it takes over, with the places of the one that it was printed from.
         failing, origins = None, {}
-        line = outcome.failure.line if outcome.failure and outcome.failure.stage == "frontend" else None
+        line = (outcome.failure.line or 0) if outcome.failure and outcome.failure.stage == "frontend" else 0
         for new, old in _matching_nodes(tree, self.tree):
             if isinstance(new, ast.stmt):
                 if origin := self.origins.get(place(old)[0]):
                     origins[new.lineno] = origin
-                failing = place(old) if new.lineno == line else failing
+                failing = place(old) if new.lineno <= line else failing
             put_at(new, place(old))
         case = replace(self.case, origins=origins)
         return Kernel(case, tree, self.origins, types, failing, self.dot_deficit or deficit)

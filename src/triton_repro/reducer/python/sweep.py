@@ -21,7 +21,6 @@ from triton_repro.reducer.python.syntax import (
     parameters,
     place,
     rebuilt,
-    text,
 )
 
 _EFFECT = re.compile(r"atomic|store|scatter|print|assert|barrier|inline_asm")
@@ -125,14 +124,3 @@ def undefined_names(module: ast.Module) -> set[str]:
     return (
         {name for node in module.body if is_jit(node) for name in _free_names(node)} - defined - vars(builtins).keys()
     )
-
-
-def render(module: ast.Module) -> str:
-    lines: list[str] = []
-    for before, node in zip([None, *module.body], module.body, strict=False):
-        if before and (hasattr(before, "body") or hasattr(node, "body")):
-            lines += ["", ""]
-        elif isinstance(before, ast.Import | ast.ImportFrom) and isinstance(node, ast.Assign):
-            lines.append("")
-        lines.append(text(node))
-    return "\n".join(lines) + "\n"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import os
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -12,6 +13,7 @@ from typing import Any
 from .. import compat
 from ..literals import literal_text
 from .arguments import arguments_of_signature, spell_argument
+from .references import Unspellable
 from .standalone import StandaloneModule
 
 _FRAMES_SEARCHED = 12  # from `compile` up through the launch, heuristics and autotuner
@@ -19,41 +21,55 @@ _ALWAYS_KEPT = ("num_warps", "num_stages")  # their defaults differ between rele
 
 
 def describe_compile(source: Any, target: Any, options: Any) -> dict[str, Any]:
+    """`ir_case` is the same compile from IR. For a kernel it lacks its text until the front end has run."""
     import triton
 
     target = _describe_target(target or triton.runtime.driver.active.get_current_target())
     defaults = _default_options(tuple(target.items()))
-    function = source.fn
+    shared = {"environment": compat.case_environment(), "target": target}
+    literals = {name: literal_text(value) for name, value in _chosen(options or {}, defaults).items()}
+    ir_case = {"form": "ir", "options": {name: text for name, text in literals.items() if text}, **shared}
+    if isinstance(source, str):
+        with open(source, errors="replace") as file:
+            ir_case.update(text=file.read(), stage=_stage_after(source.rpartition(".")[2], target["backend"]))
+        return {"kernel": os.path.basename(source), "ir_case": ir_case}
+
+    ir_case.update(stage=source.ext, language=getattr(getattr(source, "language", None), "name", "TRITON"))
     frames = [frame.f_locals for frame in itertools.islice(_callers(), _FRAMES_SEARCHED) if frame.f_code.co_argcount]
-    module = StandaloneModule(function)
-    launch = next((f for f in frames if f.get("self") is function and "args" in f and "kwargs" in f), None)
-    if launch:
-        options = {name: value for name, value in launch["kwargs"].items() if name not in function.arg_names}
-        given = {name: value for name, value in launch["kwargs"].items() if name not in options}
-        bound = function.signature.bind(*launch["args"], **given)
-        bound.apply_defaults()
-        arguments = {name: spell_argument(value, module) for name, value in bound.arguments.items()}
-    else:
-        arguments = arguments_of_signature(source, module)
-    spelled_options = {name: module.spell(value) for name, value in _chosen(options or {}, defaults).items()}
+    record = {"kernel": source.fn.fn.__name__, "module": source.fn.fn.__module__, "ir_case": ir_case}
+    try:
+        module = StandaloneModule(source.fn)
+        arguments, options = _call(source, options or {}, frames, module)
+        spelled = {name: module.spell(value) for name, value in _chosen(options, defaults).items()}
+    except Unspellable as reason:
+        return {**record, "gaps": [str(reason)]}
     text, origins = module.render()
-    case = {
-        "form": "kernel",
-        "source": text,
-        "kernel": module.kernel_name,
-        "arguments": arguments,
-        "options": spelled_options,
-        "environment": compat.case_environment(),
-        "target": target,
-        "origins": origins,
-    }
+    case = {"form": "kernel", "source": text, "kernel": module.kernel_name, "arguments": arguments, "options": spelled}
     return {
-        "case": case,
-        "kernel": function.fn.__name__,
-        "module": function.fn.__module__,
+        **record,
+        "case": {**case, **shared, "origins": origins},
         "gaps": module.gaps,
         **_autotuning(frames, defaults),
     }
+
+
+def _call(
+    source: Any, options: dict[str, Any], frames: list[dict[str, Any]], module: StandaloneModule
+) -> tuple[dict[str, str], dict[str, Any]]:
+    """The arguments and options. A launch has them as the user gave them, so its frame is the better witness."""
+    function = source.fn
+    launch = next((f for f in frames if f.get("self") is function and "args" in f and "kwargs" in f), None)
+    if launch is None:
+        return arguments_of_signature(source, module), options
+    options = {name: value for name, value in launch["kwargs"].items() if name not in function.arg_names}
+    bound = function.signature.bind(*launch["args"], **{k: v for k, v in launch["kwargs"].items() if k not in options})
+    bound.apply_defaults()
+    return {name: spell_argument(value, module) for name, value in bound.arguments.items()}, options
+
+
+def _stage_after(extension: str, backend: str) -> str:
+    assembly = "amdgcn" if backend == "hip" else "ptx"
+    return {"ttgir": "llir", "llir": assembly, "ptx": "cubin", "amdgcn": "hsaco"}.get(extension, "ttgir")
 
 
 def _callers() -> Iterator[FrameType]:

@@ -42,6 +42,7 @@ class _Record:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._name = f"{time.monotonic_ns():020}-{os.getpid()}"
+        self._ir_file = os.path.join(folder, "ir", self._name)
         self._data: dict[str, Any] = {}
 
     def open(self, source: Any, target: Any, options: Any) -> None:
@@ -56,6 +57,16 @@ class _Record:
         except Exception as error:  # whatever we trip over, the user's program must go on
             self._data.update(kernel=getattr(source, "name", str(source)), gaps=[f"{type(error).__name__}: {error}"])
         self._write()
+        if hasattr(source, "make_ir"):
+            source.make_ir = functools.partial(self._keep_ir, source)
+
+    def _keep_ir(self, source: Any, *arguments: Any) -> Any:
+        """The front end's output, for when the kernel turns out not to stand alone."""
+        del source.make_ir
+        module = source.make_ir(*arguments)
+        with contextlib.suppress(OSError), open(self._ir_file, "w", encoding="utf-8") as file:
+            file.write(str(module))
+        return module
 
     def close(self, how: str, **facts: Any) -> None:
         if facts:
@@ -63,6 +74,8 @@ class _Record:
             self._write()
         with contextlib.suppress(OSError):
             os.rename(os.path.join(self._folder, "open", self._name), os.path.join(self._folder, how, self._name))
+            if how == "done":
+                os.unlink(self._ir_file)
 
     def _write(self) -> None:
         partial = os.path.join(self._folder, self._name)

@@ -55,16 +55,17 @@ def shorten_loops(kernel: Kernel) -> Iterator[Edit]:
 
 def shorter_spellings(kernel: Kernel) -> Iterator[Edit]:
     """tl.cast(x, t) → x.to(t);  tl.full(s, 0, t) → tl.zeros(s, t);  (16,) → [16];  x = x + y → x += y"""
-    for call in _calls(kernel):
-        name, arguments = text(call.func), call.args
-        if name == "tl.cast" and arguments and isinstance(kernel.types.get(arguments[0]), Tensor):
-            yield swap(call, changed(call, func=expression("X.to", call, X=arguments[0]), args=arguments[1:]))
-        elif name == "tl.full" and len(arguments) > 1 and text(arguments[1]) in ("0", "0.0"):
-            yield swap(call, changed(call, func=expression("tl.zeros", call), args=[arguments[0], *arguments[2:]]))
-        if name in ("tl.zeros", "tl.full") and arguments and isinstance(shape := arguments[0], ast.Tuple):
-            if len(shape.elts) == 1:
-                yield swap(shape, expression("[SIZE]", shape, SIZE=shape.elts[0]))
-    for _, one in kernel.statements():
-        if isinstance(one, ast.Assign) and isinstance(one.value, ast.BinOp) and isinstance(one.targets[0], ast.Name):
-            if text(one.value.left) == one.targets[0].id:
-                yield swap(one, ast.copy_location(ast.AugAssign(one.targets[0], one.value.op, one.value.right), one))
+    for node in kernel.nodes():
+        match node:
+            case ast.Call(ast.Attribute(ast.Name("tl"), "cast"), [value, *rest]) if isinstance(
+                kernel.types.get(value), Tensor
+            ):
+                yield swap(node, changed(node, func=expression("X.to", node, X=value), args=rest))
+            case ast.Call(ast.Attribute(ast.Name("tl"), "full"), [shape, ast.Constant(0), *rest]):
+                yield swap(node, changed(node, func=expression("tl.zeros", node), args=[shape, *rest]))
+            case ast.Call(ast.Attribute(ast.Name("tl"), "zeros" | "full"), [ast.Tuple([size]) as shape, *_]):
+                yield swap(shape, expression("[SIZE]", shape, SIZE=size))
+            case ast.BinOp(first, ast.Add(), ast.BinOp(second, ast.Add(), third)):
+                yield swap(node, expression("A + B + C", node, A=first, B=second, C=third))
+            case ast.Assign([ast.Name(name) as target], ast.BinOp(ast.Name(left), operator, right)) if name == left:
+                yield swap(node, ast.copy_location(ast.AugAssign(target, operator, right), node))

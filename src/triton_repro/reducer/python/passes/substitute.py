@@ -27,9 +27,10 @@ def scalars_to_parameters(kernel: Kernel) -> Iterator[Edit]:
     for value, kind in values.tensors():
         parent = values.by_node.get(value.parent)
         inside_scalar = parent and isinstance(parent.type, Tensor) and not parent.type.shape and not parent.features
-        if not kind.shape and not inside_scalar and all(_is_scalar_load(kernel, call) for call in value.features):
-            if (code := Synthesis(values, value).parameter(kind)) and code.text != text(value.node):
-                yield _written_as(value, code)
+        if kind.shape or inside_scalar or not all(_is_scalar_load(kernel, call) for call in value.features):
+            continue
+        if (code := Synthesis(values, value).parameter(kind)) and code.text != text(value.node):
+            yield _written_as(value, code)
 
 
 def _is_scalar_load(kernel: Kernel, call: ast.AST) -> bool:
@@ -80,11 +81,10 @@ def use_a_load(kernel: Kernel) -> Iterator[Edit]:
     """tl.exp(x) * y → tl.load(p + offsets), for where a constant would fold away"""
     values = values_of(kernel)
     for value, kind in values.tensors():
-        if (
-            not _is_alias(value)
-            and called_name(value.node) != "load"
-            and (code := Synthesis(values, value).loaded(kind))
-        ):
+        is_plain_load = called_name(value.node) == "load" and any(
+            map(_is_pointer, map(kernel.types.get, operands(value.node)))
+        )
+        if not _is_alias(value) and not is_plain_load and (code := Synthesis(values, value).loaded(kind)):
             yield _written_as(value, code)
 
 
@@ -111,11 +111,12 @@ def use_any_operand(kernel: Kernel) -> Iterator[Edit]:
     """x[None, :] → x;  x.to(t) → x;  p + offsets → p: the type changes, and what reads it may not mind"""
     values = values_of(kernel)
     for value in values.costliest_first:
+        if _is_condition(value) and not isinstance(value.parent, ast.If):
+            continue  # only `if` takes any number for a condition in every release
         for node in operands(value.node):
             old, new = value.type, kernel.types.get(node)
             if node in values.by_node and old != new and _is_pointer(old) == _is_pointer(new):
-                if not _is_condition(value) or isinstance(value.parent, ast.If):
-                    yield swap(value.node, node, label=place(node))
+                yield swap(value.node, node, label=place(node))
 
 
 def use_a_scalar(kernel: Kernel) -> Iterator[Edit]:
@@ -128,9 +129,13 @@ def use_a_scalar(kernel: Kernel) -> Iterator[Edit]:
         if kind is None and not isinstance(value.node, ast.Name | ast.Call | ast.BinOp):
             continue
         yield _written_as(value, Code("True" if _is_condition(value) else "1"), label=1)
-        if isinstance(kind, Tensor) and len(descendants(value.node)) > 1:
-            if code := Synthesis(values, value).parameter(Tensor(kind.dtype)):
-                yield _written_as(value, code)
+        is_compound = len(descendants(value.node)) > 1
+        if (
+            isinstance(kind, Tensor)
+            and is_compound
+            and (code := Synthesis(values, value).parameter(Tensor(kind.dtype)))
+        ):
+            yield _written_as(value, code)
 
 
 def _broadcasts(value: Value) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from triton_repro.reducer.python.flow import Definition, Flow, flow_of, reads
 from triton_repro.reducer.python.kernel import Edit, Kernel
+from triton_repro.reducer.python.layout import LINE_WIDTH
 from triton_repro.reducer.python.size import count_tokens
 from triton_repro.reducer.python.syntax import (
     Replacement,
@@ -18,8 +19,6 @@ from triton_repro.reducer.python.syntax import (
 )
 from triton_repro.reducer.python.types import Tensor
 from triton_repro.reducer.python.values import Value, values_of
-
-_LINE_WIDTH = 100  # the result is for people
 
 Uses = list[tuple[ast.stmt, ast.Name]]
 
@@ -75,7 +74,7 @@ def inline_variables(kernel: Kernel) -> Iterator[Edit]:
         # Edits may be applied together, so each counts on those before it.
         growth = len(text(value)) + widths.get(assignment, 0) + 2 - len(uses[0][1].id)
         lines = {user: 4 * len(flow.ancestors(user)) + 4 + len(text(user).partition("\n")[0]) for user, _ in uses}
-        if all(width + widths.get(user, 0) + growth <= _LINE_WIDTH for user, width in lines.items()):
+        if all(width + widths.get(user, 0) + growth <= LINE_WIDTH for user, width in lines.items()):
             widths.update({user: widths.get(user, 0) + growth for user in lines})
             yield _inlined(assignment, value, uses)
 
@@ -108,12 +107,14 @@ def name_repeats(kernel: Kernel) -> Iterator[Edit]:
         chains = [[one.statement, *flow.ancestors(one.statement)][::-1] for one in found]
         depth = max(d for d in range(min(map(len, chains))) if len({id(flow.block[chain[d]]) for chain in chains}) == 1)
         first = min((chain[depth] for chain in chains), key=flow.block[chains[0][depth]].index)
-        name = unused_name(_name_for(found[0]), {*kernel.names})
+        name = _name_for(found[0], kernel.names)
         nodes: dict[ast.AST, Replacement] = {one.node: expression(name, one.node) for one in found}
         nodes[first] = [*statements(f"{name} = {code}", found[0].statement), first]
         yield Edit(code, nodes)
 
 
-def _name_for(value: Value) -> str:
+def _name_for(value: Value, taken: set[str]) -> str:
     assert isinstance(value.type, Tensor)
-    return "pointers" if value.type.pointer else "offsets" if value.type.is_integer else "tile"
+    if value.type.pointer or value.type.dtype == "int32":
+        return unused_name("pointers" if value.type.pointer else "offsets", taken)
+    return next((name for name in "xyz" if name not in taken), None) or unused_name("x", taken)
