@@ -9,15 +9,41 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from triton_repro.bundle.archive import Bundle, read_bundle, write_bundle
-from triton_repro.errors import ReproError
+from triton_repro.bundle.rerun import Rerun, rerun
+from triton_repro.doctor.checks import all_checks
+from triton_repro.doctor.installation import Installation
+from triton_repro.doctor.problem import Problem
+from triton_repro.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.inputs.capture import open_failure
 from triton_repro.inputs.finding import Finding
 from triton_repro.inputs.source import BundleFile, Command, Input, classify
 from triton_repro.report.contents import bundle_files
+from triton_repro.report.earlier import Earlier
 from triton_repro.settings import Listener, Settings
 from triton_repro.shrink.context import Context
 from triton_repro.shrink.result import Shrunk
-from triton_repro.shrink.workflow import run_steps
+from triton_repro.shrink.workflow import Steps, run_steps
+from triton_repro.targets import parse_target
+from triton_repro.toolchains.choose import choose_toolchain
+
+__all__ = [
+    "Bundle",
+    "Finding",
+    "Inconclusive",
+    "Listener",
+    "NoFailure",
+    "Problem",
+    "ReproError",
+    "Rerun",
+    "Settings",
+    "ShrinkResult",
+    "capture",
+    "doctor",
+    "parse_target",
+    "read_bundle",
+    "run",
+    "shrink",
+]
 
 InputLike = Input | str | os.PathLike[str]
 
@@ -43,6 +69,9 @@ def shrink(
     *,
     budget: float | None = None,
     include_original: bool = False,
+    anonymize: bool = False,
+    explain: bool = True,
+    fetch_newest: bool = False,
     on_failure: Callable[[Finding], None] = lambda _: None,
 ) -> ShrinkResult:
     """Reduces the failure in `source` and writes a bundle. `on_failure` hears of it as soon as it is known."""
@@ -50,16 +79,36 @@ def shrink(
     source, path = _as_input(source), Path(output)
     settings, listener = settings or Settings(), listener or Listener()
     _check_output(path, source)
+    earlier = Earlier(read_bundle(source.path)) if isinstance(source, BundleFile) else None
     with open_failure(source, settings, listener) as (finding, prober):
         on_failure(finding)
         deadline = None if budget is None else started + budget
-        shrunk = run_steps(Context(finding, prober, settings, listener, started, deadline, include_original))
-    files = bundle_files(shrunk, include_original)
+        context = Context(finding, prober, settings, listener, started, deadline, include_original)
+        shrunk = run_steps(context, Steps(anonymize, explain, fetch_newest), earlier)
+    files = bundle_files(shrunk, include_original, earlier)
     try:
         write_bundle(path, files)
     except OSError as error:
         raise ReproError(f"Cannot write {path}: {error.strerror}. Choose another place with -o.") from None
     return ShrinkResult(path, read_bundle(path), shrunk)
+
+
+def run(
+    bundle: Bundle | str | os.PathLike[str] = "repro.zip",
+    settings: Settings | None = None,
+    listener: Listener | None = None,
+) -> Rerun:
+    """Compiles a bundle's case, and compares the outcome with its recorded failure. This runs its author's Python."""
+    bundle = bundle if isinstance(bundle, Bundle) else read_bundle(Path(bundle))
+    return rerun(bundle, settings or Settings(), listener or Listener())
+
+
+def doctor(settings: Settings | None = None, listener: Listener | None = None) -> list[Problem]:
+    """What is wrong with the installation that `settings` name, each with its fix."""
+    settings, listener = settings or Settings(), listener or Listener()
+    installation = Installation.of(choose_toolchain(settings.python, settings.triton, listener.say))
+    listener.working(f"Checking {installation.triton or installation.toolchain.python}")
+    return all_checks(installation, settings.target)
 
 
 def _as_input(source: InputLike) -> Input:

@@ -28,6 +28,10 @@ def headline(failure: Failure) -> str:
     return f"{what} in stage {failure.stage}"
 
 
+def one_line(failure: Failure) -> str:
+    return headline(failure) + (f": {' '.join(failure.message.split())}" if failure.message else "")
+
+
 def blame(failure: Failure) -> str | None:
     """Whose fault a front-end failure is, as far as we can tell."""
     if failure.blames_kernel:

@@ -58,6 +58,16 @@ class Bundle:
         seconds = self.manifest.get("timeout")
         return seconds if isinstance(seconds, (int, float)) and seconds > 0 else None
 
+    @property
+    def failure_rate(self) -> float:
+        rate = self.manifest.get("failure_rate")
+        return rate if isinstance(rate, float) and 0 < rate < 1 else 1.0
+
+    def rows(self, key: str) -> list[dict[str, Any]]:
+        """One of the manifest's optional lists of objects."""
+        rows = self.manifest.get(key)
+        return [row for row in rows if isinstance(row, dict)] if isinstance(rows, list) else []
+
 
 def json_bytes(data: object) -> bytes:
     return json.dumps(data, indent=2).encode() + b"\n"

@@ -1,62 +1,118 @@
 from __future__ import annotations
 
-from dataclasses import replace
+import functools
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
-from triton_repro.bundle.archive import read_bundle
-from triton_repro.cli import options
+from triton_repro.bundle.archive import Bundle, read_bundle
+from triton_repro.bundle.rerun import Rerun, bundles_in, group_by_failure, rerun
+from triton_repro.cli import cluster, options
 from triton_repro.cli.terminal import Terminal
-from triton_repro.describe import headline
-from triton_repro.errors import BrokenToolchain
-from triton_repro.failure import Outcome, Verdict
-from triton_repro.oracle.oracle import Answer, judge
-from triton_repro.oracle.prober import Limits, Prober
-from triton_repro.settings import DEFAULT_TIMEOUT
+from triton_repro.cluster.workers import open_workers
+from triton_repro.describe import one_line
+from triton_repro.errors import ReproError
+from triton_repro.failure import Failure, Verdict
+from triton_repro.settings import Listener, Settings
 from triton_repro.toolchains.choose import choose_toolchain
 
-_EXIT_CODES = {Verdict.OK: 0, Verdict.SAME: 1, Verdict.OTHER: 125, Verdict.UNKNOWN: 125}
+_EXIT_CODES = {Verdict.SAME: 1, Verdict.OTHER: 125, Verdict.UNKNOWN: 125, Verdict.OK: 0}
+_STYLES = {Verdict.SAME: "red", Verdict.OK: "green"}
 
 
 @click.command("run", short_help="Does a bundle still fail the same way?")
-@click.argument("path", metavar="BUNDLE", type=click.Path(path_type=Path), default="repro.zip")
+@click.argument("paths", metavar="[BUNDLE|FOLDER]...", type=click.Path(path_type=Path), nargs=-1)
 @options.target
 @options.python
 @options.triton
+@options.jobs
 @options.timeout
 @options.memory
+@cluster.option
 @options.as_json
-def command(path: Path, as_json: bool, **given: Any) -> int:
+def command(paths: tuple[Path, ...], cluster: str | None, as_json: bool, **given: Any) -> int:
     """Compile a bundle's case, and compare the outcome with its recorded failure.
 
-    This runs the Python of the bundle's author.
+    Several bundles, or a folder of them, are grouped by failure, so that duplicates show.
+    This runs the Python of each bundle's author; `repro show` does not.
 
     \b
     Examples:
       repro run repro.zip --triton 3.9.0
+      repro run inbox/ --triton ~/triton
       git bisect run sh -c 'make || exit 125; repro run repro.zip'
 
     Exits with 0 when every stage compiles, 1 on the same failure, 2 on bad input, and 125 on another
-    failure or when it cannot tell.
+    failure or when it cannot tell. For several bundles, it is the first of 1, 2, 125 and 0 that any gives.
     """
-    settings, bundle = options.settings_from(given), read_bundle(path)
+    settings, paths = options.settings_from(given), paths or (Path("repro.zip"),)
     with Terminal(as_json) as terminal:
-        toolchain = choose_toolchain(settings.python, settings.triton, terminal.say)
-        limits = Limits(settings.timeout or bundle.timeout or DEFAULT_TIMEOUT, settings.memory)
-        try:
-            with Prober(toolchain, limits=limits) as prober:
-                if settings.target:
-                    outcome = prober.examine(replace(bundle.case, target=settings.target))
-                else:
-                    outcome = prober.examine(bundle.case, script=bundle.script)
-                answer = judge(bundle.failure, outcome)
-        except BrokenToolchain as error:
-            answer = Answer(Verdict.UNKNOWN, Outcome(unknown=str(error)))
-        failure = answer.outcome.failure
-        detail = headline(failure) if failure else answer.outcome.unknown or "every stage compiled"
-        terminal.result(f"{answer.verdict.value}: {detail}")
+        if len(paths) > 1 or paths[0].is_dir():
+            return _run_many(list(dict.fromkeys(bundles_in(paths))), settings, cluster, terminal, as_json)
+        (result,) = _rerun_all([read_bundle(paths[0])], settings, cluster, terminal)
+        terminal.result(f"{result.verdict.value}: {result.detail}")
         if as_json:
-            terminal.json({"outcome": answer.verdict.value, "detail": detail, "failure": failure and failure.to_json()})
-    return _EXIT_CODES[answer.verdict]
+            terminal.json(result.to_json())
+    return _EXIT_CODES[result.verdict]
+
+
+@dataclass(frozen=True)
+class _Row:
+    path: Path
+    bundle: Bundle
+    result: Rerun
+
+    @property
+    def failures(self) -> list[Failure]:
+        seen = self.result.failure if self.result.verdict is Verdict.SAME else None
+        return [self.bundle.failure, *([seen] if seen else [])]
+
+
+def _run_many(paths: list[Path], settings: Settings, address: str | None, terminal: Terminal, as_json: bool) -> int:
+    bundles, unreadable = {}, {}
+    for path in paths:
+        try:
+            bundles[path] = read_bundle(path)
+        except ReproError as error:
+            unreadable[str(path)] = str(error).partition("\n")[0]
+    results = _rerun_all(list(bundles.values()), settings, address, terminal)
+    rows = [_Row(path, bundle, result) for (path, bundle), result in zip(bundles.items(), results, strict=True)]
+    groups = [[rows[index] for index in group] for group in group_by_failure([row.failures for row in rows])]
+    for group in groups:
+        duplicates = f" ({len(group)} bundles)" if len(group) > 1 else ""
+        terminal.result(one_line(group[0].bundle.failure) + duplicates, "bold")
+        for row in group:
+            verdict = row.result.verdict
+            detail = "" if verdict in _STYLES else f": {row.result.detail}"
+            terminal.result(f"  {verdict.value:<8}{row.path}{detail}", _STYLES.get(verdict, "yellow"))
+    for message in unreadable.values():
+        terminal.result(message, "yellow")
+    verdicts = [row.result.verdict for row in rows]
+    counts = [f"{verdicts.count(verdict)} {verdict.value}" for verdict in Verdict if verdict in verdicts]
+    counts += [f"{len(unreadable)} unreadable"] if unreadable else []
+    terminal.result(f"Distinct failures: {len(groups)}. Bundles: {', '.join(counts)}.")
+    if as_json:
+        listed = [
+            {
+                "failure": group[0].bundle.failure.to_json(),
+                "bundles": [{"path": str(row.path), **row.result.to_json()} for row in group],
+            }
+            for group in groups
+        ]
+        terminal.json({"groups": listed, "unreadable": [{"path": k, "error": v} for k, v in unreadable.items()]})
+    codes = {*(_EXIT_CODES[verdict] for verdict in verdicts), *([ReproError.exit_code] if unreadable else [])}
+    return min(codes - {0}, default=0)
+
+
+def _rerun_all(bundles: list[Bundle], settings: Settings, address: str | None, terminal: Terminal) -> list[Rerun]:
+    if address is None:
+        choose_toolchain(settings.python, settings.triton, terminal.say)  # a release is fetched once, and aloud
+    results: dict[int, Rerun] = {}
+    with open_workers(address, settings.jobs, terminal) as workers:
+        for index, result in workers.map(functools.partial(rerun, settings=settings, listener=Listener()), bundles):
+            results[index] = result
+            if len(bundles) > 1:
+                terminal.working("Running bundles", f"{len(results)} of {len(bundles)}")
+    return [results[index] for index in range(len(bundles))]

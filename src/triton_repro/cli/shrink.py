@@ -25,9 +25,20 @@ from triton_repro.cli.terminal import Terminal
 @click.option("--pick", type=click.IntRange(1), metavar="N", help="Reduce the Nth of a program's distinct failures.")
 @click.option("--tool", metavar="CMD", help="For IR: compile with this triton-opt-like command.")
 @click.option("--include-original", is_flag=True, help="Put the unreduced kernel and its IR into the bundle.")
+@click.option("--anonymize", is_flag=True, help="Rename the kernel's functions, arguments and variables.")
+@click.option("--fetch-newest", is_flag=True, help="Also try the newest release, and fetch it if need be.")
+@click.option("--no-explain", is_flag=True, help="Skip conditions, workarounds and other releases.")
 @options.as_json
 def command(
-    path: str | None, output: Path, budget: float | None, include_original: bool, as_json: bool, **settings: Any
+    path: str | None,
+    output: Path,
+    budget: float | None,
+    include_original: bool,
+    anonymize: bool,
+    fetch_newest: bool,
+    no_explain: bool,
+    as_json: bool,
+    **settings: Any,
 ) -> int:
     """Catch a Triton failure, reduce it, and write a verified bundle to attach to an issue.
 
@@ -40,10 +51,13 @@ def command(
       repro shrink train.py --triton 3.6.0 --target hip:gfx942 -- --batch 8
       repro shrink -- pytest tests/test_op.py -k bf16
       repro shrink crash.ttgir
+      repro shrink kernel.py --anonymize --fetch-newest
 
     Exits with 0 when the bundle is written, 1 when the input does not fail, 2 on bad input, and
     125 when the failure cannot be reproduced in isolation.
     """
+    if fetch_newest and no_explain:
+        raise click.UsageError("--no-explain tries no other release. Leave out either it or --fetch-newest.")
     source = options.input_from(path)
     with Terminal(as_json) as terminal:
         result = api.shrink(
@@ -53,6 +67,9 @@ def command(
             terminal,
             budget=budget,
             include_original=include_original,
+            anonymize=anonymize,
+            explain=not no_explain,
+            fetch_newest=fetch_newest,
             on_failure=lambda finding: print_failure(finding, terminal),
         )
         print_summary(result, terminal)

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import linecache
 import os
 import shlex
+from collections.abc import Callable
+from pathlib import Path
 
 from triton_repro.api import ShrinkResult
-from triton_repro.case import KernelCase
+from triton_repro.case import Case, KernelCase
 from triton_repro.cli.terminal import Terminal
-from triton_repro.describe import blame, headline
+from triton_repro.describe import blame, headline, one_line
 from triton_repro.failure import Kind
 from triton_repro.inputs.finding import Finding
+from triton_repro.report import wording
+from triton_repro.report.anonymize import restore_names
+from triton_repro.report.privacy import traces_of_this_machine
+from triton_repro.report.view import View, reading
+from triton_repro.system.files import cache_root, write_atomically
 
 
 def print_failure(finding: Finding, terminal: Terminal) -> None:
@@ -42,32 +51,102 @@ def print_failure(finding: Finding, terminal: Terminal) -> None:
 
 
 def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
-    shrunk, sizes = result.shrunk, result.bundle.manifest["size"]
+    shrunk = result.shrunk
+    with reading(str(result.path)):
+        view = View(result.bundle)
+        terminal.result()
+        terminal.code(view.kernel, "python" if isinstance(shrunk.case, KernelCase) else "text")
+        terminal.result()
+        if places := _places(shrunk.case):
+            terminal.result(f"It comes from {places}.")
+        print_findings(view, terminal, lambda text: restore_names(text, shrunk.old_names or {}))
+    if not view.workarounds and shrunk.explanation.complete and isinstance(shrunk.original, KernelCase):
+        terminal.result("No single change that was tried makes your kernel compile.")
+    for find in shrunk.explanation.side_finds:
+        if find.script.encode() not in result.bundle.files.values() and (script := _keep(find.script)):
+            terminal.result(f"Another crash: {one_line(find.failure)}")
+            terminal.result(f"  Its script holds more of your kernel, so it is not in the bundle: {script}")
+    for problem in shrunk.problems:
+        terminal.result(f"Note: {problem.what} {problem.fix}", "yellow")
+
     terminal.result()
-    if isinstance(shrunk.case, KernelCase):
-        source = shrunk.case.source
-        terminal.code(source[max(source.find("\n\n\n"), 0) :].strip("\n"))
-    elif shrunk.ir:
-        terminal.code(shrunk.ir.text, "text")
-    terminal.result()
-    units = {"source_tokens": "tokens", "ir_ops": "operations of IR"}
-    steps = [f"{sizes[key][0]:,} to {sizes[key][1]:,} {unit}" for key, unit in units.items() if sizes[key]]
-    terminal.result(f"Reduced from {' and '.join(steps)}, in {shrunk.probes:,} probes and {shrunk.seconds:.1f} s.")
+    reduced = f"Reduced from {view.sizes}, in" if view.sizes else "It took"
+    terminal.result(f"{reduced} {shrunk.probes:,} probes and {shrunk.seconds:.1f} s.")
     if not shrunk.complete:
         cause = "was interrupted" if shrunk.interrupted else "ran out of budget"
         terminal.result(f"The reduction {cause}: the bundle may hold your original kernel, or much of it.", "yellow")
+    for trace in traces_of_this_machine([json.dumps(shrunk.case.to_json(), ensure_ascii=False)]):
+        terminal.result(f"repro.py may show {trace}. Read it before you attach the bundle.", "yellow")
     checked = "verified in a fresh process" if shrunk.verified else "not verified"
     terminal.result(f"Wrote {result.path} ({checked}).", "bold green" if shrunk.verified else "bold yellow")
-    terminal.result(f"Next: {_next_step(result)}")
+    if shrunk.complete and not shrunk.failure.blames_kernel:
+        terminal.result(f"Is it reported already? {wording.search_link(shrunk.failure)}")
+    terminal.result(f"Next: {_next_step(result, view)}")
 
 
-def _next_step(result: ShrinkResult) -> str:
+def print_findings(view: View, terminal: Terminal, named: Callable[[str], str] = str) -> None:
+    """What the bundle knows beyond the failure. `named` gives the user's own names back."""
+    for sentence in view.condition_sentences:
+        terminal.result(named(sentence))
+    if view.workarounds:
+        terminal.result("Workarounds, each checked with the original kernel:", "bold")
+    for sentence in view.workarounds:
+        terminal.result(f"  {named(sentence)}", "green")
+    if any(row["outcome"] for row in view.autotune):
+        _print_configs([(named(wording.config_text(row["config"])), row["outcome"]) for row in view.autotune], terminal)
+    if view.release_sentence:
+        terminal.result(view.release_sentence, "bold")
+    for script, description in view.side_finds:
+        terminal.result(f"Another crash, in {script} of the bundle: {description}")
+
+
+def _print_configs(configs: list[tuple[str, str | None]], terminal: Terminal) -> None:
+    failing = [(text, outcome) for text, outcome in configs if outcome in ("same", "other")]
+    terminal.result(f"Of the autotuner's {len(configs)} configs, these fail:", "bold")
+    for text, outcome in failing:
+        terminal.result(f"    {text}" + ("  # in another way" if outcome == "other" else ""))
+    if rest := [(text, outcome) for text, outcome in configs if (text, outcome) not in failing]:
+        terminal.result("The list without them (keep any pre_hook of yours):", "bold")
+        lines = [f"    {text}," + ("" if outcome == "ok" else "  # not checked") for text, outcome in rest]
+        terminal.code("\n".join(["configs=[", *lines, "]"]))
+
+
+def _places(case: Case) -> str:
+    """`kernel.py, lines 32, 41-45`"""
+    by_file: dict[str, list[list[int]]] = {}
+    origins = case.origins.values() if isinstance(case, KernelCase) else ()
+    for file, line in sorted({(place.file, place.line) for place in origins}):
+        runs = by_file.setdefault(_short_path(file), [])
+        if runs and runs[-1][-1] == line - 1:
+            runs[-1][1:] = [line]
+        else:
+            runs.append([line])
+    spelled = {file: ", ".join("-".join(map(str, run)) for run in runs) for file, runs in by_file.items()}
+    return "; ".join(f"{file}, line{'' if lines.isdigit() else 's'} {lines}" for file, lines in spelled.items())
+
+
+def _keep(script: str) -> Path | None:
+    path = cache_root() / "side-finds" / f"{hashlib.sha256(script.encode()).hexdigest()[:12]}.py"
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, script.encode(), durable=False)
+    except OSError:
+        return None
+    return path
+
+
+def _next_step(result: ShrinkResult, view: View) -> str:
     bundle = shlex.quote(str(result.path))
     if not result.shrunk.complete:
         return f"go on with `repro shrink {bundle}`, on any machine."
     if result.shrunk.failure.kind is Kind.FRONTEND:
         return "mend the line shown above. Report it only if you think that the kernel is valid, or the message poor."
-    return f"attach it to an issue, and see which releases have the bug with `repro versions {bundle}`."
+    if wording.is_fixed(view.releases, view.version):
+        return f"upgrade Triton. To report it all the same, `repro show {bundle} issue.md` prints the text."
+    return (
+        f"paste `repro show {bundle} issue.md` into an issue and attach the bundle. "
+        f"`repro versions {bundle}` tries every release."
+    )
 
 
 def _short_path(path: str) -> str:

@@ -2,34 +2,47 @@
 
 from __future__ import annotations
 
+import platform
 from typing import Any
 
 from triton_repro import __version__
 from triton_repro.bundle.archive import FORMAT, json_bytes
 from triton_repro.case import Case, KernelCase
+from triton_repro.explain.conditions import conditions_json
 from triton_repro.reducer.python.size import source_tokens
+from triton_repro.report.earlier import Earlier
+from triton_repro.report.privacy import scrubbed, without_paths
+from triton_repro.report.render import rerender
 from triton_repro.script import render_script
 from triton_repro.shrink.result import Shrunk
 
 
-def bundle_files(shrunk: Shrunk, include_original: bool) -> dict[str, bytes]:
-    files = {
-        "manifest.json": json_bytes(_manifest(shrunk)),
-        "repro.py": shrunk.script.encode(),
-        "case.json": json_bytes(shrunk.case.to_json()),
-    }
+def bundle_files(shrunk: Shrunk, include_original: bool, earlier: Earlier | None = None) -> dict[str, bytes]:
+    manifest = _manifest(shrunk)
+    files = {"manifest.json": b"", "repro.py": shrunk.script.encode(), "case.json": json_bytes(shrunk.case.to_json())}
     if shrunk.ir:
-        files[shrunk.ir.file_name] = shrunk.ir.text.encode()
-        files.update({dump.name: dump.text.encode() for dump in shrunk.ir.passes})
-        files.update({f"original/{name}": text.encode() for name, text in shrunk.ir.original_files.items()})
-    if include_original:
-        files["original/repro.py"] = render_script(shrunk.finding.case).encode()
-        files["original/case.json"] = json_bytes(shrunk.finding.case.to_json())
-    return files
+        texts = {shrunk.ir.file_name: shrunk.ir.text, **{dump.name: dump.text for dump in shrunk.ir.passes}}
+        if shrunk.original == shrunk.finding.case:
+            texts.update({f"original/{name}": text for name, text in shrunk.ir.original_files.items()})
+        files.update({name: without_paths(text).encode() for name, text in texts.items()})
+    if include_original and shrunk.original:
+        if earlier and shrunk.old_names is None:
+            files.update({name: data for name, data in earlier.bundle.files.items() if name.startswith("original/")})
+        files["original/repro.py"] = render_script(shrunk.original).encode()
+        files["original/case.json"] = json_bytes(shrunk.original.to_json())
+    shown = [find for find in shrunk.explanation.side_finds if find.reduced or include_original]
+    for number, find in enumerate(shown, 1):
+        name = f"side-finds/{number}.py"
+        files[name] = find.script.encode()
+        manifest["side_finds"].append({"script": name, "reduced": find.reduced, "failure": find.failure.to_json()})
+    if earlier:
+        earlier.add_to(manifest, files, shrunk.finding, renamed=shrunk.old_names is not None)
+    files["manifest.json"] = json_bytes(scrubbed(manifest))
+    return rerender(files)
 
 
 def _manifest(shrunk: Shrunk) -> dict[str, Any]:
-    finding = shrunk.finding
+    finding, explanation, ir = shrunk.finding, shrunk.explanation, shrunk.ir
     tokens = [_tokens(finding.case), _tokens(shrunk.case)]
     return {
         "format": FORMAT,
@@ -39,19 +52,42 @@ def _manifest(shrunk: Shrunk) -> dict[str, Any]:
         "config": finding.suspect.config,
         "target": str(shrunk.case.target),
         "triton": finding.triton.to_json(),
+        "machine": {"python": finding.triton.python, "platform": f"{platform.system()} {platform.machine()}"},
         "failure": shrunk.failure.to_json(),
         "failure_rate": round(finding.rate, 2),
         "timeout": finding.timeout,
-        "size": {"source_tokens": None if None in tokens else tokens, "ir_ops": shrunk.ir and shrunk.ir.operations},
-        "pipeline": shrunk.ir and shrunk.ir.pipeline,
+        "size": {"source_tokens": None if None in tokens else tokens, "ir_ops": ir and ir.operations},
+        "ir_file": ir and ir.file_name,
+        "pipeline": ir and ir.pipeline,
+        "passes": [
+            {"file": one.name, "stage": one.stage, "pass": one.pass_name, "changed": one.changed, "failed": one.failed}
+            for one in (ir.passes if ir else ())
+        ],
         "control": shrunk.control,
-        "workarounds": [],
+        "conditions": conditions_json(explanation.trials),
+        "workarounds": [workaround.to_json() for workaround in explanation.workarounds],
+        "autotune": [
+            {"config": config, "outcome": explanation.configs.get(index)}
+            for index, config in enumerate(finding.suspect.configs)
+        ],
+        "releases": _releases(shrunk),
+        "side_finds": [],
+        "problems": [problem.to_json() for problem in shrunk.problems if not problem.private],
         "probes": shrunk.probes,
         "seconds": round(shrunk.seconds, 1),
         "seconds_to_script": shrunk.seconds_to_script and round(shrunk.seconds_to_script, 1),
+        "seconds_explaining": round(explanation.seconds, 1),
         "complete": shrunk.complete,
+        "explained": explanation.complete,
         "verified": shrunk.verified,
+        "holds_original": shrunk.case == shrunk.original,
+        "anonymized": shrunk.old_names is not None,
     }
+
+
+def _releases(shrunk: Shrunk) -> list[dict[str, Any]]:
+    rows = shrunk.explanation.releases
+    return [rows[version] for version in sorted(rows)]
 
 
 def _tokens(case: Case) -> int | None:

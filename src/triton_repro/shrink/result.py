@@ -1,9 +1,11 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from triton_repro.case import Case
+from triton_repro.doctor.problem import Problem
+from triton_repro.explain.explanation import Explanation
 from triton_repro.failure import Failure
 from triton_repro.inputs.finding import Finding
 from triton_repro.shrink.ir import ReducedIr
@@ -13,14 +15,17 @@ from triton_repro.shrink.ir import ReducedIr
 class Shrunk:
     """All that a shrink learned, from which the report is written."""
 
-    finding: Finding  # the original
+    finding: Finding  # what the reduction began with
+    original: Case | None  # the user's own; None when it began with a reduced bundle from another machine
     case: Case
     failure: Failure
     script: str  # repro.py
     verified: bool
     control: str | None
     ir: ReducedIr | None
-    side_finds: Sequence[tuple[Case, Failure]]
+    explanation: Explanation
+    problems: Sequence[Problem]  # of the installation
+    old_names: Mapping[str, str] | None  # by new name, when identifiers were renamed; never stored
     probes: int
     seconds: float
     seconds_to_script: float | None

@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
 from triton_repro.bundle.saved import original_of
-from triton_repro.case import KernelCase
+from triton_repro.case import Case, IrCase, KernelCase
+from triton_repro.doctor.checks import quick_checks
 from triton_repro.errors import Inconclusive
+from triton_repro.explain.explanation import Explanation, explain
+from triton_repro.report.anonymize import anonymize
+from triton_repro.report.earlier import Earlier
+from triton_repro.report.privacy import without_paths
 from triton_repro.shrink.context import Context
 from triton_repro.shrink.ir import reduce_ir
 from triton_repro.shrink.result import Shrunk
@@ -12,38 +20,75 @@ from triton_repro.shrink.source import reduce_source
 from triton_repro.shrink.verify import final_script
 
 
-def run_steps(context: Context) -> Shrunk:
-    finding = context.finding
-    case, control = finding.case, None
-    if isinstance(case, KernelCase):
-        source = reduce_source(case, context)
-        case, failure, control = source.case, source.failure, source.control
-        _require_verified(failure is not None, context)
-        seconds_to_script = context.seconds
-        ir = reduce_ir(case, context)
-    else:
-        ir = reduce_ir(case, context)
-        assert ir is not None
-        case, failure = ir.case, ir.failure
-        _require_verified(failure is not None, context)
-        seconds_to_script = context.seconds
-    if case != finding.case:
-        original_of(case).save(original_of(finding.case).load() or finding.case)
+@dataclass(frozen=True)
+class Steps:
+    """Those that are optional."""
+
+    anonymize: bool = False
+    explain: bool = True
+    fetch_newest: bool = False
+
+
+def run_steps(context: Context, steps: Steps, earlier: Earlier | None = None) -> Shrunk:
+    """`earlier` is the bundle that this shrink goes on from."""
+    with ThreadPoolExecutor(1) as thread:
+        problems = thread.submit(quick_checks, context.finding.toolchain, context.finding.case.target)
+        old_names = _prepare(context, steps, earlier)
+        finding = context.finding
+        original = earlier.original(finding, renamed=steps.anonymize) if earlier else finding.case
+
+        case: Case = finding.case
+        control = None
+        if isinstance(case, KernelCase):
+            source = reduce_source(case, context)
+            case, failure, control = source.case, source.failure, source.control
+            _require_verified(failure is not None, context)
+            seconds_to_script = context.seconds
+            ir = reduce_ir(case, context)
+        else:
+            ir = reduce_ir(case, context)
+            assert ir is not None
+            case, failure = ir.case, ir.failure
+            _require_verified(failure is not None, context)
+            seconds_to_script = context.seconds
+    if original and case != original:
+        original_of(case).save(original)
+
+    complete = context.complete  # it speaks of the reduction alone
+    explanation = explain(case, original, context, newest=steps.fetch_newest) if steps.explain else Explanation()
     return Shrunk(
         finding=finding,
+        original=original,
         case=case,
         failure=failure or finding.failure,
         script=final_script(case, finding),
         verified=failure is not None,
         control=control,
         ir=ir,
-        side_finds=list(context.side_finds.values()),
+        explanation=explanation,
+        problems=problems.result(),
+        old_names=old_names,
         probes=context.prober.probes,
         seconds=context.seconds,
         seconds_to_script=seconds_to_script if failure else None,
-        complete=context.complete,
+        complete=complete,
         interrupted=context.interrupted,
     )
+
+
+def _prepare(context: Context, steps: Steps, earlier: Earlier | None) -> dict[str, str] | None:
+    """What must not reach the bundle goes before the reduction, so that the text that is verified is what ships."""
+    suspect = context.finding.suspect
+    if isinstance(suspect.case, IrCase):
+        suspect = replace(suspect, case=replace(suspect.case, text=without_paths(suspect.case.text)))
+    if earlier:
+        suspect = replace(suspect, configs=earlier.configs)
+    context.finding = replace(context.finding, suspect=suspect)
+    if not steps.anonymize:
+        return None
+    context.listener.working("Renaming identifiers")
+    context.finding, old_names = anonymize(context.finding, context.prober)
+    return old_names
 
 
 def _require_verified(verified: bool, context: Context) -> None:

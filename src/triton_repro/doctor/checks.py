@@ -1,0 +1,49 @@
+"""All checks for `repro doctor`, and the quick ones for `repro shrink`."""
+
+from __future__ import annotations
+
+import contextlib
+
+from triton_repro.case import Target
+from triton_repro.doctor import hardware, packages
+from triton_repro.doctor.installation import Installation
+from triton_repro.doctor.problem import Problem
+from triton_repro.doctor.variables import stray_variables
+from triton_repro.errors import ReproError
+from triton_repro.toolchains.toolchain import Toolchain
+
+
+def all_checks(installation: Installation, target: Target | None) -> list[Problem]:
+    """For `target`, or else for the GPUs that are present."""
+    if installation.triton is None:
+        missing = Problem(
+            f"{installation.toolchain.python} has no Triton.",
+            f"Name the interpreter that has it with --python EXE, or run `{installation.pip} install triton`.",
+        )
+        return [missing, *stray_variables(installation)]
+    present = hardware.present_targets()
+    problems = _of_packages(installation, quick=False)
+    targets: list[Target | None] = [target] if target else [*present]
+    for one in targets or [None]:
+        too_old = list(hardware.older_than_gpu(installation, one)) if one else []
+        problems += too_old or hardware.cannot_compile(installation, one)
+    if present:
+        problems += hardware.no_c_compiler()
+    return list(dict.fromkeys([*problems, *stray_variables(installation)]))
+
+
+def quick_checks(toolchain: Toolchain, target: Target) -> list[Problem]:
+    """They compile nothing and hash no large file, and never stand in the way of a shrink."""
+    with contextlib.suppress(ReproError, OSError):
+        installation = Installation.of(toolchain)
+        too_old = hardware.older_than_gpu(installation, target)
+        return [*_of_packages(installation, quick=True), *too_old, *stray_variables(installation)]
+    return []
+
+
+def _of_packages(installation: Installation, *, quick: bool) -> list[Problem]:
+    return [
+        *packages.overwritten(installation),
+        *packages.changed_files(installation, quick=quick),
+        *packages.not_pinned_by_torch(installation),
+    ]

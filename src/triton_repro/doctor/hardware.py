@@ -1,0 +1,112 @@
+"""Checks that this Triton can compile for the GPU."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from triton_repro.case import KernelCase, Target
+from triton_repro.describe import one_line
+from triton_repro.doctor.installation import Installation
+from triton_repro.doctor.problem import Problem
+from triton_repro.errors import BrokenToolchain
+from triton_repro.oracle.prober import Prober
+from triton_repro.system import processes
+from triton_repro.targets import parse_target
+
+_SECONDS = 20
+_SIMPLEST_KERNEL = """\
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def fill(p):
+    tl.store(p, 1.0)
+"""
+
+
+def present_targets() -> list[Target]:
+    """The GPUs of this machine, as their drivers report them."""
+    names = []
+    if shutil.which("nvidia-smi"):
+        listed = _output("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
+        names += [f"cuda:{capability}" for capability in re.findall(r"(?m)^[1-9]\d?\.\d$", listed)]
+    for node in sorted(Path("/sys/class/kfd/kfd/topology/nodes").glob("*/properties")):
+        with contextlib.suppress(OSError):
+            if found := re.search(r"gfx_target_version (\d{1,2})(0\d)(0\d|1[0-5])\b", node.read_text()):
+                names.append(f"hip:gfx{found[1]}{int(found[2])}{int(found[3]):x}")
+    return [parse_target(name) for name in dict.fromkeys(names)]
+
+
+def older_than_gpu(installation: Installation, target: Target) -> Iterator[Problem]:
+    """Asks the release's own tools which GPUs they know, so that no table can go stale."""
+    if installation.triton is None:
+        return
+    release = str(installation.owners[0]) if len(installation.owners) == 1 else "This Triton"
+    upgrade = "Upgrade Triton, together with the torch that pins it."
+    if target.backend == "cuda":
+        chosen = [os.environ.get(name) for name in ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")]
+        tools = [*map(str, installation.triton.glob("backends/nvidia/bin/ptxas*")), *filter(None, chosen)]
+        known = {int(sm) for tool in tools for sm in re.findall(r"'sm_(\d+)", _output(tool, "--help"))}
+        if known and int(target.arch) not in known and int(target.arch) > min(known):
+            yield Problem(f"{release} is older than the GPU: its ptxas does not know sm_{target.arch}.", upgrade)
+    elif target.backend == "hip" and installation.library_mentions(arch := target.arch.strip("'")) is False:
+        yield Problem(f"{release} is older than the GPU: its LLVM does not know {arch}.", upgrade)
+
+
+def cannot_compile(installation: Installation, target: Target | None) -> Iterator[Problem]:
+    """Compiles a one-line kernel, which finds a missing ptxas or linker wherever this Triton looks for it."""
+    reinstall = (
+        f"Reinstall Triton with `{installation.pip} install --force-reinstall --no-deps`, and its name and version."
+    )
+    if target is None and installation.triton and (installation.triton / "backends" / "nvidia").is_dir():
+        target = parse_target("cuda:80")
+    try:
+        with Prober(installation.toolchain) as prober:
+            prober.triton  # noqa: B018 - raises if it does not import
+            if target is None:
+                return
+            outcome = prober.examine(
+                KernelCase(_SIMPLEST_KERNEL, "fill", (("p", "Pointer('float32')"),), (), (), target)
+            )
+    except BrokenToolchain as error:
+        yield Problem(str(error).partition("\n")[0], reinstall)
+        return
+    if outcome.passed:
+        return
+    reason = one_line(outcome.failure) if outcome.failure else str(outcome.unknown)
+    if "ld.lld" in reason:
+        yield Problem(
+            f"The linker ld.lld is missing, and this Triton needs it for {target}.",
+            "Install ROCm or your system's lld package, and set TRITON_HIP_LLD_PATH to its ld.lld.",
+        )
+    elif re.search(r"Cannot find \S*ptxas|Permission denied.*ptxas", reason):
+        yield Problem(
+            f"ptxas is missing or cannot be run, and Triton needs it for {target}.",
+            f"{reinstall} Or set TRITON_PTXAS_PATH to the ptxas of a CUDA toolkit.",
+        )
+    else:
+        yield Problem(f"A one-line kernel does not compile for {target}: {reason}", f"Check --target. {reinstall}")
+
+
+def no_c_compiler() -> Iterator[Problem]:
+    """Matters only with a GPU: Triton builds its launchers with it."""
+    chosen = os.environ.get("CC", "").split()[:1]
+    if not any(map(shutil.which, chosen or ("gcc", "clang"))):
+        yield Problem(
+            "There is no C compiler, and Triton needs one to launch a kernel.",
+            "Install gcc or clang, or set CC to one that exists.",
+        )
+
+
+def _output(*command: str) -> str:
+    try:
+        return processes.run(command, timeout=_SECONDS).stdout
+    except subprocess.TimeoutExpired:
+        return ""

@@ -1,0 +1,110 @@
+"""What is installed for one interpreter, read from the files alone: a broken Triton does not import."""
+
+from __future__ import annotations
+
+import csv
+import json
+import mmap
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from email.message import Message
+from email.parser import HeaderParser
+from functools import cached_property
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from triton_repro.errors import BrokenToolchain
+from triton_repro.oracle.connection import BOOT
+from triton_repro.system import processes
+from triton_repro.system.files import cache_root, scratch_folder
+from triton_repro.toolchains.toolchain import Toolchain
+
+
+@dataclass(frozen=True)
+class Distribution:
+    folder: Path  # its .dist-info
+
+    @property
+    def name(self) -> str:
+        return canonicalize_name(self.folder.stem.partition("-")[0])
+
+    @property
+    def version(self) -> str:
+        return self.folder.stem.partition("-")[2]
+
+    @cached_property
+    def metadata(self) -> Message:
+        return HeaderParser().parsestr(_text(self.folder / "METADATA"))
+
+    @cached_property
+    def triton_files(self) -> dict[str, tuple[str, str]]:
+        """The hash and size that it recorded for each of its files under triton/."""
+        lines = (line for line in _text(self.folder / "RECORD").splitlines() if line.startswith("triton/"))
+        return {row[0]: (row[1], row[2]) for row in csv.reader(lines) if len(row) == 3}
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True)
+class Installation:
+    toolchain: Toolchain
+    search_path: tuple[Path, ...]
+    triton: Path | None  # the package's folder
+    python_version: str
+
+    @classmethod
+    def of(cls, toolchain: Toolchain) -> Installation:
+        with scratch_folder() as folder:
+            result = processes.run([toolchain.python, str(BOOT), "installation"], env=toolchain.environment(folder))
+        try:
+            found = json.loads(result.stdout.strip().rpartition("\n")[2])
+            triton = found["triton"] and Path(found["triton"])
+            return cls(toolchain, tuple(map(Path, found["path"])), triton, found["python"])
+        except (ValueError, KeyError, TypeError):
+            raise BrokenToolchain(
+                f"{toolchain.python} is not a working Python interpreter. Give one with --python."
+            ) from None
+
+    @cached_property
+    def owners(self) -> list[Distribution]:
+        """The distributions that claim the `triton/` that is imported. Some have no "triton" in their name."""
+        if self.triton is None:
+            return []
+        return [one for one in _distributions(self.triton.parent) if "triton/__init__.py" in one.triton_files]
+
+    @property
+    def torch(self) -> Distribution | None:
+        found = (one for folder in self.search_path for one in _distributions(folder) if one.name == "torch")
+        return next(found, None)
+
+    @property
+    def is_fetched(self) -> bool:
+        """Whether this is a release from our cache, which the user asked for and did not install."""
+        return self.triton is not None and (cache_root() / "releases").resolve() in self.triton.resolve().parents
+
+    @property
+    def pip(self) -> str:
+        return f"{shlex.quote(self.toolchain.python)} -m pip"
+
+    def library_mentions(self, word: str) -> bool | None:
+        """Whether the compiler's native code holds this text. None if there is none to ask."""
+        libraries = [one for one in self.triton.glob("_C/lib*.so") if one.stat().st_size] if self.triton else []
+        for library in libraries:
+            with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                if data.find(word.encode(errors="replace")) >= 0:
+                    return True
+        return False if libraries else None
+
+
+def _distributions(folder: Path) -> Iterator[Distribution]:
+    return map(Distribution, sorted(folder.glob("*.dist-info")))
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""

@@ -1,0 +1,13 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    what: str
+    fix: str
+    private: bool = False  # it names something of the user's that is not the compiler's, so no bundle may hold it
+
+    def to_json(self) -> dict[str, str]:
+        return {"what": self.what, "fix": self.fix}

@@ -1,0 +1,49 @@
+"""Code as HTML. Pygments escapes it."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, ClassVar
+
+from markupsafe import Markup, escape
+from pygments import format as format_tokens
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexer import RegexLexer
+from pygments.lexers.diff import DiffLexer
+from pygments.lexers.python import PythonLexer
+from pygments.token import Comment, Keyword, Name, Number, String, Text
+
+_SHOWN_CHARACTERS = 60_000
+
+
+class _IrLexer(RegexLexer):
+    """Near enough for MLIR, LLVM IR and PTX alike."""
+
+    tokens: ClassVar[dict[str, Any]] = {
+        "root": [
+            (r"(?://|^\s*;).*", Comment),
+            (r'"(?:[^"\\\n]|\\.)*"', String),
+            (r"%[\w.#]+", Name.Variable),
+            (r"[@#!^][\w.$]+", Name.Function),
+            (r"[a-z_]\w*(?:\.\w+)+", Keyword),
+            (r"\d[\w.]*", Number),
+            (r"\w+|\s+|.", Text),
+        ]
+    }
+
+
+_LEXERS = {"python": PythonLexer, "diff": DiffLexer, "ir": _IrLexer}
+
+
+def highlight(text: str, language: str) -> Markup:
+    if len(text) > _SHOWN_CHARACTERS:
+        text = text[:_SHOWN_CHARACTERS] + "\n... (the rest is in the bundle)"
+    html = format_tokens(_LEXERS[language]().get_tokens(text), HtmlFormatter(nowrap=True))
+    return Markup('<pre class="code {}">{}</pre>').format(language, Markup(html.rstrip("\n")))
+
+
+def sentence(text: str) -> Markup:
+    """One of ours, where backticks mark code."""
+    parts = re.split(r"`([^`]*)`", text)
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if index % 2 else escape(part) for index, part in enumerate(parts))

@@ -1,0 +1,40 @@
+"""Puts text into GitHub's Markdown so that it stays text."""
+
+from __future__ import annotations
+
+import re
+
+_SPECIAL = re.compile(r"([\\`*\[\]<>|~$&]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9]))")
+_NOTIFIES = re.compile(r"(?<!\w)(@\w[\w/-]*|#\d+)")  # GitHub would ping that user, or link that issue
+
+
+def text(value: object) -> str:
+    words = _NOTIFIES.split(re.sub(r"\s+", " ", str(value)))
+    escaped = "".join(code(word) if index % 2 else _SPECIAL.sub(r"\\\1", word) for index, word in enumerate(words))
+    return re.sub(r"^[#+=-]", r"\\\g<0>", escaped)
+
+
+def code(value: object) -> str:
+    line = " ".join(str(value).split()) or " "
+    ticks = _longer_than_any_in(line, 1)
+    return f"{ticks} {line} {ticks}" if "`" in line else f"{ticks}{line}{ticks}"
+
+
+def cell(value: object) -> str:
+    """A bar ends a table's cell even inside code."""
+    return code(value).replace("|", "\\|")
+
+
+def sentence(value: str) -> str:
+    """One of ours, where backticks mark code."""
+    parts = re.split(r"`([^`]*)`", " ".join(value.split()))
+    return "".join(code(part) if index % 2 else text(part) for index, part in enumerate(parts))
+
+
+def block(value: str, language: str = "") -> str:
+    fence = _longer_than_any_in(value, 3)
+    return f"{fence}{language}\n{value.rstrip()}\n{fence}"
+
+
+def _longer_than_any_in(value: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", value))])

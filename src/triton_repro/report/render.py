@@ -1,0 +1,68 @@
+"""issue.md and report.html, from the other files of a bundle."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+
+import jinja2
+
+from triton_repro.bundle.archive import Bundle
+from triton_repro.report import highlight, markdown, wording
+from triton_repro.report.view import View, reading
+
+ISSUE_LIMIT = 65_536  # characters in the body of an issue
+
+# What the issue leaves to the bundle when it is too long, step by step.
+_LEFT_OUT = ("diff", "ir", "tables", "script")
+_OUTCOMES = {
+    "same": "same failure",
+    "ok": "compiles",
+    "other": "another error",
+    "unknown": "no answer",
+    None: "not tried",
+}
+
+
+def rerender(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """All of `files`, with the two reports made anew."""
+    bundle = Bundle.of(files)
+    with reading("The bundle"):
+        view = View(bundle)
+        reports = {"issue.md": _issue(view), "report.html": _templates().get_template("report.html").render(view=view)}
+    return {**files, **{name: text.encode(errors="replace") for name, text in reports.items()}}
+
+
+def _issue(view: View) -> str:
+    template = _templates().get_template("issue.md")
+    for count in range(len(_LEFT_OUT) + 1):
+        text = template.render(view=view, left_out=_LEFT_OUT[:count])
+        if len(text.encode(errors="replace")) <= ISSUE_LIMIT:
+            return text
+    return text.encode(errors="replace")[:ISSUE_LIMIT].decode(errors="ignore")
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("triton_repro"),
+        autoescape=jinja2.select_autoescape(["html"]),
+        undefined=jinja2.ChainableUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters.update(
+        md_text=markdown.text,
+        md_code=markdown.code,
+        md_cell=markdown.cell,
+        md_sentence=markdown.sentence,
+        md_block=markdown.block,
+        highlight=highlight.highlight,
+        sentence=highlight.sentence,
+        condition_name=wording.condition_name,
+        value_text=wording.value_text,
+        config_text=wording.config_text,
+        outcome_text=lambda outcome: _OUTCOMES.get(outcome, "no answer"),
+    )
+    return templates
