@@ -24,7 +24,7 @@ class ServerDied(Exception):
 
 
 class Connection:
-    def __init__(self, toolchain: Toolchain) -> None:
+    def __init__(self, toolchain: Toolchain, server: str) -> None:
         self._toolchain = toolchain
         self._scratch = new_scratch_folder()
         self._writing = threading.Lock()
@@ -32,7 +32,7 @@ class Connection:
         env = {"PYTHONHASHSEED": "0", **toolchain.environment(self._scratch), "TMPDIR": str(self._scratch)}
         with (self._scratch / "log").open("wb") as log:
             self._guard = processes.start(
-                [toolchain.python, str(BOOT), "probe.server", str(self._scratch)],
+                [toolchain.python, str(BOOT), server, str(self._scratch)],
                 env=env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

@@ -52,9 +52,10 @@ class Ticket:
 
 
 class ServerPool:
-    def __init__(self, toolchain: Toolchain, size: int, warm_up: Job | None) -> None:
+    def __init__(self, toolchain: Toolchain, size: int, warm_up: Job | None, server: str = "probe.server") -> None:
         self.info: Future[TritonInfo] = Future()
         self._toolchain = toolchain
+        self._server = server
         self._warm_up = warm_up
         self._tickets: queue.SimpleQueue[Ticket | None] = queue.SimpleQueue()
         self._connections: set[Connection] = set()
@@ -107,7 +108,7 @@ class ServerPool:
         with self._lock:
             if self._closed:
                 raise ServerDied("the pool is closed")
-            connection = Connection(self._toolchain)
+            connection = Connection(self._toolchain, self._server)
             self._connections.add(connection)
         try:
             self._announce(connection.greet())
