@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from triton_repro.launch import Launch
+
 Pairs = tuple[tuple[str, str], ...]
 
 
@@ -52,6 +54,7 @@ class KernelCase:
     target: Target
     # Where each line of `source` came from. It holds the user's paths, so it is never stored.
     origins: Mapping[int, SourceLine] = field(default_factory=dict, compare=False, repr=False)
+    launch: Launch | None = None  # for a failure on the GPU
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -62,6 +65,7 @@ class KernelCase:
             "options": dict(self.options),
             "environment": dict(self.environment),
             "target": vars(self.target),
+            **({"launch": self.launch.to_json()} if self.launch else {}),
         }
 
     @classmethod
@@ -74,6 +78,7 @@ class KernelCase:
             environment=pairs(data["environment"]),
             target=Target(**data["target"]),
             origins={int(line): SourceLine(*place) for line, place in data.get("origins", {}).items()},
+            launch=Launch.from_json(data.get("launch")),
         )
 
 

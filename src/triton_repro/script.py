@@ -6,6 +6,7 @@ import re
 
 from triton_repro.case import Case, KernelCase
 from triton_repro.ir_script import ir_script
+from triton_repro.launch_script import launch_script
 
 _LINE_WIDTH = 100
 
@@ -56,6 +57,8 @@ sys.modules.setdefault("torch", types.SimpleNamespace(Tensor=type("Tensor", (), 
 def render_script(case: Case, docstring: str | None = None) -> str:
     if not isinstance(case, KernelCase):
         return _docstring(docstring) + ir_script(case)
+    if case.launch:
+        return _docstring(docstring) + launch_script(case)
     call = _call(case)
     stand_ins = [text for name, text in _STAND_INS.items() if re.search(rf"\b{name}\(", call)]
     start = f"triton.runtime.driver.set_active(NoGPU())\n{call}"

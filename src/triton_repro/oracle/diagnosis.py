@@ -66,6 +66,8 @@ def diagnose_ir(report: Report, first_stage: str) -> Outcome:
     error = next(iter(outcome.facts.get("exception", ())), None)
     if error and error["types"][0] == "SystemExit":
         return Outcome(unknown=error["text"], facts=outcome.facts)
+    if "stages" not in outcome.facts:  # there is no such back end, or it refused the options
+        return Outcome(unknown=failure.message or "the back end does not start", facts=outcome.facts)
     line, reason = None, None
     if failure.stage == "frontend":
         found = _MLIR_SYNTAX.search(output)

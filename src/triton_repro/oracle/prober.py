@@ -5,15 +5,19 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 from triton_repro.case import Case, IrCase, KernelCase, Target
 from triton_repro.failure import Failure, Outcome
+from triton_repro.launch_script import as_compile
 from triton_repro.oracle.diagnosis import diagnose, diagnose_ir
+from triton_repro.oracle.launcher import examine_launch
 from triton_repro.oracle.pool import Job, ServerPool, Ticket
 from triton_repro.oracle.symbols import with_symbols
+from triton_repro.oracle.tool import ToolPool, diagnose_tool
 from triton_repro.script import render_script, source_offset
 from triton_repro.settings import DEFAULT_TIMEOUT
 from triton_repro.toolchains.toolchain import Toolchain, TritonInfo
@@ -49,7 +53,7 @@ class Probe:
     def outcome(self) -> Outcome:
         report = self.ticket.report.result()
         if isinstance(self._case, IrCase):
-            return diagnose_ir(report, self._case.stage)
+            return diagnose_tool(report, self._case) if self._case.tool else diagnose_ir(report, self._case.stage)
         outcome = diagnose(report)
         if outcome.failure is None:
             return outcome
@@ -69,10 +73,19 @@ def _source_line(case: KernelCase, failure: Failure, facts: Mapping[str, Any]) -
 
 
 class Prober:
-    """`warm_for` makes every probe for that target cheaper. Leave it out for one probe, or for a fresh process."""
+    """`warm_for` makes every probe for that target cheaper. Leave it out for one probe, or for a fresh process.
+
+    `tool` names the program that takes Triton's place, where every Case has a tool.
+    """
 
     def __init__(
-        self, toolchain: Toolchain, *, jobs: int = 1, limits: Limits | None = None, warm_for: Target | None = None
+        self,
+        toolchain: Toolchain,
+        *,
+        jobs: int = 1,
+        limits: Limits | None = None,
+        warm_for: Target | None = None,
+        tool: str | None = None,
     ) -> None:
         self.toolchain = toolchain
         self.jobs = jobs
@@ -80,7 +93,10 @@ class Prober:
         self.probes = 0  # how many have been started
         self._counting = threading.Lock()
         self._memory = self.limits.memory or psutil.virtual_memory().total // 2
-        self._pool = ServerPool(toolchain, jobs, _warm_up_job(warm_for) if warm_for else None)
+        self._pool = ServerPool(toolchain, 0 if tool else jobs, _warm_up_job(warm_for) if warm_for else None)
+        self._tools = ToolPool(jobs)
+        if tool:
+            self._pool.info.set_result(TritonInfo("unknown", Path(tool).name, None, "", Path(tool), Path(tool)))
 
     @property
     def triton(self) -> TritonInfo:
@@ -89,25 +105,32 @@ class Prober:
 
     def submit(self, case: Case, request: Callable[[], Job] = dict) -> Probe:
         """`request` adds to the job, when it starts; worker/probe/observer.py lists what it may ask for."""
+        if isinstance(case, KernelCase) and case.launch:
+            case = as_compile(case)  # only `examine` launches
 
         def write_job() -> Job:
             with self._counting:
                 self.probes += 1
             return {"timeout": self.limits.timeout, "memory": self._memory, **_job_for(case), **request()}
 
+        if isinstance(case, IrCase) and case.tool:
+            return Probe(self._tools.submit(case, write_job), case)
         return Probe(self._pool.submit(write_job), case)
 
     def examine(self, case: Case, **request: Any) -> Outcome:
         """Compiles to the end, and describes a failure in full: with its pass's name and its symbols."""
+        if isinstance(case, KernelCase) and case.launch and not request.keys() - {"script"}:
+            return examine_launch(self.toolchain, case, self.limits.timeout)
         return self.with_symbols(self.submit(case, lambda: {"detail": True, **request}).outcome())
 
     def with_symbols(self, outcome: Outcome) -> Outcome:
-        if outcome.failure is None:
+        if outcome.failure is None or outcome.failure.stack or not outcome.failure.addresses:
             return outcome
         return replace(outcome, failure=with_symbols(outcome.failure, self.triton.library))
 
     def close(self) -> None:
         self._pool.close()
+        self._tools.close()
 
     def __enter__(self) -> Prober:
         return self

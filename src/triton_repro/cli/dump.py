@@ -1,0 +1,93 @@
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from triton_repro.cli import options
+from triton_repro.cli.terminal import Terminal
+from triton_repro.describe import headline
+from triton_repro.dump import INDEX, Dumped, dump, status
+
+_STYLES = {"FAILED": "bold red", "unchanged": "dim"}
+_OTHERS_SHOWN = 10
+
+
+@click.command("dump", cls=options.InputCommand, short_help="Write the IR before every pass, up to the failing one.")
+@click.argument("path", metavar="[INPUT] [-- ARGUMENTS]", required=False, type=click.Path())
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), default="passes", metavar="DIR", help="Default: passes."
+)
+@options.target
+@options.python
+@options.triton
+@options.timeout
+@options.memory
+@click.option("--pick", type=click.IntRange(1), metavar="N", help="Dump the Nth of a program's compiles.")
+@click.option("--tool", metavar="CMD", help="For IR: compile with this triton-opt-like command.")
+@options.as_json
+def command(path: str | None, output: Path, as_json: bool, **settings: Any) -> int:
+    """Write the IR before every pass of every stage into numbered files.
+
+    It works whether or not the compile fails. It marks the pass that failed, and those that changed
+    nothing. INPUT is as for `shrink`, and repro.zip by default.
+
+    \b
+    Examples:
+      repro dump kernel.py --target cuda:90 -o passes
+      repro dump repro.zip --triton 3.9.0 -o passes-3.9
+      repro dump --pick 2 -- pytest tests/test_op.py
+
+    Exits with 0 when the files are written, and 2 on bad input.
+    """
+    source = options.input_from(path, "repro.zip")
+    with Terminal(as_json) as terminal:
+        dumped = dump(source, output, options.settings_from({**settings, "jobs": 1}), terminal)
+        _print(dumped, output, terminal)
+        if as_json:
+            terminal.json(_json(dumped, output))
+    return 0
+
+
+def _print(dumped: Dumped, folder: Path, terminal: Terminal) -> None:
+    for one in dumped.passes:
+        terminal.result(f"{status(one):<10} {one.name}", _STYLES.get(status(one), ""))
+    failure = dumped.outcome.failure
+    if failure:
+        terminal.result(headline(failure), "bold red")
+    if failure and failure.message:
+        terminal.result(f"  {failure.message}")
+    for note in filter(
+        None, [dumped.outcome.unknown and f"It stopped: {dumped.outcome.unknown}.", *dumped.suspect.notes]
+    ):
+        terminal.result(note, "yellow")
+    if dumped.others:
+        terminal.result(f"This is `{dumped.suspect.kernel}`. Choose another of the program's compiles with --pick N:")
+        for number, other in dumped.others[:_OTHERS_SHOWN]:
+            terminal.result(f"  {number}. {other.kernel}")
+        if len(dumped.others) > _OTHERS_SHOWN:
+            terminal.result(f"  and so on, up to {len(dumped.others) + 1}.")
+    if not dumped.passes:
+        terminal.result(f"No pass ran, so {folder} holds only {INDEX}.")
+        return
+    terminal.result(f"Wrote {len(dumped.passes)} files of IR and {INDEX} to {folder}.", "bold green")
+    if failure:
+        terminal.result(f"Next: reduce it with `repro shrink {shlex.quote(str(folder / dumped.passes[-1].name))}`.")
+
+
+def _json(dumped: Dumped, folder: Path) -> dict[str, Any]:
+    passes = [
+        {"file": one.name, "stage": one.stage, "pass": one.pass_name, "changed": one.changed, "failed": one.failed}
+        for one in dumped.passes
+    ]
+    failure = dumped.outcome.failure
+    return {
+        "folder": str(folder),
+        "kernel": dumped.suspect.kernel,
+        "target": str(dumped.suspect.case.target),
+        "failure": failure and failure.to_json(),
+        "unknown": dumped.outcome.unknown,
+        "passes": passes,
+    }

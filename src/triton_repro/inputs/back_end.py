@@ -1,0 +1,220 @@
+"""Matches the passes that an input names to the back end's own, since no binding of Triton parses a pipeline."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from triton_repro.case import IrCase, Pairs, Target
+from triton_repro.errors import ReproError
+from triton_repro.inputs.excerpts import Excerpt
+from triton_repro.oracle.diagnosis import pass_name
+from triton_repro.oracle.prober import Prober
+from triton_repro.oracle.trace import pick_of
+
+Step = Mapping[str, Any]  # an entry of the fact `steps`
+
+_EMPTY_KERNEL = "{ tt.func public @empty() { tt.return } }"
+_FIRST_MODULES = {
+    "TRITON": ("ttir", f"module {_EMPTY_KERNEL}"),
+    "GLUON": (
+        "ttgir",
+        'module attributes {"ttg.num-warps" = 4 : i32, "ttg.num-ctas" = 1 : i32, "ttg.threads-per-warp" = 32 : i32} '
+        + _EMPTY_KERNEL,
+    ),
+}
+# The compile's options, as passes and module attributes spell them.
+_OPTIONS = {
+    "num_warps": r"num-warps",
+    "num_ctas": r"num-ctas",
+    "num_stages": r"num[-_]stages",
+    "matrix_instr_nonkdim": r"matrix-instruction-size",
+    "kpack": r"kPack",
+}
+_HAS_LAYOUTS = re.compile(r'"(?:ttg|triton_gpu)\.num-warps"')
+_IS_LOWERED = re.compile(r"llvm\.func|\b(?:ttg|triton_gpu)\.(?:shared =|total-num-warps)")
+_OTHER_DEPTHS = ("2", "4", "5", "1")  # dumps do not show num_stages, whose default is 3 or 2
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to compile an excerpt."""
+
+    case: IrCase
+    notes: tuple[str, ...] = ()
+
+
+def stage_of(text: str) -> str:
+    """Where MLIR with no pipeline starts. TTIR takes its own stage again, since a front end's output needs it."""
+    return "llir" if _HAS_LAYOUTS.search(text) else "ttir"
+
+
+class BackEnd:
+    def __init__(self, prober: Prober, target: Target) -> None:
+        self._prober = prober
+        self._target = target
+        self._listings: dict[IrCase, Mapping[str, Any]] = {}
+
+    def readings(self, excerpt: Excerpt) -> Iterator[Reading]:
+        """The likeliest first. None for a dump of a pass that runs inside another."""
+        header = excerpt.header
+        text = excerpt.text
+        case = IrCase(text, header.stage or stage_of(text), _options_of(excerpt), header.environment, self._target)
+        if excerpt.language != "mlir":
+            stages = self._list(case)["stages"]
+            given = "llir" if excerpt.language == "llvm" else excerpt.language
+            if given not in stages[:-1]:
+                raise ReproError(f"{self._target} has no stage that takes {given}. Choose another --target.")
+            yield Reading(replace(case, stage=stages[stages.index(given) + 1]))
+        elif excerpt.reproduces:
+            yield self._of_reproducer(case, excerpt.reproduces)
+        elif excerpt.history:
+            yield from self._of_dump(case, excerpt.history)
+        elif header.pipeline:
+            yield self._of_run_line(case, header.pipeline, header.stage)
+        elif case.stage in self._list(case)["stages"]:
+            yield Reading(case)
+        else:
+            raise ReproError(f"{self._target} has no stage {case.stage}. Remove the `Stage:` comment from the IR.")
+
+    def _of_reproducer(self, case: IrCase, pipeline: Sequence[str]) -> Reading:
+        if reading := self._pick(case, pipeline, None):
+            return reading
+        names = [pass_name(one) for one in pipeline]
+        stages = self._stages(case)
+        stage = max(stages, key=lambda name: difflib.SequenceMatcher(None, names, _names(stages[name])).ratio())
+        note = f"The reproducer's passes are not this release's, so the back end's own ran, from stage {stage}."
+        return Reading(replace(case, stage=stage), (note,))
+
+    def _of_run_line(self, case: IrCase, pipeline: Sequence[str], stage: str | None) -> Reading:
+        if reading := self._pick(case, pipeline, stage):
+            return reading
+        onward = itertools.dropwhile(lambda step: step["stage"] != stage, self._list(case).get("steps", ()))
+        if stage and _subsequence(pipeline, list(onward), _same_name):  # a crash.mlir that spans stages
+            return Reading(case)
+        known = {name for steps in self._stages(case).values() for name in _names(steps)}
+        missing = next((name for name in map(pass_name, pipeline) if name not in known), None)
+        what = f"the pass {missing}" if missing else "these passes in this order, in one stage,"
+        raise ReproError(
+            f"Triton {self._prober.triton.version} does not run {what} for {self._target}, and Python can run only "
+            "the back end's own.\nChoose another --triton or --target, or give your triton-opt with --tool."
+        )
+
+    def _pick(self, case: IrCase, pipeline: Sequence[str], wanted_stage: str | None) -> Reading | None:
+        for language in _FIRST_MODULES:
+            base = replace(case, language=language)
+            for stage, steps in self._stages(base).items():
+                picked = _subsequence(pipeline, steps, _same_spelling) or _subsequence(pipeline, steps, _same_name)
+                if picked and (stage == wanted_stage if wanted_stage else _may_enter(case.text, picked[0])):
+                    if len(picked) == len(steps):
+                        return Reading(replace(base, stage=stage), _differences(pipeline, picked))
+                    chosen = replace(base, stage=stage, passes=tuple(map(pick_of, picked)), to_the_end=False)
+                    return Reading(chosen, _differences(pipeline, picked))
+        return None
+
+    def _of_dump(self, case: IrCase, history: Sequence[str]) -> Iterator[Reading]:
+        names = [pass_name(one) for one in history]
+        if any(name.startswith("gluon-resolve") for name in names):
+            case = replace(case, language="GLUON")
+        steps = [step for steps in self._stages(case).values() for step in steps]
+        if not steps:
+            return
+        first = _names(steps)[0]
+        recent = names[max((at for at, name in enumerate(names) if name == first), default=0) :]
+        step = _last_match(recent, steps, case.text)
+        if step is None:
+            return
+        case = replace(case, stage=step["stage"], passes=(pick_of(step),))
+        yield Reading(case)
+        if "num_stages" not in dict(case.options) and case.stage == "ttgir":
+            for depth in _OTHER_DEPTHS:
+                note = f"The log does not say what num_stages was. It fails with {depth}."
+                yield Reading(replace(case, options=(*case.options, ("num_stages", depth))), (note,))
+
+    def _stages(self, case: IrCase) -> dict[str, list[Step]]:
+        stages: dict[str, list[Step]] = {}
+        for step in self._list(case).get("steps", ()):
+            stages.setdefault(step["stage"], []).append(step)
+        return stages
+
+    def _list(self, case: IrCase) -> Mapping[str, Any]:
+        """What the back end runs with these options, seen on an empty kernel."""
+        stage, text = _FIRST_MODULES[case.language]
+        empty = replace(case, text=text, stage=stage)
+        if empty not in self._listings:
+            outcome = self._prober.submit(empty, lambda: {"detail": True}).outcome()
+            if "stages" not in outcome.facts:
+                raise ReproError(
+                    f"Triton {self._prober.triton.version} cannot compile for {self._target} with the input's "
+                    f"options: {outcome.unknown}.\nChoose another --triton or --target."
+                )
+            self._listings[empty] = outcome.facts
+        return self._listings[empty]
+
+
+def _options_of(excerpt: Excerpt) -> Pairs:
+    """A comment's options come first, then those of the passes, then the module's attributes."""
+    passes = " ".join([*excerpt.reproduces, *excerpt.header.pipeline, *reversed(excerpt.history)])
+    options = {}
+    for name, spelling in _OPTIONS.items():
+        in_module = rf'"(?:ttg|triton_gpu)\.{spelling}" = (\d+)'
+        if found := re.search(rf"\b{spelling}=(\d+)", passes) or re.search(in_module, excerpt.text):
+            options[name] = str(int(found[1]))
+    return tuple({**options, **dict(excerpt.header.options)}.items())
+
+
+def _names(steps: Sequence[Step]) -> list[str]:
+    return [pass_name(step["pipeline"] or "") for step in steps]
+
+
+def _settings(spelling: str) -> set[str]:
+    return set(re.findall(r"[\w-]+=[^\s}]+", spelling))
+
+
+def _same_name(spelling: str, step: Step) -> bool:
+    return pass_name(spelling) == pass_name(step["pipeline"] or "")
+
+
+def _same_spelling(spelling: str, step: Step) -> bool:
+    return _same_name(spelling, step) and _settings(spelling) <= _settings(step["pipeline"])
+
+
+def _subsequence(pipeline: Sequence[str], steps: Sequence[Step], matches: Callable[[str, Step], bool]) -> list[Step]:
+    rest = iter(steps)
+    picked = [step for one in pipeline if (step := next((step for step in rest if matches(one, step)), None))]
+    return picked if len(picked) == len(pipeline) else []
+
+
+def _differences(pipeline: Sequence[str], picked: Sequence[Step]) -> tuple[str, ...]:
+    return tuple(
+        f"The input has {' '.join(one.split())}, but the back end runs {' '.join(step['pipeline'].split())}."
+        for one, step in zip(pipeline, picked, strict=True)
+        if not _same_spelling(one, step)
+    )
+
+
+def _may_enter(text: str, step: Step) -> bool:
+    """Common passes run in every stage, and the IR shows which is meant."""
+    if _IS_LOWERED.search(text):
+        return bool(step["stage"] == "llir")
+    return step["stage"] != "ttir" or not _HAS_LAYOUTS.search(text)
+
+
+def _last_match(names: Sequence[str], steps: Sequence[Step], text: str) -> Step | None:
+    """The step that the last name stands for. Names that are not the next step's are passes nested in another."""
+    own = _names(steps)
+    starts = [at for at, name in enumerate(own) if name == names[0]] or [0]
+    for start in starts:
+        at, last = start, None
+        for name in names:
+            last = steps[at] if at < len(own) and own[at] == name else None
+            at += last is not None
+        if last and _may_enter(text, last):
+            return last
+    # The log lacks some dumps, or is from another release. A pass that runs once is still known.
+    alike = [step for step, name in zip(steps, own, strict=True) if name == names[-1] and _may_enter(text, step)]
+    return alike[0] if len(alike) == 1 or (alike and len(names) == 1) else None

@@ -1,0 +1,139 @@
+"""Finds IR in a log, whatever the program that wrote the log put before each line."""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from triton_repro.worker.locations import without_locations
+
+_BLOCKS_KEPT = 40  # a failing pass may have printed this many dumps of the passes nested in it
+_PREFIX_LIMIT = 300
+
+_START = re.compile(
+    r"(?P<header>// -----// IR Dump )|(?P<alias>#[\w.]+ = (?:#\w+\.|affine_))|(?P<resources>\{-#)"
+    r'|(?P<module>(?<![\w.])module(?: @\S+)?(?: attributes \{.*\})? \{(?:\s*//.*)?$|"builtin\.module"\()'
+    r"|(?P<llvm>; ModuleID = |target (?:datalayout|triple) = )|(?P<ptx>\.version \d+\.\d+$)"
+)
+_DUMP_BEFORE = re.compile(r"IR Dump Before (?:\S+?: ([\w-]+(?:\{.*\})?)|.*? \(([\w-]+)\))")
+_WRITER = re.compile(r"\[(?:rank ?|default)\d+\]|pid=\d+")  # lines of several processes may be mixed
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|//.*')
+_END_OF_TEXT = re.compile(r"\s*(?:```|~~~|====|// -----// |Traceback |LLVM ERROR|\*\*\* IR Dump)")
+_CHANGING = re.compile(r"(?P<hex>\b[0-9a-f]{6,}\b)|(?P<number> *\d+)|(?P<name>\b[A-Z][a-z]{2}\b)|(?P<space>\s+)|.")
+_PATTERNS = {"hex": r"\w+", "number": r" *\d+", "name": r"[A-Z][a-z]{2}", "space": r"\s*"}
+# Pallas prints locations in a form that is only for people.
+_PRETTY_LOCATION = re.compile(r' (?:\[unknown\]|"[^"]*"\(#loc\d*\)|#loc\d*)(?=[,)]|$)')
+
+
+@dataclass
+class Block:
+    language: str  # mlir, llvm or ptx
+    lines: list[str] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)  # of those lines in the log
+    history: tuple[str, ...] = ()  # for an `IR Dump Before`: the passes of the dumps so far, and then its own
+    pipeline: str | None = None  # for a reproducer
+    complete: bool = False
+
+    @property
+    def text(self) -> str:
+        """Without locations: their aliases come last, where a log is cut off."""
+        if self.language != "mlir":
+            return "\n".join(self.lines) + "\n"
+        return "".join(_PRETTY_LOCATION.sub("", without_locations(line)) + "\n" for line in self.lines)
+
+
+def find_blocks(lines: Iterable[tuple[int, str]]) -> list[Block]:
+    """The last blocks of each process, in the order of the log. `lines` are numbered."""
+    readers: dict[str, _Reader] = collections.defaultdict(_Reader)
+    for number, line in lines:
+        writer = _WRITER.search(line, 0, _PREFIX_LIMIT)
+        readers[writer[0] if writer else ""].read(number, line.rstrip())
+    blocks = {id(block): block for reader in readers.values() for block in [*reader.reproducers, *reader.blocks]}
+    return sorted(blocks.values(), key=lambda block: block.numbers[0])
+
+
+class _Prefix:
+    """What stands before the first line of a block, as a pattern for the others."""
+
+    def __init__(self, first: str) -> None:
+        self._words = re.findall(r"\s*\S+", first[:_PREFIX_LIMIT])
+        self._pattern: re.Pattern[str] | None = None
+
+    def strip(self, line: str) -> str | None:
+        """None for a line of some other writer."""
+        if self._pattern is None and line:
+            # Some of the words may belong to the first line alone, as when a logger gets the whole IR at once.
+            patterns = (self._compile(count) for count in range(len(self._words), -1, -1))
+            self._pattern = next(pattern for pattern in patterns if pattern.match(line))
+        found = self._pattern.match(line) if self._pattern else None
+        return line[found.end() :] if found else None
+
+    def _compile(self, count: int) -> re.Pattern[str]:
+        words = "".join(self._words[:count])
+        return re.compile(_CHANGING.sub(lambda part: _PATTERNS.get(part.lastgroup or "", re.escape(part[0])), words))
+
+
+class _Reader:
+    """Follows the lines of one process."""
+
+    def __init__(self) -> None:
+        self.blocks: collections.deque[Block] = collections.deque(maxlen=_BLOCKS_KEPT)
+        self.reproducers: collections.deque[Block] = collections.deque(maxlen=_BLOCKS_KEPT)
+        self._history: collections.deque[str] = collections.deque(maxlen=500)
+        self._is_dump = False
+        self._state = "outside"
+        self._prefix = _Prefix("")
+        self._depth = 0
+
+    def read(self, number: int, line: str) -> None:
+        if self._state != "outside" and "// -----// " not in line:
+            text = self._prefix.strip(line)
+            if text is None or self._take(number, text):
+                return
+        self._state = "outside"
+        if start := _START.search(line):
+            self._begin(number, line, start)
+
+    def _begin(self, number: int, line: str, start: re.Match[str]) -> None:
+        self._prefix, kind = _Prefix(line[: start.start()]), start.lastgroup or ""
+        if kind == "header":
+            dump = _DUMP_BEFORE.search(line)
+            self._is_dump = bool(dump)
+            self._history.extend([dump[1] or dump[2]] if dump else [])
+        elif kind == "resources":
+            self._state = "resources" if self.blocks else "outside"
+        else:
+            is_mlir = kind in ("alias", "module")
+            history = tuple(self._history) if self._is_dump and is_mlir else ()
+            self.blocks.append(Block("mlir" if is_mlir else kind, history=history, complete=not is_mlir))
+            self._is_dump, self._depth, self._state = False, 0, "aliases" if is_mlir else "text"
+            self._take(number, line[start.start() :])
+
+    def _take(self, number: int, line: str) -> bool:
+        """False for a line that is past the end of the block."""
+        block, bare = self.blocks[-1], line.strip()
+        if self._state == "resources":
+            if found := re.match(r'pipeline: "(.*)"', bare):
+                block.pipeline = found[1]
+                self.reproducers.append(block)
+            return bare.startswith(("external_resources", "mlir_reproducer")) or not bare
+        if self._state == "text" and _END_OF_TEXT.match(line):
+            return False
+        if self._state == "aliases":
+            if bare.startswith(("module", '"builtin.module"')):
+                self._state = "module"
+            elif bare.startswith("#loc"):
+                return True
+            elif bare and not bare.startswith(("#", "!", "//")):
+                self.blocks.pop()
+                return False
+        block.lines.append(line)
+        block.numbers.append(number)
+        if self._state == "module":
+            code = _STRING_OR_COMMENT.sub("", line) if '"' in line or "//" in line else line
+            self._depth += code.count("{") - code.count("}")
+            if self._depth <= 0:
+                block.complete, self._state = True, "outside"
+        return True

@@ -1,0 +1,75 @@
+"""The command that `--tool` names, and the passes that it is to run."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+
+from triton_repro.errors import ReproError
+from triton_repro.lit import pass_flags, passes_in_flags, passes_in_pipeline
+from triton_repro.oracle.diagnosis import pass_name
+from triton_repro.system import processes
+from triton_repro.system.files import scratch_folder
+
+_SECONDS = 60
+
+
+def split_tool(command: str, pipeline: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The command without its passes, and those passes; `pipeline` stands in where it has none.
+
+    A command whose passes cannot be told from the rest, such as a wrapper script, stays whole.
+    """
+    words = _words(command)
+    own = _pipeline_of(words)
+    if own == [] and pipeline:
+        passes = _pipeline_of([*words, *pass_flags(pipeline)])
+        if not passes:
+            raise ReproError(
+                f"--tool {command}: it does not take the input's passes ({', '.join(map(pass_name, pipeline))}).\n"
+                "Give a build that has them, or put the passes to run into the command."
+            )
+        return tuple(words), tuple(passes)
+    if own == []:
+        raise ReproError(
+            f"--tool {command}: neither it nor the input names a pass.\nAdd one: --tool '{command} --canonicalize'."
+        )
+    rest = _without_passes(words, {pass_name(one) for one in own or ()})
+    return (tuple(rest), tuple(own)) if own and _pipeline_of(rest) == [] else (tuple(words), ())
+
+
+def _words(command: str) -> list[str]:
+    try:
+        program, *rest = shlex.split(command)
+    except ValueError:
+        raise ReproError(f"--tool {command}: this is not a command. Check its quotes.") from None
+    found = shutil.which(os.path.expanduser(program))
+    if found is None:
+        raise ReproError(f"--tool {command}: there is no program {program}. Give the path of your triton-opt.")
+    # It runs in another folder, with the name of the input added.
+    rest = [os.path.abspath(word) if os.path.isfile(word) else word for word in rest if word != "%s"]
+    return [os.path.abspath(found) if os.sep in program else program, *rest]
+
+
+def _pipeline_of(words: Sequence[str]) -> list[str] | None:
+    """As the tool itself spells it. None if it does not say."""
+    with scratch_folder() as folder:
+        (folder / "empty.mlir").write_text("module {}\n")
+        try:
+            said = processes.run([*words, "--dump-pass-pipeline", "empty.mlir"], cwd=folder, timeout=_SECONDS).stderr
+        except subprocess.TimeoutExpired:
+            return None
+    if "Unknown command line argument" in said and "--dump-pass-pipeline" not in said:
+        raise ReproError(f"--tool: {said.strip().splitlines()[0]}\nGive a build that has this pass, or mend the flag.")
+    start = said.find("builtin.module(")
+    return None if start < 0 else [" ".join(one.split()) for one in passes_in_pipeline(said[start:].split("\n\n")[0])]
+
+
+def _without_passes(words: Sequence[str], names: set[str]) -> list[str]:
+    def is_pass(word: str) -> bool:
+        spelled_out = word.lstrip("-") in ("pass-pipeline", "p") or word.startswith("builtin.module(")
+        return spelled_out or any(pass_name(one) in names for one in passes_in_flags([word]))
+
+    return [word for word in words if not is_pass(word)]

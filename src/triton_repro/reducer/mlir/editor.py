@@ -1,0 +1,97 @@
+"""Applies edits to a copy of a module, and ties up what they leave loose."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from triton_repro.reducer.mlir.brackets import end_of_group, items_of, listed
+from triton_repro.reducer.mlir.syntax import Module, Operation, Value
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Calls `change(editor, operation, *details)` on the copy of that operation."""
+
+    change: Callable[..., None]
+    operation: int
+    details: tuple[Any, ...] = ()
+
+    @property
+    def key(self) -> Hashable:
+        return self
+
+
+class Editor:
+    """A value that is still used when its definition has gone becomes an argument of its function."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module.copy()
+        self._operations = {operation.id: operation for operation in self.module.root.walk()}
+        self._replacements: dict[int, list[Operation]] = {}
+        self._substitutes: dict[Value, Value] = {}
+
+    def apply(self, edits: Iterable[Edit]) -> Module | None:
+        """None if a value is left without a definition outside of any function."""
+        for edit in edits:
+            if edit.operation not in self._replacements:
+                edit.change(self, self._operations[edit.operation], *edit.details)
+        return None if self._finish(self.module.root) else self.module
+
+    def replace(self, operation: Operation, others: list[Operation]) -> None:
+        self._replacements[operation.id] = others
+
+    def substitute(self, values: Iterable[Value], others: Iterable[Value]) -> None:
+        """Pairs of different types are left alone."""
+        types = self.module.types
+        for value, other in zip(values, others, strict=False):
+            if types[value] == types[other] and self._resolve(other) != value:
+                self._substitutes.setdefault(value, other)
+
+    def set_arguments(self, function: Operation, arguments: list[Value]) -> None:
+        entry = function.blocks[0]
+        hints = dict(zip(entry.arguments, items_of(function.get("arg_attrs") or ""), strict=False))
+        entry.arguments = arguments
+        kept = [hints.get(argument, "{}") for argument in arguments]
+        function.set("arg_attrs", listed(kept, "[]") if set(kept) - {"{}"} else None)
+        inputs = listed([self.module.types[argument] for argument in arguments], "()")
+        signature = function.get("function_type") or ""
+        if signature.startswith("("):
+            function.set("function_type", inputs + signature[end_of_group(signature, 0) :])
+        else:  # !llvm.func<void (i32)>
+            opening = next(at for at, char in enumerate(signature) if _is_last_group(signature, at, char))
+            function.set("function_type", f"{signature[:opening]}{inputs}>")
+
+    def _resolve(self, value: Value) -> Value:
+        while value in self._substitutes:
+            value = self._substitutes[value]
+        return value
+
+    def _expanded(self, operations: list[Operation]) -> list[Operation]:
+        expanded = []
+        for operation in operations:
+            others = self._replacements.get(operation.id)
+            expanded += [operation] if others is None else self._expanded(others)
+        return expanded
+
+    def _finish(self, operation: Operation) -> dict[Value, None]:
+        """Carries out the replacements inside an operation. Gives the values that it takes from outside, in order."""
+        operation.operands = [self._resolve(value) for value in operation.operands]
+        needed: dict[Value, None] = {}
+        defined: set[Value] = set()
+        for block in operation.blocks:
+            block.operations = self._expanded(block.operations)
+            defined.update(block.arguments)
+            for inner in block.operations:
+                needed.update(self._finish(inner))
+                defined.update(inner.results)
+        outside = [value for value in needed if value not in defined]
+        if outside and operation.is_function:
+            self.set_arguments(operation, operation.blocks[0].arguments + outside)
+            outside = []
+        return dict.fromkeys(operation.operands + outside)
+
+
+def _is_last_group(signature: str, at: int, char: str) -> bool:
+    return char == "(" and end_of_group(signature, at) == len(signature) - 1

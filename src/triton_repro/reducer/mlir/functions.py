@@ -1,0 +1,68 @@
+"""Passes over the signatures of functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from triton_repro.reducer.mlir.brackets import end_of_group
+from triton_repro.reducer.mlir.editor import Edit, Editor
+from triton_repro.reducer.mlir.program import MlirProgram
+from triton_repro.reducer.mlir.syntax import Operation, Value
+
+
+def _functions(program: MlirProgram) -> list[Operation]:
+    return [operation for operation in program.operations if operation.is_function and operation.blocks]
+
+
+def _calls(editor: Editor, function: Operation) -> list[Operation]:
+    symbol = (function.get("sym_name") or "").strip('"')
+    calls = (operation for operation in editor.module.root.walk() if operation.name.endswith(".call"))
+    return [call for call in calls if (call.get("callee") or "").strip('@"') == symbol]
+
+
+def drop_arguments(program: MlirProgram) -> Iterator[Edit]:
+    """An argument that nothing uses goes, from the calls too. One edit takes all of a function's, then one each."""
+    for function in _functions(program):
+        unused = tuple(value for value in function.blocks[0].arguments if value not in program.used)
+        if len(unused) > 1:
+            yield Edit(_drop_arguments, function.id, (unused,))
+        yield from (Edit(_drop_arguments, function.id, ((value,),)) for value in unused)
+
+
+def _drop_arguments(editor: Editor, function: Operation, unused: tuple[Value, ...]) -> None:
+    arguments, gone = function.blocks[0].arguments, set(unused)
+    for call in _calls(editor, function):
+        call.operands = [value for value, own in zip(call.operands, arguments, strict=False) if own not in gone]
+        call.set("operandSegmentSizes", f"array<i32: {len(call.operands)}, 0>")
+    editor.set_arguments(function, [value for value in arguments if value not in gone])
+
+
+def drop_returned_values(program: MlirProgram) -> Iterator[Edit]:
+    """A function returns nothing."""
+    for function in _functions(program):
+        if any(end.operands for end in _returns(function)):
+            yield Edit(_drop_returned, function.id)
+
+
+def _returns(function: Operation) -> list[Operation]:
+    return [end for block in function.blocks for end in block.operations[-1:] if end.name.endswith(".return")]
+
+
+def _drop_returned(editor: Editor, function: Operation) -> None:
+    signature = function.get("function_type") or ""
+    if signature.startswith("("):
+        function.set("function_type", f"{signature[: end_of_group(signature, 0)]} -> ()")
+        function.set("res_attrs", None)
+        for end in _returns(function):
+            end.operands = []
+        for call in _calls(editor, function):
+            call.results = []
+
+
+def drop_hints(program: MlirProgram) -> Iterator[Edit]:
+    """%p: !tt.ptr<f32> {tt.divisibility = 16 : i32} → %p: !tt.ptr<f32>"""
+    return (Edit(_drop_hints, function.id) for function in _functions(program) if function.get("arg_attrs"))
+
+
+def _drop_hints(_: Editor, function: Operation) -> None:
+    function.set("arg_attrs", None)

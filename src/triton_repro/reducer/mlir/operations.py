@@ -1,0 +1,79 @@
+"""Passes that remove or simplify single operations."""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Iterator
+
+from triton_repro.reducer.mlir.editor import Edit, Editor
+from triton_repro.reducer.mlir.program import MlirProgram
+from triton_repro.reducer.mlir.syntax import Operation, Value
+
+_TERMINATOR = re.compile(r"(?:return|yield|condition|terminator|unreachable|\.partitions)$")
+_NUMBERS = re.compile(r"(?P<shaped>(?:tensor|vector)<(?:\d+x)*)?(?P<kind>i\d+|index|b?f\d\w*)(?:[,>].*)?")
+_REQUIRED_OPERANDS = {"tt.load": 1, "tt.store": 2}
+
+
+def is_terminator(operation: Operation) -> bool:
+    return bool(operation.successors or _TERMINATOR.search(operation.name))
+
+
+def remove_operations(program: MlirProgram) -> Iterator[Edit]:
+    """From the last to the first, so that each cut frees the next. Results that are still used become arguments."""
+    for operation in reversed(program.operations[1:]):
+        if not is_terminator(operation):
+            yield Edit(_remove, operation.id)
+
+
+def _remove(editor: Editor, operation: Operation) -> None:
+    editor.replace(operation, [])
+
+
+def reuse_values(program: MlirProgram) -> Iterator[Edit]:
+    """%b = op(%a) → %a; where no operand has its type, the nearest earlier value that has."""
+    types = program.module.types
+    for _, block in reversed(program.blocks):
+        latest = {types[value]: value for value in block.arguments}
+        for operation in block.operations:
+            if len(operation.results) == 1 and operation.operands and operation.results[0] in program.used:
+                kind = types[operation.results[0]]
+                alike = [value for value in operation.operands if types[value] == kind]
+                for value in dict.fromkeys(alike or ([latest[kind]] if kind in latest else [])):
+                    yield Edit(_reuse, operation.id, (value,))
+            latest.update((types[value], value) for value in operation.results)
+
+
+def _reuse(editor: Editor, operation: Operation, value: Value) -> None:
+    editor.substitute(operation.results, [value])
+    editor.replace(operation, [])
+
+
+def use_constants(program: MlirProgram) -> Iterator[Edit]:
+    """%b = op(%a) → %b = constant 0, where an argument will not do and that frees the operation behind %a."""
+    uses = collections.Counter(value for operation in program.operations for value in set(operation.operands))
+    freed = {value for operation in program.operations for value in operation.results if uses[value] == 1}
+    for operation in reversed(program.operations):
+        if len(operation.results) == 1 and uses[operation.results[0]] and not freed.isdisjoint(operation.operands):
+            kind = program.module.types[operation.results[0]]
+            if found := _NUMBERS.fullmatch(kind):
+                zero = "0" if found["kind"].startswith("i") else "0.0"
+                yield Edit(_make_constant, operation.id, (f"dense<{zero}>" if found["shaped"] else zero,))
+
+
+def _make_constant(editor: Editor, operation: Operation, literal: str) -> None:
+    operation.name = "llvm.mlir.constant" if operation.name.startswith("llvm.") else "arith.constant"
+    operation.properties = f"{{value = {literal} : {editor.module.types[operation.results[0]]}}}"
+    operation.operands, operation.regions = [], []
+
+
+def drop_masks(program: MlirProgram) -> Iterator[Edit]:
+    """tt.load %p, %mask, %other → tt.load %p"""
+    for operation in program.operations:
+        if len(operation.operands) > _REQUIRED_OPERANDS.get(operation.name, len(operation.operands)):
+            yield Edit(_drop_mask, operation.id)
+
+
+def _drop_mask(_: Editor, operation: Operation) -> None:
+    del operation.operands[_REQUIRED_OPERANDS[operation.name] :]
+    operation.set("operandSegmentSizes", "array<i32: 1, 0, 0>")

@@ -1,0 +1,34 @@
+"""The order of the passes: cuts that halve the module first, polish last."""
+
+from __future__ import annotations
+
+from triton_repro.reducer.engine import EVERYTHING, Pass, Reduction
+from triton_repro.reducer.mlir import blocks, functions, operations, regions, shapes
+from triton_repro.reducer.mlir.program import MlirProgram
+
+_PASSES: list[Pass[MlirProgram]] = [
+    Pass(operations.remove_operations, batch=EVERYTHING),
+    Pass(blocks.flatten_blocks),
+    Pass(regions.drop_carried_values, batch=EVERYTHING),
+    Pass(regions.inline_regions, most=1),
+    Pass(regions.drop_else),
+    Pass(blocks.drop_block_arguments, batch=EVERYTHING),
+    Pass(blocks.decide_branches, most=1),
+    Pass(functions.drop_returned_values),
+    Pass(operations.drop_masks, batch=EVERYTHING),
+    Pass(operations.reuse_values),
+    Pass(operations.use_constants),
+    Pass(functions.drop_arguments, most=1),
+    Pass(functions.drop_hints, batch=EVERYTHING),
+    Pass(shapes.shrink_dimensions, most=1),
+]
+
+
+def reduce_mlir(reduction: Reduction[MlirProgram]) -> None:
+    """Ends when no single edit works. May raise OutOfTime."""
+    while True:
+        before = reduction.best.size[:2]
+        reduction.run(_PASSES)
+        if reduction.best.size[:2] == before:
+            return
+        reduction.forget_rejections()

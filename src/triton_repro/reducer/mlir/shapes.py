@@ -1,0 +1,37 @@
+"""Makes tensors smaller, where their layouts allow it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from triton_repro.reducer.mlir.editor import Edit, Editor
+from triton_repro.reducer.mlir.program import SHAPE, MlirProgram
+from triton_repro.reducer.mlir.syntax import Operation
+
+_SMALLEST = 16  # what a dot needs; less would be no easier to read
+# Other layouts are made for their tile. The verifier would accept a smaller one, but Triton never writes that.
+_TIED_TO_ITS_SHAPE = re.compile(r"#(?!(?:\w+\.)?(?:blocked|slice))")
+
+
+def shrink_dimensions(program: MlirProgram) -> Iterator[Edit]:
+    """Every dimension of one extent becomes 16, or else half as large."""
+    kinds = {program.module.types[value] for value in program.values}
+    tied = {shape for kind in kinds if _TIED_TO_ITS_SHAPE.search(kind) for shape in SHAPE.findall(kind)}
+    fixed = {int(extent) for shape in tied for extent in shape.split("x")[:-1]}
+    for extent in program.dimensions:
+        if extent not in fixed and extent >= 2 * _SMALLEST:
+            for smaller in sorted({_SMALLEST, extent // 2}):
+                yield Edit(_resize, program.module.root.id, (str(extent), str(smaller)))
+
+
+def _resize(editor: Editor, root: Operation, old: str, new: str) -> None:
+    def resized(text: str) -> str:
+        return SHAPE.sub(lambda shape: "x".join(new if one == old else one for one in shape[0].split("x")), text)
+
+    kinds = {kind: resized(kind) for kind in set(editor.module.types.values())}
+    editor.module.types = {value: kinds[kind] for value, kind in editor.module.types.items()}
+    for operation in root.walk():
+        operation.properties, operation.attributes = resized(operation.properties), resized(operation.attributes)
+        if operation.name == "tt.make_range" and operation.get("end") == f"{old} : i32":
+            operation.set("end", f"{new} : i32")

@@ -1,0 +1,1 @@
+"""Reduces what lies below MLIR: LLVM IR and assembly."""

@@ -1,0 +1,40 @@
+"""Takes out line tables, which are most of a small file, and which hold paths."""
+
+from __future__ import annotations
+
+import re
+
+_LLVM_NOISE = re.compile(
+    r"(?m),? !dbg !\d+|^!llvm\.dbg\.cu = .*\n|^\s*(?:#dbg_|(?:tail )?call void @llvm\.dbg\.).*\n"
+    r"|^(?:; ModuleID|source_filename) = .*\n"
+)
+_NODE = re.compile(r"(?m)^(!\d+) = (.*)\n?")
+_ASSEMBLY_NOISE = re.compile(r"(?m)^\s*\.(?:loc|file)\s.*\n|[ \t]*(?://|;) \S+\.py:\d+:\d+.*")
+_PTX_SECTION = re.compile(r"(?m)^\s*\.section\s+\.debug_\w+\s*\{[^{}]*\}")
+_ELF_SECTION = re.compile(r"(?m)^\s*\.section\s+\.debug_.*\n(?:(?!\s*\.(?:section|text|amdgpu_metadata)\b).*\n)*")
+_PATH_IN_STRING = re.compile(r'(?<=")(?:/|[A-Za-z]:\\\\)(?:[^"/\\\n]+(?:/|\\\\))+|(?<=directory: ")[^"\n]+')
+
+
+def is_llvm(text: str) -> bool:
+    return bool(re.search(r"(?m)^(?:define|declare|target triple) ", text))
+
+
+def without_debug_info(text: str) -> str:
+    if not is_llvm(text):
+        return _ELF_SECTION.sub("", _PTX_SECTION.sub("", _ASSEMBLY_NOISE.sub("", text)))
+    return without_unused_metadata(_LLVM_NOISE.sub("", text))
+
+
+def without_unused_metadata(text: str) -> str:
+    nodes = dict(_NODE.findall(text))
+    used, waiting = set(), re.findall(r"!\d+", _NODE.sub("", text))
+    while waiting:
+        if (name := waiting.pop()) not in used:
+            used.add(name)
+            waiting += re.findall(r"!\d+", nodes.get(name, ""))
+    return _NODE.sub(lambda node: node[0] if node[1] in used else "", text)
+
+
+def without_folders(text: str) -> str:
+    """For IR that fails only with its locations: they keep the names of their files."""
+    return _PATH_IN_STRING.sub("", text)

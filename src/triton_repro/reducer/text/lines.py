@@ -1,0 +1,130 @@
+"""Reduction by lines, with just enough knowledge of LLVM IR and PTX to keep most candidates valid."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from triton_repro.case import IrCase
+from triton_repro.failure import Outcome
+from triton_repro.reducer.engine import EVERYTHING, Pass, Reduction
+from triton_repro.reducer.text.debug_info import is_llvm, without_unused_metadata
+
+# What makes the file a kernel for its target. Without it a fixed compiler would still refuse the file.
+_LLVM_FRAME = re.compile(r"define |\}|target |!nvvm\.annotations|!\d+ = |[\w.$-]+:|\s*(?:ret|br|unreachable)\b")
+_ASSEMBLY_FRAME = re.compile(r"\s*(?:\.(?:version|target|address_size|amdgcn_target)\b|.*\.entry\b|[(){}]\s*$|ret;)")
+_DEFINED = re.compile(r"\s*(%[\w.$-]+) = ")
+_LOCAL = re.compile(r"%[\w.$-]+")
+_LABEL = re.compile(r"([\w.$-]+):")
+_PTXAS_ERROR = re.compile(r"\b(?:error|fatal)\s*: (?!Ptx assembly aborted)(.*)")
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """Lines, by their number in the first program, and what each becomes: nothing, unless `text` says."""
+
+    numbers: tuple[int, ...]
+    text: str | None = None
+
+    @property
+    def key(self) -> Rewrite:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class LinesProgram:
+    lines: dict[int, str]
+    template: IrCase
+    is_llvm: bool
+    complaints: frozenset[str]  # all that ptxas said of the first program
+
+    @classmethod
+    def of(cls, case: IrCase, outcome: Outcome) -> LinesProgram:
+        llvm = not case.is_mlir and is_llvm(case.text)
+        text = _with_named_values(case.text) if llvm else case.text
+        lines = (re.sub(r"\s+; preds = .*|^\s*(?://|; ).*", "", line).rstrip() for line in text.split("\n"))
+        return cls(dict(enumerate(filter(None, lines))), case, llvm, _complaints(outcome))
+
+    @cached_property
+    def case(self) -> IrCase:
+        text = "\n".join(self.lines.values()) + "\n"
+        text = without_unused_metadata(text) if self.is_llvm else re.sub(r",(?=\n\))", "", text)
+        return replace(self.template, text=text)
+
+    @cached_property
+    def size(self) -> tuple[int, ...]:
+        return len(self.lines), sum(map(len, self.lines.values()))
+
+    def apply(self, edits: Sequence[Rewrite]) -> LinesProgram:
+        changed = {number: edit.text for edit in reversed(edits) for number in edit.numbers}
+        lines = {number: text for number, old in self.lines.items() if (text := changed.get(number, old))}
+        gone = {found[1] for number in changed if (found := _DEFINED.match(self.lines[number]))}
+        if self.is_llvm and gone:
+            for number, line in lines.items():
+                lines[number] = _LOCAL.sub(lambda value: "undef" if value[0] in gone else value[0], line)
+        return replace(self, lines=lines)
+
+    def learn(self, outcome: Outcome) -> LinesProgram | None:
+        """Only the first complaint names the failure, and a removed declaration would add more after it."""
+        return self if _complaints(outcome) <= self.complaints else None
+
+
+def _complaints(outcome: Outcome) -> frozenset[str]:
+    return frozenset(one for error in outcome.facts.get("exception", ()) for one in _PTXAS_ERROR.findall(error["text"]))
+
+
+def _with_named_values(text: str) -> str:
+    """Older LLVM wants numbered values and blocks without gaps, so they get names. So does each entry block."""
+
+    def name_entry(function: re.Match[str]) -> str:
+        arguments = len(re.findall(r"%\d+[,)]", function[0]))
+        return f"{function[0]}{arguments}:\n"
+
+    text = re.sub(r"(?m)^define .*\{\n(?![\w.$-]+:)", name_entry, text)
+    return re.sub(r'(?m)"[^"\n]*"|(%)(\d+)\b|^(\d+:)', lambda one: _named(*one.group(0, 1, 2, 3)), text)
+
+
+def _named(whole: str, sigil: str | None, number: str | None, label: str | None) -> str:
+    return f"%v{number}" if sigil else f"v{label}" if label else whole
+
+
+def remove_lines(program: LinesProgram) -> Iterator[Rewrite]:
+    """From the last to the first. In LLVM IR, what a line defined becomes `undef`."""
+    frame = _LLVM_FRAME if program.is_llvm else _ASSEMBLY_FRAME
+    for number, line in reversed(program.lines.items()):
+        if not frame.match(line):
+            yield Rewrite((number,))
+
+
+def flatten_blocks(program: LinesProgram) -> Iterator[Rewrite]:
+    """An LLVM function loses its branches, labels and phis, and all but its last exit."""
+    control: list[int] = []
+    exits: list[int] = []
+    for number, line in program.lines.items() if program.is_llvm else ():
+        if _LABEL.match(line) or re.match(r"\s*(?:br |\S+ = phi )", line):
+            control.append(number)
+        elif re.match(r"\s*(?:ret|unreachable)\b", line):
+            exits.append(number)
+        elif line == "}":
+            yield Rewrite((*control, *exits[:-1]))
+            control, exits = [], []
+
+
+def drop_parameters(program: LinesProgram) -> Iterator[Rewrite]:
+    """An LLVM function that uses none of its parameters loses them, and its attributes."""
+    for number, line in program.lines.items() if program.is_llvm else ():
+        if found := re.fullmatch(r"(define .*?@[^(]+)\((.*)\).*\{", line):
+            others = (text for at, text in program.lines.items() if at != number)
+            if not set(_LOCAL.findall(found[2])) & set(_LOCAL.findall("\n".join(others))):
+                yield Rewrite((number,), f"{found[1]}() {{")
+
+
+_PASSES: list[Pass[LinesProgram]] = [Pass(flatten_blocks), Pass(remove_lines, EVERYTHING), Pass(drop_parameters)]
+
+
+def reduce_lines(reduction: Reduction[LinesProgram]) -> None:
+    """Ends when no single edit works. May raise OutOfTime."""
+    while reduction.run(_PASSES):
+        reduction.forget_rejections()

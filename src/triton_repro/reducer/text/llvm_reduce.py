@@ -1,0 +1,55 @@
+"""Lets LLVM's own reducer work on LLVM IR, while our warm servers answer its questions."""
+
+from __future__ import annotations
+
+import os
+import re
+import select
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from triton_repro.system import processes
+from triton_repro.system.files import scratch_folder
+
+# The passes that lines cannot do. The rest would cost hundreds of probes, and some undo what makes it a kernel.
+_DELTA_PASSES = "functions,function-bodies,simplify-conditionals-true,simplify-conditionals-false,basic-blocks,"
+_DELTA_PASSES += "simplify-cfg,global-variables,operands-zero,instructions,arguments"
+_TICK_SECONDS = 0.05
+_TEST = '#!/bin/sh\necho "$1" > question\nread status < answer\nexit "$status"\n'
+
+
+def installed() -> list[str]:
+    """The oldest first: an old LLVM cannot read what a newer one prints, so that one is likelier to suit Triton's."""
+    found = {}
+    for folder in reversed(os.get_exec_path()):
+        for path in Path(folder).glob("llvm-reduce*"):
+            if (name := re.fullmatch(r"llvm-reduce(?:-(\d+))?", path.name)) and os.access(path, os.X_OK):
+                found[int(name[1] or 0)] = str(path)
+    return [found[version] for version in sorted(found)]
+
+
+def llvm_reduce(program: str, text: str, still_fails: Callable[[str], bool], tick: Callable[[], None]) -> bool:
+    """Shows each candidate to `still_fails`, which keeps the best. False if `program` gave up on this IR.
+
+    `tick` is called now and then, and may raise to end the search.
+    """
+    with scratch_folder() as folder:
+        (folder / "input.ll").write_text(text, encoding="utf-8")
+        (folder / "test").write_text(_TEST)
+        (folder / "test").chmod(0o700)
+        for name in ("question", "answer"):
+            os.mkfifo(folder / name)
+        command = [program, "--test=./test", f"--delta-passes={_DELTA_PASSES}", "--max-pass-iterations=1", "input.ll"]
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        with (  # opened for both reading and writing, a pipe never blocks and never ends
+            open(folder / "question", "r+b", buffering=0) as questions,
+            open(folder / "answer", "r+b", buffering=0) as answers,
+            processes.start(command, cwd=folder, env={**os.environ, "TMPDIR": str(folder)}, **quiet) as guard,
+        ):
+            while guard.process.poll() is None:
+                tick()
+                if select.select([questions], [], [], _TICK_SECONDS)[0]:
+                    candidate = folder / os.fsdecode(questions.readline().rstrip(b"\n"))
+                    answers.write(b"0\n" if still_fails(candidate.read_text("utf-8", "replace")) else b"1\n")
+            return guard.process.returncode == 0
