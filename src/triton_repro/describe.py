@@ -23,6 +23,8 @@ def headline(failure: Failure) -> str:
     what = _WHAT.get(failure.kind) or f"{_SIGNALS.get(failure.signal or '', 'Crash')} ({failure.signal})"
     if failure.stage == "frontend":
         return f"{what} in the front end"
+    if failure.stage == "launch":
+        return f"{what} at launch"
     if failure.pass_name:
         return f"{what} in pass {failure.pass_name} (stage {failure.stage})"
     return f"{what} in stage {failure.stage}"
@@ -34,6 +36,8 @@ def one_line(failure: Failure) -> str:
 
 def blame(failure: Failure) -> str | None:
     """Whose fault a front-end failure is, as far as we can tell."""
+    if failure.stage == "launch":
+        return None
     if failure.blames_kernel:
         return "Triton refused this on purpose: it looks like a mistake in the kernel, not a compiler bug."
     if failure.kind is Kind.FRONTEND:

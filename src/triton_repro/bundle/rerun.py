@@ -51,7 +51,8 @@ def rerun(bundle: Bundle, settings: Settings, listener: Listener) -> Rerun:
     except BrokenToolchain as error:
         answer = Answer(Verdict.UNKNOWN, Outcome(unknown=str(error)))
     failure = answer.outcome.failure
-    compiled = "every stage compiled" + (f", {tries} times" if tries > 1 else "")
+    compiled = "the launch is right" if bundle.failure.stage == "launch" else "every stage compiled"
+    compiled += f", {tries} times" if tries > 1 else ""
     return Rerun(answer.verdict, headline(failure) if failure else answer.outcome.unknown or compiled, failure, tries)
 
 

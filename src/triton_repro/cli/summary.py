@@ -29,7 +29,7 @@ def print_failure(finding: Finding, terminal: Terminal) -> None:
         terminal.result(f"{_short_path(place.file)}, line {place.line}:", "bold")
         terminal.result(f"    {linecache.getline(place.file, place.line).strip()}")
     terminal.result(headline(failure), "bold red")
-    if failure.kind is Kind.HANG:
+    if failure.kind is Kind.HANG and failure.stage != "launch":
         terminal.result(f"  The compile was still going after {finding.timeout:g} s of CPU time.")
     if failure.message:
         terminal.result(f"  {failure.message}")
@@ -40,7 +40,7 @@ def print_failure(finding: Finding, terminal: Terminal) -> None:
     terminal.result(f"  {kernel}target {case.target}, Triton {finding.triton.version}")
     if suspect.config:
         terminal.result("  autotune config: " + ", ".join(f"{name}={value}" for name, value in suspect.config.items()))
-    if finding.rate < 1:
+    if finding.rate < 1 and failure.stage != "launch":
         terminal.result(f"  It is flaky: about {finding.rate:.0%} of compiles fail.")
     for note in filter(None, [blame(failure), *suspect.notes]):
         terminal.result(note, "yellow")
@@ -66,6 +66,8 @@ def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
         if find.script.encode() not in result.bundle.files.values() and (script := _keep(find.script)):
             terminal.result(f"Another crash: {one_line(find.failure)}")
             terminal.result(f"  Its script holds more of your kernel, so it is not in the bundle: {script}")
+    if shrunk.launch and shrunk.launch.get("advice"):
+        terminal.result(shrunk.launch["advice"], "yellow")
     for problem in shrunk.problems:
         terminal.result(f"Note: {problem.what} {problem.fix}", "yellow")
 
@@ -86,7 +88,7 @@ def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
 
 def print_findings(view: View, terminal: Terminal, named: Callable[[str], str] = str) -> None:
     """What the bundle knows beyond the failure. `named` gives the user's own names back."""
-    for sentence in view.condition_sentences:
+    for sentence in [*view.launch_sentences, *view.condition_sentences]:
         terminal.result(named(sentence))
     if view.workarounds:
         terminal.result("Workarounds, each checked with the original kernel:", "bold")
@@ -141,6 +143,8 @@ def _next_step(result: ShrinkResult, view: View) -> str:
         return f"go on with `repro shrink {bundle}`, on any machine."
     if result.shrunk.failure.kind is Kind.FRONTEND:
         return "mend the line shown above. Report it only if you think that the kernel is valid, or the message poor."
+    if result.shrunk.launch and result.shrunk.launch["blame"] == "kernel":
+        return "mend the kernel; this does not look like a compiler bug."
     if wording.is_fixed(view.releases, view.version):
         return f"upgrade Triton. To report it all the same, `repro show {bundle} issue.md` prints the text."
     return (

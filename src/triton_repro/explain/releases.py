@@ -51,6 +51,8 @@ def try_releases(case: Case, original: Case | None, rows: dict[Version, dict[str
     except (InvalidVersion, ReproError):
         return
     others = [version for version in releases.cached() if version != current]
+    if others and str(current) == finding.triton.version:
+        rows[current] = {"version": str(current), "outcome": Verdict.SAME.value, "detail": one_line(finding.failure)}
     with contextlib.ExitStack() as stack:
         probers: dict[Version, Prober] = {}
 
@@ -72,7 +74,10 @@ def try_releases(case: Case, original: Case | None, rows: dict[Version, dict[str
 
         fixed = search(current, others, compiles)
         if fixed and original:
-            rows[fixed]["original"] = ask(fixed, original).verdict.value
+            for version in dict.fromkeys([fixed, others[-1]]):  # the original may meet a second bug there
+                rows[version]["original"] = ask(version, original).verdict.value
+                if rows[version]["original"] == Verdict.OK.value:
+                    break
         if finding.failure.kind is not Kind.HANG:
             # With nothing newer, the release before tells whether this is a regression.
             for version in others if len(others) <= _FEW else others[-1:]:

@@ -71,10 +71,14 @@ def _try(
     candidates: Sequence[tuple[Knob, Any]], original: KernelCase, context: Context, seconds: float
 ) -> Iterator[Workaround]:
     solved: list[Knob] = []
+
+    def is_open(knob: Knob) -> bool:
+        return not any(one is knob or (knob.place is Place.KEYWORD and one.sets == knob.name) for one in solved)
+
     # Every knob gets its first value tried before any gets its second, which is then often not needed.
     ordered = sorted(candidates, key=lambda one: one[0].others.index(one[1]))
     answers = in_order(
-        (one for one in ordered if one[0] not in solved),
+        (one for one in ordered if is_open(one[0])),
         lambda one: FullCompile(one[0].change(one[1]).apply(original), context),
         context,
         seconds,
@@ -82,7 +86,7 @@ def _try(
     with contextlib.closing(answers):
         for (knob, value), answer in answers:
             resources = answer.outcome.facts.get("resources") or {}
-            if answer.verdict is Verdict.OK and knob not in solved and fits(resources, original.target):
+            if answer.verdict is Verdict.OK and is_open(knob) and fits(resources, original.target):
                 solved.append(knob)
                 yield Workaround(knob, value, resources.get("shared"))
                 if len(solved) == _ENOUGH:

@@ -32,7 +32,7 @@ _MLIR_TOKEN = re.compile(rf"@(?P<symbol>{_SYMBOL})|%(?P<value>[A-Za-z_$][\w$.]*)
 _MLIR_FUNCTION = re.compile(
     rf'\.func\b[^@\n"]*@({_SYMBOL})\(.*\{{\s*$|"(?:tt|func)\.func".*sym_name = ({_STRING})', re.M
 )
-_BEFORE_USERS_STRING = re.compile(r"\bloc\(|(?:\bprefix|\bmessage) = $|\btt\.(?:print|assert) ")
+_BEFORE_USERS_STRING = re.compile(r"(?:\b(?:loc|callsite)\(| at |fused\[|:\d+, )$|(?:\bprefix|\bmessage) = $|\btt\.(?:print|assert) (?:%\S+, )?$")
 
 
 def anonymize(finding: Finding, prober: Prober) -> tuple[Finding, dict[str, str]]:
@@ -132,7 +132,7 @@ class Renamer:
         case = self._case
         return replace(
             case,
-            source=self._text(case.source),
+            source=self._text(case.source, ast.parse(case.source)),
             kernel=self.name(case.kernel),
             arguments=tuple((self.name(name), self.expression(text)) for name, text in case.arguments),
             options=tuple((name, self.expression(text)) for name, text in case.options),
@@ -140,13 +140,13 @@ class Renamer:
 
     def expression(self, text: str) -> str:
         try:
-            return self._text(text)
+            return self._text(text, ast.parse(text, mode="eval"))
         except SyntaxError:  # the repr of an object in an autotuner's config
             return "..."
 
-    def _text(self, source: str) -> str:
+    def _text(self, source: str, tree: ast.AST) -> str:
         lines = source.encode().split(b"\n")
-        return splice(source, [edit for node in ast.walk(ast.parse(source)) for edit in self._edits(node, lines)])
+        return splice(source, [edit for node in ast.walk(tree) for edit in self._edits(node, lines)])
 
     def _edits(self, node: ast.AST, lines: list[bytes]) -> Iterator[tuple[Span, str]]:
         match node:

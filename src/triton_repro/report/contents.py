@@ -65,7 +65,10 @@ def _manifest(shrunk: Shrunk) -> dict[str, Any]:
         ],
         "control": shrunk.control,
         "conditions": conditions_json(explanation.trials),
-        "workarounds": [workaround.to_json() for workaround in explanation.workarounds],
+        "workarounds": shrunk.launch["workarounds"]
+        if shrunk.launch
+        else [one.to_json() for one in explanation.workarounds],
+        "launch": shrunk.launch,
         "autotune": [
             {"config": config, "outcome": explanation.configs.get(index)}
             for index, config in enumerate(finding.suspect.configs)

@@ -58,13 +58,14 @@ class View:
         self.releases = bundle.rows("releases")
         self.release_sentence = wording.releases(self.releases, self.version)
         self.bisect = self.manifest.get("bisect")
+        self.launch_sentences = (self.manifest.get("launch") or {}).get("summary") or []
         self.problems = bundle.rows("problems")
         self.side_finds = [
             (row["script"], one_line(Failure.from_json(row["failure"]))) for row in bundle.rows("side_finds")
         ]
 
     def text(self, name: str | None) -> str | None:
-        return decode(self.bundle.files[name]) if name in self.bundle.files else None
+        return decode(self.bundle.files[name]) if name and name in self.bundle.files else None
 
     def failure_text(self, frames: int) -> str:
         return "\n".join(wording.failure_lines(self.failure, self.bundle.timeout, frames))

@@ -45,7 +45,7 @@ def _function(failure: Failure) -> str | None:
 
 def failure_lines(failure: Failure, timeout: float | None, frames: int) -> list[str]:
     lines = [headline(failure), *failure.message.splitlines()]
-    if failure.kind is Kind.HANG and timeout:
+    if failure.kind is Kind.HANG and failure.stage != "launch" and timeout:
         lines.append(f"The compile was still going after {timeout:g} s of CPU time.")
     for number, frame in enumerate(failure.stack[:frames]):
         lines.append(f"  #{number} {frame.function}" + (f" at {frame.location}" if frame.location else ""))
@@ -71,8 +71,8 @@ def workaround(row: Row) -> str:
 
 
 def condition_name(row: Row) -> str:
-    patterns = {"keyword": "{} (in the kernel)", "dtype": "tensors of {}", "size": "dimensions of {}"}
-    return patterns.get(row["where"], "{}").format(row["name"])
+    patterns = {"keyword": "the keyword `{}`", "dtype": "`{}` tensors", "size": "dimensions of `{}`"}
+    return patterns.get(row["where"], "`{}`").format(row["name"])
 
 
 def value_text(value: Any) -> str:
@@ -84,13 +84,13 @@ def value_text(value: Any) -> str:
 def conditions(rows: Sequence[Row]) -> list[str]:
     def gone(row: Row) -> str:
         values = " or ".join(f"`{value_text(one['value'])}`" for one in row["tried"] if one["outcome"] == "ok")
-        return f"`{condition_name(row)}` → {values}"
+        return f"{condition_name(row)} → {values}"
 
     needed = [gone(row) for row in rows if row["matters"]]
-    idle = [f"`{condition_name(row)}`" for row in rows if row["matters"] is False]
+    idle = [condition_name(row) for row in rows if row["matters"] is False]
     return [
-        *([f"The failure goes away with any of: {'; '.join(needed)}."] if needed else []),
-        *([f"It stayed for every value that was tried of: {', '.join(idle)}."] if idle else []),
+        *([f"The reduced kernel gets through with any of: {'; '.join(needed)}."] if needed else []),
+        *([f"It fails alike for the other values tried of: {', '.join(idle)}."] if idle else []),
     ]
 
 
@@ -112,7 +112,7 @@ def releases(rows: Sequence[Row], failing: str) -> str | None:
     sentences = []
     if newer and newer[-1]["outcome"] == "ok":
         first = max((index + 1 for index, row in enumerate(newer) if row["outcome"] != "ok"), default=0)
-        sentences.append(_fixed(newer[first], newer[-1]["version"]))
+        sentences.append(_fixed(newer[first], newer[-1]))
     elif newer:
         verb = {"same": "It still fails with", "other": "It fails in another way with"}
         sentences.append(f"{verb.get(newer[-1]['outcome'], 'There is no answer from')} {newer[-1]['version']}.")
@@ -126,12 +126,12 @@ def is_fixed(rows: Sequence[Row], failing: str) -> bool:
     return (releases(rows, failing) or "").startswith("Fixed in")
 
 
-def _fixed(row: Row, newest: str) -> str:
-    version = row["version"]
-    also = f", and with {newest}" if newest != version else ""
-    match row.get("original"):
-        case "ok":
-            return f"Fixed in {version}: the original kernel compiles there, as the reduced one does{also}."
-        case "same" | "other":
-            return f"The reduced case compiles with {version}{also}, but the original still fails with {version}."
-    return f"Fixed in {version}: the reduced case compiles there{also}."
+def _fixed(first: Row, newest: Row) -> str:
+    version, also = first["version"], "" if first is newest else f", and with {newest['version']}"
+    if first.get("original") == "ok":
+        return f"Fixed in {version}: the original kernel compiles there, as the reduced one does{also}."
+    if first.get("original") not in ("same", "other"):
+        return f"Fixed in {version}: the reduced case compiles there{also}."
+    if newest.get("original") == "ok":
+        return f"Fixed in {newest['version']}: the original kernel compiles there. It still fails with {version}."
+    return f"The reduced case compiles with {version}{also}, but the original kernel still fails with {version}."

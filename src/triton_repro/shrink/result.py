@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from triton_repro.case import Case
 from triton_repro.doctor.problem import Problem
@@ -31,3 +32,4 @@ class Shrunk:
     seconds_to_script: float | None
     complete: bool
     interrupted: bool
+    launch: Mapping[str, Any] | None = None  # of a failure on the GPU; see device/workflow.py

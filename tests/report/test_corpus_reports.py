@@ -1,0 +1,98 @@
+"""What the default bundles of real crashes say, and what they keep to themselves."""
+
+import ast
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+
+import pytest
+from markdown_it import MarkdownIt
+
+from support import CORPUS, CorpusCase, release
+from triton_repro import api
+from triton_repro.bundle.archive import read_bundle
+from triton_repro.bundle.saved import original_of
+from triton_repro.explain.changes import Change, Place
+from triton_repro.explain.workarounds import fits
+from triton_repro.oracle.prober import Prober
+from triton_repro.settings import Settings
+from triton_repro.targets import parse_target
+
+# A hang takes minutes to verify.
+NAMES = sorted(
+    path.name for path in CORPUS.iterdir() if path.is_dir() and CorpusCase(path.name).facts["kind"] != "hang"
+)
+
+
+def original_case(name, bundle):
+    case = CorpusCase(name)
+    settings = Settings(target=parse_target(case.facts["target"]), triton=case.facts["triton"])
+    return original_of(bundle.case).load() or api.capture(case.script, settings).case
+
+
+def test_four_warps_get_around_the_chained_dot(shrunk):
+    manifest = read_bundle(shrunk("chained-dot-eight-warps")).manifest
+    assert manifest["workarounds"][0]["change"] == {"num_warps": 4}
+    assert [row["outcome"] for row in manifest["autotune"]] == ["ok", "ok", "same", "ok"]
+    matters = {row["name"]: row["matters"] for row in manifest["conditions"]}
+    assert (matters["num_warps"], matters["target"], matters["num_stages"]) == (True, True, False)
+
+
+def test_one_stage_gets_around_the_pipeliner(shrunk):
+    first = read_bundle(shrunk("pipelined-branch-dot")).manifest["workarounds"][0]
+    assert (first["change"], first["where"], first["sets"]) == ({"DEPTH": 1}, "argument", {"num_stages": 1})
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_original_compiles_under_every_workaround(name, shrunk):
+    bundle = read_bundle(shrunk(name))
+    original = original_case(name, bundle)
+    with Prober(release(CorpusCase(name).facts["triton"])) as prober:
+        assert prober.submit(original).outcome().failure
+        for workaround in bundle.manifest["workarounds"]:
+            ((knob, value),) = workaround["change"].items()
+            outcome = prober.examine(Change(Place(workaround["where"]), knob, value).apply(original))
+            assert outcome.passed, workaround
+            assert fits(outcome.facts["resources"], original.target)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_block_in_the_issue_reproduces_the_failure(name, shrunk, tmp_path):
+    facts, bundle = CorpusCase(name).facts, read_bundle(shrunk(name))
+    tokens = MarkdownIt().parse(bundle.files["issue.md"].decode())
+    (block,) = [token.content for token in tokens if token.info == "python"]
+    (tmp_path / "pasted.py").write_text(block)
+    env = release(facts["triton"]).environment(tmp_path)
+    result = subprocess.run([sys.executable, "pasted.py"], cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert result.returncode != 0
+    assert facts["message"] in result.stdout + result.stderr if facts["message"] else result.returncode == -11
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_default_bundle_holds_no_path_and_no_removed_helper(name, shrunk):
+    bundle = read_bundle(shrunk(name))
+
+    def functions(source):
+        return {node.name for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)}
+
+    removed = functions(CorpusCase(name).script.read_text()) - functions(bundle.case.source)
+    folders = [os.path.expanduser("~"), tempfile.gettempdir(), str(CORPUS.parent), sys.prefix]
+    for member, data in bundle.files.items():
+        text = data.decode()
+        assert [folder for folder in folders if f"{folder}/" in text] == [], member
+        assert [helper for helper in removed if re.search(rf"(def |@|[\"'.]){helper}(\b|__)", text)] == [], member
+    assert not any(member.startswith("original/") for member in bundle.files)
+
+
+def test_every_side_find_fails_as_a_plain_script(shrunk, tmp_path):
+    bundle = read_bundle(shrunk("chained-dot-eight-warps"))
+    assert bundle.manifest["side_finds"], json.dumps(bundle.manifest["conditions"])
+    for find in bundle.manifest["side_finds"]:
+        (tmp_path / "side.py").write_bytes(bundle.files[find["script"]])
+        env = release("3.2.0").environment(tmp_path)
+        result = subprocess.run([sys.executable, "side.py"], cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert result.returncode != 0
+        assert find["failure"]["message"].rpartition(": ")[2] in result.stderr

@@ -1,0 +1,120 @@
+import json
+import random
+
+import pytest
+from markdown_it import MarkdownIt
+
+from support import repro
+from triton_repro.bundle.archive import write_bundle
+from triton_repro.failure import Failure, Kind
+from triton_repro.report import markdown, wording
+from triton_repro.report.render import ISSUE_LIMIT, rerender
+
+HOSTILE = "</script></pre><img src=x> ```` {{ 7 * 7 }} {% raw %} | @someone #12 [a](b) </details>"
+GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def test_hostile_text_stays_text_in_the_issue(files_of):
+    source = f'@triton.jit\ndef kernel(p):\n    """\n```\n{HOSTILE}\n```\n"""\n'
+    files = files_of(
+        source,
+        Failure(Kind.VERIFIER, "ttgir", HOSTILE),
+        extra={"crash.mlir": f"// {HOSTILE}\n`````\n"},
+        ir_file="crash.mlir",
+        releases=[{"version": "3.3.0", "outcome": "other", "detail": HOSTILE}],
+        workarounds=[{"change": {"MODE": HOSTILE}, "where": "argument"}],
+        bisect={"summary": [HOSTILE]},
+        problems=[{"what": HOSTILE, "fix": ""}],
+    )
+    tokens = GITHUB.parse(rerender(files)["issue.md"].decode())
+    assert [token.content for token in tokens if token.info == "python"] == [files["repro.py"].decode()]
+    assert [token.content for token in tokens if token.info == "mlir"] == [files["crash.mlir"].decode()]
+    inline = [child for token in tokens for child in token.children or ()]
+    assert {child.type for child in inline} <= {"text", "code_inline", "softbreak", "strong_open", "strong_close"}
+    assert not any("@someone" in child.content for child in inline if child.type == "text")
+    assert not any("img" in token.content for token in tokens if token.type == "html_block")
+
+
+def test_any_text_comes_back_from_markdown():
+    generator = random.Random(6)
+    for _ in range(500):
+        words = ("".join(generator.choices("a_*`[]<>|~\\&#!@1(-", k=4)) for _ in range(3))
+        text = " ".join(words)
+        for escaped in (markdown.text(text), markdown.code(text)):
+            (_, inline, _) = GITHUB.parse(f"x {escaped}")
+            assert "".join(child.content for child in inline.children) == f"x {text}"
+
+
+def test_a_long_issue_gives_up_its_ir_before_its_script(files_of):
+    issue = rerender(files_of(extra={"crash.mlir": "é\n" * 30_000}, ir_file="crash.mlir"))["issue.md"]
+    assert len(issue) <= ISSUE_LIMIT
+    assert b"```python" in issue
+    assert b"The reduced IR is `crash.mlir` in the attached" in issue
+
+    issue = rerender(files_of("@triton.jit\ndef kernel(p):\n" + "    tl.load(p)\n" * 6000))["issue.md"]
+    assert len(issue) <= ISSUE_LIMIT
+    assert b"see `repro.py` in the attached" in issue
+    assert b"### Environment details" in issue
+
+
+def test_a_bisect_shows_in_both_reports(files_of):
+    bisect = {"summary": ["3.2.0 is the first release that fails."], "first_difference": {"diff": "-old\n+new"}}
+    reports = rerender(files_of(bisect=bisect))
+    for name in ("issue.md", "report.html"):
+        assert b"3.2.0 is the first release that fails." in reports[name]
+        assert b"+new" in reports[name]
+    assert rerender(reports) == reports
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "expected"),
+    [
+        ("3.3.0=ok 3.9.0=ok", "Fixed in 3.3.0: the reduced case compiles there, and with 3.9.0."),
+        ("3.3.0=ok 3.4.0=same 3.10.0=ok", "Fixed in 3.10.0: the reduced case compiles there."),
+        ("3.3.0=ok 3.9.0=same", "It still fails with 3.9.0."),
+        ("3.9.0=unknown", "There is no answer from 3.9.0."),
+        ("3.0.0=same 3.1.0=ok", "It compiled with 3.1.0, so this is a regression."),
+        (
+            "3.3.0=ok=other 3.9.0=ok=ok",
+            "Fixed in 3.9.0: the original kernel compiles there. It still fails with 3.3.0.",
+        ),
+        ("3.3.0=ok=same", "The reduced case compiles with 3.3.0, but the original kernel still fails with 3.3.0."),
+        ("3.2.0=same", None),
+    ],
+)
+def test_what_is_said_of_releases(outcomes, expected):
+    rows = [dict(zip(("version", "outcome", "original"), one.split("="), strict=False)) for one in outcomes.split()]
+    assert wording.releases(rows, "3.2.0+git1a2b3c4d") == expected
+
+
+def test_the_title_and_the_search_hold_what_others_would_look_for():
+    crash = Failure(Kind.SIGNAL, "ttgir", signal="SIGSEGV", pass_name="cse", frame="mlir::triton::fold", generic=True)
+    assert wording.title(crash, "cuda:86") == "[cuda:86] Segmentation fault (SIGSEGV) in pass cse: fold"
+    assert wording.search_link(crash) == "https://github.com/triton-lang/triton/issues?q=is%3Aissue+fold"
+    failed = Failure(Kind.ASSERTION, "llir", 'Utility.cpp:12: Assertion `rank == 2 && "needs a matrix"\' failed.')
+    assert wording.search_link(failed).endswith("?q=is%3Aissue+Assertion+rank+needs+matrix")
+
+
+def test_show_runs_nothing_and_passes_on_no_escape_codes(files_of, tmp_path):
+    marker = tmp_path / "ran"
+    files = files_of(f"open({str(marker)!r}, 'w')\n@triton.jit\ndef kernel(p):\n    pass  # \x1b[2J\n")
+    write_bundle(tmp_path / "repro.zip", files)
+    result = repro("show", cwd=tmp_path)
+    assert result.returncode == 0
+    assert result.stdout.startswith("Invalid IR in pass tritongpu-coalesce (stage ttgir)\n'tt.dot' op is wrong\n")
+    assert "pass  # ?[2J" in result.stdout
+    assert not marker.exists()
+    assert repro("show", "repro.zip", "repro.py", cwd=tmp_path).stdout == files["repro.py"].decode()
+    assert json.loads(repro("show", "--json", cwd=tmp_path).stdout) == json.loads(files["manifest.json"])
+    missing = repro("show", "repro.zip", "crash.mlir", cwd=tmp_path)
+    assert (missing.returncode, missing.stderr) == (
+        2,
+        "repro.zip holds no crash.mlir. Choose one of: manifest.json, case.json, repro.py.\n",
+    )
+
+
+def test_show_gives_one_message_for_a_broken_manifest(files_of, tmp_path):
+    write_bundle(tmp_path / "repro.zip", files_of(workarounds=[{"change": 4}]))
+    result = repro("show", cwd=tmp_path)
+    assert result.returncode == 2
+    assert result.stderr.startswith("repro.zip: manifest.json is broken")

@@ -1,0 +1,131 @@
+"""--anonymize, going on from a bundle, releases and the API, on real crashes."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from support import IMPORTS, CorpusCase, release, repro
+from triton_repro import api
+from triton_repro.bundle.archive import read_bundle, write_bundle
+
+TUNED = """\
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.autotune([triton.Config({"SECRET_KEEP": keep}) for keep in ("", "evict_last")], key=[])
+@triton.jit
+def secret_kernel(secret_ptr, SECRET_KEEP: tl.constexpr):
+    secret_value = tl.load(secret_ptr + 1, cache_modifier=".cg", eviction_policy=SECRET_KEEP)
+    tl.store(secret_ptr, secret_value * 2)
+
+
+secret_kernel[(1,)](torch.zeros(2, device="cuda"))
+"""
+FLAGS = ("--triton", "3.6.0", "--target", "cuda:80")
+CALLED = ("--triton", "3.6.0")
+
+
+@pytest.fixture
+def cache_with(tmp_path, monkeypatch):
+    """A cache that holds only these releases."""
+
+    def make(*versions):
+        for folder in {folder for version in versions for folder in release(version).folders}:
+            link = tmp_path / "cache" / "releases" / folder.parent.name / folder.name
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(folder)
+        monkeypatch.setenv("REPRO_CACHE_DIR", str(tmp_path / "cache"))
+
+    return make
+
+
+def test_an_anonymized_bundle_has_none_of_the_users_names(tmp_path, cache_with):
+    cache_with("3.6.0")
+    (tmp_path / "secret.py").write_text(TUNED)
+    result = repro("shrink", "secret.py", *FLAGS, "--anonymize", "--include-original", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    bundle = read_bundle(tmp_path / "repro.zip")
+    assert [name for name, data in bundle.files.items() if b"secret" in data.lower()] == []
+    assert bundle.manifest["verified"]
+    assert bundle.manifest["workarounds"][0]["change"] == {"arg_2": ""}
+    assert "Pass `SECRET_KEEP=''`" in result.stdout
+    assert re.search(r'configs=\[\n +triton.Config\(\{"SECRET_KEEP": \'\'\}, num_warps=4.*\),\n +\]', result.stdout)
+    assert re.search(r"It comes from secret.py, lines? .*9", result.stdout)
+
+
+def test_a_name_in_the_message_is_renamed_too(tmp_path, cache_with):
+    cache_with("3.6.0")
+    source = "@triton.jit\ndef k(n):\n    return secret_typo\n\n\nk[(1,)](3)\n"
+    (tmp_path / "k.py").write_text(IMPORTS + source)
+    assert repro("shrink", "k.py", *FLAGS, "--anonymize", cwd=tmp_path).returncode == 0
+    bundle = read_bundle(tmp_path / "repro.zip")
+    assert "var_1 is not defined" in bundle.failure.message
+    assert [name for name, data in bundle.files.items() if b"secret" in data] == []
+
+
+def test_going_on_from_a_bundle_keeps_what_it_knew(tmp_path, cache_with):
+    cache_with("3.6.0")
+    (tmp_path / "k.py").write_text(TUNED)
+    path = tmp_path / "repro.zip"
+
+    def shrink(*arguments):
+        result = repro("shrink", *arguments, "--json", cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    captured = shrink("k.py", *FLAGS, "--budget", "0")
+    assert (captured["complete"], captured["holds_original"], captured["workarounds"]) == (False, True, [])
+    reduced = shrink(path, *CALLED)
+    assert reduced["workarounds"][0]["change"] == {"SECRET_KEEP": ""}
+    assert [row["outcome"] for row in reduced["autotune"]] == ["ok", "same"]
+
+    noted = {**reduced, "bisect": {"culprit": "3.0.0", "candidates": ["3.0.0"]}}
+    write_bundle(path, {**read_bundle(path).files, "manifest.json": json.dumps(noted).encode()})
+    for original in (tmp_path / "cache" / "originals").iterdir():
+        original.unlink()  # as on another machine
+    again = shrink(path, *CALLED)
+    for key in ("kernel", "config", "workarounds", "autotune", "bisect"):
+        assert again[key] == noted[key]
+    assert again["size"]["source_tokens"][0] == captured["size"]["source_tokens"][0]
+
+
+def test_the_user_hears_of_the_release_that_fixed_it(tmp_path, cache_with):
+    cache_with("3.0.0", "3.2.0", "3.3.1", "3.6.0")
+    case = CorpusCase("turing-fp32-dot")
+    result = repro("shrink", case.small, *case.flags, cwd=tmp_path, env={"TRITON_SERVER_TOKEN": "hush"})
+    assert "Fixed in 3.3.1: the original kernel compiles there" in result.stdout
+    bundle = read_bundle(tmp_path / "repro.zip")
+    outcomes = [(row["version"], row["outcome"]) for row in bundle.manifest["releases"]]
+    assert outcomes == [("3.0.0", "same"), ("3.2.0", "same"), ("3.3.1", "ok"), ("3.6.0", "ok")]
+    assert "TRITON_SERVER_TOKEN is set" in result.stdout
+    assert not any(b"TRITON_SERVER_TOKEN" in data or b"hush" in data for data in bundle.files.values())
+
+
+def test_a_release_older_than_the_gpu_is_noted(shrunk):
+    bundle = read_bundle(shrunk("new-gpu-old-release-reduce"))
+    assert b"triton 3.2.0 is older than the GPU" in bundle.files["issue.md"]
+
+
+def test_ctrl_c_while_explaining_keeps_the_finished_reduction(tmp_path, cache_with):
+    class Impatient(api.Listener):
+        def working(self, activity, detail=""):
+            if "workarounds" in activity:
+                raise KeyboardInterrupt
+
+    cache_with("3.6.0")
+    settings = api.Settings(target=api.parse_target("cuda:80"), triton="3.6.0")
+    result = api.shrink(CorpusCase("cache-hint-conflict").small, tmp_path / "repro.zip", settings, Impatient())
+    manifest = result.bundle.manifest
+    assert (result.shrunk.interrupted, manifest["complete"], manifest["explained"]) == (True, True, False)
+    assert api.run(result.path, settings).verdict == "same"
+
+
+def test_importing_the_package_loads_nothing_else():
+    code = "import sys, triton_repro; print([m for m in sys.modules if m.startswith('triton')], triton_repro.Settings)"
+    shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert shown == "['triton_repro'] <class 'triton_repro.settings.Settings'>\n"
