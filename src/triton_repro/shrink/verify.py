@@ -7,7 +7,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from triton_repro import __version__
-from triton_repro.case import Case
+from triton_repro.case import Case, KernelCase
 from triton_repro.describe import headline
 from triton_repro.failure import Failure, Kind, is_same
 from triton_repro.inputs.finding import Finding
@@ -20,8 +20,9 @@ _COMPILER_VARIABLE = re.compile(r"(TRITON|MLIR|LLVM|AMDGCN|NVPTX|PTXAS|DISABLE)_
 
 
 def final_script(case: Case, finding: Finding) -> str:
+    needs = "torch and that GPU" if isinstance(case, KernelCase) and case.launch else "no GPU"
     docstring = (
-        f"Fails on Triton {finding.triton.version} for {case.target}; needs no GPU.\n\n"
+        f"Fails on Triton {finding.triton.version} for {case.target}; needs {needs}.\n\n"
         f"{headline(finding.failure)}\nWritten by triton-repro {__version__}."
     )
     return render_script(case, docstring)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from triton_repro.reducer.python.flow import flow_of, writes
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
-from triton_repro.reducer.python.syntax import Replacement, blocks, called_name, descendants, place, statements
+from triton_repro.reducer.python.syntax import Replacement, blocks, called_name, descendants, place, statements, text
 from triton_repro.reducer.python.synthesis import Code, Synthesis
 from triton_repro.reducer.python.types import Tensor
 from triton_repro.reducer.python.values import Value, Values, values_of
@@ -18,7 +18,8 @@ _CUTS_PER_ROUND = 8
 
 
 def print_sink(values: Values, at: Value, kind: Tensor) -> Code | None:
-    return Code("tl.device_print('', VALUE)")
+    is_gluon = "gluon" in text(values.kernel.entry.decorator_list[0]) and "gl" in values.kernel.names
+    return Code(f"{'gl' if is_gluon else 'tl'}.device_print('', VALUE)")
 
 
 def store_sink(values: Values, at: Value, kind: Tensor) -> Code | None:
