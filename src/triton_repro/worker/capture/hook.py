@@ -50,12 +50,17 @@ class _CallingLoader:
 def install() -> None:
     settings = json.loads(os.environ["REPRO_CAPTURE"])
 
-    def installer(module: str) -> Callable[[], None]:
-        return lambda: importlib.import_module(f"{__package__}.{module}").install(settings)
+    def installer(module: str, given: object = settings) -> Callable[[], None]:
+        return lambda: importlib.import_module(f"..{module}", __package__).install(given)
 
-    callbacks = {"triton.compiler.compiler": installer("recorder")}
+    callbacks = {"triton.compiler.compiler": installer("capture.recorder")}
     if settings["target"]:
-        callbacks.update(triton=installer("no_gpu_triton"), torch=installer("no_gpu_torch"))
+        callbacks.update(triton=installer("capture.no_gpu_triton"), torch=installer("capture.no_gpu_torch"))
+    elif "REPRO_LAUNCHES" in os.environ:
+        launches = json.loads(os.environ["REPRO_LAUNCHES"])
+        callbacks["torch"] = installer("device.watchdog", launches)
+        if launches["record"]:
+            callbacks["triton"] = installer("device.recorder", launches)
     sys.meta_path.insert(0, _AfterImport(callbacks))
     for name in callbacks.keys() & sys.modules.keys():  # a .pth file got there first
         callbacks[name]()

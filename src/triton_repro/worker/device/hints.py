@@ -1,0 +1,31 @@
+"""Whether a kernel's hints to the compiler are true of its values. Where a hint has two readings, either will do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def false_multiple(values: Any, factors: list[int], unit: int) -> str | None:
+    """`multiple_of` speaks of the first value in each run of consecutive ones. `unit` is the step in such a run."""
+    continues = [_steps(values, axis) == unit for axis in range(values.ndim)]
+    along = max(range(values.ndim), key=lambda axis: (continues[axis].sum(), -factors[axis]))
+    starts = values[~np.logical_or.reduce(continues)]
+    wrong = starts[starts % factors[along] != 0]
+    return f"a value leaves {wrong[0] % factors[along]} when divided by {factors[along]}" if wrong.size else None
+
+
+def false_run(values: Any, lengths: list[int], step: int) -> str | None:
+    """`max_contiguous` and `max_constancy` promise groups of that length, in which each value is `step` more."""
+    promised = [(axis, length) for axis, length in enumerate(lengths) if min(length, values.shape[axis]) > 1]
+    for axis, length in promised:
+        inside = np.arange(values.shape[axis]) % length != 0
+        if (np.compress(inside, _steps(values, axis), axis) == step).all():
+            return None
+    return f"the values are not {'consecutive' if step else 'equal'} in groups of {promised[0][1]}" if promised else None
+
+
+def _steps(values: Any, axis: int) -> Any:
+    """From the value before; -1 for the first."""
+    return np.diff(values, axis=axis, prepend=np.take(values, [0], axis) + 1)
