@@ -26,6 +26,11 @@ with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".mlir") as file:
 module.context = context
 """
 
+_TEXT = """\
+libtriton.llvm.init_targets()  # an earlier stage would have
+module = IR
+"""
+
 _PICK = '''\
 def leave_out_other_passes(owner, path=""):
     """The back end still chooses the arguments of each pass, which differ between releases."""
@@ -84,7 +89,7 @@ def ir_script(case: IrCase) -> str:
         parts += [] if case.to_the_end else [_STOP + "\n"]
     options = "{" + ", ".join(f"{name!r}: {value}" for name, value in case.options) + "}"
     parts.append(_BACK_END.format(target=case.target.constructor, options=options, language=case.language))
-    parts.append(_PARSE if case.is_mlir else "module = IR\n")
+    parts.append(_PARSE if case.is_mlir else _TEXT)
     run = _RUN.format(stage=case.stage)
     if case.passes:
         stop = "" if case.to_the_end else "libtriton.ir.pass_manager.run = run_and_stop\n"
@@ -101,8 +106,8 @@ def _imports(case: IrCase) -> str:
     groups = [
         "".join(f"import {name}\n" for name, needed in needs.items() if needed),
         "".join(f"os.environ[{name!r}] = {value!r}\n" for name, value in case.environment),
-        ("from triton._C import libtriton\n" if case.is_mlir else "")
-        + "from triton.backends import compiler as interface\nfrom triton.compiler.compiler import make_backend\n",
+        "from triton._C import libtriton\n"
+        "from triton.backends import compiler as interface\nfrom triton.compiler.compiler import make_backend\n",
     ]
     return "\n".join(filter(None, groups))
 

@@ -9,7 +9,8 @@ import click
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
 from triton_repro.describe import headline
-from triton_repro.dump import INDEX, Dumped, dump, status
+from triton_repro.dump.folder import INDEX, status
+from triton_repro.dump.workflow import Dumped, dump
 
 _STYLES = {"FAILED": "bold red", "unchanged": "dim"}
 _OTHERS_SHOWN = 10

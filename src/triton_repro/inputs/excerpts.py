@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from triton_repro.bundle.lit import Header, passes_in_pipeline, read_header
 from triton_repro.errors import ReproError
 from triton_repro.inputs.log import Block, find_blocks
-from triton_repro.lit import Header, passes_in_pipeline, read_header
 from triton_repro.reducer.mlir.parser import NESTING_LIMIT
 from triton_repro.system.text import guess_encoding
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from triton_repro.bundle.lit import with_header
 from triton_repro.case import Case, IrCase
 from triton_repro.failure import Failure, Kind, Outcome, Verdict, is_same
-from triton_repro.lit import with_header
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.oracle.trace import PassDump as PassDump
 from triton_repro.oracle.trace import Trace, trace

@@ -110,7 +110,7 @@ def pipeline_text(manager: Any, reproducer: str) -> str | None:
     Where the bindings cannot say it, the next run writes it to the file `reproducer`, even if it crashes.
     """
     if hasattr(manager, "get_pipeline_str"):
-        return str(manager.get_pipeline_str())
+        return _without_anchor(manager.get_pipeline_str())
     os.environ["TRITON_REPRODUCER_PATH"] = reproducer
     return None
 
@@ -118,8 +118,13 @@ def pipeline_text(manager: Any, reproducer: str) -> str | None:
 def pipeline_in_reproducer(path: str) -> str | None:
     with contextlib.suppress(OSError), open(path, errors="replace") as file:
         if found := re.search(r'pipeline: "[\w.]+\((.*)\)"', file.read()):
-            return found[1]
+            return _without_anchor(found[1])
     return None
+
+
+def _without_anchor(pipeline: str) -> str:
+    """The bindings' pass manager takes any operation. Left in, `any(...)` would run a pass on each function."""
+    return re.sub(r"(?s)^any\((.*)\)$", r"\1", pipeline.strip())
 
 
 def text_without_locations(module: Any) -> str:

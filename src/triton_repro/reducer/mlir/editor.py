@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from triton_repro.reducer.mlir.brackets import end_of_group, items_of, listed
+from triton_repro.reducer.mlir.brackets import dictionary_of, end_of_group, entries_of, items_of, listed
 from triton_repro.reducer.mlir.syntax import Module, Operation, Value
 
 
@@ -31,6 +31,7 @@ class Editor:
         self._operations = {operation.id: operation for operation in self.module.root.walk()}
         self._replacements: dict[int, list[Operation]] = {}
         self._substitutes: dict[Value, Value] = {}
+        self.hints: dict[Value, str] = {}  # the attributes of arguments, where they are to change
 
     def apply(self, edits: Iterable[Edit]) -> Module | None:
         """None if a value is left without a definition outside of any function."""
@@ -42,6 +43,12 @@ class Editor:
     def replace(self, operation: Operation, others: list[Operation]) -> None:
         self._replacements[operation.id] = others
 
+    def bypass(self, operation: Operation) -> None:
+        """Its users get its operand, whatever the type of that."""
+        if self._resolve(operation.operands[0]) != operation.results[0]:
+            self._substitutes.setdefault(operation.results[0], operation.operands[0])
+        self.replace(operation, [])
+
     def substitute(self, values: Iterable[Value], others: Iterable[Value]) -> None:
         """Pairs of different types are left alone."""
         types = self.module.types
@@ -51,10 +58,12 @@ class Editor:
 
     def set_arguments(self, function: Operation, arguments: list[Value]) -> None:
         entry = function.blocks[0]
-        hints = dict(zip(entry.arguments, items_of(function.get("arg_attrs") or ""), strict=False))
+        hints = {**hints_of(function), **self.hints}
         entry.arguments = arguments
         kept = [hints.get(argument, "{}") for argument in arguments]
-        function.set("arg_attrs", listed(kept, "[]") if set(kept) - {"{}"} else None)
+        function.set("arg_attrs", None)
+        if set(kept) - {"{}"}:
+            function.properties = dictionary_of({"arg_attrs": listed(kept, "[]"), **entries_of(function.properties)})
         inputs = listed([self.module.types[argument] for argument in arguments], "()")
         signature = function.get("function_type") or ""
         if signature.startswith("("):
@@ -91,6 +100,10 @@ class Editor:
             self.set_arguments(operation, operation.blocks[0].arguments + outside)
             outside = []
         return dict.fromkeys(operation.operands + outside)
+
+
+def hints_of(function: Operation) -> dict[Value, str]:
+    return dict(zip(function.blocks[0].arguments, items_of(function.get("arg_attrs") or ""), strict=False))
 
 
 def _is_last_group(signature: str, at: int, char: str) -> bool:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from triton_repro.reducer.mlir.brackets import end_of_group
-from triton_repro.reducer.mlir.editor import Edit, Editor
+from triton_repro.reducer.mlir.brackets import dictionary_of, end_of_group, entries_of
+from triton_repro.reducer.mlir.editor import Edit, Editor, hints_of
 from triton_repro.reducer.mlir.program import MlirProgram
 from triton_repro.reducer.mlir.syntax import Operation, Value
 
@@ -59,10 +59,35 @@ def _drop_returned(editor: Editor, function: Operation) -> None:
             call.results = []
 
 
+def merge_arguments(program: MlirProgram) -> Iterator[Edit]:
+    """Tensor arguments of one type become one. Scalars stay apart, since a loop from %n to %n would puzzle."""
+    for function in _functions(program):
+        first: dict[str, Value] = {}
+        for value in function.blocks[0].arguments:
+            kind = program.module.types[value]
+            if kind.startswith("tensor<") and value in program.used and first.setdefault(kind, value) != value:
+                yield Edit(_merge, function.id, (value, first[kind]))
+
+
+def _merge(editor: Editor, function: Operation, value: Value, other: Value) -> None:
+    editor.substitute([value], [other])
+    _drop_arguments(editor, function, (value,))
+
+
 def drop_hints(program: MlirProgram) -> Iterator[Edit]:
-    """%p: !tt.ptr<f32> {tt.divisibility = 16 : i32} → %p: !tt.ptr<f32>"""
-    return (Edit(_drop_hints, function.id) for function in _functions(program) if function.get("arg_attrs"))
+    """%p: !tt.ptr<f32> {tt.divisibility = 16 : i32} → %p: !tt.ptr<f32>, and `noinline = false` goes."""
+    for function in _functions(program):
+        if function.get("noinline") == "false":
+            yield Edit(_drop_default, function.id)
+        for value, hints in hints_of(function).items():
+            yield from (Edit(_drop_hint, function.id, (value, name)) for name in entries_of(hints))
 
 
-def _drop_hints(_: Editor, function: Operation) -> None:
-    function.set("arg_attrs", None)
+def _drop_default(_: Editor, function: Operation) -> None:
+    function.set("noinline", None)
+
+
+def _drop_hint(editor: Editor, function: Operation, value: Value, name: str) -> None:
+    hints = entries_of(hints_of(function)[value])
+    editor.hints[value] = dictionary_of({key: hint for key, hint in hints.items() if key != name}) or "{}"
+    editor.set_arguments(function, function.blocks[0].arguments)

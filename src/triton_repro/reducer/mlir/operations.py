@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from triton_repro.reducer.mlir.editor import Edit, Editor
-from triton_repro.reducer.mlir.program import MlirProgram
+from triton_repro.reducer.mlir.program import SHAPE, MlirProgram
 from triton_repro.reducer.mlir.syntax import Operation, Value
 
 _TERMINATOR = re.compile(r"(?:return|yield|condition|terminator|unreachable|\.partitions)$")
@@ -46,6 +46,36 @@ def reuse_values(program: MlirProgram) -> Iterator[Edit]:
 
 def _reuse(editor: Editor, operation: Operation, value: Value) -> None:
     editor.substitute(operation.results, [value])
+    editor.replace(operation, [])
+
+
+def bypass_conversions(program: MlirProgram) -> Iterator[Edit]:
+    """%b = convert(%a); print %b → print %a. Only a user with no results can take any type."""
+    needs_its_type = {
+        value for user in program.operations if user.results or is_terminator(user) for value in user.operands
+    }
+    for operation in reversed(program.operations):
+        is_unary = len(operation.operands) == len(operation.results) == 1
+        if is_unary and operation.results[0] in program.used and operation.results[0] not in needs_its_type:
+            yield Edit(Editor.bypass, operation.id)
+
+
+def hint_at_addresses(program: MlirProgram) -> Iterator[Edit]:
+    """The arithmetic behind a tensor of addresses → an argument that is said to be aligned and contiguous."""
+    addresses = {user.operands[0] for user in program.operations if user.name in _REQUIRED_OPERANDS}
+    for operation in reversed(program.operations):
+        if len(operation.results) == 1 and operation.results[0] in addresses:
+            shape = SHAPE.search(program.module.types[operation.results[0]])
+            extents = shape[0].split("x")[:-1] if shape else []
+            for axis in reversed(range(len(extents))):
+                runs = ", ".join(extent if at == axis else "1" for at, extent in enumerate(extents))
+                kind = f"tensor<{len(extents)}xi32>"
+                hints = f"{{tt.contiguity = dense<[{runs}]> : {kind}, tt.divisibility = dense<16> : {kind}}}"
+                yield Edit(_make_argument, operation.id, (hints,))
+
+
+def _make_argument(editor: Editor, operation: Operation, hints: str) -> None:
+    editor.hints[operation.results[0]] = hints
     editor.replace(operation, [])
 
 

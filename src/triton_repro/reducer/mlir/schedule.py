@@ -17,8 +17,11 @@ _PASSES: list[Pass[MlirProgram]] = [
     Pass(functions.drop_returned_values),
     Pass(operations.drop_masks, batch=EVERYTHING),
     Pass(operations.reuse_values),
+    Pass(operations.bypass_conversions),
+    Pass(operations.hint_at_addresses, most=1),
     Pass(operations.use_constants),
     Pass(functions.drop_arguments, most=1),
+    Pass(functions.merge_arguments, batch=EVERYTHING),
     Pass(functions.drop_hints, batch=EVERYTHING),
     Pass(shapes.shrink_dimensions, most=1),
 ]

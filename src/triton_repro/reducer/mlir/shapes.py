@@ -12,6 +12,7 @@ from triton_repro.reducer.mlir.syntax import Operation
 _SMALLEST = 16  # what a dot needs; less would be no easier to read
 # Other layouts are made for their tile. The verifier would accept a smaller one, but Triton never writes that.
 _TIED_TO_ITS_SHAPE = re.compile(r"#(?!(?:\w+\.)?(?:blocked|slice))")
+_CONTIGUITY = re.compile(r"tt\.contiguity = dense<[^>]*>")
 
 
 def shrink_dimensions(program: MlirProgram) -> Iterator[Edit]:
@@ -33,5 +34,6 @@ def _resize(editor: Editor, root: Operation, old: str, new: str) -> None:
     editor.module.types = {value: kinds[kind] for value, kind in editor.module.types.items()}
     for operation in root.walk():
         operation.properties, operation.attributes = resized(operation.properties), resized(operation.attributes)
+        operation.properties = _CONTIGUITY.sub(lambda runs: re.sub(rf"\b{old}\b", new, runs[0]), operation.properties)
         if operation.name == "tt.make_range" and operation.get("end") == f"{old} : i32":
             operation.set("end", f"{new} : i32")

@@ -17,6 +17,7 @@ _LLVM_FRAME = re.compile(r"define |\}|target |!nvvm\.annotations|!\d+ = |[\w.$-]
 _ASSEMBLY_FRAME = re.compile(r"\s*(?:\.(?:version|target|address_size|amdgcn_target)\b|.*\.entry\b|[(){}]\s*$|ret;)")
 _DEFINED = re.compile(r"\s*(%[\w.$-]+) = ")
 _LOCAL = re.compile(r"%[\w.$-]+")
+_GLOBAL = re.compile(r"@[\w.$-]+")
 _LABEL = re.compile(r"([\w.$-]+):")
 _PTXAS_ERROR = re.compile(r"\b(?:error|fatal)\s*: (?!Ptx assembly aborted)(.*)")
 
@@ -93,9 +94,22 @@ def _named(whole: str, sigil: str | None, number: str | None, label: str | None)
 def remove_lines(program: LinesProgram) -> Iterator[Rewrite]:
     """From the last to the first. In LLVM IR, what a line defined becomes `undef`."""
     frame = _LLVM_FRAME if program.is_llvm else _ASSEMBLY_FRAME
+    called = set(_GLOBAL.findall("\n".join(line for line in program.lines.values() if line.startswith(" "))))
     for number, line in reversed(program.lines.items()):
-        if not frame.match(line):
+        # Only a recent LLVM reads the call of an intrinsic that is not declared.
+        is_needed = line.startswith("declare ") and not called.isdisjoint(_GLOBAL.findall(line))
+        if not frame.match(line) and not is_needed:
             yield Rewrite((number,))
+
+
+def remove_empty_brackets(program: LinesProgram) -> Iterator[Rewrite]:
+    """What is left of a scope, or of a declaration with the line before it, when all its lines have gone."""
+    numbers = list(program.lines)
+    for before, first, second in zip(numbers, numbers[1:], numbers[2:], strict=False):
+        if program.lines[first].lstrip()[:1] + program.lines[second].lstrip()[:1] in ("{}", "()"):
+            if program.lines[before].lstrip().startswith((".extern", ".func", ".weak")):
+                yield Rewrite((before, first, second))
+            yield Rewrite((first, second))
 
 
 def flatten_blocks(program: LinesProgram) -> Iterator[Rewrite]:
@@ -121,7 +135,12 @@ def drop_parameters(program: LinesProgram) -> Iterator[Rewrite]:
                 yield Rewrite((number,), f"{found[1]}() {{")
 
 
-_PASSES: list[Pass[LinesProgram]] = [Pass(flatten_blocks), Pass(remove_lines, EVERYTHING), Pass(drop_parameters)]
+_PASSES: list[Pass[LinesProgram]] = [
+    Pass(flatten_blocks),
+    Pass(remove_lines, EVERYTHING),
+    Pass(remove_empty_brackets),
+    Pass(drop_parameters),
+]
 
 
 def reduce_lines(reduction: Reduction[LinesProgram]) -> None:
