@@ -1,0 +1,1 @@
+"""`repro dump`: the IR before every pass, as files."""
