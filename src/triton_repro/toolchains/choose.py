@@ -21,7 +21,7 @@ def choose_toolchain(
     if triton is None:
         return Toolchain(interpreter)
     if folder := _importable_folder(Path(triton).expanduser().absolute()):
-        return Toolchain(interpreter, (folder,))
+        return Releases(interpreter, announce=announce).toolchain_in(folder)
     if re.fullmatch(r"v?\d[\w.+-]*", triton):
         return Releases(interpreter, announce=announce).toolchain(triton)
     raise ReproError(

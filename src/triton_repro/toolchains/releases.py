@@ -15,8 +15,9 @@ from packaging.version import InvalidVersion, Version
 
 from triton_repro.errors import ReproError
 from triton_repro.system import processes
-from triton_repro.system.files import cache_root, locked
+from triton_repro.system.files import cache_root
 from triton_repro.toolchains.pip import describe_interpreter, last_line, pip_command, pip_environment
+from triton_repro.toolchains.shelf import claim, partial_of
 from triton_repro.toolchains.toolchain import Toolchain
 
 OLDEST_SUPPORTED = Version("3.0.0.dev0")
@@ -71,14 +72,16 @@ class Releases:
         folder = self._folder / requirement
         if folder.is_dir():
             return folder
-        partial = self._folder / f".partial-{requirement}"
+        partial = partial_of(folder)
         try:
-            with locked(self._folder / f".lock-{requirement}"):
+            with claim(folder):
                 if not folder.is_dir():  # another run may have fetched it while we waited
                     self._announce(f"Fetching {requirement} (once; it is kept in {cache_root()})")
-                    self._install(requirement, partial)
-                    (partial / "site").rename(folder)
-                    shutil.rmtree(partial)
+                    try:
+                        self._install(requirement, partial)
+                        (partial / "site").rename(folder)
+                    finally:
+                        shutil.rmtree(partial, ignore_errors=True)
         except OSError as error:
             raise ReproError(
                 f"Cannot keep {requirement} in {cache_root()}: {error.strerror}.\n"
@@ -87,7 +90,7 @@ class Releases:
         return folder
 
     def _install(self, requirement: str, partial: Path) -> None:
-        shutil.rmtree(partial, ignore_errors=True)  # left by an interrupted download
+        shutil.rmtree(partial, ignore_errors=True)  # left by a run that was killed
         partial.mkdir()
         target = ("--target", str(partial / "site"))
         result = self._pip(
@@ -95,7 +98,6 @@ class Releases:
         )
         if result.returncode == 0:
             return
-        shutil.rmtree(partial, ignore_errors=True)
         listed = re.search(r"\(from versions: (\d.*)\)", result.stderr)
         if listed:
             usable = ", ".join(map(str, _supported(listed[1])))

@@ -1,0 +1,1 @@
+"""Varies the compiler: tables of releases, and searches over releases and commits."""

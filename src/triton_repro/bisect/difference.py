@@ -1,0 +1,92 @@
+"""The first pass whose output differs between two compilers."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from triton_repro.case import Case
+from triton_repro.oracle.prober import Prober
+from triton_repro.oracle.trace import trace
+
+_DIFF_LINES = 200
+_COMPARED_LINES = 5_000  # from the first that differs; difflib is quadratic at worst
+_FAILS, _WORKS = "(it fails)\n", "(it does not fail)\n"
+
+
+@dataclass(frozen=True)
+class PassOutput:
+    stage: str
+    name: str | None  # None for what the front end, or a step outside MLIR, made
+    text: str | None  # None for the pass that failed
+
+
+@dataclass(frozen=True)
+class Difference:
+    stage: str
+    pass_name: str | None
+    diff: str
+
+    def to_json(self) -> dict[str, str | None]:
+        return {"stage": self.stage, "pass": self.pass_name, "diff": self.diff}
+
+
+def pass_outputs(case: Case, prober: Prober) -> tuple[PassOutput, ...]:
+    """What each step made, without those that changed nothing. Empty if the trace is not whole."""
+    traced = trace(case, prober)
+    if traced.outcome.unknown or any(snapshot.text is None for snapshot in traced.snapshots):
+        return ()
+    dumps = traced.dumps()
+    if not dumps:
+        return (PassOutput("frontend", None, None),) if traced.outcome.failure else ()
+    outputs = [PassOutput("frontend", None, dumps[0].text)]
+    outputs += [
+        PassOutput(one.stage, one.pass_name, after.text) for one, after in itertools.pairwise(dumps) if one.changed
+    ]
+    if dumps[-1].failed:
+        outputs.append(PassOutput(dumps[-1].stage, dumps[-1].pass_name, None))
+    return tuple(outputs)
+
+
+def first_difference(before: Sequence[PassOutput], after: Sequence[PassOutput]) -> Difference | None:
+    """Between a parent and its child. A pass that only one of them runs is compared with its own input."""
+    shared = ""
+    for index, (old, new) in enumerate(zip(before, after, strict=False)):
+        if old.text is not None and old.text == new.text:
+            shared = old.text
+        elif _is_same_step(old, new):
+            return Difference(new.stage, new.name, _diff(old.text, new.text))
+        elif _steps_until(new, before[index:]) < _steps_until(old, after[index:]):  # the child skips the parent's
+            return Difference(old.stage, old.name, _diff(old.text, shared))
+        else:
+            return Difference(new.stage, new.name, _diff(shared, new.text))
+    if before and after and before[-1].text is None:  # in the last stage, whose output is a binary
+        return Difference(before[-1].stage, before[-1].name, _diff(None, shared))
+    if before and after and after[-1].text is None:
+        return Difference(after[-1].stage, after[-1].name, _diff(shared, None))
+    return None
+
+
+def _is_same_step(one: PassOutput, other: PassOutput) -> bool:
+    return (one.stage, one.name) == (other.stage, other.name)
+
+
+def _steps_until(step: PassOutput, outputs: Sequence[PassOutput]) -> float:
+    """How soon the other compiler gets to it. A pass that failed ends its list, so nothing says what came next."""
+    found = (index for index, other in enumerate(outputs) if _is_same_step(step, other))
+    return next(found, len(outputs) if outputs[-1].text is None else float("inf"))
+
+
+def _diff(old: str | None, new: str | None) -> str:
+    if old is None or new is None:
+        return f"--- parent\n+++ commit\n-{_FAILS if old is None else _WORKS}+{_FAILS if new is None else _WORKS}"
+    old_lines, new_lines = old.splitlines(), new.splitlines()
+    alike = sum(
+        1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(old_lines, new_lines, strict=False))
+    )
+    end = alike + _COMPARED_LINES
+    lines = list(difflib.unified_diff(old_lines[:end], new_lines[:end], "parent", "commit", lineterm=""))
+    cut = ["... (the rest is left out)"] if len(lines) > _DIFF_LINES else []
+    return "\n".join([*lines[:_DIFF_LINES], *cut]) + "\n"

@@ -1,0 +1,172 @@
+"""The user's git repository, which is only ever read."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from triton_repro.errors import ReproError
+from triton_repro.toolchains.checkout import REPOSITORY_VARIABLES, Origin
+from triton_repro.toolchains.shelf import digest
+from triton_repro.toolchains.sources import LLVM_PINS, is_native
+
+COMMIT_LIMIT = 20_000  # between the ends; the search keeps a bit for each pair of them
+
+_NIGHTLY = re.compile(r"v?\d[\w.]*\+(?:.*git)?([0-9a-f]{7,40})\b.*")
+
+
+@contextlib.contextmanager
+def open_repository(path: Path) -> Iterator[Repository]:
+    if shutil.which("git") is None:
+        raise ReproError("--repo needs git, which is not on your PATH. Install it.")
+    import git  # not before that check: GitPython fails to import without the program
+
+    advice = "Give the folder of a clone of Triton."
+    with contextlib.ExitStack() as stack:
+        # GitPython reads these itself, and cannot keep them from its children.
+        hidden = {name: os.environ.pop(name) for name in REPOSITORY_VARIABLES if name in os.environ}
+        stack.callback(os.environ.update, hidden)
+        try:
+            repo = stack.enter_context(git.Repo(path.expanduser().absolute(), expand_vars=False))
+        except git.NoSuchPathError:
+            raise ReproError(f"--repo {path}: no such folder. {advice}") from None
+        except git.InvalidGitRepositoryError:
+            raise ReproError(f"--repo {path}: this is not the top of a git repository. {advice}") from None
+        try:
+            yield Repository(repo, path)
+        except git.GitCommandError as error:
+            reason = str(error.stderr).strip().removeprefix("stderr: ").strip("'")
+            raise ReproError(f"git cannot read {path}: {reason}\nMend the repository, or clone it again.") from None
+
+
+class Repository:
+    """Commits are named by their full hashes."""
+
+    def __init__(self, repo: Any, path: Path) -> None:
+        self._repo = repo
+        self.path = path
+        self._folder = Path(repo.common_dir).resolve()
+        shallow = self._folder / "shallow"
+        self._cut_off = shallow.read_text().split() if shallow.exists() else []
+        self._native_keys: dict[tuple[str, bytes], str] = {}
+
+    def git(self, command: str, *arguments: str, **options: Any) -> Any:
+        """The output of a command, whatever the user's settings for signatures and colours."""
+        settings = ("-c", "log.showSignature=false", "-c", "color.ui=false", "-c", "core.quotePath=false")
+        return self._repo.git.execute(["git", *settings, command, *arguments], **options)
+
+    def resolve(self, revision: str) -> str:
+        """Also takes a release for its tag, a branch that only a remote has, and a nightly for its commit."""
+        nightly = _NIGHTLY.fullmatch(revision)
+        remotes = (f"{remote}/{revision}" for remote in self.git("remote").split())
+        for name in (revision, f"v{revision}", *remotes, *([nightly[1]] if nightly else [])):
+            words = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+            if re.fullmatch(r"[0-9a-f]+", found := self.git("rev-parse", *words, with_exceptions=False)):
+                return str(found)
+        fetch = "--unshallow --tags" if self._cut_off else "--all --tags"
+        raise ReproError(f"{self.path} has no revision {revision}. Check its spelling, or run: {self._fetch(fetch)}")
+
+    def is_ancestor(self, ancestor: str, commit: str) -> bool:
+        return bool(self._repo.is_ancestor(ancestor, commit))
+
+    def merge_bases(self, old: str, new: str) -> list[str]:
+        bases: list[str] = self.git("merge-base", "--all", old, new, with_exceptions=False).split()
+        if not bases:
+            self._refuse_shallow(self._cut_off)
+            raise ReproError(f"{old[:10]} and {new[:10]} have no commit in common. Give two revisions of one history.")
+        return bases
+
+    def parents_between(self, old: str, new: str) -> dict[str, list[str]]:
+        """The commits that `new` has and `old` lacks, parents before children."""
+        lines = self.git(
+            "rev-list", "--topo-order", "--parents", f"--max-count={COMMIT_LIMIT + 1}", new, f"^{old}", "--"
+        )
+        parents = {commit: rest for commit, *rest in map(str.split, reversed(lines.splitlines()))}
+        if len(parents) > COMMIT_LIMIT:
+            raise ReproError(f"The range has more than {COMMIT_LIMIT:,} commits, the limit. Bisect the releases first.")
+        self._refuse_shallow([commit for commit in self._cut_off if commit in parents])
+        return parents
+
+    def earlier(self, commit: str, steps: int) -> str | None:
+        """That many first parents back, or as far as they go. None if there is no parent."""
+        line = self.git("rev-list", "--first-parent", f"--max-count={steps + 1}", commit, "--").split()
+        return line[-1] if len(line) > 1 else None
+
+    def subject(self, commit: str) -> str:
+        summary = self._repo.commit(commit).summary
+        return summary.decode(errors="replace") if isinstance(summary, bytes) else str(summary)
+
+    def date(self, commit: str) -> str:
+        return str(self._repo.commit(commit).committed_datetime.date())
+
+    def have_same_files(self, one: str, other: str) -> bool:
+        return bool(self._repo.commit(one).tree.binsha == self._repo.commit(other).tree.binsha)
+
+    def native_key(self, commit: str) -> str:
+        """A digest of the files that feed the native library."""
+        return self._native_key(self._repo.commit(commit).tree)
+
+    def llvm_pins(self, commit: str) -> dict[str, str]:
+        """The LLVM commit that each pin names, by file."""
+        pins = {}
+        for path in LLVM_PINS:
+            with contextlib.suppress(KeyError, ValueError, TypeError):
+                text = (self._repo.commit(commit).tree / path).data_stream.read().decode()
+                pins[path] = str(json.loads(text)["llvm_hash"]) if path.endswith(".json") else text.strip()
+        return pins
+
+    def github_project(self) -> str | None:
+        """`owner/name`. A fork's own remote is usually `origin`, and its pull requests are upstream's."""
+        for remote in ("upstream", "origin"):
+            url = self.git("config", "--get", f"remote.{remote}.url", with_exceptions=False)
+            if found := re.search(r"\bgithub\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", url):
+                return found[1]
+        return None
+
+    def origin(self, commit: str, *, packed: bool) -> Origin:
+        """`packed` is for another machine. A partial clone needs it too: only it can fetch the files that it lacks."""
+        partial = any((self._folder / "objects" / "pack").glob("*.promisor"))
+        return Origin(
+            str(self._folder / "objects"),
+            "sha256" if len(commit) == 64 else "sha1",
+            "".join(f"{sha}\n" for sha in self._cut_off),
+            self.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags", strip_newline_in_stdout=False),
+            self._pack(commit) if packed or partial else None,
+        )
+
+    def _pack(self, commit: str) -> bytes:
+        """The files of one commit, and its history without theirs."""
+        files = self.git("ls-tree", "-r", "-t", commit).splitlines()
+        objects = [line.split()[2] for line in files if line.split()[1] != "commit"]  # a submodule is not ours to send
+        objects += [self._repo.commit(commit).tree.hexsha, *self.git("rev-list", commit, "--").split()]
+        with tempfile.TemporaryFile() as listing:
+            listing.write("".join(f"{sha}\n" for sha in objects).encode())
+            listing.seek(0)
+            raw = {"stdout_as_string": False, "strip_newline_in_stdout": False}
+            return bytes(self.git("pack-objects", "--stdout", "--quiet", istream=listing, **raw))
+
+    def _native_key(self, tree: Any) -> str:
+        """Empty for a folder with nothing native in it. Commits share most folders, so each is read once."""
+        if (tree.path, tree.binsha) not in self._native_keys:
+            parts = [f"{key} {item.path}" for item in tree if item.type == "tree" and (key := self._native_key(item))]
+            parts += [f"{item.hexsha} {item.path}" for item in tree if item.type != "tree" and is_native(item.path)]
+            self._native_keys[tree.path, tree.binsha] = digest(parts) if parts or not tree.path else ""
+        return self._native_keys[tree.path, tree.binsha]
+
+    def _refuse_shallow(self, cut_off: list[str]) -> None:
+        if cut_off:
+            raise ReproError(
+                f"{self.path} is a shallow clone, and lacks the history between the ends. "
+                f"Run: {self._fetch('--unshallow --tags')}"
+            )
+
+    def _fetch(self, flags: str) -> str:
+        return f"git -C {shlex.quote(str(self.path))} fetch {flags}"

@@ -1,0 +1,76 @@
+"""What a bisect found, as data and in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from triton_repro.bisect.difference import Difference
+from triton_repro.failure import Verdict
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str  # a release or a full hash
+    verdict: Verdict
+    detail: str
+    purpose: str  # end, search, confirm or original
+    log: str | None = None  # of a build that failed; it is a path, so it is never stored in a bundle
+
+    def to_json(self) -> dict[str, str]:
+        return {"name": self.name, "outcome": self.verdict.value, "detail": self.detail, "purpose": self.purpose}
+
+
+@dataclass(frozen=True)
+class LlvmMove:
+    file: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class CommitFacts:
+    hash: str
+    subject: str
+    date: str
+    pull_request: int | None
+    url: str | None
+    first_release: str | None
+    released_as: str | None  # the cherry-pick, where that is what the release holds
+    llvm: Sequence[LlvmMove]
+
+
+@dataclass(frozen=True)
+class BisectResult:
+    over: str  # releases or commits
+    fixed: bool
+    old: str
+    new: str
+    culprit: str | None  # the first with the new outcome
+    candidates: Sequence[str]  # the culprit, or all that may be it, oldest first
+    parent: str | None  # the last with the old outcome
+    confirmed: bool
+    confirmed_with_original: bool | None  # None where there is no original kernel, or it could not be tested
+    confidence: float | None  # for a flaky failure
+    edges: dict[str, str | None] | None  # where another failure lies between the two outcomes
+    commit: CommitFacts | None
+    first_difference: Difference | None
+    steps: Sequence[Step]
+    probes: int
+    builds: int  # in this run; a commit that reuses a library is no build
+    rounds: int  # how many times the search waited for answers
+    summary: Sequence[str] = ()
+    saved_in: Path | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        data = {name: value for name, value in vars(self).items() if name != "saved_in"}
+        return {
+            **data,
+            "candidates": list(self.candidates),
+            "commit": self.commit and {**asdict(self.commit), "llvm": [asdict(move) for move in self.commit.llvm]},
+            "first_difference": self.first_difference and self.first_difference.to_json(),
+            "steps": [step.to_json() for step in self.steps],
+            "summary": list(self.summary),
+        }

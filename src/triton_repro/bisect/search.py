@@ -1,0 +1,106 @@
+"""The search, as pure functions of a history and the answers so far."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import math
+from collections.abc import Container, Mapping, Sequence
+
+# After this many untestable points in a row, the untested ones between them are taken for more of the same.
+# Finding both edges of a stretch of 50 takes about 10, so a few more fall inside it.
+PATIENCE = 16
+# How much of the hope for its neighbours each untestable point leaves. Tuned with bench/bisect_builds.py.
+_HOPE_KEPT = 0.6
+_SWEEPS = 8  # of moving each cut to the best place between the others
+
+
+class Side(enum.Enum):
+    OLD = "old"
+    NEW = "new"
+    UNKNOWN = "unknown"
+
+
+Answers = Mapping[str, Side]
+
+
+class Graph:
+    """The points after the old end, up to the new one. Answers for any other point are ignored."""
+
+    def __init__(self, parents: Mapping[str, Sequence[str]]) -> None:
+        """Parents come before their children, so the last point is the new end."""
+        self.parents = parents
+        self._bit = {point: 1 << index for index, point in enumerate(parents)}
+        self._ancestors: dict[str, int] = {}  # as bits, the point's own included
+        for point, its_parents in parents.items():
+            self._ancestors[point] = self._bit[point] | self._ancestors_of(its_parents)
+
+    def suspects(self, answers: Answers) -> list[str]:
+        """The points that may be the first on the new side, oldest first."""
+        bits = self._suspect_bits(answers)
+        return [point for point, bit in self._bit.items() if bit & bits]
+
+    def choose(self, answers: Answers, count: int = 1, cheap: Container[str] = ()) -> list[str]:
+        """Up to `count` points to test next, or none when the search is over. Any `cheap` ones come first."""
+        bits, suspects = self._suspect_bits(answers), self.suspects(answers)
+        hopes = _hopes(suspects, answers)
+        if free := [point for point in suspects[:-1] if point in cheap and point not in answers]:
+            hopes = dict.fromkeys(free, 1.0)
+        places = {point: (self._ancestors[point] & bits).bit_count() for point in hopes}
+
+        def best_beside(others: list[str]) -> str:
+            cuts = sorted({0, len(suspects), *(places[other] for other in others)})
+            return max((p for p in hopes if p not in others), key=lambda p: hopes[p] * _gain(places[p], cuts))
+
+        chosen: list[str] = []
+        for _ in range(min(count, len(hopes))):
+            chosen.append(best_beside(chosen))
+        for _ in range(_SWEEPS * (len(chosen) - 1)):
+            chosen = [*chosen[1:], best_beside(chosen[1:])]
+        return sorted(chosen, key=self._bit.__getitem__)
+
+    def _suspect_bits(self, answers: Answers) -> int:
+        """Outcomes come and go, so an old answer clears its ancestors only of a change that it does not follow."""
+        known = {point: side for point, side in answers.items() if point in self._bit}
+        known[next(reversed(self._bit))] = Side.NEW
+        old = [point for point, side in known.items() if side is Side.OLD]
+        new = [point for point, side in known.items() if side is Side.NEW]
+        all_new = sum(self._bit[point] for point in new)
+        ranges = (
+            self._ancestors[point] & ~self._ancestors_of([o for o in old if not self._ancestors[o] & self._bit[point]])
+            for point in new
+            if self._ancestors[point] & all_new == self._bit[point]
+        )
+        return min(ranges, key=lambda bits: (bits.bit_count(), bits))
+
+    def _ancestors_of(self, points: Sequence[str]) -> int:
+        bits = 0
+        for point in points:
+            bits |= self._ancestors.get(point, 0)
+        return bits
+
+
+def rounds_left(suspects: int, width: int) -> int:
+    """If every test gives an answer."""
+    return next(rounds for rounds in itertools.count() if (width + 1) ** rounds >= suspects)
+
+
+def _hopes(suspects: Sequence[str], answers: Answers) -> dict[str, float]:
+    """For each point worth testing, the chance that it can be tested: broken commits come in stretches."""
+    broken = [index for index, point in enumerate(suspects[:-1]) if point in answers]
+    inside = _HOPE_KEPT ** len(broken)
+    hopes = {}
+    for left, right in itertools.pairwise([-1, *broken, len(suspects) - 1]):
+        from_left, from_right = left in broken, right in broken
+        if from_left and from_right and len(broken) >= PATIENCE:
+            continue
+        for index in range(left + 1, right):
+            nearness = (from_left * (right - index) + from_right * (index - left)) / (right - left)
+            hopes[suspects[index]] = 1 - (1 - inside) * nearness
+    return hopes
+
+
+def _gain(place: int, cuts: Sequence[int]) -> float:
+    """What a cut at `place` tells beyond `cuts`, in bits times suspects."""
+    low, high = next(pair for pair in itertools.pairwise(cuts) if place <= pair[1])
+    return sum(part * math.log2((high - low) / part) for part in (place - low, high - place) if part)

@@ -1,0 +1,90 @@
+"""The case and the failure that a search looks for."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import os
+from dataclasses import dataclass, replace
+
+from triton_repro.bundle.archive import Bundle
+from triton_repro.bundle.saved import original_of
+from triton_repro.case import Case, IrCase, case_from_json
+from triton_repro.describe import headline
+from triton_repro.errors import ReproError
+from triton_repro.failure import Failure, Outcome
+from triton_repro.inputs.finding import Finding
+from triton_repro.inputs.source import Input, classify
+from triton_repro.oracle.prober import Limits
+from triton_repro.settings import DEFAULT_TIMEOUT, Settings
+
+OF_THE_ORIGINAL = "of_the_original"  # a fact of an Outcome: the original kernel answered for the reduced one
+
+_MISS_CHANCE = 0.001  # that a compiler with a flaky bug is taken for a good one
+_RATE_MARGIN = 0.7  # the rate was measured on a few dozen runs, and with another build
+_MOST_TRIES = 100
+_DETAIL_LIMIT = 200
+
+
+@dataclass(frozen=True)
+class Wanted:
+    case: Case
+    failure: Failure
+    limits: Limits
+    rate: float = 1.0  # the share of compiles that fail
+    original: Case | None = None  # the kernel before it was reduced
+
+    @classmethod
+    def in_bundle(cls, bundle: Bundle, settings: Settings) -> Wanted:
+        if isinstance(bundle.case, IrCase) and bundle.case.tool:
+            raise ReproError(
+                "This bundle is compiled by a tool of its own, so the choice of Triton would change nothing.\n"
+                "Use `git bisect run sh -c 'BUILD || exit 125; repro run repro.zip'` where that tool is built."
+            )
+        case, original = bundle.case, original_of(bundle.case).load()
+        with contextlib.suppress(KeyError, ValueError, TypeError, AttributeError):
+            original = original or case_from_json(json.loads(bundle.files["original/case.json"]))
+        if settings.target:
+            case, original = (
+                replace(case, target=settings.target),
+                original and replace(original, target=settings.target),
+            )
+        rate = bundle.manifest.get("failure_rate")
+        return cls(
+            case,
+            bundle.failure,
+            Limits(settings.timeout or bundle.timeout or DEFAULT_TIMEOUT, settings.memory),
+            max(rate, 0.01) if isinstance(rate, int | float) and 0 <= rate < 1 else 1.0,
+            None if original == case else original,
+        )
+
+    @classmethod
+    def found(cls, finding: Finding, settings: Settings) -> Wanted:
+        return cls(finding.case, finding.failure, Limits(finding.timeout, settings.memory), finding.rate)
+
+    @property
+    def tries(self) -> int:
+        """How often the case must compile before a compiler counts as good."""
+        if self.rate == 1:
+            return 1
+        return min(math.ceil(math.log(_MISS_CHANCE, 1 - _RATE_MARGIN * self.rate)), _MOST_TRIES)
+
+    def confidence(self, compiles: int) -> float:
+        """The chance that a compiler with the bug would have failed in that many compiles, rounded down."""
+        return min(math.floor((1 - (1 - _RATE_MARGIN * self.rate) ** compiles) * 10_000), 9_999) / 10_000
+
+
+def as_input(source: Input | str | os.PathLike[str]) -> Input:
+    return classify(source) if isinstance(source, str | os.PathLike) else source
+
+
+def in_one_line(outcome: Outcome) -> str:
+    if outcome.facts.get(OF_THE_ORIGINAL):
+        return f"{in_one_line(replace(outcome, facts={}))} (the original kernel; the reduced one fails in another way)"
+    if outcome.failure is None:
+        return outcome.unknown or "every stage compiled"
+    failure = outcome.failure
+    clue = " ".join(failure.message.split()) or (failure.frame and f"in {failure.frame}")
+    text = f"{headline(failure)}: {clue}" if clue else headline(failure)
+    return text if len(text) <= _DETAIL_LIMIT else text[: _DETAIL_LIMIT - 3] + "..."

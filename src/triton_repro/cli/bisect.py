@@ -1,0 +1,99 @@
+from __future__ import annotations
+
+import shlex
+from typing import Any
+
+import click
+
+from triton_repro.bisect.result import BisectResult
+from triton_repro.bisect.workflow import bisect
+from triton_repro.cli import cluster, options, ranges
+from triton_repro.cli.cache import Gibibytes
+from triton_repro.cli.terminal import Terminal
+from triton_repro.errors import Inconclusive
+from triton_repro.toolchains.builds import DEFAULT_LIMIT
+
+_CANDIDATES_SHOWN = 20
+
+
+@click.command("bisect", cls=options.InputCommand, short_help="Find the release or commit that broke or fixed it.")
+@click.argument("ends", metavar="GOOD..BAD")
+@click.argument("path", metavar="[INPUT] [-- ARGUMENTS]", required=False, type=click.Path())
+@click.option("--fixed", is_flag=True, help="Find the fix: the range is BAD..GOOD.")
+@click.option("--repo", metavar="PATH", help="The ends are revisions of this git repository, which is only read.")
+@click.option(
+    "--build",
+    metavar="CMD",
+    help="Runs in a private checkout, and leaves `triton` in $REPRO_INSTALL_DIR. Default: Triton's own build.",
+)
+@click.option("--retry-failed", is_flag=True, help="Build again the commits whose build failed in an earlier run.")
+@click.option(
+    "--cache-limit",
+    type=Gibibytes(),
+    default=DEFAULT_LIMIT >> 30,
+    envvar="REPRO_CACHE_LIMIT",
+    help=f"The most that kept builds may take. Default: $REPRO_CACHE_LIMIT, else {DEFAULT_LIMIT >> 30}.",
+)
+@ranges.package
+@options.target
+@options.python
+@options.triton
+@options.jobs
+@options.timeout
+@options.memory
+@cluster.option
+@options.as_json
+def command(ends: str, path: str | None, as_json: bool, **given: Any) -> int:
+    """Find the first release or commit where the outcome changes.
+
+    INPUT is what `repro shrink` takes; the default is repro.zip, and a bundle keeps the result. Releases need no
+    build, so start with them. Builds are kept: run a stopped bisect again, and it goes on where it was.
+
+    \b
+    Examples:
+      repro bisect 3.2.0..3.6.0
+      repro bisect 3.2.0..3.6.0 kernel.py --fixed --target cuda:90
+      repro bisect v3.1.0..v3.2.0 --repo ~/triton
+      repro bisect 3.0.0+dedb7bdf33..main --repo ~/triton --build 'pip install --target "$REPRO_INSTALL_DIR" .'
+
+    Exits with 0 on one culprit, 1 when the ends do not differ as stated, 2 on bad input, and 125 when only a range
+    can be named.
+    """
+    old, new = ranges.split(ends)
+    source = options.input_from(path, "repro.zip")
+    own = {
+        name: given.pop(name)
+        for name in ("fixed", "package", "repo", "build", "retry_failed", "cache_limit", "cluster")
+    }
+    with Terminal(as_json) as terminal:
+        result = bisect(old, new, source, options.settings_from(given), terminal, **own)
+        _print(result, terminal)
+        if result.over == "releases" and result.parent:
+            words = [
+                f"v{result.parent}..v{result.candidates[-1]}",
+                *["--fixed"] * result.fixed,
+                "--repo",
+                "TRITON_CLONE",
+            ]
+            terminal.result(f"Next: repro bisect {shlex.join([*words, *ranges.same_input(path, package=False)])}")
+        if as_json:
+            terminal.json(result.to_json())
+    return 0 if result.culprit else Inconclusive.exit_code
+
+
+def _print(result: BisectResult, terminal: Terminal) -> None:
+    terminal.result()
+    terminal.result(result.summary[0], "bold green" if result.culprit else "bold yellow")
+    for line in result.summary[1:]:
+        terminal.result(line)
+    if result.culprit is None:
+        steps = {step.name: step for step in result.steps}
+        tested = [steps[name] for name in result.candidates if name in steps]
+        for step in tested[:_CANDIDATES_SHOWN]:
+            terminal.result(f"  {step.name}  {step.verdict.value}: {step.detail}")
+    if result.first_difference:
+        terminal.code(result.first_difference.diff, "diff")
+    builds = f" and {result.builds} build{'s' * (result.builds != 1)}" if result.over == "commits" else ""
+    terminal.result(f"It took {result.probes} compiles{builds}.")
+    if result.saved_in:
+        terminal.result(f"Saved in {result.saved_in}.")

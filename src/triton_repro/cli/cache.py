@@ -1,0 +1,100 @@
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import click
+
+from triton_repro.bisect.cache import PARTS, contents, prune
+from triton_repro.cli import options
+from triton_repro.cli.terminal import Terminal
+from triton_repro.errors import ReproError
+from triton_repro.system.files import cache_root
+from triton_repro.toolchains.builds import DEFAULT_LIMIT
+
+
+class Gibibytes(click.FloatRange):
+    """Converts to bytes."""
+
+    name = "GiB"
+
+    def __init__(self) -> None:
+        super().__init__(0)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        size = super().convert(value, param, ctx) * (1 << 30)
+        return int(size) if math.isfinite(size) else self.fail(f"{value} is not a size.", param, ctx)
+
+
+@click.group("cache", invoke_without_command=True, short_help="List or prune what is kept between runs.")
+@options.as_json
+@click.pass_context
+def command(context: click.Context, as_json: bool) -> int:
+    """List or prune what is kept between runs: releases, builds, checkouts and saved progress.
+
+    REPRO_CACHE_DIR moves it all.
+
+    \b
+    Examples:
+      repro cache
+      repro cache prune --to 5
+    """
+    return 0 if context.invoked_subcommand else int(context.invoke(list_command, as_json=as_json))
+
+
+@command.command("list")
+@options.as_json
+def list_command(as_json: bool) -> int:
+    """List what is kept, the most recently used first.
+
+    \b
+    Examples:
+      repro cache list --json
+    """
+    entries = contents()
+    total = sum(entry.size for entry in entries)
+    with Terminal(as_json) as terminal:
+        for entry in entries:
+            terminal.result(f"{entry.part:9}  {_size(entry.size):>9}  {entry.name}  {entry.detail}".rstrip())
+        terminal.result(f"{_size(total)} in {cache_root()}", "bold")
+        if as_json:
+            terminal.json({"folder": str(cache_root()), "bytes": total, "entries": [one.to_json() for one in entries]})
+    return 0
+
+
+@command.command("prune")
+@click.argument("parts", metavar="[PART]...", nargs=-1, type=click.Choice(PARTS))
+@click.option(
+    "--to",
+    "limit",
+    type=Gibibytes(),
+    default=DEFAULT_LIMIT >> 30,
+    envvar="REPRO_CACHE_LIMIT",
+    help=f"Remove the oldest builds down to this. Default: $REPRO_CACHE_LIMIT, else {DEFAULT_LIMIT >> 30}.",
+)
+@click.option("--all", "everything", is_flag=True, help="Remove every part.")
+@options.as_json
+def prune_command(parts: tuple[str, ...], limit: int, everything: bool, as_json: bool) -> int:
+    """Remove old builds, and all of each PART: builds, checkouts, releases, progress or originals.
+
+    Builds and checkouts that a running bisect is using stay.
+
+    \b
+    Examples:
+      repro cache prune --to 5
+      repro cache prune builds checkouts
+      repro cache prune --all
+    """
+    try:
+        freed = prune(PARTS if everything else parts, limit)
+    except OSError as error:
+        raise ReproError(f"Cannot prune {cache_root()}: {error.strerror}. Check that it is yours to write.") from None
+    with Terminal(as_json) as terminal:
+        terminal.result(f"Freed {_size(freed)}.")
+        if as_json:
+            terminal.json({"freed_bytes": freed})
+    return 0
+
+
+def _size(size: int) -> str:
+    return f"{size / (1 << 30):.1f} GiB" if size >= 1 << 30 else f"{size / (1 << 20):.1f} MiB"

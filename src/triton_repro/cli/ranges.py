@@ -1,0 +1,26 @@
+"""What `versions` and `bisect` share: ranges, and the words of the command that goes on from them."""
+
+from __future__ import annotations
+
+import click
+
+from triton_repro.errors import ReproError
+
+package = click.option("--package", default="triton", metavar="NAME", help="A fork's distribution. Default: triton.")
+
+
+def split(text: str, *, open_ends: bool = False) -> tuple[str, str]:
+    old, dots, new = (part.strip() for part in text.partition(".."))
+    if not dots or ".." in new or new.startswith(".") or not (open_ends or (old and new)):
+        raise ReproError(f"{text!r} is not a range. Give the older end, two dots and the newer end: 3.2.0..3.6.0.")
+    return old, new
+
+
+def same_input(path: str | None, *, package: bool = True) -> list[str]:
+    """The words that give another command the case that this one had."""
+    context = click.get_current_context()
+    words = [path] if path else []
+    for name in ("target", "python", "timeout", *["package"] * package):
+        if (value := context.params[name]) and value != "triton":
+            words += [f"--{name}", f"{value:g}" if isinstance(value, float) else str(value)]
+    return [*words, "--", *rest] if (rest := context.meta["after_dashes"]) else words

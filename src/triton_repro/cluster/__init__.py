@@ -1,0 +1,1 @@
+"""Runs jobs on this machine, or on the workers of a Dask cluster."""

@@ -1,0 +1,94 @@
+"""Where jobs run. It looks the same on one machine and on a cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+from triton_repro.errors import ReproError
+from triton_repro.settings import Listener
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+class Workers(Protocol):
+    """On a cluster, functions must be importable and jobs must pickle; neither may name a file of ours."""
+
+    remote: bool
+    listener: Listener  # for a job to report to
+
+    def count(self) -> int:
+        """How many jobs can run at once, as of now."""
+
+    def each(self, function: Callable[[], Result]) -> dict[str, Result]:
+        """Calls `function` once on every machine, and gives the results by worker."""
+
+    def map(
+        self, function: Callable[[Job], Result], jobs: Sequence[Job], homes: Sequence[str | None] = ()
+    ) -> Iterator[tuple[int, Result]]:
+        """Yields each job's index and result as it finishes. A job waits for its home worker, while that lives."""
+
+
+@contextlib.contextmanager
+def open_workers(address: str | None, threads: int, listener: Listener) -> Iterator[Workers]:
+    """The workers of the Dask scheduler at `address`, or without one, threads of this process."""
+    if address is None:
+        yield Threads(threads, listener)
+        return
+    try:
+        from triton_repro.cluster.dask import connect
+    except ImportError as error:
+        raise ReproError(
+            f"--cluster needs Dask, which does not import ({error}).\nRun: pip install 'triton-repro[cluster]'"
+        ) from None
+    with connect(address, listener) as workers:
+        yield workers
+
+
+class Threads:
+    remote = False
+
+    def __init__(self, count: int, listener: Listener) -> None:
+        self._count, self.listener = count, listener
+
+    def count(self) -> int:
+        return self._count
+
+    def each(self, function: Callable[[], Result]) -> dict[str, Result]:
+        return {"here": function()}
+
+    def map(
+        self, function: Callable[[Job], Result], jobs: Sequence[Job], homes: Sequence[str | None] = ()
+    ) -> Iterator[tuple[int, Result]]:
+        if min(self._count, len(jobs)) <= 1:
+            yield from enumerate(map(function, jobs))
+            return
+        waiting = list(enumerate(jobs))
+        finished: queue.SimpleQueue[tuple[int, Result] | Exception] = queue.SimpleQueue()
+
+        def work() -> None:
+            while True:
+                try:
+                    index, job = waiting.pop(0)
+                except IndexError:
+                    return
+                try:
+                    finished.put((index, function(job)))
+                except Exception as error:
+                    finished.put(error)
+
+        # Daemons, where an executor's threads would make Ctrl-C wait for every compile that has begun.
+        for _ in range(min(self._count, len(jobs))):
+            threading.Thread(target=work, daemon=True).start()
+        try:
+            for _ in jobs:
+                result = finished.get()
+                if isinstance(result, Exception):
+                    raise result
+                yield result
+        finally:
+            waiting.clear()

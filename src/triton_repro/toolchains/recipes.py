@@ -1,0 +1,155 @@
+"""The two ways to build a checkout: Triton's own, and a command of the user's."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from triton_repro.system import processes
+from triton_repro.system.files import read_tail, scratch_folder
+from triton_repro.toolchains.checkout import Checkout, without_repository
+from triton_repro.toolchains.pip import describe_interpreter, pip_command, pip_environment
+from triton_repro.toolchains.shelf import digest
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+# What Triton's setup.py and CMake read, and that changes the library.
+_BUILD_VARIABLES = re.compile(
+    r"DEBUG|REL_WITH_DEB_INFO|CC|CXX|(C|CXX|LD)FLAGS|LLVM_(SYSPATH|INCLUDE_DIRS|LIBRARY_DIR)"
+    r"|TRITON_(REL_BUILD_WITH_ASSERTS|BUILD_(?!DIR|WITH_CCACHE).*|APPEND_CMAKE_ARGS|PLUGIN_DIRS|EXT_ENABLED)"
+)
+_CMAKE_FOLDERS = ("build/cmake.*", "python/build/cmake.*")
+_NOT_THE_COMMITS_FAULT = re.compile(
+    r"No space left on device|Disk quota exceeded|Killed signal terminated|unable to execute command: Killed|\bKilled$"
+    r"|terminated with signal (?:9|15)|virtual memory exhausted|Cannot allocate memory|out of memory allocating"
+    r"|interrupted by user|urlopen error|Temporary failure in name resolution|Connection (?:reset|timed out)",
+    re.MULTILINE,
+)
+_KILLED = {sign for number in (1, 2, 9, 15, 25) for sign in (-number, 128 + number)}  # 25: a file grew past its limit
+_POLL_SECONDS = 1.0
+
+
+class BuildFailed(Exception):
+    def __init__(self, reason: str, *, lasting: bool) -> None:
+        """`lasting`: another try would fail too."""
+        super().__init__(reason)
+        self.lasting = lasting
+
+
+@dataclass(frozen=True)
+class Recipe:
+    python: str
+    command: str | None  # None for Triton's own build
+
+    @property
+    def key(self) -> str:
+        """Builds with one key can stand in for each other."""
+        switches = sorted(item for item in os.environ.items() if _BUILD_VARIABLES.fullmatch(item[0]))
+        return digest(describe_interpreter(self.python).abi, self.command or switches)
+
+    def build(self, checkout: Checkout, site: Path, log: Path, progress: Callable[[str], None]) -> None:
+        """Leaves an importable `triton` in `site`, or raises BuildFailed."""
+        with scratch_folder() as scratch:
+            env = without_repository(dict(os.environ) if self.command else pip_environment()) | {"TMPDIR": str(scratch)}
+            if self.command is None:
+                self._own_build(checkout, site, env, log, progress)
+            else:
+                env |= {"REPRO_INSTALL_DIR": str(site), "REPRO_PYTHON": self.python}
+                _run(["sh", "-c", self.command], checkout.tree, env, log, progress)
+            _replace_links(site, (checkout.folder.resolve(), scratch.resolve()))
+        if not (site / "triton" / "__init__.py").is_file():
+            raise BuildFailed("the build left no `triton` package in $REPRO_INSTALL_DIR", lasting=True)
+
+    def _own_build(
+        self, checkout: Checkout, site: Path, env: dict[str, str], log: Path, progress: Callable[[str], None]
+    ) -> None:
+        project = next(
+            (path for path in (checkout.tree, checkout.tree / "python") if (path / "setup.py").is_file()), None
+        )
+        if project is None:
+            raise BuildFailed("it has neither setup.py nor python/setup.py; give --build CMD", lasting=True)
+        # Object files stay. The staged package must not: it would keep the files of other commits.
+        checkout.clean(*(f"/{pattern}" for pattern in _CMAKE_FOLDERS))
+        for pattern in _CMAKE_FOLDERS:
+            for settings in checkout.tree.glob(f"{pattern}/CMakeCache.txt"):
+                settings.unlink()  # it remembers where the last commit's LLVM was
+
+        install = [*pip_command(self.python), "install", "--no-user", "--no-compile", "--target"]
+        # pip's own isolation puts these in a new place each time, which makes every file that includes them stale.
+        requirements = _build_requirements(project)
+        tools = checkout.folder / f"tools-{digest(requirements)}"
+        if not (tools / ".complete").exists():
+            shutil.rmtree(tools, ignore_errors=True)
+            try:
+                _run([*install, str(tools), "--", *requirements], checkout.folder, env, log, progress)
+            except BuildFailed:
+                raise BuildFailed("pip could not fetch its build requirements", lasting=False) from None
+            (tools / ".complete").touch()
+
+        env["PYTHONPATH"] = str(tools)
+        env["PATH"] = os.pathsep.join([str(tools / "bin"), env.get("PATH", os.defpath)])
+        env.pop("TRITON_BUILD_DIR", None)
+        env.setdefault("TRITON_HOME", str(checkout.folder))  # where it keeps the LLVM that it downloads
+        env.setdefault("MAX_JOBS", str(processes.usable_cores()))
+        if shutil.which("ccache"):
+            for name in ("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"):
+                env.setdefault(name, "ccache")
+        _run([*install, str(site), "-v", "--no-deps", "--no-build-isolation", "."], project, env, log, progress)
+
+
+def _build_requirements(project: Path) -> list[str]:
+    try:
+        return [*tomllib.loads((project / "pyproject.toml").read_text())["build-system"]["requires"]]
+    except (FileNotFoundError, KeyError):
+        return ["setuptools", "wheel"]
+    except ValueError:
+        raise BuildFailed("its pyproject.toml is not valid", lasting=True) from None
+
+
+def _run(command: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path, progress: Callable[[str], None]) -> None:
+    with log.open("ab") as file:
+        guard = processes.start(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+    with guard:
+        while guard.process.returncode is None:
+            try:
+                guard.process.wait(_POLL_SECONDS)
+            except subprocess.TimeoutExpired:
+                progress("".join(re.findall(r"\[\d+/\d+\]", read_tail(log))[-1:]))
+    code = guard.process.returncode
+    if code in _KILLED:
+        raise BuildFailed("the build was killed", lasting=False)
+    if code and (found := _NOT_THE_COMMITS_FAULT.search(read_tail(log, 1 << 20))):
+        raise BuildFailed(f"the build was stopped by the machine ({found[0]})", lasting=False)
+    if code and min(shutil.disk_usage(folder).free for folder in (cwd, log.parent)) < 16 << 20:  # too full to say so
+        raise BuildFailed("the build ran out of disk", lasting=False)
+    if code:
+        raise BuildFailed(f"the build failed with exit code {code}", lasting=True)
+
+
+def _replace_links(path: Path, passing: tuple[Path, ...], above: tuple[Path, ...] = ()) -> None:
+    """Copies what links point at in the `passing` folders. Otherwise a kept build would change with the checkout."""
+    if path.is_symlink():
+        target = Path(os.path.realpath(path))
+        path.unlink()
+        if not any(map(target.is_relative_to, passing)):
+            path.symlink_to(target)  # it may have led there by way of the checkout
+            return
+        if target.is_file():
+            shutil.copy2(target, path)
+        elif target.is_dir() and target not in above:
+            above = (*above, target)
+            path.mkdir()
+            for child in target.iterdir():
+                (path / child.name).symlink_to(child)
+    if path.is_dir():
+        for child in list(path.iterdir()):
+            _replace_links(child, passing, above)
