@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triton_repro.bundle.archive import Bundle, read_bundle, write_bundle
@@ -16,18 +16,20 @@ from triton_repro.doctor.problem import Problem
 from triton_repro.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.inputs.capture import open_failure
 from triton_repro.inputs.finding import Finding
-from triton_repro.inputs.source import BundleFile, Command, Input, classify
+from triton_repro.inputs.source import BundleFile, Command, Input, Script, classify
 from triton_repro.report.contents import bundle_files
 from triton_repro.report.earlier import Earlier
 from triton_repro.settings import Listener, Settings
 from triton_repro.shrink.context import Context
 from triton_repro.shrink.result import Shrunk
 from triton_repro.shrink.workflow import Steps, run_steps
+from triton_repro.system.interrupts import interrupts_held
 from triton_repro.targets import parse_target
 from triton_repro.toolchains.choose import choose_toolchain
 
 __all__ = [
     "Bundle",
+    "Command",
     "Finding",
     "Inconclusive",
     "Listener",
@@ -35,6 +37,7 @@ __all__ = [
     "Problem",
     "ReproError",
     "Rerun",
+    "Script",
     "Settings",
     "ShrinkResult",
     "capture",
@@ -79,18 +82,23 @@ def shrink(
     source, path = _as_input(source), Path(output)
     settings, listener = settings or Settings(), listener or Listener()
     _check_output(path, source)
-    earlier = Earlier(read_bundle(source.path)) if isinstance(source, BundleFile) else None
+    earlier = Earlier.read(source.path) if isinstance(source, BundleFile) else None
     with open_failure(source, settings, listener) as (finding, prober):
         on_failure(finding)
         deadline = None if budget is None else started + budget
         context = Context(finding, prober, settings, listener, started, deadline, include_original)
         shrunk = run_steps(context, Steps(anonymize, explain, fetch_newest), earlier)
-    files = bundle_files(shrunk, include_original, earlier)
-    try:
-        write_bundle(path, files)
-    except OSError as error:
-        raise ReproError(f"Cannot write {path}: {error.strerror}. Choose another place with -o.") from None
-    return ShrinkResult(path, read_bundle(path), shrunk)
+        with interrupts_held() as signals:
+            files = bundle_files(shrunk, include_original, earlier)
+            try:
+                write_bundle(path, files)
+            except OSError as error:
+                raise ReproError(
+                    f"Cannot write {path}: {error.strerror}.\n"
+                    "Free some space or choose another place with -o; the same command goes on from its best result."
+                ) from None
+            context.forget_progress()
+    return ShrinkResult(path, Bundle.of(files), replace(shrunk, interrupted=True) if signals else shrunk)
 
 
 def run(
@@ -99,7 +107,7 @@ def run(
     listener: Listener | None = None,
 ) -> Rerun:
     """Compiles a bundle's case, and compares the outcome with its recorded failure. This runs its author's Python."""
-    bundle = bundle if isinstance(bundle, Bundle) else read_bundle(Path(bundle))
+    bundle = bundle if isinstance(bundle, Bundle) else read_bundle(bundle)
     return rerun(bundle, settings or Settings(), listener or Listener())
 
 

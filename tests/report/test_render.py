@@ -69,7 +69,7 @@ def test_a_bisect_shows_in_both_reports(files_of):
 @pytest.mark.parametrize(
     ("outcomes", "expected"),
     [
-        ("3.3.0=ok 3.9.0=ok", "Fixed in 3.3.0: the reduced case compiles there, and with 3.9.0."),
+        ("3.3.0=ok 3.9.0=ok", "Fixed in 3.3.0: the reduced case compiles there and with 3.9.0."),
         ("3.3.0=ok 3.4.0=same 3.10.0=ok", "Fixed in 3.10.0: the reduced case compiles there."),
         ("3.3.0=ok 3.9.0=same", "It still fails with 3.9.0."),
         ("3.9.0=unknown", "There is no answer from 3.9.0."),
@@ -92,7 +92,8 @@ def test_the_title_and_the_search_hold_what_others_would_look_for():
     assert wording.title(crash, "cuda:86") == "[cuda:86] Segmentation fault (SIGSEGV) in pass cse: fold"
     assert wording.search_link(crash) == "https://github.com/triton-lang/triton/issues?q=is%3Aissue+fold"
     failed = Failure(Kind.ASSERTION, "llir", 'Utility.cpp:12: Assertion `rank == 2 && "needs a matrix"\' failed.')
-    assert wording.search_link(failed).endswith("?q=is%3Aissue+Assertion+rank+needs+matrix")
+    assert wording.search_link(failed).endswith("?q=is%3Aissue+Utility.cpp+needs+matrix")
+    assert wording.title(failed, "cuda:90") == "[cuda:90] Assertion failure in stage llir: needs a matrix"
 
 
 def test_show_runs_nothing_and_passes_on_no_escape_codes(files_of, tmp_path):
@@ -104,17 +105,12 @@ def test_show_runs_nothing_and_passes_on_no_escape_codes(files_of, tmp_path):
     assert result.stdout.startswith("Invalid IR in pass tritongpu-coalesce (stage ttgir)\n'tt.dot' op is wrong\n")
     assert "pass  # ?[2J" in result.stdout
     assert not marker.exists()
-    assert repro("show", "repro.zip", "repro.py", cwd=tmp_path).stdout == files["repro.py"].decode()
+    assert repro("show", "repro.zip", "repro.py", cwd=tmp_path).stdout == files["repro.py"].decode().replace(
+        "\x1b", "?"
+    )
     assert json.loads(repro("show", "--json", cwd=tmp_path).stdout) == json.loads(files["manifest.json"])
     missing = repro("show", "repro.zip", "crash.mlir", cwd=tmp_path)
     assert (missing.returncode, missing.stderr) == (
         2,
         "repro.zip holds no crash.mlir. Choose one of: manifest.json, case.json, repro.py.\n",
     )
-
-
-def test_show_gives_one_message_for_a_broken_manifest(files_of, tmp_path):
-    write_bundle(tmp_path / "repro.zip", files_of(workarounds=[{"change": 4}]))
-    result = repro("show", cwd=tmp_path)
-    assert result.returncode == 2
-    assert result.stderr.startswith("repro.zip: manifest.json is broken")

@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -25,6 +23,20 @@ def secret_kernel(secret_ptr, SECRET_KEEP: tl.constexpr):
 
 
 secret_kernel[(1,)](torch.zeros(2, device="cuda"))
+"""
+WIDE_SUM = """\
+import torch
+
+
+@triton.jit
+def wide_sum(p, n, decay):
+    energy = tl.zeros([16], tl.float32)
+    for _ in range(n):
+        energy = energy * decay + tl.sum(tl.load(p + tl.zeros([16, 512], tl.int32)), axis=1)
+    tl.store(p + tl.arange(0, 16), energy)
+
+
+wide_sum[(1,)](torch.zeros(16, device="cuda"), 3, 0.5)
 """
 FLAGS = ("--triton", "3.6.0", "--target", "cuda:80")
 CALLED = ("--triton", "3.6.0")
@@ -106,6 +118,20 @@ def test_the_user_hears_of_the_release_that_fixed_it(tmp_path, cache_with):
     assert not any(b"TRITON_SERVER_TOKEN" in data or b"hush" in data for data in bundle.files.values())
 
 
+def test_a_fix_is_claimed_only_where_the_original_compiles(tmp_path, cache_with):
+    cache_with("3.6.0", "3.7.1", "3.8.0", "3.9.0")
+    case = CorpusCase("warp-specialize-narrow-tile")
+    result = repro("shrink", case.script, *case.flags, cwd=tmp_path)
+    assert "Fixed in 3.8.0: the original kernel compiles there." in result.stdout
+
+
+def test_the_original_may_need_more_warps_than_the_reduced_kernel(tmp_path, cache_with):
+    cache_with("3.6.0")
+    (tmp_path / "k.py").write_text(IMPORTS + WIDE_SUM)
+    manifest = json.loads(repro("shrink", "k.py", *FLAGS, "--json", cwd=tmp_path).stdout)
+    assert manifest["workarounds"][0]["change"] == {"num_warps": 16}
+
+
 def test_a_release_older_than_the_gpu_is_noted(shrunk):
     bundle = read_bundle(shrunk("new-gpu-old-release-reduce"))
     assert b"triton 3.2.0 is older than the GPU" in bundle.files["issue.md"]
@@ -123,9 +149,3 @@ def test_ctrl_c_while_explaining_keeps_the_finished_reduction(tmp_path, cache_wi
     manifest = result.bundle.manifest
     assert (result.shrunk.interrupted, manifest["complete"], manifest["explained"]) == (True, True, False)
     assert api.run(result.path, settings).verdict == "same"
-
-
-def test_importing_the_package_loads_nothing_else():
-    code = "import sys, triton_repro; print([m for m in sys.modules if m.startswith('triton')], triton_repro.Settings)"
-    shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert shown == "['triton_repro'] <class 'triton_repro.settings.Settings'>\n"

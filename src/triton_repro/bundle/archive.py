@@ -4,87 +4,102 @@ from __future__ import annotations
 
 import io
 import json
+import os
+import re
 import stat
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
+from triton_repro.bundle import shapes
 from triton_repro.case import Case, case_from_json
 from triton_repro.errors import ReproError
 from triton_repro.failure import Failure
 from triton_repro.system.files import write_atomically
 from triton_repro.system.text import decode
 
+T = TypeVar("T")
+
 FORMAT = 1
 UNPACKED_LIMIT = 1 << 30
 MEMBER_LIMIT = 10_000
+# IR packs to a fiftieth at best, and a bomb to a thousandth.
+_PACKING_LIMIT, _ANY_PACKING_BELOW = 200, 64 << 20
+_ENCRYPTED = 0x1
 
-_ASK_AGAIN = "Ask its author for the repro.zip as `repro shrink` wrote it."
+ASK_AGAIN = "Ask its author for the repro.zip as `repro shrink` wrote it."
 
 
 @dataclass(frozen=True)
 class Bundle:
     files: Mapping[str, bytes]
-    manifest: dict[str, Any]
+    manifest: dict[str, Any]  # in the shape of shapes.MANIFEST
     case: Case
     failure: Failure
     script: str
+    original: Case | None = None  # only with --include-original
 
     @classmethod
     def of(cls, files: Mapping[str, bytes], name: str = "The bundle") -> Bundle:
-        manifest = _json(files, "manifest.json", name)
-        version = manifest.get("format")
-        if type(version) is int and version > FORMAT:
-            raise ReproError(
-                f"{name} has format {version}, and this release reads up to {FORMAT}. Upgrade triton-repro."
-            )
-        member = "manifest.json"
-        try:
-            if version != FORMAT:
-                raise KeyError("format")
-            failure = Failure.from_json(manifest["failure"])
-            member = "case.json"
-            case = case_from_json(_json(files, member, name))
-            member = "repro.py"
-            return cls(files, manifest, case, failure, decode(files[member]))
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise ReproError(f"{name}: {member} is missing or broken (at {error}).\n{_ASK_AGAIN}") from None
+        def read(member: str, parse: Callable[[str], T]) -> T:
+            if member not in files:
+                raise ReproError(f"{name} holds no {member}, so it is not a bundle.\n{ASK_AGAIN}")
+            try:
+                return parse(decode(files[member]))
+            except ValueError as error:
+                raise ReproError(f"{name}: {member} is broken: {error}.\n{ASK_AGAIN}") from None
+
+        manifest = read("manifest.json", lambda text: _manifest(text, name))
+        case, script = read("case.json", _case), read("repro.py", str)
+        original = read("original/case.json", _case) if "original/case.json" in files else None
+        return cls(files, manifest, case, failure_from(manifest["failure"]), script, original)
 
     @property
     def timeout(self) -> float | None:
-        seconds = self.manifest.get("timeout")
-        return seconds if isinstance(seconds, (int, float)) and seconds > 0 else None
+        return self.manifest.get("timeout") or None
 
     @property
     def failure_rate(self) -> float:
-        rate = self.manifest.get("failure_rate")
-        return rate if isinstance(rate, float) and 0 < rate < 1 else 1.0
+        return float(min(self.manifest.get("failure_rate") or 1, 1))
 
     def rows(self, key: str) -> list[dict[str, Any]]:
         """One of the manifest's optional lists of objects."""
-        rows = self.manifest.get(key)
-        return [row for row in rows if isinstance(row, dict)] if isinstance(rows, list) else []
+        return self.manifest.get(key) or []
+
+
+def failure_from(data: Mapping[str, Any]) -> Failure:
+    """Of a checked manifest, which may leave out what is not known, and hold keys that a later release added."""
+    stack = [
+        {key: frame.get(key) for key in ("function", "location", "in_triton")} for frame in data.get("stack") or ()
+    ]
+    return Failure.from_json({**dict.fromkeys(("message", "signal", "pass", "frame")), **data, "stack": stack})
 
 
 def json_bytes(data: object) -> bytes:
     return json.dumps(data, indent=2).encode() + b"\n"
 
 
-def read_bundle(path: Path) -> Bundle:
+def read_bundle(path: str | os.PathLike[str]) -> Bundle:
+    """Raises ReproError, with the name of what is wrong. Nothing in the bundle is run."""
+    path = Path(path)
     try:
         with zipfile.ZipFile(path) as archive:
-            members = [member for member in archive.infolist() if not member.is_dir()]
-            _refuse_traps(path, members)
-            files = {member.filename: archive.read(member) for member in members}
+            _refuse_traps(path, archive.infolist())
+            # With a size, zipfile unpacks no more than the member declares, whatever it really holds.
+            files = {
+                _name(member): archive.open(member).read(member.file_size)
+                for member in archive.infolist()
+                if not member.filename.endswith(("/", "\\"))
+            }
     except FileNotFoundError:
         raise ReproError(f"{path}: no such file. Write a bundle first, with `repro shrink kernel.py`.") from None
     except OSError as error:
-        raise ReproError(f"{path}: {error.strerror}. Give a repro.zip that you can read.") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError, ValueError) as error:
-        raise ReproError(f"{path} is not a whole zip file: {error}.\n{_ASK_AGAIN}") from None
+        raise ReproError(f"{path}: {error.strerror}. Give a whole repro.zip that you can read.") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError) as error:
+        raise ReproError(f"{path} is not a whole zip file: {str(error) or 'it ends too soon'}.\n{ASK_AGAIN}") from None
     return Bundle.of(_without_outer_folder(files), str(path))
 
 
@@ -100,20 +115,36 @@ def write_bundle(path: Path, files: Mapping[str, bytes]) -> None:
 
 def _refuse_traps(path: Path, members: list[zipfile.ZipInfo]) -> None:
     if len(members) > MEMBER_LIMIT:
-        raise ReproError(f"{path} holds more than {MEMBER_LIMIT:,} files, the limit for a bundle.\n{_ASK_AGAIN}")
-    total = 0
+        raise ReproError(f"{path} holds more than {MEMBER_LIMIT:,} files, the limit for a bundle.\n{ASK_AGAIN}")
+    total, names, packed = 0, set(), path.stat().st_size
     for member in members:
-        name = PurePosixPath(member.filename.replace("\\", "/"))
-        total += member.file_size  # zipfile reads no more than a member declares
-        if name.is_absolute() or ".." in name.parts:
+        name = _name(member)
+        total += member.file_size
+        if re.match(r"/|[A-Za-z]:", name) or ".." in name.split("/"):
             trap = "points outside the bundle"
-        elif stat.S_ISLNK(member.external_attr >> 16):
-            trap = "is a link"
+        elif not name.isprintable():
+            trap = "has control characters in its name"
+        elif name.casefold() in names:  # which of the two counts would depend on who unpacks it
+            trap = "is in it twice"
+        elif stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
+            trap = "is a link or a special file"
+        elif member.flag_bits & _ENCRYPTED:
+            trap = "is encrypted"
+        elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            trap = "is packed by another method than deflate"  # zipfile cannot bound what the others unpack
         elif total > UNPACKED_LIMIT:
             trap = f"takes it past {UNPACKED_LIMIT >> 20} MiB unpacked, the limit for a bundle"
+        elif total > max(_ANY_PACKING_BELOW, _PACKING_LIMIT * packed):
+            trap = f"unpacks to {member.file_size >> 20} MiB, over {_PACKING_LIMIT} times the size of the zip"
         else:
+            names.add(name.casefold())
             continue
-        raise ReproError(f"{path} is refused: {member.filename!r} {trap}.\n{_ASK_AGAIN}")
+        raise ReproError(f"{path} is refused: {member.filename[:200]!r} {trap}.\n{ASK_AGAIN}")
+
+
+def _name(member: zipfile.ZipInfo) -> str:
+    """Some tools write backslashes, or start each name with `./`."""
+    return re.sub(r"(?<=/)(?:\.?/)+|^(?:\./+)+", "", member.filename.replace("\\", "/"))
 
 
 def _without_outer_folder(files: dict[str, bytes]) -> dict[str, bytes]:
@@ -124,13 +155,34 @@ def _without_outer_folder(files: dict[str, bytes]) -> dict[str, bytes]:
     return {name.removeprefix(folders[0]): data for name, data in files.items() if name.startswith(folders[0])}
 
 
-def _json(files: Mapping[str, bytes], member: str, name: str) -> dict[str, Any]:
-    if member not in files:
-        raise ReproError(f"{name} holds no {member}, so it is not a bundle.\n{_ASK_AGAIN}")
+def _manifest(text: str, name: str) -> dict[str, Any]:
+    manifest = _json_object(text)
+    version = manifest.get("format")
+    if type(version) is not int or version < 1:
+        raise ValueError("format must be a whole number from 1")
+    if version > FORMAT:
+        raise ReproError(f"{name} has format {version}, and this release reads up to {FORMAT}. Upgrade triton-repro.")
+    shapes.check(manifest, shapes.MANIFEST)
+    return manifest
+
+
+def _case(text: str) -> Case:
+    data = _json_object(text)
+    shapes.check(data, shapes.IR_CASE if data.get("form") == "ir" else shapes.KERNEL_CASE)
+    target = {key: data["target"][key] for key in ("backend", "arch", "warp_size", "name")}
+    if target["backend"] == "cuda" and not re.fullmatch("[0-9]{2,3}", target["arch"]):
+        raise ValueError("target.arch must be a compute capability, such as 90")
     try:
-        data = json.loads(decode(files[member]))
+        return case_from_json({**data, "target": target, "origins": {}})
+    except (KeyError, TypeError):
+        raise ValueError("launch has other keys than this release knows") from None
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        data = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ReproError(f"{name}: {member} is not valid JSON ({error}).\n{_ASK_AGAIN}") from None
+        raise ValueError(f"it is not valid JSON ({error})") from None
     if not isinstance(data, dict):
-        raise ReproError(f"{name}: {member} is not a JSON object.\n{_ASK_AGAIN}")
+        raise ValueError("it is not a JSON object")
     return data

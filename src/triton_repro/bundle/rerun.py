@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triton_repro.bundle.archive import Bundle
+from triton_repro.case import IrCase
 from triton_repro.describe import headline
 from triton_repro.errors import BrokenToolchain, ReproError
 from triton_repro.failure import Failure, Outcome, Verdict, compare
@@ -35,14 +36,15 @@ class Rerun:
 def rerun(bundle: Bundle, settings: Settings, listener: Listener) -> Rerun:
     """A flaky failure gets as many compiles as its recorded rate calls for."""
     rate = bundle.failure_rate
-    most = 1 if rate == 1 else min(_MOST_TRIES, math.ceil(math.log(_MISS_CHANCE) / math.log1p(-rate)))
+    most = 1 if rate == 1 else math.ceil(min(_MOST_TRIES, math.log(_MISS_CHANCE) / math.log1p(-rate)))
     toolchain = choose_toolchain(settings.python, settings.triton, listener.say)
     limits = Limits(settings.timeout or bundle.timeout or DEFAULT_TIMEOUT, settings.memory)
     answer, tries = Answer(Verdict.OK, Outcome()), 0
+    tool = bundle.case.tool[0] if isinstance(bundle.case, IrCase) and bundle.case.tool else None
     try:
         while answer.verdict is Verdict.OK and tries < most:
             tries += 1
-            with Prober(toolchain, limits=limits) as prober:  # forks of one server would share one layout of memory
+            with Prober(toolchain, limits=limits, tool=tool) as prober:  # anew, since forks share a layout of memory
                 if settings.target:
                     outcome = prober.examine(replace(bundle.case, target=settings.target))
                 else:

@@ -7,15 +7,16 @@ from typing import Any
 
 import click
 
+from triton_repro import api
 from triton_repro.bundle.archive import Bundle, read_bundle
-from triton_repro.bundle.rerun import Rerun, bundles_in, group_by_failure, rerun
+from triton_repro.bundle.rerun import Rerun, bundles_in, group_by_failure
 from triton_repro.cli import cluster, options
 from triton_repro.cli.terminal import Terminal
 from triton_repro.cluster.workers import open_workers
 from triton_repro.describe import one_line
 from triton_repro.errors import ReproError
 from triton_repro.failure import Failure, Verdict
-from triton_repro.settings import Listener, Settings
+from triton_repro.settings import Settings
 from triton_repro.toolchains.choose import choose_toolchain
 
 _EXIT_CODES = {Verdict.SAME: 1, Verdict.OTHER: 125, Verdict.UNKNOWN: 125, Verdict.OK: 0}
@@ -111,7 +112,7 @@ def _rerun_all(bundles: list[Bundle], settings: Settings, address: str | None, t
         choose_toolchain(settings.python, settings.triton, terminal.say)  # a release is fetched once, and aloud
     results: dict[int, Rerun] = {}
     with open_workers(address, settings.jobs, terminal) as workers:
-        for index, result in workers.map(functools.partial(rerun, settings=settings, listener=Listener()), bundles):
+        for index, result in workers.map(functools.partial(api.run, settings=settings), bundles):
             results[index] = result
             if len(bundles) > 1:
                 terminal.working("Running bundles", f"{len(results)} of {len(bundles)}")

@@ -1,5 +1,8 @@
 from __future__ import annotations
 
+import os
+import re
+import stat
 import sys
 from pathlib import Path
 
@@ -12,10 +15,12 @@ from triton_repro.cli.summary import print_findings
 from triton_repro.cli.terminal import Terminal
 from triton_repro.errors import ReproError
 from triton_repro.report import wording
-from triton_repro.report.view import View, reading
+from triton_repro.report.view import View
 from triton_repro.system.text import decode
 
 _FRAMES = 6
+# Escape codes, and the marks of direction with which code can be made to read as something else.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @click.command("show", short_help="Look inside a bundle, without running anything.")
@@ -24,6 +29,9 @@ _FRAMES = 6
 @options.as_json
 def command(path: Path, member: str | None, as_json: bool) -> int:
     """Print what a bundle holds, or one of its files. Nothing in it is run.
+
+    Other commands run the Python in a bundle's repro.py and case.json, so read a stranger's first.
+    Control characters are shown as `?`, unless the output goes to a file.
 
     \b
     Examples:
@@ -40,18 +48,17 @@ def command(path: Path, member: str | None, as_json: bool) -> int:
         if as_json:
             terminal.json(bundle.manifest)
         elif member is None:
-            with reading(str(path)):
-                _print_overview(View(bundle), terminal)
+            print_overview(View(bundle), terminal)
         elif member not in bundle.files:
             raise ReproError(f"{path} holds no {member}. Choose one of: {_listing(bundle)}.")
-        elif sys.stdout.isatty():
-            terminal.result(decode(bundle.files[member]).rstrip("\n"))  # with no escape codes of a stranger's
-        else:
+        elif stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
             sys.stdout.buffer.write(bundle.files[member])
+        else:  # a pipe often ends in a terminal
+            click.echo(_UNSAFE.sub("?", decode(bundle.files[member])).encode(), nl=False)
     return 0
 
 
-def _print_overview(view: View, terminal: Terminal) -> None:
+def print_overview(view: View, terminal: Terminal) -> None:
     first, _, rest = view.failure_text(_FRAMES).partition("\n")
     terminal.result(first, "bold red")
     if rest:
@@ -70,6 +77,7 @@ def _print_overview(view: View, terminal: Terminal) -> None:
     for sentence in (view.bisect or {}).get("summary") or ():
         terminal.result(sentence)
     terminal.result(f"Files: {_listing(view.bundle)}")
+    terminal.result("Nothing was run. Other commands run the Python in repro.py and case.json.")
     terminal.result(f"Is it reported already? {wording.search_link(view.failure)}")
 
 

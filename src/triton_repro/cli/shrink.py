@@ -10,6 +10,7 @@ from triton_repro.cli import options
 from triton_repro.cli.main import INTERRUPTED
 from triton_repro.cli.summary import print_failure, print_summary
 from triton_repro.cli.terminal import Terminal
+from triton_repro.system.interrupts import interrupts_held
 
 
 @click.command("shrink", cls=options.InputCommand, short_help="Reduce a failure and write repro.zip.")
@@ -25,6 +26,12 @@ from triton_repro.cli.terminal import Terminal
 @click.option("--pick", type=click.IntRange(1), metavar="N", help="Reduce the Nth of a program's distinct failures.")
 @click.option("--tool", metavar="CMD", help="For IR: compile with this triton-opt-like command.")
 @click.option("--include-original", is_flag=True, help="Put the unreduced kernel and its IR into the bundle.")
+@click.option(
+    "--include-data",
+    is_flag=True,
+    default=None,
+    help="For a failure on the GPU: put real tensor contents into the bundle, if it needs them.",
+)
 @click.option("--anonymize", is_flag=True, help="Rename the kernel's functions, arguments and variables.")
 @click.option("--fetch-newest", is_flag=True, help="Also try the newest release, and fetch it if need be.")
 @click.option("--no-explain", is_flag=True, help="Skip conditions, workarounds and other releases.")
@@ -51,6 +58,7 @@ def command(
       repro shrink train.py --triton 3.6.0 --target hip:gfx942 -- --batch 8
       repro shrink -- pytest tests/test_op.py -k bf16
       repro shrink crash.ttgir
+      repro shrink train.py    # on a GPU: also faults, hangs and wrong results
       repro shrink kernel.py --anonymize --fetch-newest
 
     Exits with 0 when the bundle is written, 1 when the input does not fail, 2 on bad input, and
@@ -72,7 +80,8 @@ def command(
             fetch_newest=fetch_newest,
             on_failure=lambda finding: print_failure(finding, terminal),
         )
-        print_summary(result, terminal)
-        if as_json:
-            terminal.json(result.bundle.manifest)
+        with interrupts_held():
+            print_summary(result, terminal)
+            if as_json:
+                terminal.json(result.bundle.manifest)
     return INTERRUPTED if result.shrunk.interrupted else 0

@@ -19,7 +19,7 @@ from triton_repro.inputs.finding import Finding
 from triton_repro.report import wording
 from triton_repro.report.anonymize import restore_names
 from triton_repro.report.privacy import traces_of_this_machine
-from triton_repro.report.view import View, reading
+from triton_repro.report.view import View
 from triton_repro.system.files import cache_root, write_atomically
 
 
@@ -52,14 +52,13 @@ def print_failure(finding: Finding, terminal: Terminal) -> None:
 
 def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
     shrunk = result.shrunk
-    with reading(str(result.path)):
-        view = View(result.bundle)
-        terminal.result()
-        terminal.code(view.kernel, "python" if isinstance(shrunk.case, KernelCase) else "text")
-        terminal.result()
-        if places := _places(shrunk.case):
-            terminal.result(f"It comes from {places}.")
-        print_findings(view, terminal, lambda text: restore_names(text, shrunk.old_names or {}))
+    view = View(result.bundle)
+    terminal.result()
+    terminal.code(view.kernel, "python" if isinstance(shrunk.case, KernelCase) else "text")
+    terminal.result()
+    if places := _places(shrunk.case):
+        terminal.result(f"It comes from {places}.")
+    print_findings(view, terminal, lambda text: restore_names(text, shrunk.old_names or {}))
     if not view.workarounds and shrunk.explanation.complete and isinstance(shrunk.original, KernelCase):
         terminal.result("No single change that was tried makes your kernel compile.")
     for find in shrunk.explanation.side_finds:
@@ -88,18 +87,27 @@ def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
 
 def print_findings(view: View, terminal: Terminal, named: Callable[[str], str] = str) -> None:
     """What the bundle knows beyond the failure. `named` gives the user's own names back."""
-    for sentence in [*view.launch_sentences, *view.condition_sentences]:
-        terminal.result(named(sentence))
+    for sentence in view.launch_sentences:
+        terminal.result(sentence)
+    if view.needed:
+        terminal.result("What the reduced kernel's failure depends on:", "bold")
+    for row in view.needed:
+        terminal.result(f"  {named(wording.condition(row))}")
+    if view.idle:
+        terminal.result(named(f"It fails alike with the other values that were tried for {', '.join(view.idle)}."))
     if view.workarounds:
         terminal.result("Workarounds, each checked with the original kernel:", "bold")
     for sentence in view.workarounds:
         terminal.result(f"  {named(sentence)}", "green")
-    if any(row["outcome"] for row in view.autotune):
-        _print_configs([(named(wording.config_text(row["config"])), row["outcome"]) for row in view.autotune], terminal)
+    if any(row.get("outcome") for row in view.autotune):
+        _print_configs(
+            [(named(wording.config_text(row["config"])), row.get("outcome")) for row in view.autotune], terminal
+        )
     if view.release_sentence:
         terminal.result(view.release_sentence, "bold")
     for script, description in view.side_finds:
-        terminal.result(f"Another crash, in {script} of the bundle: {description}")
+        terminal.result(f"Another crash: {description}")
+        terminal.result(f"  Its script is {script} in the bundle.")
 
 
 def _print_configs(configs: list[tuple[str, str | None]], terminal: Terminal) -> None:
@@ -145,7 +153,7 @@ def _next_step(result: ShrinkResult, view: View) -> str:
         return "mend the line shown above. Report it only if you think that the kernel is valid, or the message poor."
     if result.shrunk.launch and result.shrunk.launch["blame"] == "kernel":
         return "mend the kernel; this does not look like a compiler bug."
-    if wording.is_fixed(view.releases, view.version):
+    if view.is_fixed:
         return f"upgrade Triton. To report it all the same, `repro show {bundle} issue.md` prints the text."
     return (
         f"paste `repro show {bundle} issue.md` into an issue and attach the bundle. "

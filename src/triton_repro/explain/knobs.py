@@ -33,6 +33,7 @@ class Knob:
     others: Sequence[Any]  # the nearest first
     cost: Cost = Cost.SPEED
     sets: str | None = None  # the keyword of Triton's that this constant is passed to
+    farther: Sequence[Any] = ()  # for a workaround, when the others fall short
 
     @property
     def shortens_compiles(self) -> bool:
@@ -91,7 +92,9 @@ def _options(case: KernelCase, failure: Failure) -> Iterator[Knob]:
     if type(warps) is int:
         # With more warps each thread gets less code, which is what a slow compile needs.
         nearby = (warps * 4,) if failure.kind is Kind.HANG else (4, warps * 2 if warps < 8 else 0, warps // 2)
-        yield Knob(Place.OPTION, "num_warps", warps, _without(warps, [count for count in nearby if 0 < count <= 32]))
+        others = _without(warps, [count for count in nearby if 0 < count <= 32])
+        farther = [count for count in (8, 16, 2, 1, 32) if count not in (warps, *others)]
+        yield Knob(Place.OPTION, "num_warps", warps, others, farther=farther)
     stages = given.pop("num_stages", None)
     yield Knob(Place.OPTION, "num_stages", stages, _without(stages, (1, 2)))
     ctas = given.pop("num_ctas", 1)
@@ -157,7 +160,8 @@ def _sizes(module: KernelModule, constants: Sequence[Constant], failure: Failure
 
     for one in constants:
         if SHAPE in one.roles and is_size(one.value):
-            yield Knob(_place_of(one), one.name, one.value, nearby(one.value), Cost.GRID)
+            farther = [one.value // 4] if one.value >= 64 and failure.kind is not Kind.HANG else []
+            yield Knob(_place_of(one), one.name, one.value, nearby(one.value), Cost.GRID, farther=farther)
     for size in sorted({node.value for node in module.literal_sizes() if isinstance(node.value, int)}):
         yield Knob(Place.SIZE, str(size), size, nearby(size), Cost.EVERYTHING)
 

@@ -72,12 +72,14 @@ def try_releases(case: Case, original: Case | None, rows: dict[Version, dict[str
                 rows[version] = {"version": str(version), "outcome": answer.verdict.value, "detail": _detail(answer)}
             return bool(rows[version]["outcome"] == Verdict.OK.value)
 
-        fixed = search(current, others, compiles)
-        if fixed and original:
-            for version in dict.fromkeys([fixed, others[-1]]):  # the original may meet a second bug there
+        def original_compiles(version: Version) -> bool:
+            if original and compiles(version):
                 rows[version]["original"] = ask(version, original).verdict.value
-                if rows[version]["original"] == Verdict.OK.value:
-                    break
+            return rows[version].get("original") == Verdict.OK.value
+
+        fixed = search(current, others, compiles)
+        if fixed and original and not original_compiles(fixed):  # it may meet a second bug there
+            search(fixed, others, original_compiles)
         if finding.failure.kind is not Kind.HANG:
             # With nothing newer, the release before tells whether this is a regression.
             for version in others if len(others) <= _FEW else others[-1:]:

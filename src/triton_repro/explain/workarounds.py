@@ -54,7 +54,12 @@ def find_workarounds(original: KernelCase, trials: Sequence[Trial], context: Con
     unlikely = [one for one in candidates if _left_reduced_failing(*one, trials)]
     likely = [one for one in candidates if one not in unlikely]
     cheap = [one for one in likely if one[0].cost <= Cost.ROUNDING]
-    rounds = [cheap, [one for one in likely if one not in cheap], unlikely]
+    dear = [one for one in likely if one not in cheap]
+    # What cures the reduced kernel may only take a larger step to cure the original.
+    cures = {(one.knob.place, one.knob.name) for one in trials if one.verdict is Verdict.OK}
+    farther = [(knob, value) for knob in knobs for value in knob.farther]
+    farther_cures = [one for one in farther if (one[0].place, one[0].name) in cures and one[0].cost is Cost.SPEED]
+    rounds = [cheap, farther_cures, dear, [*unlikely, *(one for one in farther if one[0].cost is Cost.GRID)]]
     seconds = _CPU_SECONDS
     if context.finding.failure.kind is Kind.HANG:
         rounds, seconds = [sorted(candidates, key=lambda one: not one[0].shortens_compiles)], 3 * SHORT_TIMEOUT
@@ -76,7 +81,7 @@ def _try(
         return not any(one is knob or (knob.place is Place.KEYWORD and one.sets == knob.name) for one in solved)
 
     # Every knob gets its first value tried before any gets its second, which is then often not needed.
-    ordered = sorted(candidates, key=lambda one: one[0].others.index(one[1]))
+    ordered = sorted(candidates, key=lambda one: [*one[0].others, *one[0].farther].index(one[1]))
     answers = in_order(
         (one for one in ordered if is_open(one[0])),
         lambda one: FullCompile(one[0].change(one[1]).apply(original), context),

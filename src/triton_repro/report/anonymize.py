@@ -32,7 +32,9 @@ _MLIR_TOKEN = re.compile(rf"@(?P<symbol>{_SYMBOL})|%(?P<value>[A-Za-z_$][\w$.]*)
 _MLIR_FUNCTION = re.compile(
     rf'\.func\b[^@\n"]*@({_SYMBOL})\(.*\{{\s*$|"(?:tt|func)\.func".*sym_name = ({_STRING})', re.M
 )
-_BEFORE_USERS_STRING = re.compile(r"(?:\b(?:loc|callsite)\(| at |fused\[|:\d+, )$|(?:\bprefix|\bmessage) = $|\btt\.(?:print|assert) (?:%\S+, )?$")
+_BEFORE_USERS_STRING = re.compile(
+    r"(?:\b(?:loc|callsite)\(| at |fused\[|:\d+, )$|(?:\bprefix|\bmessage) = $|\btt\.(?:print|assert) (?:%\S+, )?$"
+)
 
 
 def anonymize(finding: Finding, prober: Prober) -> tuple[Finding, dict[str, str]]:

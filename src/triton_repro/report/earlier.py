@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
+import ast
+import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from triton_repro.bundle.archive import Bundle
+from triton_repro.bundle.archive import ASK_AGAIN, Bundle, read_bundle
 from triton_repro.bundle.saved import original_of
-from triton_repro.case import Case, case_from_json
+from triton_repro.case import Case, KernelCase
+from triton_repro.errors import ReproError
 from triton_repro.failure import Verdict, compare
 from triton_repro.inputs.finding import Finding
 
@@ -23,9 +25,25 @@ _WITHOUT_NAMES = ("option", "keyword", "environment", "dtype")
 class Earlier:
     bundle: Bundle
 
+    @classmethod
+    def read(cls, path: Path) -> Earlier:
+        """To run a kernel, only the Python that compiles it need understand it. To reduce it, ours must."""
+        bundle = read_bundle(path)
+        if isinstance(case := bundle.case, KernelCase):
+            try:
+                functions = [node.name for node in ast.parse(case.source).body if isinstance(node, ast.FunctionDef)]
+                for _, text in (*case.arguments, *case.options):
+                    ast.parse(text, mode="eval")
+                reason = None if case.kernel in functions else "its source does not define the kernel"
+            except (SyntaxError, ValueError, RecursionError, MemoryError):
+                reason = f"its kernel is not valid Python {platform.python_version()}"
+            if reason:
+                raise ReproError(f"{path}: case.json is broken: {reason}.\n{ASK_AGAIN}")
+        return cls(bundle)
+
     @property
     def configs(self) -> list[Mapping[str, str]]:
-        return [row["config"] for row in self.bundle.rows("autotune") if isinstance(row.get("config"), dict)]
+        return [row["config"] for row in self.bundle.rows("autotune")]
 
     def original(self, finding: Finding, *, renamed: bool) -> Case | None:
         """The user's own case, if it is at hand and known to fail on this toolchain."""
@@ -33,27 +51,22 @@ class Earlier:
             return finding.case
         if renamed or not self._is_same_compile(finding):
             return None
-        with contextlib.suppress(KeyError, TypeError, ValueError, AttributeError):
-            return original_of(self.bundle.case).load() or case_from_json(
-                json.loads(self.bundle.files["original/case.json"])
-            )
-        return None
+        return original_of(self.bundle.case).load() or self.bundle.original
 
     def add_to(self, manifest: dict[str, Any], files: dict[str, bytes], finding: Finding, *, renamed: bool) -> None:
         """Fills in what the new run could not learn again, as far as it still holds."""
         old = self.bundle.manifest
         manifest["anonymized"] = manifest["anonymized"] or old.get("anonymized") is True
         for unit, sizes in manifest["size"].items():
-            match old.get("size"):
-                case {**units} if sizes and isinstance(before := units.get(unit), list) and before:
-                    manifest["size"][unit] = [before[0] if type(before[0]) is int else sizes[0], sizes[1]]
+            if sizes and (before := (old.get("size") or {}).get(unit)):
+                manifest["size"][unit] = [before[0], sizes[1]]
         if not self._is_same_failure(finding):
             return
         # The details of other releases' failures, and a bisect's diff, may quote the old names.
         rows = [{**row, "detail": ""} if renamed else row for row in self.bundle.rows("releases")]
-        by_version = {row.get("version"): row for row in [*rows, *manifest["releases"]]}
+        by_version = {row["version"]: row for row in [*rows, *manifest["releases"]]}
         manifest["releases"] = sorted(by_version.values(), key=_release_order)
-        if isinstance(bisect := old.get("bisect"), dict):
+        if bisect := old.get("bisect"):
             manifest["bisect"] = {**bisect, "first_difference": None, "steps": []} if renamed else bisect
         if not self._is_same_compile(finding):
             return
@@ -71,7 +84,7 @@ class Earlier:
             manifest["conditions"] = self.bundle.rows("conditions")
         known = [one["failure"] for one in manifest["side_finds"]]
         for find in self.bundle.rows("side_finds"):
-            if find.get("reduced") and find.get("failure") not in known and find.get("script") in self.bundle.files:
+            if find.get("reduced") and find["failure"] not in known and find["script"] in self.bundle.files:
                 name = f"side-finds/{len(manifest['side_finds']) + 1}.py"
                 files[name] = self.bundle.files[find["script"]]
                 manifest["side_finds"].append({**find, "script": name})
@@ -86,6 +99,6 @@ class Earlier:
 
 def _release_order(row: Mapping[str, Any]) -> Version:
     try:
-        return Version(str(row.get("version")))
+        return Version(row["version"])
     except InvalidVersion:
         return Version("0")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-_SPECIAL = re.compile(r"([\\`*\[\]<>|~$&]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9]))")
+# No more than must be, since people copy the title from the raw text.
+_SPECIAL = re.compile(r"([\\`*<>|~$]|\](?=[(:]|$)|&(?=#?\w+;)|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9]))")
 _NOTIFIES = re.compile(r"(?<!\w)(@\w[\w/-]*|#\d+)")  # GitHub would ping that user, or link that issue
 
 

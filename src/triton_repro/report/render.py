@@ -9,7 +9,7 @@ import jinja2
 
 from triton_repro.bundle.archive import Bundle
 from triton_repro.report import highlight, markdown, wording
-from triton_repro.report.view import View, reading
+from triton_repro.report.view import View
 
 ISSUE_LIMIT = 65_536  # characters in the body of an issue
 
@@ -26,10 +26,8 @@ _OUTCOMES = {
 
 def rerender(files: Mapping[str, bytes]) -> dict[str, bytes]:
     """All of `files`, with the two reports made anew."""
-    bundle = Bundle.of(files)
-    with reading("The bundle"):
-        view = View(bundle)
-        reports = {"issue.md": _issue(view), "report.html": _templates().get_template("report.html").render(view=view)}
+    view = View(Bundle.of(files))
+    reports = {"issue.md": _issue(view), "report.html": _templates().get_template("report.html").render(view=view)}
     return {**files, **{name: text.encode(errors="replace") for name, text in reports.items()}}
 
 
@@ -61,6 +59,7 @@ def _templates() -> jinja2.Environment:
         highlight=highlight.highlight,
         sentence=highlight.sentence,
         condition_name=wording.condition_name,
+        tried=wording.tried,
         value_text=wording.value_text,
         config_text=wording.config_text,
         outcome_text=lambda outcome: _OUTCOMES.get(outcome, "no answer"),

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import difflib
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
-from triton_repro.bundle.archive import Bundle
-from triton_repro.case import Case, KernelCase, case_from_json
+from triton_repro.bundle.archive import Bundle, failure_from
+from triton_repro.case import Case, KernelCase
 from triton_repro.describe import blame, one_line
-from triton_repro.errors import ReproError
-from triton_repro.failure import Failure
 from triton_repro.report import wording
 from triton_repro.system.text import decode
 from triton_repro.targets import device_for
@@ -25,44 +21,30 @@ _DIFFED_LINES = 4000  # difflib is quadratic
 class PassView:
     stage: str
     name: str
-    file: str
     failed: bool
-    changed: bool
     text: str  # its diff; for the pass that failed, its input
-
-
-@contextlib.contextmanager
-def reading(name: str) -> Iterator[None]:
-    """A manifest may come from anyone, and its optional parts are checked only as they are read."""
-    try:
-        yield
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-        raise ReproError(
-            f"{name}: manifest.json is broken (at {error}).\n"
-            "Ask its author for the repro.zip as `repro shrink` wrote it."
-        ) from error
 
 
 class View:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle, self.manifest, self.failure = bundle, bundle.manifest, bundle.failure
         self.target = str(bundle.case.target)
-        self.version = str((self.manifest.get("triton") or {}).get("version", "unknown"))
+        self.version = str((self.manifest.get("triton") or {}).get("version") or "unknown")
         self.title = wording.title(self.failure, self.target)
         self.kernel = kernel_text(bundle.case)
         self.ir_file = self.manifest.get("ir_file")
         self.ir = self.text(self.ir_file)
-        self.workarounds = [wording.workaround(row) for row in bundle.rows("workarounds")]
+        self.workarounds = [wording.workaround(row) for row in bundle.rows("workarounds") if row["change"]]
         self.conditions, self.autotune = bundle.rows("conditions"), bundle.rows("autotune")
-        self.condition_sentences = wording.conditions(self.conditions)
+        self.needed = [row for row in self.conditions if row.get("matters")]
+        self.idle = [wording.condition_name(row) for row in self.conditions if row.get("matters") is False]
         self.releases = bundle.rows("releases")
         self.release_sentence = wording.releases(self.releases, self.version)
+        self.is_fixed = wording.is_fixed(self.releases, self.version)
         self.bisect = self.manifest.get("bisect")
         self.launch_sentences = (self.manifest.get("launch") or {}).get("summary") or []
         self.problems = bundle.rows("problems")
-        self.side_finds = [
-            (row["script"], one_line(Failure.from_json(row["failure"]))) for row in bundle.rows("side_finds")
-        ]
+        self.side_finds = [(row["script"], one_line(failure_from(row["failure"]))) for row in bundle.rows("side_finds")]
 
     def text(self, name: str | None) -> str | None:
         return decode(self.bundle.files[name]) if name and name in self.bundle.files else None
@@ -72,8 +54,7 @@ class View:
 
     @property
     def original(self) -> str | None:
-        text = self.text("original/case.json")
-        return None if text is None else kernel_text(case_from_json(json.loads(text)))
+        return kernel_text(self.bundle.original) if self.bundle.original else None
 
     @property
     def needs_gpu(self) -> bool:
@@ -89,9 +70,9 @@ class View:
 
     @property
     def caveats(self) -> list[str]:
-        rate = self.manifest.get("failure_rate") or 1
+        rate = self.bundle.failure_rate
         caveats = [
-            blame(self.failure),
+            blame(self.failure) if self.failure.blames_kernel else None,
             f"It is flaky: about {rate:.0%} of runs fail." if rate < 1 else None,
             "The reduction was cut short, so the case may be larger than it need be."
             if self.manifest.get("complete") is False
@@ -117,26 +98,34 @@ class View:
 
     @property
     def passes(self) -> list[PassView]:
+        """Neighbours that changed nothing are one entry."""
+        merged: list[PassView] = []
+        for one in self._passes():
+            if merged and not (one.text or one.failed or merged[-1].text) and merged[-1].stage == one.stage:
+                merged[-1] = replace(merged[-1], name=f"{merged[-1].name}, {one.name}")
+            else:
+                merged.append(one)
+        return merged
+
+    def _passes(self) -> list[PassView]:
         rows = self.bundle.rows("passes")
         texts = [self.text(row["file"]) or "" for row in rows]
         return [
             PassView(
                 row["stage"],
-                row["pass"] or f"make {row['stage']}",
-                row["file"],
-                bool(row["failed"]),
-                bool(row["changed"]),
-                before if row["failed"] else _diff(row, before, after) if row["changed"] else "",
+                row.get("pass") or f"make {row['stage']}",
+                bool(row.get("failed")),
+                before if row.get("failed") else _diff(row, before, after) if row.get("changed") else "",
             )
             for row, before, after in zip(rows, texts, [*texts[1:], ""], strict=False)
         ]
 
 
 def kernel_text(case: Case) -> str:
-    """Without the imports."""
+    """Without its imports of Triton."""
     if not isinstance(case, KernelCase):
         return case.text
-    return case.source[max(case.source.find("\n\n\n"), 0) :].strip("\n")
+    return re.sub(r"\A(?:(?:import|from) triton[\w., ]*\n|\n)*", "", case.source).rstrip("\n")
 
 
 def _diff(row: dict[str, Any], before: str, after: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote_plus
 
@@ -14,8 +15,25 @@ from triton_repro.failure import Failure, Kind
 
 Row = Mapping[str, Any]
 
-_TITLE_LIMIT = 200  # GitHub takes 256
-_SEARCH_WORDS = 8
+_TITLE_LIMIT = 160  # GitHub takes 256
+_GIST_LIMIT = 2000
+_SEARCH_WORDS = 5  # an issue must hold them all
+_COMMON_WORDS = {
+    "and",
+    "are",
+    "auto",
+    "can",
+    "failed",
+    "for",
+    "from",
+    "has",
+    "not",
+    "std",
+    "the",
+    "type",
+    "value",
+    "with",
+}
 _ISSUES = "https://github.com/triton-lang/triton/issues?q="
 _CONFIG_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 
@@ -23,20 +41,32 @@ _CONFIG_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 def title(failure: Failure, target: str) -> str:
     """It holds what the next person with this crash will search for."""
     what = re.sub(r" \(stage \w+\)", "", headline(failure))
-    message = re.sub(r"^\S+:\d+: ", "", failure.message)
-    clues = [_function(failure) if failure.generic or not message else None, message]
+    message = _gist(failure.message)
+    needs_function = failure.generic or failure.kind is Kind.ASSERTION or not message
+    clues = [_function(failure) if needs_function else None, message]
     text = " ".join(f"[{target}] {': '.join(filter(None, [what, *clues]))}".split())
-    return text if len(text) <= _TITLE_LIMIT else text[: _TITLE_LIMIT - 3] + "..."
+    return text if len(text) <= _TITLE_LIMIT else text[: _TITLE_LIMIT - 3].rsplit(" ", 1)[0] + "..."
 
 
 def search_link(failure: Failure) -> str:
     """Few words, and only those that other reports of the bug would share."""
-    if failure.generic or not failure.message:
-        words = [(failure.frame or "").rpartition("::")[2] or failure.pass_name or "compile time"]
-    else:
-        text = re.sub(r"^\S+: (?=Assertion)", "", failure.signature)
-        words = [word for word in re.findall(r"[A-Za-z_][\w.]*\w\w", text) if word not in ("value", "type", "failed")]
-    return _ISSUES + quote_plus(" ".join(["is:issue", *list(dict.fromkeys(words))[:_SEARCH_WORDS]]))
+    words = []
+    if not failure.generic:
+        text = replace(failure, kind=Kind.EXCEPTION, message=_gist(failure.message)).signature
+        words = [word for word in re.findall(r"[A-Za-z_][\w.]*\w\w", text) if word.lower() not in _COMMON_WORDS]
+    if words and (file := re.match(r"\w+\.(?:cpp|h)(?=:)", failure.message)):
+        words.insert(0, file[0])
+    words = words or [(failure.frame or "").rpartition("::")[2] or failure.pass_name or headline(failure)]
+    return _ISSUES + quote_plus(" ".join(["is:issue", *list(dict.fromkeys(words))[:_SEARCH_WORDS]]), errors="replace")
+
+
+def _gist(message: str) -> str:
+    """Of an assertion, what its author wrote to explain it, or else its condition."""
+    text = re.sub(r"^\S+:\d+: |^LLVM ERROR: ", "", message[:_GIST_LIMIT])
+    if asserted := re.fullmatch(r"Assertion `(.*)' failed\.?", text, re.DOTALL):
+        explained = re.search(r'&& "([^"]+)"\)?$', asserted[1])
+        return explained[1] if explained else asserted[1]
+    return text
 
 
 def _function(failure: Failure) -> str | None:
@@ -47,13 +77,15 @@ def failure_lines(failure: Failure, timeout: float | None, frames: int) -> list[
     lines = [headline(failure), *failure.message.splitlines()]
     if failure.kind is Kind.HANG and failure.stage != "launch" and timeout:
         lines.append(f"The compile was still going after {timeout:g} s of CPU time.")
-    for number, frame in enumerate(failure.stack[:frames]):
+    stack = failure.stack[:frames]
+    own = [number for number, frame in enumerate(stack) if frame.in_triton]
+    for number, frame in enumerate(stack[: own[-1] + 1] if own else stack):  # what called Triton says nothing
         lines.append(f"  #{number} {frame.function}" + (f" at {frame.location}" if frame.location else ""))
     return lines
 
 
 def workaround(row: Row) -> str:
-    (name, value), *_ = row["change"].items()
+    (name, value), *more = row["change"].items()
     given = f"`{name}={value!r}`"
     text = {
         "option": f"Launch without `{name}`" if value is None else f"Launch with {given}",
@@ -63,7 +95,8 @@ def workaround(row: Row) -> str:
         "environment": f"Unset `{name}`" if value is None else f"Set `{name}={value}` in the environment",
         "decorator": f"Decorate the kernel with `@triton.jit({name}={value!r})`",
         "dtype": f"Use `{value}` tensors in place of `{name}`",
-    }.get(row.get("where", "option"), given)
+    }.get(row.get("where") or "option", given)
+    text += "".join(f", and with `{key}={setting!r}`" for key, setting in more)
     text += "".join(
         f", which sets `{key}={setting!r}` in the kernel" for key, setting in (row.get("sets") or {}).items()
     )
@@ -71,7 +104,7 @@ def workaround(row: Row) -> str:
 
 
 def condition_name(row: Row) -> str:
-    patterns = {"keyword": "the keyword `{}`", "dtype": "`{}` tensors", "size": "dimensions of `{}`"}
+    patterns = {"keyword": "keyword `{}`", "dtype": "dtype `{}`", "size": "dimension `{}`"}
     return patterns.get(row["where"], "`{}`").format(row["name"])
 
 
@@ -81,17 +114,16 @@ def value_text(value: Any) -> str:
     return "not set" if value is None else '""' if value == "" else str(value)
 
 
-def conditions(rows: Sequence[Row]) -> list[str]:
-    def gone(row: Row) -> str:
-        values = " or ".join(f"`{value_text(one['value'])}`" for one in row["tried"] if one["outcome"] == "ok")
-        return f"{condition_name(row)} → {values}"
+def tried(row: Row, outcome: str) -> list[str]:
+    """The other values of a condition that had this outcome."""
+    return [value_text(one.get("value")) for one in row["tried"] if one["outcome"] == outcome]
 
-    needed = [gone(row) for row in rows if row["matters"]]
-    idle = [condition_name(row) for row in rows if row["matters"] is False]
-    return [
-        *([f"The reduced kernel gets through with any of: {'; '.join(needed)}."] if needed else []),
-        *([f"It fails alike for the other values tried of: {', '.join(idle)}."] if idle else []),
-    ]
+
+def condition(row: Row) -> str:
+    """`num_warps`: fails with `8`, not with `4`"""
+    gone = " or ".join(f"`{value}`" for value in tried(row, "ok"))
+    now = "when not set" if row.get("value") is None else f"with `{value_text(row['value'])}`"
+    return f"{condition_name(row)}: fails {now}, not with {gone}"
 
 
 def config_text(config: Mapping[str, str]) -> str:
@@ -112,7 +144,7 @@ def releases(rows: Sequence[Row], failing: str) -> str | None:
     sentences = []
     if newer and newer[-1]["outcome"] == "ok":
         first = max((index + 1 for index, row in enumerate(newer) if row["outcome"] != "ok"), default=0)
-        sentences.append(_fixed(newer[first], newer[-1]))
+        sentences.append(_fixed(newer[first:]))
     elif newer:
         verb = {"same": "It still fails with", "other": "It fails in another way with"}
         sentences.append(f"{verb.get(newer[-1]['outcome'], 'There is no answer from')} {newer[-1]['version']}.")
@@ -126,12 +158,12 @@ def is_fixed(rows: Sequence[Row], failing: str) -> bool:
     return (releases(rows, failing) or "").startswith("Fixed in")
 
 
-def _fixed(first: Row, newest: Row) -> str:
-    version, also = first["version"], "" if first is newest else f", and with {newest['version']}"
-    if first.get("original") == "ok":
-        return f"Fixed in {version}: the original kernel compiles there, as the reduced one does{also}."
-    if first.get("original") not in ("same", "other"):
-        return f"Fixed in {version}: the reduced case compiles there{also}."
-    if newest.get("original") == "ok":
-        return f"Fixed in {newest['version']}: the original kernel compiles there. It still fails with {version}."
-    return f"The reduced case compiles with {version}{also}, but the original kernel still fails with {version}."
+def _fixed(rows: Sequence[Row]) -> str:
+    """The reduced case compiles with all of `rows`."""
+    version = rows[0]["version"]
+    if cured := next((row["version"] for row in rows if row.get("original") == "ok"), None):
+        return f"Fixed in {cured}: the original kernel compiles there."
+    also = f" and with {rows[-1]['version']}" if len(rows) > 1 else ""
+    if rows[0].get("original") in ("same", "other"):
+        return f"The reduced case compiles with {version}{also}, but the original kernel still fails with {version}."
+    return f"Fixed in {version}: the reduced case compiles there{also}."
