@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 STAGE = "launch"
+DEFAULT_TIMEOUT = 10.0  # seconds after which a launch is a hang
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,11 @@ class Switch:
 
     def __str__(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in (*self.environment, *self.options))
+
+    @property
+    def complaint(self) -> str:
+        """What is said when a launch differs from this control. With no switch at all, the control is a repeat."""
+        return f"The outputs differ from those with {self}" if str(self) else "Two launches give different outputs"
 
     def to_json(self) -> dict[str, Any]:
         return {"options": dict(self.options), "environment": dict(self.environment)}
@@ -60,3 +66,14 @@ class Launch:
         control = Switch.from_json(data["control"]) if data["control"] else None
         buffers = tuple(Buffer(**buffer) for buffer in data["buffers"])
         return cls(tuple(map(int, data["grid"])), buffers, control, int(data["tries"]))
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A launch as the user's program made it."""
+
+    kind: str  # of the failure
+    number: int  # among that kernel's launches, counted from 1
+    tensors: Sequence[Mapping[str, Any]]  # each argument's dtype, shape, strides, buffer and offset
+    summaries: Mapping[str, Mapping[str, float]]  # by buffer: low, high, mean and spread
+    passes_with: Switch | None = None  # under which the whole program passed its own check

@@ -16,7 +16,7 @@ from triton_repro.launch import Buffer, Launch
 _PARTS = Path(worker.__file__).parent / "device" / "parts.py"
 _POINTER = re.compile(r"Pointer\('(?P<dtype>\w+)'[^()']*(?:, at='(?P<at>[^']*)')?\)")
 _BUFFER = re.compile(r"\bb\d+\b")
-_OWN_NAMES = {"DEVICE", "launch", "control", "options", "torch", "triton", "tl", "os", "base64", "zlib"}
+_OWN_NAMES = {"DEVICE", "launch", "control", "options", "torch", "triton", "tl", "os", "base64", "zlib", "dict"}
 _NEW_BUFFER = 1 << 16  # elements behind a pointer that the reducer made up
 _FP8 = {"fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2", "fp8e4b8": "float8_e4m3fnuz", "fp8e5b16": "float8_e5m2fnuz"}
 _LINE_WIDTH = 100
@@ -89,7 +89,9 @@ def launch_script(case: KernelCase) -> str:
     case = with_buffers(case)
     launch = launch_of(case)
     ending = [_launch_function(case), *_main(case)]
-    wanted = {buffer.fill for buffer in launch.buffers} | ({"recompile", "differences"} if launch.control else set())
+    wanted = {buffer.fill for buffer in launch.buffers}
+    if launch.control:
+        wanted |= {"differences", "recompile"} if launch.control.environment else {"differences"}
     parts = [text for name, text in _parts().items() if name in wanted]
     modules = [name for name in ("base64", "zlib") if any(f"{name}." in text for text in parts)]
     imports = "".join(f"import {name}\n" for name in modules)
@@ -103,8 +105,9 @@ def launch_offset(case: KernelCase) -> int:
 
 
 def _preamble(case: KernelCase) -> str:
+    control = launch_of(case).control
     switches = "".join(f"os.environ[{name!r}] = {value!r}\n" for name, value in case.environment)
-    imports = "import os\n\n" if switches or launch_of(case).control else ""
+    imports = "import os\n\n" if switches or (control and control.environment) else ""
     return f"{imports}{switches}{chr(10) * bool(switches)}import torch\n"
 
 
@@ -118,8 +121,9 @@ def _launch_function(case: KernelCase) -> str:
         text = _POINTER.sub(lambda pointer: renamed(pointer["at"]), text)
         return re.sub(r"\bdescriptor\(([\w.]+), ", r"\1(", text)
 
-    options = ", ".join(f"{name}={value}" for name, value in case.options)
-    lines = ["def launch(**options):"]
+    options = [f"{name}={value}" for name, value in case.options]
+    varies = launch.control and launch.control.options
+    lines = ["def launch(**options):" if varies else "def launch():"]
     for buffer in launch.buffers:
         details = renamed(buffer.details) if buffer.fill == "addresses" else buffer.details
         made = f"{buffer.fill}(torch.{buffer.dtype}, {buffer.count}{', ' * bool(details)}{details})"
@@ -128,7 +132,7 @@ def _launch_function(case: KernelCase) -> str:
         lines.append("    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=DEVICE))")
     clashes = {"self", "grid", "warmup"} & {name for name, _ in case.arguments}
     arguments = [tensor(text) if clashes else f"{name}={tensor(text)}" for name, text in case.arguments]
-    arguments.append(f"**dict({options}) | options" if options else "**options")
+    arguments += [f"**dict({', '.join(options)}) | options" if options else "**options"] if varies else options
     lines += _call(f"{case.kernel}[{launch.grid}]", arguments)
     lines.append("    torch.cuda.synchronize()")
     if launch.control:
@@ -153,7 +157,7 @@ def _main(case: KernelCase) -> list[str]:
     recompile = f"    recompile({case.kernel}{switches})\n" if switches else ""
     function = f"def control():\n{recompile}    return launch({options})"
     runs = f"[launch() {loop}]  # it is flaky" if launch.tries > 1 else "[launch()]"
-    heading = f"The outputs differ from those with {control}:\n"
+    heading = f"{control.complaint}:\n"
     return [function, _MAIN_THAT_COMPARES.format(runs=runs, heading=heading)]
 
 

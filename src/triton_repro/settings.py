@@ -20,6 +20,7 @@ class Settings:
     memory: int | None = None  # bytes for one compile
     pick: int = 1  # which of a program's distinct failures
     tool: str | None = None  # a `triton-opt`-like command that compiles IR in place of the Python Triton
+    include_data: bool = False  # real tensor contents may enter a bundle
 
 
 class Listener:

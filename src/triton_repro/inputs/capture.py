@@ -6,22 +6,27 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from triton_repro import launch
 from triton_repro.bundle.archive import read_bundle
-from triton_repro.case import Target
+from triton_repro.case import KernelCase, Target
 from triton_repro.errors import Inconclusive, NoFailure, ReproError
-from triton_repro.failure import Failure, Kind, Outcome, Verdict, compare, is_same
+from triton_repro.failure import Failure, Outcome, Verdict, compare
 from triton_repro.inputs.finding import Finding, Suspect
 from triton_repro.inputs.ir import open_ir
+from triton_repro.inputs.launches import LaunchWatch
+from triton_repro.inputs.program import ProgramRun
 from triton_repro.inputs.source import BundleFile, Command, Input, IrFile, Script
 from triton_repro.inputs.suspects import explain_no_failure, run_input, suspects_of, toolchain_that_compiled
+from triton_repro.oracle.flakiness import fails_sometimes, failure_rate
 from triton_repro.oracle.prober import Limits, Prober
 from triton_repro.settings import DEFAULT_TIMEOUT, Listener, Settings
+from triton_repro.targets import machine_has_gpu
 from triton_repro.toolchains.choose import choose_toolchain
 from triton_repro.toolchains.toolchain import Toolchain
 
 _SUSPECTS_PROBED = 32  # an autotuner can fail alike on hundreds of configs
 _TRIES = 12  # a failure that shows on half of all compiles is missed once in 4,000 runs
-_STEADY_AFTER = 4
+_STEADY_AFTER = 2
 
 
 @contextlib.contextmanager
@@ -30,7 +35,7 @@ def open_failure(source: Input, settings: Settings, listener: Listener) -> Itera
     with contextlib.ExitStack() as stack:
         prober, suspects = open_suspects(source, settings, listener, stack)
         listener.working("Confirming the failure")
-        yield _confirm(source, suspects, prober, settings), prober
+        yield confirm(source, suspects, prober, settings, listener), prober
 
 
 def open_suspects(
@@ -46,30 +51,59 @@ def open_suspects(
     toolchain = choose_toolchain(settings.python, settings.triton, listener.say)
     limits = Limits(settings.timeout or (bundle and bundle.timeout) or DEFAULT_TIMEOUT, settings.memory)
 
-    def start(toolchain: Toolchain, target: Target | None) -> Prober:
+    launch_timeout = settings.timeout or (bundle and bundle.timeout) or launch.DEFAULT_TIMEOUT
+
+    def start(toolchain: Toolchain, target: Target | None, suspect: Suspect | None = None) -> Prober:
+        if suspect and _is_launch(suspect):  # device/ has servers of its own
+            return stack.enter_context(Prober(toolchain, limits=replace(limits, timeout=launch_timeout)))
         return stack.enter_context(Prober(toolchain, jobs=settings.jobs, limits=limits, warm_for=target))
 
     if bundle:
         case = replace(bundle.case, target=settings.target) if settings.target else bundle.case
         origin = bundle.manifest.get("origin") or {}
         suspect = Suspect(case, bundle.manifest.get("kernel"), origin.get("module"), bundle.manifest.get("config"))
-        return start(toolchain, case.target), [suspect]
+        return start(toolchain, case.target, suspect), [suspect]
 
     assert isinstance(source, Script | Command)
     prober = start(toolchain, settings.target) if settings.target else None  # it warms up while the program runs
     listener.working("Running the program")
-    run = run_input(source, toolchain, settings.target, limits.timeout)
-    records = [*run.unfinished, *(run.compiled if keep_passing else ())]
-    suspects = suspects_of(records, settings.target)
-    if not suspects:
+    watch = LaunchWatch(launch_timeout) if settings.target is None and machine_has_gpu() else None
+    run = run_input(source, toolchain, settings.target, limits.timeout, watch)
+    suspects: list[Suspect] = []
+    if watch and (run.exit_code != 0 or watch.error):
+        from triton_repro.device.search import find_launch  # a failure to compile does without all that
+
+        def rerun(watch: LaunchWatch) -> ProgramRun:
+            return run_input(source, toolchain, None, limits.timeout, watch)
+
+        run, suspects = find_launch(run, watch, rerun, listener)
+    records = [*run.unfinished, *run.compiled]
+    suspects = suspects or suspects_of(records if keep_passing else run.unfinished, settings.target)
+    passed = [] if suspects or run.exit_code != 0 else suspects_of(run.compiled, settings.target)[:_SUSPECTS_PROBED]
+    if not suspects and not passed:
         explain_no_failure(source, run, settings.target)
-    used = toolchain_that_compiled(records[0], toolchain)
+    used, first = toolchain_that_compiled(records[0], toolchain) if records else toolchain, (suspects or passed)[0]
     if prober is None or used != toolchain:
-        prober = start(used, suspects[0].case.target)
+        prober = start(used, first.case.target, first)
+    if not suspects:
+        listener.working("Compiling again, in case the failure is flaky")
+        if (index := fails_sometimes([one.case for one in passed], prober)) is None:
+            explain_no_failure(source, run, settings.target)
+        suspects = [passed[index]]
     return prober, suspects
 
 
-def _confirm(source: Input, suspects: Sequence[Suspect], prober: Prober, settings: Settings) -> Finding:
+def _is_launch(suspect: Suspect) -> bool:
+    return isinstance(suspect.case, KernelCase) and suspect.case.launch is not None
+
+
+def confirm(
+    source: Input, suspects: Sequence[Suspect], prober: Prober, settings: Settings, listener: Listener | None = None
+) -> Finding:
+    if _is_launch(suspects[0]):
+        from triton_repro.device.confirm import confirm_launch
+
+        return confirm_launch(suspects, prober, settings.jobs, listener or Listener())
     triton = prober.triton
     captured = isinstance(source, Script | Command)
     probes = [(one, prober.submit(one.case, lambda: {"detail": True})) for one in suspects[:_SUSPECTS_PROBED]]
@@ -90,7 +124,7 @@ def _confirm(source: Input, suspects: Sequence[Suspect], prober: Prober, setting
         )
     suspect, failure = distinct[settings.pick - 1]
     others = [(number, *found) for number, found in enumerate(distinct, 1) if number != settings.pick]
-    rate = _failure_rate(suspect, failure, prober)
+    rate = failure_rate(suspect.case, failure, prober, _STEADY_AFTER)
     return Finding(suspect, failure, prober.toolchain, triton, prober.limits.timeout, rate, others)
 
 
@@ -114,21 +148,6 @@ def _retry(suspect: Suspect, outcome: Outcome, prober: Prober, tries: int) -> Ou
         return outcome
     probes = [prober.submit(suspect.case, lambda: {"detail": True}) for _ in range(tries)]
     return next((result for probe in probes if (result := probe.outcome()).failure), outcome)
-
-
-def _failure_rate(suspect: Suspect, failure: Failure, prober: Prober) -> float:
-    if failure.kind is Kind.HANG:
-        return 1.0
-
-    def sample(count: int) -> list[bool]:
-        outcomes = [probe.outcome() for probe in [prober.submit(suspect.case) for _ in range(count)]]
-        return [bool(one.failure and is_same(failure, one.failure)) for one in outcomes if not one.unknown]
-
-    seen = sample(_STEADY_AFTER)
-    if all(seen):
-        return 1.0
-    seen += sample(2 * _TRIES)
-    return max(sum(seen), 1) / len(seen)
 
 
 def _not_reproduced(suspect: Suspect, outcome: Outcome, captured: bool, version: str) -> ReproError:

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from triton_repro.case import Case
 from triton_repro.failure import Failure
+from triton_repro.launch import Sighting
 from triton_repro.toolchains.toolchain import Toolchain, TritonInfo
+
+if TYPE_CHECKING:
+    from triton_repro.device.blame import Evidence
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Suspect:
     notes: Sequence[str] = ()  # for the user, about how the input was read
     gaps: Sequence[str] = ()  # what the kernel refers to and the Case lacks
     fallback: Suspect | None = None  # the same compile from its IR, for when the gaps matter
+    sighting: Sighting | None = None  # of a launch that the program made
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Finding:
     timeout: float
     rate: float = 1.0  # the share of compiles that fail
     others: Sequence[tuple[int, Suspect, Failure]] = ()  # the program's other distinct failures, by --pick number
+    evidence: Evidence | None = None  # of whose fault a failure on the GPU is
 
     @property
     def case(self) -> Case:

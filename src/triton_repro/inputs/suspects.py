@@ -13,9 +13,11 @@ from typing import NoReturn
 from triton_repro.case import Target, case_from_json
 from triton_repro.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.inputs.finding import Suspect
+from triton_repro.inputs.launches import LaunchWatch
 from triton_repro.inputs.program import ProgramRun, Record, run_program
 from triton_repro.inputs.script import explain_syntax, runnable_copy
 from triton_repro.inputs.source import Command, Script
+from triton_repro.reducer.python.limits import NESTING_LIMIT
 from triton_repro.system.files import scratch_folder
 from triton_repro.targets import EXAMPLES, machine_has_gpu
 from triton_repro.toolchains.toolchain import Toolchain
@@ -26,7 +28,13 @@ _WANTS_A_GPU = re.compile(
 )
 
 
-def run_input(source: Script | Command, toolchain: Toolchain, target: Target | None, timeout: float) -> ProgramRun:
+def run_input(
+    source: Script | Command,
+    toolchain: Toolchain,
+    target: Target | None,
+    timeout: float,
+    watch: LaunchWatch | None = None,
+) -> ProgramRun:
     with scratch_folder() as scratch:
         moved = {}
         if isinstance(source, Command):
@@ -39,8 +47,9 @@ def run_input(source: Script | Command, toolchain: Toolchain, target: Target | N
                 moved[str(copy)] = str(script)
                 toolchain = replace(toolchain, folders=(*toolchain.folders, script.parent))  # for its imports
             command = [toolchain.python, str(copy or script), *source.arguments]
-        run = run_program(command, toolchain, target, timeout, scratch)
-    for case in (record["case"] for record in (*run.unfinished, *run.compiled) if "case" in record):
+        run = run_program(command, toolchain, target, timeout, scratch, watch.environment if watch else None)
+    records = [*run.unfinished, *run.compiled, *(watch.records.values() if watch else ())]
+    for case in (record["case"] for record in records if "case" in record):
         places = ((line, moved.get(file, file), number) for line, (file, number) in case["origins"].items())
         # Source that a library generated into our scratch folder is gone by now.
         case["origins"] = {line: (file, number) for line, file, number in places if not file.startswith(str(scratch))}
@@ -73,9 +82,15 @@ def _suspect(record: Record, target: Target | None) -> Suspect | None:
 
 def explain_no_failure(source: Script | Command, run: ProgramRun, target: Target | None) -> NoReturn:
     name = str(source.path) if isinstance(source, Script) else "The command"
-    last_lines = "\n".join(f"    {line[:300]}" for line in run.output.strip().splitlines()[-6:])
+    lines = [line for line in run.output.strip().splitlines() if not line.startswith("Traceback (most recent")]
+    last_lines = "\n".join(f"    {line[:300]}" for line in lines[-6:])
     if run.unfinished:
         record = run.unfinished[0]
+        if any(gap.startswith("RecursionError") for gap in record["gaps"]):
+            raise ReproError(
+                f"`{record['kernel']}` nests more than {NESTING_LIMIT:,} levels deep, which is the limit.\n"
+                "Split its longest expression into several statements."
+            )
         raise Inconclusive(
             f"The compile of `{record['kernel']}` failed, but it could not be recorded: {'; '.join(record['gaps'])}.\n"
             "Run the program with MLIR_ENABLE_DUMP=1, and give its log to `repro shrink`."
@@ -95,13 +110,12 @@ def explain_no_failure(source: Script | Command, run: ProgramRun, target: Target
         raise ReproError(f"{name} needs {missing[1]}, which this Python lacks. {advice}{release}.")
     if run.skipped_launches:
         raise ReproError(
-            f"{name} {ending} outside Triton's compiler, after {_count(len(run.compiled))} had compiled:\n{last_lines}\n"
+            f"{name} {ending} outside Triton's compiler, after {_count(len(run.compiled))} had compiled:\n"
+            f"{last_lines}\n"
             "With --target, kernels are compiled and not run, so their outputs hold garbage, and that may be why it "
             "stopped early.\nSkip the code that reads those outputs, or run on a GPU without --target."
         )
-    raise ReproError(
-        f"{name} {ending} outside Triton's compiler:\n{last_lines}\nMend that first: there is no compile to reduce."
-    )
+    raise ReproError(f"{name} {ending} outside Triton's compiler:\n{last_lines}\nMend that first: no compile failed.")
 
 
 def _what_compiled(run: ProgramRun, target: Target | None) -> str:
@@ -113,8 +127,10 @@ def _what_compiled(run: ProgramRun, target: Target | None) -> str:
             else "Check that it launches one, and that it keeps PYTHONPATH for the Python processes that it starts."
         )
     advice = "Check that --target and the Triton release are those of the crash."
+    if target is None and machine_has_gpu():
+        advice = "A wrong result counts only if the program checks it, and exits with an error."
     if target is None:
-        return f"{_count(len(run.compiled))} compiled.\n{advice}"
+        return f"{_count(len(run.compiled))} compiled, and no launch faulted or hung.\n{advice}"
     return (
         f"{_count(len(run.compiled))} compiled for {target}.\n{advice} "
         "No kernel was run: a fault or a wrong result at run time needs a GPU, and no --target."

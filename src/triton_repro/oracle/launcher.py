@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 import shutil
 import signal
@@ -12,7 +11,7 @@ from typing import Any
 
 from triton_repro.case import KernelCase
 from triton_repro.failure import Failure, Kind, Outcome
-from triton_repro.launch import STAGE
+from triton_repro.launch import STAGE, Switch
 from triton_repro.launch_script import launch_of, launch_offset, launch_script
 from triton_repro.oracle.pool import Job, Report, ServerPool, Ticket
 from triton_repro.system.files import new_scratch_folder
@@ -57,33 +56,41 @@ class Launcher:
         self.toolchain, self.timeout, self.jobs = toolchain, timeout, jobs
         self.probes = 0
         self._cache = new_scratch_folder()  # what one process compiles, the other finds here
-        self._cpus = ServerPool(toolchain, jobs, None, _SERVER)
         self._gpu = ServerPool(toolchain, 1, None, _SERVER)
+        self._cpus = ServerPool(toolchain, jobs, None, _SERVER)
 
-    def examine(
-        self, case: KernelCase, *, timeout: float | None = None, repeat: int = 1, stop: Cancellation | None = None
-    ) -> Outcome:
-        """A wrong result is looked for at least `repeat` times, and the fact `rate` says how often it showed."""
-        stop, launch = stop or Cancellation(), launch_of(case)
+    def examine(self, case: KernelCase, *, timeout: float | None = None, repeat: int = 1) -> Outcome:
+        compiled = self.compile(case)
+        if not compiled.passed:
+            return compiled
+        outcome = self.launch(case, timeout=timeout, repeat=repeat)
+        return replace(outcome, facts={**outcome.facts, **compiled.facts})
+
+    def compile(self, case: KernelCase, stop: Cancellation | None = None) -> Outcome:
         self.probes += 1
-        compiled = self._run(self._cpus, case, stop, do="compile", timeout=max(self.timeout, _COMPILE_SECONDS))
-        if "types" not in compiled:
-            return Outcome(unknown=f"it does not compile: {_reason(compiled)}")
-        wait, runs = timeout or self.timeout, max(launch.tries, repeat)
-        report = self._run(self._gpu, case, stop, do="launch", timeout=wait, runs=runs)
-        outcome = diagnose_launch(report, case)
-        return replace(outcome, facts={**outcome.facts, "types": compiled["types"]})
+        report = self._run(self._cpus, case, stop, do="compile", timeout=max(self.timeout, _COMPILE_SECONDS))
+        if "types" not in report:
+            return Outcome(unknown=f"it does not compile: {_reason(report)}")
+        return Outcome(facts={"types": report["types"]})
+
+    def launch(
+        self, case: KernelCase, stop: Cancellation | None = None, *, timeout: float | None = None, repeat: int = 1
+    ) -> Outcome:
+        """It launches at least `repeat` times. For a wrong result, the fact `rate` says how often that showed."""
+        runs = max(launch_of(case).tries, repeat)
+        report = self._run(self._gpu, case, stop, do="launch", timeout=timeout or self.timeout, runs=runs)
+        return diagnose_launch(report, case)
 
     def audit(self, case: KernelCase, seconds: float, stop: Cancellation | None = None) -> Report:
         """What worker/device/audit.py finds in that time, with lines counted in `case.source`."""
         job = {"do": "audit", "seconds": seconds, "offset": launch_offset(case), "timeout": 60 + 10 * seconds}
-        report = self._run(self._cpus, case, stop or Cancellation(), **job)
+        report = self._run(self._cpus, case, stop, **job)
         return report if "programs" in report else {"gave_up": _reason(report)}
 
-    def _run(self, pool: ServerPool, case: KernelCase, stop: Cancellation, **job: Any) -> Report:
+    def _run(self, pool: ServerPool, case: KernelCase, stop: Cancellation | None, **job: Any) -> Report:
         target = case.target
         job.update(script=launch_script(case), kernel=case.kernel, environment=dict(case.environment))
-        return stop.run(pool, {**job, "target": vars(target), "cache": str(self._cache)})
+        return (stop or Cancellation()).run(pool, {**job, "target": vars(target), "cache": str(self._cache)})
 
     def close(self) -> None:
         self._gpu.close()
@@ -99,26 +106,29 @@ class Launcher:
 
 def examine_launch(toolchain: Toolchain, case: KernelCase, timeout: float) -> Outcome:
     """One launch, in fresh processes."""
-    if not machine_has_gpu():
-        return Outcome(unknown=f"this failure shows only when the kernel runs, which needs a {case.target} GPU")
-    if missing := missing_data(case):
-        return Outcome(unknown=f"it needs tensor contents that the bundle leaves out ({', '.join(missing)})")
+    if reason := why_not_here(case):
+        return Outcome(unknown=reason)
     with Launcher(toolchain, timeout) as launcher:
         return launcher.examine(case)
 
 
-def missing_data(case: KernelCase) -> list[str]:
-    paths = (ast.literal_eval(buffer.details) for buffer in launch_of(case).buffers if buffer.fill == "recorded")
-    return [path for path in paths if not path.startswith("/")]
+def why_not_here(case: KernelCase) -> str | None:
+    if not machine_has_gpu():
+        return f"this failure shows only when the kernel runs, which needs a {case.target} GPU"
+    paths = (buffer.details.strip("'") for buffer in launch_of(case).buffers if buffer.fill == "recorded")
+    if missing := [path for path in paths if not path.startswith("/")]:
+        return f"it needs tensor contents that the bundle leaves out ({', '.join(missing)})"
+    return None
 
 
 def diagnose_launch(report: Report, case: KernelCase) -> Outcome:
     """Only the launch under test can be the failure: trouble under the control, or before it, leaves us not knowing."""
     if "wrong" in report:
         facts = {key: report[key] for key in ("wrong", "rate", "seconds")}
-        if report["unsteady"]:
+        control = launch_of(case).control or Switch()
+        if report["unsteady"] and control != Switch():
             return Outcome(unknown="two launches under the control give different results", facts=facts)
-        message = f"The outputs differ from those with {launch_of(case).control}."
+        message = f"{control.complaint}."
         return Outcome(Failure(Kind.MISMATCH, STAGE, message) if report["wrong"] else None, facts=facts)
     fault = FAULT.search(report.get("error", "") + report.get("output", ""))
     if report.get("phase") == "launch":

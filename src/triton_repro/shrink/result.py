@@ -32,4 +32,4 @@ class Shrunk:
     seconds_to_script: float | None
     complete: bool
     interrupted: bool
-    launch: Mapping[str, Any] | None = None  # of a failure on the GPU; see device/workflow.py
+    launch: Mapping[str, Any] | None = None  # of a failure on the GPU; see device/report.py

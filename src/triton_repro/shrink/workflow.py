@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from triton_repro.bundle.saved import original_of
 from triton_repro.case import Case, IrCase, KernelCase
 from triton_repro.doctor.checks import quick_checks
-from triton_repro.errors import Inconclusive
+from triton_repro.errors import Inconclusive, ReproError
 from triton_repro.explain.explanation import Explanation, explain
 from triton_repro.report.anonymize import anonymize
 from triton_repro.report.earlier import Earlier
@@ -38,8 +38,16 @@ def run_steps(context: Context, steps: Steps, earlier: Earlier | None = None) ->
         original = earlier.original(finding, renamed=steps.anonymize) if earlier else finding.case
 
         case: Case = finding.case
-        control = None
-        if isinstance(case, KernelCase):
+        control = launch = None
+        if isinstance(case, KernelCase) and case.launch:
+            from triton_repro.device.workflow import reduce_launch  # a failure to compile does without all that
+
+            reduced = reduce_launch(case, context)
+            launch = reduced.facts if original == case else {**reduced.facts, "workarounds": []}
+            original = reduced.original if original == case else original
+            case, failure, control = reduced.case, finding.failure if reduced.verified else None, reduced.control
+            seconds_to_script, ir = context.seconds, None
+        elif isinstance(case, KernelCase):
             source = reduce_source(case, context)
             case, failure, control = source.case, source.failure, source.control
             _require_verified(failure is not None, context)
@@ -55,7 +63,8 @@ def run_steps(context: Context, steps: Steps, earlier: Earlier | None = None) ->
         original_of(case).save(original)
 
     complete = context.complete  # it speaks of the reduction alone
-    explanation = explain(case, original, context, newest=steps.fetch_newest) if steps.explain else Explanation()
+    explains = steps.explain and not launch  # its controls have done that
+    explanation = explain(case, original, context, newest=steps.fetch_newest) if explains else Explanation()
     return Shrunk(
         finding=finding,
         original=original,
@@ -73,6 +82,7 @@ def run_steps(context: Context, steps: Steps, earlier: Earlier | None = None) ->
         seconds_to_script=seconds_to_script if failure else None,
         complete=complete,
         interrupted=context.interrupted,
+        launch=launch,
     )
 
 
@@ -86,6 +96,10 @@ def _prepare(context: Context, steps: Steps, earlier: Earlier | None) -> dict[st
     context.finding = replace(context.finding, suspect=suspect)
     if not steps.anonymize:
         return None
+    if isinstance(suspect.case, KernelCase) and suspect.case.launch:
+        raise ReproError(
+            "--anonymize does not work on a failure at run time. Leave it out, and read the bundle before you share it."
+        )
     context.listener.working("Renaming identifiers")
     context.finding, old_names = anonymize(context.finding, context.prober)
     return old_names

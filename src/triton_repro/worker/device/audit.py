@@ -1,11 +1,12 @@
 """Runs a launch in Triton's interpreter, to see whether the kernel itself breaks a rule. It patches for good.
 
 The report holds:
-    flaws      [{"kind": "hint", "bounds" or "race", "line", "text", "sure"}], each place once
+    flaws      [{"kind", "line", "text", "sure"}], each place once; device/audit.py lists the kinds
     hazards    see memory.py
     programs   how many ran to their end, and `of` how many
     extents    of each buffer
     stuck      the lines, outermost first, at which one program had used most of the time when that ran out
+    misled     whether a value that the interpreter gets wrong has decided something
     gave_up    what the interpreter could not do
     seconds    until the first flaw, or the end
 """
@@ -17,6 +18,7 @@ import functools
 import importlib
 import inspect
 import math
+import re
 import signal
 import sys
 import time
@@ -28,10 +30,11 @@ import torch
 import triton.language as tl
 
 from .. import compat
-from . import hints
-from .memory import Memory, OutOfBounds
+from . import bfloat16, hints
+from .memory import BadAccess, Memory
 
 _ALIGNMENT = 512  # of a GPU's allocations, on which hints about pointers may rely
+_VECTOR = 16  # bytes in the widest access
 
 
 class _Stop(BaseException):
@@ -42,21 +45,22 @@ class Audit:
     def __init__(self, path: str, offset: int, seconds: float) -> None:
         self._path, self._offset, self._seconds = path, offset, seconds
         self._interpreter: Any = importlib.import_module("triton.runtime.interpreter")
-        self._memory = Memory(functools.partial(self._flaw, "race"))
+        self._memory = Memory(self._race)
         self._report: dict[str, Any] = {"flaws": [], "programs": 0, "of": 0}
         self._started = self._program_started = 0.0
-        # The interpreter's arithmetic on bfloat16 and float8 is not real, and we stand in for libdevice. That
-        # matters once such a value decides something.
-        self._rough = self._misled = self._synchronises = False
+        # Our stand-in for libdevice gives wrong values. That matters once such a value decides something.
+        self._rough = self._misled = False
+        self._synchronises = self._has_barriers_of_its_own = False
         self._stand_in_for_libdevice()
 
     def allocating(self, fill: Callable[..., Any]) -> Callable[..., Any]:
-        def allocate(*args: Any, **kwargs: Any) -> Any:
-            contents = fill(*args, **kwargs)
+        def allocate(dtype: Any, count: int, *args: Any, **kwargs: Any) -> Any:
             # The slack keeps an access just past one buffer from landing in the next.
-            room = torch.empty(contents.nbytes + 3 * _ALIGNMENT + (1 << 20), dtype=torch.uint8)
+            room = torch.from_numpy(np.zeros(count * dtype.itemsize + (1 << 20), np.uint8))
             start = -room.data_ptr() % _ALIGNMENT + _ALIGNMENT
-            tensor = room[start : start + contents.nbytes].view(contents.dtype).copy_(contents)
+            tensor = room[start : start + count * dtype.itemsize].view(dtype)
+            if fill.__name__ != "zeros":  # pages that nothing touches cost nothing
+                tensor.copy_(fill(dtype, count, *args, **kwargs))
             self._memory.add(tensor)
             return tensor
 
@@ -64,12 +68,14 @@ class Audit:
 
     def run(self, script: Any) -> dict[str, Any]:
         np.seterr(all="ignore")
+        bfloat16.install(self._interpreter.interpreter_builder, self._interpreter.TensorHandle)
         self._watch_memory()
         self._watch_arithmetic()
         self._interpret_everything()
         vars(script).update(range=self._range, min=_builtin(min, "minimum"), max=_builtin(max, "maximum"))
         source = inspect.getsource(script)
         self._synchronises = "atomic_" in source or "volatile" in source
+        self._has_barriers_of_its_own = bool(re.search(r"\b(dot|sum|max|min|reduce|cumsum|sort|\w+_scan)\(", source))
         try:
             script.launch()
             self._report["programs"] = self._report["of"]
@@ -79,13 +85,17 @@ class Audit:
             self._report["gave_up"] = str(error).strip().rpartition("\n")[2][:200]
         signal.setitimer(signal.ITIMER_PROF, 0)
         self._report.setdefault("seconds", time.process_time() - self._started)
-        return {**self._report, "hazards": sorted(self._memory.hazards), "extents": self._memory.extents()}
+        hazards, extents = sorted(self._memory.hazards), self._memory.extents()
+        return {**self._report, "hazards": hazards, "extents": extents, "misled": self._misled}
 
-    def _flaw(self, kind: str, text: str) -> None:
+    def _race(self, text: str, within_a_program: bool) -> None:
+        ordered = self._synchronises or (within_a_program and self._has_barriers_of_its_own)
+        self._flaw("race", f"this access races: {text}", sure=not ordered)
+
+    def _flaw(self, kind: str, text: str, sure: bool = True) -> None:
         line, flaws = self._lines()[-1], self._report["flaws"]
         if not any((one["kind"], one["line"]) == (kind, line) for one in flaws):
-            sure = not self._misled and not (kind == "race" and self._synchronises)
-            flaws.append({"kind": kind, "line": line, "text": text, "sure": sure})
+            flaws.append({"kind": kind, "line": line, "text": text, "sure": sure and not self._misled})
             self._report.setdefault("seconds", time.process_time() - self._started)
 
     def _lines(self) -> list[int]:
@@ -137,7 +147,8 @@ class Audit:
                 signal.signal(signal.SIGPROF, self._out_of_time)
                 signal.setitimer(signal.ITIMER_PROF, self._seconds)
             number = turn if self._synchronises or turn == 0 else total - 1 if turn == 1 else turn - 1
-            self._report["programs"], self._memory.program = turn, turn + 1
+            self._report["programs"] = turn
+            self._memory.next_program()
             set_index(number % sizes[0], number // sizes[0] % sizes[1], number // (sizes[0] * sizes[1]))
 
         builder.set_grid_dim, builder.set_grid_idx = lambda *_: None, start_program
@@ -149,16 +160,16 @@ class Audit:
         def load(pointers: Any, mask: Any, other: Any, *_: Any, **__: Any) -> None:
             if other is None and not np.all(_data(mask)):
                 self._memory.hazards.add("masked lanes have no value")
-            with self._in_bounds("load"):
+            with self._access("load", pointers, mask):
                 self._memory.read(*_touched(pointers, mask))
 
         def store(pointers: Any, values: Any, mask: Any, *_: Any, **__: Any) -> None:
-            with self._in_bounds("store"):
+            with self._access("store", pointers, mask):
                 self._memory.write(*_touched(pointers, mask), _lanes(values.data, pointers, mask))
 
         def atomic(pointers: Any, mask: Any = True) -> None:
-            with self._in_bounds("atomic"):
-                self._memory.locate(*_touched(pointers, mask))
+            with self._access("atomic", pointers, mask):
+                self._memory.locate(*_touched(pointers, mask)[:2])
 
         def assume(condition: Any) -> None:
             if not np.all(condition.data):
@@ -168,29 +179,41 @@ class Audit:
         _before(builder, "create_masked_store", store)
         _before(builder, "create_atomic_cas", lambda pointers, *_: atomic(pointers))
         _before(builder, "create_atomic_rmw", lambda _, pointers, __, mask, *___: atomic(pointers, mask))
-        builder.create_assume = assume
+        builder.create_assume, builder.create_barrier = assume, self._memory.barrier
 
     @contextlib.contextmanager
-    def _in_bounds(self, access: str) -> Iterator[None]:
+    def _access(self, what: str, pointers: Any, mask: Any) -> Iterator[None]:
+        kinds = {flaw["kind"] for flaw in self._report["flaws"]}
+        if "hint" in kinds and "alignment" not in kinds:
+            addresses = _lanes(pointers.data, pointers, mask)
+            if addresses.size > 1 and int(addresses[0]) % _VECTOR:
+                self._flaw("alignment", f"this {what} is not aligned to {_VECTOR} bytes", sure=False)
         try:
             yield
-        except OutOfBounds:
-            self._flaw("bounds", f"this {access} reaches outside every tensor of the launch")
+        except BadAccess as error:
+            self._flaw("bounds", f"this {what} {error}")
             raise _Stop from None
 
     def _watch_arithmetic(self) -> None:
         builder = self._interpreter.interpreter_builder
 
-        def compute(first: Any, *_: Any) -> None:
-            self._rough |= _is_emulated(first.dtype.scalar)
+        def decide(*_: Any) -> None:
+            self._misled |= self._rough
 
-        def decide(first: Any, *_: Any) -> None:
-            self._misled |= self._rough or _is_emulated(first.dtype.scalar)
+        def divide(_: Any, divisor: Any) -> None:
+            if not divisor.data.all():
+                self._memory.hazards.add("divides by zero")
 
+        def shift(value: Any, bits: Any) -> None:
+            if ((bits.data < 0) | (bits.data >= 8 * value.data.itemsize)).any():
+                self._memory.hazards.add("shifts too far")
+
+        for name in ("create_sdiv", "create_udiv", "create_srem", "create_urem"):
+            _before(builder, name, divide)
+        for name in ("create_shl", "create_lshr", "create_ashr"):
+            _before(builder, name, shift)
         for name in dir(builder):
-            if name in ("binary_op", "unary_op", "create_dot"):
-                _before(builder, name, compute)
-            elif name.startswith("create_fcmp") or name in ("create_fp_to_si", "create_fp_to_ui"):
+            if name.startswith("create_fcmp") or name in ("create_fp_to_si", "create_fp_to_ui"):
                 _before(builder, name, decide)
 
     def _watch_language(self) -> None:
@@ -210,6 +233,12 @@ class Audit:
             self._misled |= tensor.handle.data.size > 1  # `and` between tensors, which Python gets wrong
             return bool(tensor.handle.data.all())
 
+        def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
+            holds, counts = (one.handle.data if isinstance(one, tl.tensor) else one for one in (cond, mask))
+            if not np.all(np.logical_or(holds, counts is not None and np.logical_not(counts))):
+                self._flaw("assertion", "this assertion fails")
+
+        tl.device_assert = device_assert
         tl.multiple_of = hint("multiple_of", hints.false_multiple)
         tl.max_contiguous = hint("max_contiguous", hints.false_run)
         tl.max_constancy = hint("max_constancy", lambda data, sizes, _: hints.false_run(data, sizes, 0))
@@ -261,10 +290,6 @@ def _as_list(values: Any) -> list[Any]:
     return list(values) if isinstance(values, (list, tuple)) else [values]
 
 
-def _is_emulated(dtype: Any) -> bool:
-    return bool(dtype.is_bf16() or dtype.is_fp8())
-
-
 def _data(mask: Any) -> Any:
     """Masks come as handles or as arrays."""
     return mask if isinstance(mask, (np.ndarray, bool)) else mask.data
@@ -279,5 +304,7 @@ def _width(pointers: Any) -> int:
     return int(max(1, pointers.get_element_ty().primitive_bitwidth // 8))
 
 
-def _touched(pointers: Any, mask: Any) -> tuple[Any, int]:
-    return _lanes(pointers.data, pointers, mask).astype(np.uint64), _width(pointers)
+def _touched(pointers: Any, mask: Any) -> tuple[Any, int, Any]:
+    """The addresses, the bytes at each, and each one's place in its tensor."""
+    places = np.arange(pointers.data.size).reshape(pointers.data.shape)
+    return _lanes(pointers.data, pointers, mask).astype(np.uint64), _width(pointers), _lanes(places, pointers, mask)

@@ -13,7 +13,7 @@ def false_multiple(values: Any, factors: list[int], unit: int) -> str | None:
     along = max(range(values.ndim), key=lambda axis: (continues[axis].sum(), -factors[axis]))
     starts = values[~np.logical_or.reduce(continues)]
     wrong = starts[starts % factors[along] != 0]
-    return f"a value leaves {wrong[0] % factors[along]} when divided by {factors[along]}" if wrong.size else None
+    return f"a value is not a multiple of {factors[along]}" if wrong.size else None
 
 
 def false_run(values: Any, lengths: list[int], step: int) -> str | None:
@@ -23,7 +23,8 @@ def false_run(values: Any, lengths: list[int], step: int) -> str | None:
         inside = np.arange(values.shape[axis]) % length != 0
         if (np.compress(inside, _steps(values, axis), axis) == step).all():
             return None
-    return f"the values are not {'consecutive' if step else 'equal'} in groups of {promised[0][1]}" if promised else None
+    what = "consecutive" if step else "equal"
+    return f"the values are not {what} in groups of {promised[0][1]}" if promised else None
 
 
 def _steps(values: Any, axis: int) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import importlib.util
 import itertools
 import os
@@ -27,12 +28,12 @@ _scripts = itertools.count()
 
 def serve(pipe: Any, scratch: str, on_gpu: bool) -> None:
     torch.set_num_threads(1)
+    os.chdir(scratch)
     work = _Launches(lambda phase: pipe.send({"phase": phase})) if on_gpu else _on_the_cpu
     while True:
         job = pipe.recv()
         compat.use_environment(job["environment"])
         os.environ["TRITON_CACHE_DIR"] = job["cache"]
-        os.chdir(job["data"] or scratch)
         path = os.path.join(scratch, f"repro{next(_scripts)}.py")  # Python remembers a file's lines by its name
         with open(path, "w", encoding="utf-8") as file:
             file.write(job["script"])
@@ -42,6 +43,15 @@ def serve(pipe: Any, scratch: str, on_gpu: bool) -> None:
             report = {"error": f"{type(error).__name__}: {getattr(error, 'error_message', None) or error}"}
         os.remove(path)
         pipe.send({**report, "done": True, "reusable": on_gpu and _context_is_sound()})
+
+
+def warm_up() -> None:
+    """Imports what every job needs, before the first fork."""
+    for name in ("triton.compiler.code_generator", "triton.runtime.interpreter", "triton.language.extra.libdevice"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
+    compat.skip_hashing_the_library()
+    gc.freeze()
 
 
 def _load(path: str) -> Any:
@@ -107,7 +117,8 @@ def _build_launcher(kernel: Any, target: Any) -> None:
 class _Launches:
     def __init__(self, announce: Callable[[str | None], None]) -> None:
         self._announce, self._phase = announce, "launch"
-        self._fills = {name: functools.lru_cache(maxsize=16)(getattr(parts, name)) for name in _FILLS}
+        self._fills: dict[str, Any] = {name: functools.lru_cache(maxsize=16)(getattr(parts, name)) for name in _FILLS}
+        self._fills["zeros"] = lambda dtype, count: torch.zeros(count, dtype=dtype, device="cuda")
         function = compat.jit_module().JITFunction
         run = function.run
 
@@ -123,7 +134,7 @@ class _Launches:
     def __call__(self, job: Job, path: str) -> dict[str, Any]:
         wanted, present = compat.gpu_target(job["target"]), triton.runtime.driver.active.get_current_target()
         if (wanted.backend, wanted.arch) != (present.backend, present.arch):
-            return {"error": f"it needs a {job['target']['name']} GPU, and this one is {present.backend}:{present.arch}"}
+            return {"error": f"it needs a {job['target']['name']} GPU, not {present.backend}:{present.arch}"}
         script = _load(path)
         vars(script).update(self._fills)
         runs = [self._timed("launch", script.launch) for _ in range(job["runs"])]

@@ -14,7 +14,7 @@ import traceback
 import warnings
 from typing import Any
 
-from .. import about, compat
+from .. import about
 from ..probe.server import _Channel
 
 _SETUP_SECONDS = 300.0  # for a context, the data and a compile that missed the cache
@@ -86,10 +86,10 @@ def main(scratch: str) -> None:
     warnings.simplefilter("ignore")
     os.environ["CUDA_LAUNCH_BLOCKING"] = "0"  # the wait for a kernel is what we time
     try:
-        from . import jobs  # noqa: F401  (so that every fork has it)
+        from . import jobs
 
         triton = about.describe()
-        compat.skip_hashing_the_library()
+        jobs.warm_up()
     except Exception as error:
         channel.send({"error": f"{type(error).__name__}: {error}"})
         return

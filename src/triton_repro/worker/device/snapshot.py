@@ -57,9 +57,9 @@ class Snapshot:
     def now(self) -> dict[str, Any]:
         return {buffer.name: buffer.live.clone() for buffer in self._buffers.values()}
 
-    def restore(self) -> None:
+    def restore(self, contents: dict[str, Any] | None = None) -> None:
         for buffer in self._buffers.values():
-            buffer.live.copy_(buffer.before)
+            buffer.live.copy_(contents[buffer.name] if contents else buffer.before)
 
     def view(self, argument: Any) -> str:
         """Python text for `argument`, over the buffers' names."""
@@ -74,7 +74,7 @@ class Snapshot:
         if tensor is argument:
             return text
         dtype = str(argument.dtype).rpartition(".")[2].replace("fp", "float").replace("bf16", "bfloat16")
-        return f"triton.reinterpret({text}, {argument.dtype if isinstance(argument.dtype, torch.dtype) else 'tl.' + dtype})"
+        return f"triton.reinterpret({text}, {'torch' if isinstance(argument.dtype, torch.dtype) else 'tl'}.{dtype})"
 
     def describe(self, argument: Any) -> dict[str, Any]:
         tensor = _unwrapped(argument)
@@ -93,7 +93,7 @@ class Snapshot:
             facts = {"name": buffer.name, "dtype": _dtype_name(buffer.live), "count": buffer.live.numel()}
             if buffer.table is not None:
                 facts["table"] = buffer.table
-            elif buffer.before is not None and buffer.before.numel():
+            elif buffer.before is not None and buffer.before.view(torch.uint8).count_nonzero():  # else zeros will do
                 facts["summary"] = _summary(buffer.before)
                 with open(os.path.join(folder, f"{buffer.name}.bin"), "wb") as file:
                     file.write((ctypes.c_char * buffer.before.nbytes).from_address(buffer.before.data_ptr()))

@@ -1,8 +1,8 @@
-"""Ends a program whose GPU never finishes. It wraps nothing, so a launch costs nothing more."""
+"""Notices a GPU that faults or never finishes, and leaves a file that says so. It wraps nothing."""
 
 from __future__ import annotations
 
-import contextlib
+import atexit
 import os
 import sys
 import threading
@@ -13,9 +13,15 @@ _SAMPLES = 10
 
 
 def install(settings: dict[str, Any]) -> None:
+    # The recorder has to see a hang first.
+    folder, timeout = settings["folder"], settings["timeout"] * (3 if settings["record"] else 1)
+
+    def start() -> None:
+        threading.Thread(target=_watch, args=(folder, timeout), daemon=True).start()
+        atexit.register(lambda pid: pid == os.getpid() and _check(folder), os.getpid())
+
     # Only a process that uses the GPU gets a thread: others may want to fork.
-    watcher = threading.Thread(target=_watch, args=(settings["folder"], settings["timeout"]), daemon=True)
-    sys.modules["torch"].cuda._lazy_call(watcher.start)
+    sys.modules["torch"].cuda._lazy_call(start)
 
 
 def _watch(folder: str, timeout: float) -> None:
@@ -23,27 +29,34 @@ def _watch(folder: str, timeout: float) -> None:
     last, still = None, 0
     while True:
         time.sleep(timeout / 4 / _SAMPLES)
-        now = _position()
+        now = _positions()
         last, still = now, still + 1 if now == last else 0
-        if still < _SAMPLES:
-            continue
-        still = 0
-        waiter = threading.Thread(target=_wait_for_the_gpu, daemon=True)
-        waiter.start()
-        waiter.join(timeout)
-        if waiter.is_alive():
-            open(os.path.join(folder, "stuck"), "w").close()
-            os._exit(1)
+        if still == _SAMPLES:
+            still = 0
+            timer = threading.Timer(timeout, _give_up, [folder])
+            timer.daemon = True
+            timer.start()
+            _check(folder)
+            timer.cancel()
 
 
-def _position() -> tuple[int, int] | None:
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    return (id(frame.f_code), frame.f_lasti) if frame else None
+def _positions() -> list[tuple[int, int]]:
+    frames = sys._current_frames()
+    del frames[threading.get_ident()]
+    return [(id(frame.f_code), frame.f_lasti) for frame in frames.values()]
 
 
-def _wait_for_the_gpu() -> None:
+def _give_up(folder: str) -> None:
+    open(os.path.join(folder, "stuck"), "w").close()
+    os._exit(1)
+
+
+def _check(folder: str) -> None:
     cuda = sys.modules["torch"].cuda
-    with contextlib.suppress(RuntimeError):  # a fault is the program's to report
+    try:
         for device in range(cuda.device_count()):
             if cuda.memory_reserved(device):
                 cuda.synchronize(device)
+    except RuntimeError as error:  # a fault stays, even if the program caught it or never asked
+        with open(os.path.join(folder, "error"), "w") as file:
+            file.write(str(error))

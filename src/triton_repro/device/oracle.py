@@ -1,0 +1,146 @@
+"""Does this candidate fail on the GPU as the original did, and for the same reason?
+
+Candidates are audited and compiled side by side. The GPU takes only the one whose answer is needed next,
+since a fault costs its context.
+"""
+
+from __future__ import annotations
+
+import collections
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+
+from triton_repro.case import KernelCase
+from triton_repro.device.audit import Audit, Flaw
+from triton_repro.device.blame import KERNEL, Evidence
+from triton_repro.failure import Kind, Outcome, Verdict, is_same
+from triton_repro.launch_script import launch_of
+from triton_repro.oracle.launcher import Cancellation, Launcher
+from triton_repro.oracle.oracle import Answer
+
+_AUDIT_SECONDS = 1.0
+_HANG_AUDIT_SECONDS = 0.4
+_HANG_WAIT = 1.0  # only the result is held to the whole timeout
+_MISMATCH_RUNS = 3  # all must differ, so that a steady failure stays so
+
+
+class LaunchOracle:
+    """`evidence` counts lines as the origins of the candidates do."""
+
+    def __init__(self, evidence: Evidence, launcher: Launcher, control_launcher: Launcher) -> None:
+        self.jobs = launcher.jobs
+        self._evidence, self._launcher, self._control_launcher = evidence, launcher, control_launcher
+        self._is_kernels = evidence.blame == KERNEL
+        # A wrong result carries its control with it, and a flawed kernel has no need to be right under one.
+        needs_control = evidence.controls and not self._is_kernels and evidence.failure.kind is not Kind.MISMATCH
+        self._control = evidence.controls[0] if needs_control else None
+        self._kept = _flaws_to_keep(evidence) if self._is_kernels else []
+        self._audits: dict[KernelCase, Audit] = {}
+        self._answers: dict[KernelCase, Answer] = {}
+        self._cpus, self._gpu = ThreadPoolExecutor(2 * self.jobs), ThreadPoolExecutor(1)
+
+    def ask(self, case: KernelCase) -> _Question:
+        return _Question(self, case)
+
+    def keeps_the_flaws(self, case: KernelCase) -> bool:
+        """For a case that failed the same way, once its lines can be traced back."""
+        flaws = {(flaw.kind, getattr(case.origins.get(flaw.line), "line", None)) for flaw in self._audits[case].flaws}
+        known = {(flaw.kind, flaw.line) for flaw in self._evidence.audit.flaws}
+        lines = {place.line for place in case.origins.values()}
+        sanitized = self._evidence.sanitized if self._is_kernels else None
+        has_the_access = sanitized is None or sanitized.line is None or sanitized.line in lines
+        return has_the_access and {(flaw.kind, flaw.line) for flaw in self._kept} <= flaws <= known
+
+    def close(self) -> None:
+        for threads in (self._cpus, self._gpu):
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def _prepare(self, case: KernelCase, stop: Cancellation) -> Outcome:
+        if case in self._answers:
+            return self._answers[case].outcome
+        audit = self._audits[case] = self._audit(case, stop)
+        if objection := self._objection(audit):
+            return Outcome(unknown=objection)
+        compiled = self._launcher.compile(case, stop)
+        if compiled.passed and self._control:
+            under_control = self._control_launcher.compile(self._control.apply(case), stop)
+            compiled = compiled if under_control.passed else under_control
+        return replace(compiled, facts={**compiled.facts, "audit": audit})
+
+    def _audit(self, case: KernelCase, stop: Cancellation) -> Audit:
+        original, failure = self._evidence.audit, self._evidence.failure
+        if original.gave_up and not original.programs and not original.flaws:
+            seconds = _AUDIT_SECONDS  # it may run once the obstacle is reduced away
+        elif failure.kind is Kind.HANG:
+            seconds = _HANG_AUDIT_SECONDS
+        else:
+            seconds = _AUDIT_SECONDS + 2 * original.seconds * bool(self._kept)
+        return Audit.of_report(self._launcher.audit(case, seconds, stop), case, failure)
+
+    def _objection(self, audit: Audit) -> str | None:
+        original = self._evidence.audit
+        kinds, known, kept = (
+            collections.Counter(flaw.kind for flaw in flaws) for flaws in (audit.flaws, original.flaws, self._kept)
+        )
+        if audit.gave_up and not original.gave_up:
+            return audit.gave_up
+        if kinds - known or kept - kinds:
+            return "it has other flaws than the original"
+        if audit.hazards - original.hazards and (not self._is_kernels or self._evidence.failure.kind is Kind.MISMATCH):
+            return "it has a hazard that the original lacks"
+        return None
+
+    def _launch(self, case: KernelCase, prepared: Future[Outcome], stop: Cancellation) -> Answer:
+        compiled, failure = prepared.result(), self._evidence.failure
+        if case in self._answers:
+            return self._answers[case]
+        if not compiled.passed:
+            return self._settled(case, Verdict.UNKNOWN, compiled)
+        timeout = min(self._launcher.timeout, _HANG_WAIT if failure.kind is Kind.HANG else 2 * _HANG_WAIT)
+        is_steady_mismatch = failure.kind is Kind.MISMATCH and launch_of(case).tries == 1
+        outcome = self._launcher.launch(case, stop, timeout=timeout, repeat=_MISMATCH_RUNS if is_steady_mismatch else 1)
+        same = outcome.failure is not None and is_same(failure, outcome.failure)
+        if same and is_steady_mismatch:
+            same = outcome.facts["rate"] == 1
+        if same and self._control:
+            same = self._control_launcher.launch(self._control.apply(case), stop, timeout=timeout).passed
+        if not same:
+            return self._settled(case, Verdict.OTHER, Outcome(unknown="it does not fail in the same way"))
+        return self._settled(case, Verdict.SAME, replace(outcome, facts={**outcome.facts, **compiled.facts}))
+
+    def _settled(self, case: KernelCase, verdict: Verdict, outcome: Outcome) -> Answer:
+        answer = self._answers[case] = Answer(verdict, outcome)
+        return answer
+
+
+class _Question:
+    def __init__(self, oracle: LaunchOracle, case: KernelCase) -> None:
+        self._oracle, self._case, self._stop = oracle, case, Cancellation()
+        self._prepared = oracle._cpus.submit(oracle._prepare, case, self._stop)
+        self._answer: Future[Answer] | None = None
+
+    def ready(self, seconds: float) -> bool:
+        return bool(wait([self._launched()], seconds).done)
+
+    def answer(self) -> Answer:
+        return self._launched().result()
+
+    def cancel(self) -> None:
+        self._prepared.cancel()
+        self._stop.cancel()
+
+    def _launched(self) -> Future[Answer]:
+        self._answer = self._answer or self._oracle._gpu.submit(
+            self._oracle._launch, self._case, self._prepared, self._stop
+        )
+        return self._answer
+
+
+def _flaws_to_keep(evidence: Evidence) -> list[Flaw]:
+    """The first of each kind. A misaligned access matters only where that is the fault."""
+    first = {flaw.kind: flaw for flaw in reversed(evidence.audit.flaws)}
+    if "misaligned" not in evidence.failure.message:
+        first.pop("alignment", None)
+    if len(first) > 1 and evidence.failure.kind is not Kind.MISMATCH:
+        first.pop("race", None)
+    return list(first.values())

@@ -1,0 +1,60 @@
+"""The manifest's `launch`: a failure on the GPU, with no path and no line that was reduced away."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from triton_repro.case import KernelCase, SourceLine
+from triton_repro.device import data
+from triton_repro.device.audit import statement_line
+from triton_repro.device.blame import KERNEL, Evidence
+from triton_repro.launch_script import launch_of
+from triton_repro.shrink.context import Context
+
+_QUOTED = 80
+
+
+def launch_facts(
+    case: KernelCase, origins: Mapping[int, SourceLine], evidence: Evidence, context: Context
+) -> dict[str, Any]:
+    """`origins` leads from the lines of `case` to those that `evidence` counts."""
+    suspect, lines = context.finding.suspect, case.source.split("\n")
+    assert isinstance(suspect.case, KernelCase)
+    now_at = {place.line: statement_line(case, line) for line, place in origins.items()}
+
+    def quoted(line: int) -> str | None:
+        text = lines[now_at[line] - 1].strip() if line in now_at else None
+        return text and f"At `{text if len(text) <= _QUOTED else text[:_QUOTED] + '...'}`"
+
+    summary = evidence.sentences(quoted)
+    if (tries := launch_of(case).tries) > 1:
+        summary.append(f"It is flaky, so the script launches up to {tries} times.")
+    real = data.real_tensors(case)
+    state = "patterns" if not real else "included" if next(iter(real.values())).fill == "embedded" else "left out"
+    names, advice = ", ".join(f"`{name}`" for name in real), None
+    if state == "included":
+        summary.append(f"The failure needs the real contents of {names}, which the script holds.")
+    elif state == "left out":
+        summary.append(f"The failure needs the real contents of {names}. They are left out, so the script cannot run.")
+        advice = (
+            f"Those contents are larger than {data.EMBEDDED_LIMIT >> 20} MiB, the limit for a bundle."
+            if context.settings.include_data
+            else "If you may share those contents, run this again with --include-data."
+        )
+    sighting, kept = suspect.sighting, dict(case.arguments)
+    return {
+        "number": sighting and sighting.number,
+        "grid": [list(launch_of(one).grid) for one in (suspect.case, case)],
+        "blame": evidence.blame,
+        "stage": evidence.stage,
+        "data": state,
+        "tensors": [one for one in (sighting.tensors if sighting else ()) if one["argument"] in kept],
+        "workarounds": [
+            control.workaround.to_json()
+            for control in (evidence.controls if evidence.blame != KERNEL else ())
+            if control.workaround
+        ],
+        "summary": summary,
+        "advice": advice,
+    }

@@ -1,0 +1,69 @@
+"""Runs the script for a launch as its reader will: in plain Python, or under NVIDIA's compute-sanitizer."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from triton_repro.case import KernelCase
+from triton_repro.device.audit import statement_line
+from triton_repro.failure import Failure
+from triton_repro.launch_script import launch_offset, launch_script
+from triton_repro.system import processes
+from triton_repro.system.files import scratch_folder
+from triton_repro.toolchains.toolchain import Toolchain
+
+_SECONDS = 120.0
+_COMPILER_VARIABLE = re.compile(r"(TRITON|MLIR|LLVM|AMDGCN|NVPTX|PTXAS|DISABLE)_(?!.*_(PATH|DIR)$)")
+# Padding, and no caching in torch, so that an access past one tensor does not land in the next.
+_MEMCHECK = "--tool memcheck --padding 512 --print-limit 1 --report-api-errors no --show-backtrace device"
+_ERROR = re.compile(r"^=+ (Invalid __(\w+)__ \w+ of size \d+ bytes)\n((?:=+ +\S.*\n)*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Sanitized:
+    error: str | None = None  # None: it found nothing
+    line: int | None = None
+    is_global: bool = False  # the compiler, and not the kernel, manages every other kind of memory
+
+
+def fails_as_a_script(case: KernelCase, failure: Failure, toolchain: Toolchain) -> bool:
+    result = _run(case, toolchain, ())
+    return bool(result and result.returncode and failure.message.rstrip(".") in result.stdout + result.stderr)
+
+
+def sanitize(case: KernelCase, toolchain: Toolchain) -> Sanitized | None:
+    """None where it is not installed, or could not check the launch."""
+    folders = [os.environ.get("PATH", ""), os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")]
+    tool = shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
+    if tool is None or case.target.backend != "cuda":
+        return None
+    result = _run(case, toolchain, [tool, *_MEMCHECK.split()], PYTORCH_NO_CUDA_MEMORY_CACHING="1")
+    return read_sanitizer(result.stdout, result.returncode, case) if result else None
+
+
+def read_sanitizer(output: str, exit_code: int, case: KernelCase) -> Sanitized | None:
+    error = _ERROR.search(output)
+    if error is None:
+        return Sanitized() if exit_code == 0 and "ERROR SUMMARY: 0 errors" in output else None
+    why = re.search(r"is (misaligned|out of bounds)", error[3])
+    lines = (int(number) - launch_offset(case) for number in re.findall(r"\brepro\.py:(\d+)", error[3]))
+    line = next((statement_line(case, one) for one in lines if 0 < one <= case.source.count("\n")), None)
+    return Sanitized(error[1].replace("__", "") + (f", {why[1]}" if why else ""), line, error[2] == "global")
+
+
+def _run(
+    case: KernelCase, toolchain: Toolchain, tool: Sequence[str], **variables: str
+) -> subprocess.CompletedProcess[str] | None:
+    with scratch_folder() as folder:
+        (folder / "repro.py").write_text(launch_script(case), encoding="utf-8")
+        env = {name: text for name, text in toolchain.environment(folder).items() if not _COMPILER_VARIABLE.match(name)}
+        env.update(variables, TMPDIR=str(folder), TRITON_CACHE_DIR=str(folder / "cache"))
+        try:
+            return processes.run([*tool, toolchain.python, "repro.py"], env=env, cwd=folder, timeout=_SECONDS)
+        except subprocess.TimeoutExpired:
+            return None

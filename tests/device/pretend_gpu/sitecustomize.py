@@ -1,0 +1,126 @@
+"""With this folder on PYTHONPATH, torch's "cuda" is the CPU, and a launch compiles and then runs in the interpreter.
+
+It tests the plumbing around a GPU, and nothing about a real one. It has two planted faults:
+a load after a false `multiple_of` is misaligned, and `tl.cos` gives the sine unless ptxas is told not to optimise.
+"""
+
+import importlib.abc
+import importlib.machinery
+import multiprocessing
+import os
+import sys
+import types
+
+state = types.SimpleNamespace(pending=None, error=None)
+
+
+def settled(seconds=0.0):
+    if state.pending and state.pending[0].poll(seconds):
+        pipe, tensors, child = state.pending
+        state.pending = None
+        try:
+            result = pipe.recv()
+        except EOFError:
+            result = "an illegal memory access was encountered"
+        os.waitpid(child, 0)
+        if isinstance(result, str):
+            state.error = result
+        else:
+            for tensor, contents in zip(tensors, result, strict=True):
+                raw(tensor).numpy()[:] = contents
+    if state.error:
+        raise RuntimeError(f"CUDA error: {state.error}")
+    return state.pending is None
+
+
+def synchronize(*_):
+    while not settled(0.1):
+        pass
+
+
+def raw(tensor):
+    torch = sys.modules["torch"]
+    return torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+
+
+def patch_torch(torch):
+    def on_the_cpu(real):
+        def call(*args, **kwargs):
+            moves = "cuda" in [one for one in args if isinstance(one, str)]
+            kwargs.update({"device": "cpu"} if kwargs.get("device") == "cuda" else {})
+            return args[0].clone() if moves else real(*args, **kwargs)
+
+        return call
+
+    for name in ("zeros", "empty", "full", "randn", "rand", "tensor"):
+        setattr(torch, name, on_the_cpu(getattr(torch, name)))
+    torch.Tensor.to = on_the_cpu(torch.Tensor.to)
+    torch.Tensor.is_cuda = True
+    torch.set_num_threads(1)
+    cuda = torch.cuda
+    cuda.synchronize, cuda.empty_cache, cuda.is_current_stream_capturing = synchronize, bool, bool
+    cuda.current_stream = lambda: types.SimpleNamespace(query=settled)
+    cuda.device_count = cuda.memory_reserved = lambda *_: 1
+    cuda._lazy_call = lambda start: start()
+
+
+def patch_triton(triton):
+    from triton.backends.compiler import GPUTarget
+    from triton.runtime.jit import JITFunction
+
+    def run(self, *args, grid, warmup, **kwargs):
+        kernel = compile_only(self, *args, grid=grid, warmup=True, **kwargs)
+        if not warmup:
+            synchronize()
+            tensors = [one for one in (*args, *kwargs.values()) if hasattr(one, "data_ptr")]
+            ours, theirs = multiprocessing.Pipe()
+            if (child := os.fork()) == 0:
+                try:
+                    interpret(self, grid, args, kwargs)
+                    theirs.send([raw(tensor).numpy() for tensor in tensors])
+                except Exception as error:
+                    theirs.send("misaligned address" if "misaligned" in str(error) else str(error))
+                os._exit(0)
+            theirs.close()
+            state.pending = ours, tensors, child
+        return kernel
+
+    zero = lambda *_: 0  # noqa: E731
+    driver = types.SimpleNamespace(get_current_device=zero, get_current_stream=zero, get_benchmarker=zero)
+    driver.get_current_target = lambda: GPUTarget("cuda", 90, 32)
+    triton.runtime.driver.set_active(driver)
+    compile_only, JITFunction.run = JITFunction.run, run
+
+
+def interpret(function, grid, args, kwargs):
+    import numpy as np
+    from triton.runtime import interpreter
+
+    builder, interpreted = interpreter.interpreter_builder, interpreter.InterpretedFunction
+    load, hinted = builder.create_masked_load, "multiple_of" in function.src
+
+    def aligned_load(pointers, mask, *rest):
+        if hinted and mask.data.size > 1 and mask.data.any() and int(pointers.data.flat[0]) % 16:
+            raise RuntimeError("misaligned")
+        return load(pointers, mask, *rest)
+
+    builder.create_masked_load = aligned_load
+    if "DISABLE_PTXAS_OPT" not in os.environ:
+        builder.create_cos = lambda value: builder.unary_op(value, np.sin)
+    type(function).__call__ = lambda this, *given, **named: interpreted(this.fn)(*given, **named)
+    interpreted(function.fn)[grid](*args, **kwargs)
+
+
+class AfterImport(importlib.abc.MetaPathFinder):
+    def __init__(self):
+        self.patches = {"torch": patch_torch, "triton": patch_triton}
+
+    def find_spec(self, name, *_):
+        if name not in self.patches or (spec := importlib.machinery.PathFinder.find_spec(name)) is None:
+            return None
+        load, patch = spec.loader.exec_module, self.patches[name]
+        spec.loader.exec_module = lambda module: (load(module), patch(module))
+        return spec
+
+
+sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), AfterImport())
