@@ -8,6 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from triton_repro.bisect.result import BisectResult
+from triton_repro.bisect.versions import ReleaseTable, versions
+from triton_repro.bisect.workflow import bisect
 from triton_repro.bundle.archive import Bundle, read_bundle, write_bundle
 from triton_repro.bundle.rerun import Rerun, rerun
 from triton_repro.doctor.checks import all_checks
@@ -28,6 +31,7 @@ from triton_repro.targets import parse_target
 from triton_repro.toolchains.choose import choose_toolchain
 
 __all__ = [
+    "BisectResult",
     "Bundle",
     "Command",
     "Finding",
@@ -35,17 +39,20 @@ __all__ = [
     "Listener",
     "NoFailure",
     "Problem",
+    "ReleaseTable",
     "ReproError",
     "Rerun",
     "Script",
     "Settings",
     "ShrinkResult",
+    "bisect",
     "capture",
     "doctor",
     "parse_target",
     "read_bundle",
     "run",
     "shrink",
+    "versions",
 ]
 
 InputLike = Input | str | os.PathLike[str]

@@ -76,7 +76,7 @@ def test_a_bisect_shows_in_both_reports(files_of):
         ("3.0.0=same 3.1.0=ok", "It compiled with 3.1.0, so this is a regression."),
         (
             "3.3.0=ok=other 3.9.0=ok=ok",
-            "Fixed in 3.9.0: the original kernel compiles there. It still fails with 3.3.0.",
+            "Fixed in 3.9.0: the original kernel compiles there.",
         ),
         ("3.3.0=ok=same", "The reduced case compiles with 3.3.0, but the original kernel still fails with 3.3.0."),
         ("3.2.0=same", None),

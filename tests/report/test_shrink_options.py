@@ -32,7 +32,7 @@ import torch
 def wide_sum(p, n, decay):
     energy = tl.zeros([16], tl.float32)
     for _ in range(n):
-        energy = energy * decay + tl.sum(tl.load(p + tl.zeros([16, 512], tl.int32)), axis=1)
+        energy = energy * decay + tl.sum(tl.load(p + tl.zeros([16, 32], tl.int32)), axis=1)
     tl.store(p + tl.arange(0, 16), energy)
 
 
@@ -67,7 +67,7 @@ def test_an_anonymized_bundle_has_none_of_the_users_names(tmp_path, cache_with):
     assert bundle.manifest["workarounds"][0]["change"] == {"arg_2": ""}
     assert "Pass `SECRET_KEEP=''`" in result.stdout
     assert re.search(r'configs=\[\n +triton.Config\(\{"SECRET_KEEP": \'\'\}, num_warps=4.*\),\n +\]', result.stdout)
-    assert re.search(r"It comes from secret.py, lines? .*9", result.stdout)
+    assert re.search(r"It comes from secret.py, lines 8[,-]", result.stdout)
 
 
 def test_a_name_in_the_message_is_renamed_too(tmp_path, cache_with):

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import os
-import re
 import stat
 import sys
 from pathlib import Path
@@ -12,15 +11,13 @@ from triton_repro.bundle.archive import Bundle, read_bundle
 from triton_repro.case import KernelCase
 from triton_repro.cli import options
 from triton_repro.cli.summary import print_findings
-from triton_repro.cli.terminal import Terminal
+from triton_repro.cli.terminal import Terminal, printable
 from triton_repro.errors import ReproError
 from triton_repro.report import wording
 from triton_repro.report.view import View
 from triton_repro.system.text import decode
 
 _FRAMES = 6
-# Escape codes, and the marks of direction with which code can be made to read as something else.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @click.command("show", short_help="Look inside a bundle, without running anything.")
@@ -54,7 +51,7 @@ def command(path: Path, member: str | None, as_json: bool) -> int:
         elif stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
             sys.stdout.buffer.write(bundle.files[member])
         else:  # a pipe often ends in a terminal
-            click.echo(_UNSAFE.sub("?", decode(bundle.files[member])).encode(), nl=False)
+            click.echo(printable(decode(bundle.files[member])).encode(), nl=False)
     return 0
 
 
@@ -70,10 +67,9 @@ def print_overview(view: View, terminal: Terminal) -> None:
         terminal.result(note, "yellow")
     terminal.result()
     terminal.code(view.kernel, "python" if isinstance(view.bundle.case, KernelCase) else "text")
-    terminal.result()
     print_findings(view, terminal)
-    for row in view.releases:
-        terminal.result(f"  {row['version']}: {row['outcome']}")
+    if view.releases:
+        terminal.result("Releases: " + ", ".join(f"{row['version']} {row['outcome']}" for row in view.releases))
     for sentence in (view.bisect or {}).get("summary") or ():
         terminal.result(sentence)
     terminal.result(f"Files: {_listing(view.bundle)}")

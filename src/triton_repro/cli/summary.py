@@ -55,7 +55,6 @@ def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
     view = View(result.bundle)
     terminal.result()
     terminal.code(view.kernel, "python" if isinstance(shrunk.case, KernelCase) else "text")
-    terminal.result()
     if places := _places(shrunk.case):
         terminal.result(f"It comes from {places}.")
     print_findings(view, terminal, lambda text: restore_names(text, shrunk.old_names or {}))

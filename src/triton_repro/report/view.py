@@ -65,7 +65,8 @@ class View:
         """`912 to 74 tokens and 310 to 9 operations of IR`"""
         sizes = self.manifest.get("size") or {}
         units = {"source_tokens": "tokens", "ir_ops": "operations of IR"}
-        steps = [f"{sizes[key][0]:,} to {sizes[key][1]:,} {unit}" for key, unit in units.items() if sizes.get(key)]
+        pairs = {unit: sizes.get(key) or (0, 0) for key, unit in units.items()}
+        steps = [f"{before:,} to {after:,} {unit}" for unit, (before, after) in pairs.items() if before != after]
         return " and ".join(steps) or None
 
     @property

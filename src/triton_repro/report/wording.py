@@ -123,7 +123,8 @@ def condition(row: Row) -> str:
     """`num_warps`: fails with `8`, not with `4`"""
     gone = " or ".join(f"`{value}`" for value in tried(row, "ok"))
     now = "when not set" if row.get("value") is None else f"with `{value_text(row['value'])}`"
-    return f"{condition_name(row)}: fails {now}, not with {gone}"
+    name = {"dtype": "a dtype", "size": "a dimension"}.get(row["where"]) or condition_name(row)
+    return f"{name}: fails {now}, not with {gone}"
 
 
 def config_text(config: Mapping[str, str]) -> str:

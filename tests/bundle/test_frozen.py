@@ -1,0 +1,42 @@
+"""Bundles as the first release wrote them. Users keep such files, so these are never made anew."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from support import repro
+from triton_repro.bundle.archive import read_bundle
+from triton_repro.report.render import rerender
+
+HERE = Path(__file__).parent
+FROZEN = {
+    "format-1-full.zip": ("3.2.0", "Assertion failure in pass convert-triton-gpu-to-llvm (stage llir)"),
+    "format-1-kernel.zip": ("3.6.0", "ptxas refused Triton's PTX in stage cubin"),
+    "format-1-ir.zip": ("3.6.0", "Assertion failure in pass convert-triton-gpu-to-llvm (stage llir)"),
+}
+
+
+@pytest.mark.parametrize("name", FROZEN)
+def test_it_is_shown_and_still_fails(name):
+    version, headline = FROZEN[name]
+    assert repro("show", HERE / name).stdout.partition("\n")[0] == headline
+    result = repro("run", HERE / name, "--triton", version)
+    assert (result.returncode, result.stdout) == (1, f"same: {headline}\n")
+
+
+def test_all_that_it_knew_reaches_a_new_report():
+    issue = rerender(read_bundle(HERE / "format-1-full.zip").files)["issue.md"].decode()
+    for part in ["Launch with `num_warps=4`.", "| num_warps | `8` | `4` |", "Fixed in 3.3.0", "**Bisect**", "// RUN:"]:
+        assert part in issue
+
+
+@pytest.mark.parametrize(("name", "unit"), [("format-1-kernel.zip", "source_tokens"), ("format-1-ir.zip", "ir_ops")])
+def test_it_shrinks_further(name, unit, tmp_path):
+    result = repro("shrink", HERE / name, "--triton", "3.6.0", "--no-explain", "--json", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    old, new = read_bundle(HERE / name).manifest, json.loads(result.stdout)
+    assert (old["complete"], new["complete"], new["verified"]) == (False, True, True)
+    assert [new["failure"][key] for key in ("kind", "pass")] == [old["failure"][key] for key in ("kind", "pass")]
+    before, after = new["size"][unit]
+    assert after < before
