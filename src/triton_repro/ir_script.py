@@ -37,8 +37,9 @@ def leave_out_other_passes(owner, path=""):
     for name, value in list(vars(owner).items()):
         if isinstance(value, type(owner)):
             leave_out_other_passes(value, f"{{path}}{{name}}.")
-        elif "passes." in path and callable(value) and not isinstance(value, type):
-            setattr(owner, name, only_if_wanted(path + name, value, itertools.count(1)))
+        elif callable(value) and not isinstance(value, type):
+            if "passes." in path or "pass_manager" in str(value.__doc__):
+                setattr(owner, name, only_if_wanted(path + name, value, itertools.count(1)))
 
 
 def only_if_wanted(name, add_pass, uses):

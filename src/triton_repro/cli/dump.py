@@ -60,9 +60,9 @@ def _print(dumped: Dumped, folder: Path, terminal: Terminal) -> None:
         terminal.result(headline(failure), "bold red")
     if failure and failure.message:
         terminal.result(f"  {failure.message}")
-    for note in filter(
-        None, [dumped.outcome.unknown and f"It stopped: {dumped.outcome.unknown}.", *dumped.suspect.notes]
-    ):
+    if dumped.outcome.unknown:
+        terminal.result(f"It stopped: {dumped.outcome.unknown.rstrip('.')}.", "yellow")
+    for note in dumped.suspect.notes:
         terminal.result(note, "yellow")
     if dumped.others:
         terminal.result(f"This is `{dumped.suspect.kernel}`. Choose another of the program's compiles with --pick N:")

@@ -23,7 +23,7 @@ def status(one: PassDump) -> str:
 def index_of(passes: Sequence[PassDump], outcome: Outcome) -> str:
     ending = headline(outcome.failure) if outcome.failure else outcome.unknown or "Every stage compiled"
     rows = "".join(f"{status(one):<10} {one.name}\n" for one in passes)
-    return f"{_INDEX_TITLE}{ending}.\n\n{rows}"
+    return f"{_INDEX_TITLE}{ending.rstrip('.')}.\n\n{rows}"
 
 
 def write_folder(folder: Path, files: Mapping[str, str]) -> None:

@@ -53,6 +53,10 @@ def _trace_suspect(suspect: Suspect, prober: Prober) -> tuple[Suspect, Trace]:
     traced = trace(suspect.case, prober)
     if not traced.snapshots and suspect.gaps and suspect.fallback:
         return _trace_suspect(suspect.fallback, prober)
+    failure = traced.outcome.failure
+    if failure and failure.signal and failure.step is None and prober.submit(suspect.case).outcome().passed:
+        unknown = Outcome(unknown="Triton crashed while its IR was printed, and compiles without that")
+        return suspect, replace(traced, outcome=replace(unknown, facts=traced.outcome.facts))
     return suspect, replace(traced, outcome=prober.with_symbols(traced.outcome))
 
 

@@ -71,7 +71,7 @@ class BackEnd:
                 raise ReproError(f"{self._target} has no stage that takes {given}. Choose another --target.")
             yield Reading(replace(case, stage=stages[stages.index(given) + 1]))
         elif excerpt.reproduces:
-            yield self._of_reproducer(case, excerpt.reproduces)
+            yield from self._of_reproducer(case, excerpt.reproduces)
         elif excerpt.history:
             yield from self._of_dump(case, excerpt.history)
         elif header.pipeline:
@@ -81,14 +81,19 @@ class BackEnd:
         else:
             raise ReproError(f"{self._target} has no stage {case.stage}. Remove the `Stage:` comment from the IR.")
 
-    def _of_reproducer(self, case: IrCase, pipeline: Sequence[str]) -> Reading:
+    def _of_reproducer(self, case: IrCase, pipeline: Sequence[str]) -> Iterator[Reading]:
+        """TRITON_REPRODUCER_PATH is written before passes run, so the failure may well come after them."""
         if reading := self._pick(case, pipeline, None):
-            return reading
-        names = [pass_name(one) for one in pipeline]
-        stages = self._stages(case)
-        stage = max(stages, key=lambda name: difflib.SequenceMatcher(None, names, _names(stages[name])).ratio())
-        note = f"The reproducer's passes are not this release's, so the back end's own ran, from stage {stage}."
-        return Reading(replace(case, stage=stage), (note,))
+            yield reading
+            if not reading.case.to_the_end:
+                yield replace(reading, case=replace(reading.case, to_the_end=True))
+            return
+        names = [pass_name(one) for one in pipeline]  # of another release, or nested in one of the back end's
+        stages = {name: _names(steps) for name, steps in self._stages(case).items() if _may_enter(case.text, steps[0])}
+        if stages:
+            stage = max(stages, key=lambda name: difflib.SequenceMatcher(None, names, stages[name]).ratio())
+            note = f"The back end does not list the reproducer's passes, so its own ran, from stage {stage}."
+            yield Reading(replace(case, stage=stage), (note,))
 
     def _of_run_line(self, case: IrCase, pipeline: Sequence[str], stage: str | None) -> Reading:
         if reading := self._pick(case, pipeline, stage):
@@ -172,7 +177,8 @@ def _names(steps: Sequence[Step]) -> list[str]:
 
 
 def _settings(spelling: str) -> set[str]:
-    return set(re.findall(r"[\w-]+=[^\s}]+", spelling))
+    """Without those that only print: MLIR_ENABLE_DUMP changes them."""
+    return {one for one in re.findall(r"[\w-]+=[^\s}]+", spelling) if not one.startswith("dump-")}
 
 
 def _same_name(spelling: str, step: Step) -> bool:
@@ -201,7 +207,7 @@ def _may_enter(text: str, step: Step) -> bool:
     """Common passes run in every stage, and the IR shows which is meant."""
     if _IS_LOWERED.search(text):
         return bool(step["stage"] == "llir")
-    return step["stage"] != "ttir" or not _HAS_LAYOUTS.search(text)
+    return bool(step["stage"] != ("ttir" if _HAS_LAYOUTS.search(text) else "llir"))
 
 
 def _last_match(names: Sequence[str], steps: Sequence[Step], text: str) -> Step | None:

@@ -56,7 +56,13 @@ def open_ir(
     release, wanted = prober.triton.version, excerpts[0].header.triton
     if wanted and wanted != release:
         listener.say(f"{path} was written for Triton {wanted}, and this is {release}. --triton chooses another.")
-    return prober, [_choose(path, excerpts, BackEnd(prober, target).readings, prober)]
+    suspect = _choose(path, excerpts, BackEnd(prober, target).readings, prober)
+    if isinstance(case := suspect.case, IrCase) and case.stage == "ttir" and not case.options and not wanted:
+        listener.say(
+            f"{path} does not hold the kernel's options, so the defaults apply. "
+            "To set them, put a line such as `// Options: num_warps=8, num_stages=2` first in it."
+        )
+    return prober, [suspect]
 
 
 def _choose(
@@ -80,7 +86,7 @@ def _choose(
     if passing:
         return passing
     raise refusal or ReproError(
-        f"{path}: its dumps are of passes that Triton {prober.triton.version} does not run for this target.\n"
+        f"{path}: its IR is for passes that Triton {prober.triton.version} does not run for this target.\n"
         "Choose the release and the target of the crash, with --triton and --target."
     )
 

@@ -8,6 +8,7 @@ import importlib
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -98,8 +99,10 @@ def pass_bindings() -> Iterator[tuple[str, ModuleType, str]]:
             if isinstance(value, ModuleType):
                 if value.__name__.startswith(module.__name__ + "."):
                     yield from walk(value, (*path, name))
-            elif callable(value) and not isinstance(value, type) and "passes" in path and not name.startswith("_"):
-                yield ".".join((*path, name)), module, name
+            elif callable(value) and not isinstance(value, type) and not name.startswith("_"):
+                binding = ".".join((*path, name))
+                if "passes." in binding or "pass_manager" in str(value.__doc__):  # forks choose their own places
+                    yield binding, module, name
 
     return walk(native(), ())
 
@@ -131,6 +134,24 @@ def text_without_locations(module: Any) -> str:
     if hasattr(module, "str_nodebug"):
         return str(module.str_nodebug())
     return without_locations(str(module))
+
+
+def text_between_passes(module: Any) -> str:
+    """Where a pass runs on a thread of its own, the debug scopes that it makes go with that thread.
+
+    Printing a lowered module's locations then reads freed memory. Only `dump` leaves them out in such releases.
+    """
+    if hasattr(module, "str_nodebug"):
+        return text_without_locations(module)
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as file:
+        stderr = os.dup(2)
+        os.dup2(file.fileno(), 2)
+        module.dump()
+        os.dup2(stderr, 2)
+        os.close(stderr)
+        file.seek(0)
+        text = file.read()
+    return text if "llvm.func" in text else text_without_locations(module)  # `dump` spells every layout out
 
 
 def printed(module: Any, form: str) -> str:

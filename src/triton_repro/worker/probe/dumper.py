@@ -26,7 +26,7 @@ class Dumper:
         entry: dict[str, Any] = {"stage": stage, "binding": binding, "is_mlir": not isinstance(module, str)}
         text = None
         if self._allowance > 0:
-            text = compat.text_without_locations(module) if entry["is_mlir"] else module
+            text = compat.text_between_passes(module) if entry["is_mlir"] else module
         if text is None:
             entry["text"] = None
         elif text != self._last:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -60,10 +61,13 @@ class _Recording:
         self._on_run(self.passes, PassRunner(self._new_manager, module, rest))
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # pybind11 asks so for the real object, and this one would be freed at once
+            raise AttributeError(name)
         return getattr(self._new_manager(), name)  # enable_debug and its like only set up printing
 
 
 def _recorded(binding: str, add: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(add)
     def record(*arguments: Any, **keywords: Any) -> Any:
         if not arguments or not isinstance(arguments[0], _Recording):
             return add(*arguments, **keywords)
