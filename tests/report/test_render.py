@@ -5,10 +5,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from support import repro
-from triton_repro.bundle.archive import write_bundle
+from triton_repro.bundle.archive import json_bytes, write_bundle
+from triton_repro.case import IrCase
 from triton_repro.failure import Failure, Kind
 from triton_repro.report import markdown, wording
 from triton_repro.report.render import ISSUE_LIMIT, rerender
+from triton_repro.targets import parse_target
 
 HOSTILE = "</script></pre><img src=x> ```` {{ 7 * 7 }} {% raw %} | @someone #12 [a](b) </details>"
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -114,3 +116,22 @@ def test_show_runs_nothing_and_passes_on_no_escape_codes(files_of, tmp_path):
         2,
         "repro.zip holds no crash.mlir. Choose one of: manifest.json, case.json, repro.py.\n",
     )
+
+
+def test_a_failure_on_the_gpu_is_not_said_to_need_none(files_of):
+    workarounds = [{"change": {"DISABLE_PTXAS_OPT": "1"}, "where": "environment"}]
+    launch = {"summary": ["At `a < b`, 3 of 64 values differ."]}
+    reports = rerender(files_of(failure=Failure(Kind.MISMATCH, "launch"), launch=launch, workarounds=workarounds))
+    issue, page = reports["issue.md"].decode(), reports["report.html"].decode()
+    assert issue.startswith("# [cuda:80] Wrong result at launch\n")
+    assert "It needs torch, and such a GPU.\nAt `a < b`, 3 of 64 values differ.\n" in issue
+    assert "- Set `DISABLE_PTXAS_OPT=1` in the environment." in issue
+    assert "At <code>a &lt; b</code>, 3 of 64 values differ." in page
+    assert "no GPU" not in issue + page
+
+
+def test_a_tools_failure_names_the_tool_and_no_triton(files_of):
+    case = IrCase("module {}", "llir", (), (), parse_target("cuda:80"), tool=("/opt/bin/mlir-opt", "--cse"))
+    issue = rerender({**files_of(), "case.json": json_bytes(case.to_json())})["issue.md"].decode()
+    assert issue.startswith("# [mlir-opt] Invalid IR")
+    assert "### Environment details\n\n- Tool: mlir-opt\n\n" in issue

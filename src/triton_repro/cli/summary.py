@@ -37,7 +37,10 @@ def print_failure(finding: Finding, terminal: Terminal) -> None:
         location = next((frame.location for frame in failure.stack if frame.function == failure.frame), None)
         terminal.result(f"  in {failure.frame}" + (f" ({location})" if location else ""))
     kernel = f"kernel {suspect.kernel}, " if suspect.kernel else ""
-    terminal.result(f"  {kernel}target {case.target}, Triton {finding.triton.version}")
+    tool = None if isinstance(case, KernelCase) or not case.tool else case.tool[0]
+    terminal.result(
+        f"  {kernel}" + (f"tool {tool}" if tool else f"target {case.target}, Triton {finding.triton.version}")
+    )
     if suspect.config:
         terminal.result("  autotune config: " + ", ".join(f"{name}={value}" for name, value in suspect.config.items()))
     if finding.rate < 1 and failure.stage != "launch":
@@ -154,10 +157,8 @@ def _next_step(result: ShrinkResult, view: View) -> str:
         return "mend the kernel; this does not look like a compiler bug."
     if view.is_fixed:
         return f"upgrade Triton. To report it all the same, `repro show {bundle} issue.md` prints the text."
-    return (
-        f"paste `repro show {bundle} issue.md` into an issue and attach the bundle. "
-        f"`repro versions {bundle}` tries every release."
-    )
+    releases = "" if view.tool else f" `repro versions {bundle}` tries every release."
+    return f"paste what `repro show {bundle} issue.md` prints into an issue, and attach the bundle.{releases}"
 
 
 def _short_path(path: str) -> str:

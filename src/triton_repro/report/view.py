@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 from dataclasses import dataclass, replace
 from typing import Any
@@ -30,7 +31,7 @@ class View:
         self.bundle, self.manifest, self.failure = bundle, bundle.manifest, bundle.failure
         self.target = str(bundle.case.target)
         self.version = str((self.manifest.get("triton") or {}).get("version") or "unknown")
-        self.title = wording.title(self.failure, self.target)
+        self.title = wording.title(self.failure, self.tool or self.target)
         self.kernel = kernel_text(bundle.case)
         self.ir_file = self.manifest.get("ir_file")
         self.ir = self.text(self.ir_file)
@@ -55,6 +56,12 @@ class View:
     @property
     def original(self) -> str | None:
         return kernel_text(self.bundle.original) if self.bundle.original else None
+
+    @property
+    def tool(self) -> str | None:
+        """The program that compiles the case in place of Triton."""
+        case = self.bundle.case
+        return None if isinstance(case, KernelCase) or not case.tool else os.path.basename(case.tool[0])
 
     @property
     def needs_gpu(self) -> bool:
@@ -88,9 +95,12 @@ class View:
         build = ", ".join(filter(None, [triton.get("distribution"), triton.get("commit")]))
         target = self.bundle.case.target
         how = "" if self.needs_gpu else "; the failure is in the compiler, and shows with no GPU"
-        facts = {
+        compiler = {
             "Triton": self.version + (f" ({build})" if build not in ("", "triton") else ""),
             "GPU": f"{target}, such as {device_for(target).name}{how}",
+        }
+        facts = {
+            **({"Tool": self.tool} if self.tool else compiler),
             "Python": machine.get("python"),
             "Platform": machine.get("platform"),
             "Variables": " ".join(f"{name}={value}" for name, value in self.bundle.case.environment),
