@@ -14,6 +14,7 @@ from typing import NoReturn
 import click
 
 from triton_repro import __version__
+from triton_repro.cli.terminal import printable
 from triton_repro.errors import ReproError
 
 INTERNAL_ERROR, INTERRUPTED = 128, 130
@@ -67,7 +68,7 @@ def main() -> NoReturn:
 
 def _fail(message: str, code: int) -> NoReturn:
     with contextlib.suppress(OSError):
-        click.echo(message, err=True)
+        click.echo(printable(message), err=True)
         own_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
         if "--json" in own_arguments:
             click.echo(json.dumps({"error": message}))

@@ -15,7 +15,7 @@ from rich.text import Text
 from triton_repro.settings import Listener
 
 _PLAIN_LINE_SECONDS = 5.0
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Terminal(Listener):
@@ -70,6 +70,10 @@ class Terminal(Listener):
         self.stop()
 
 
+def printable(text: str) -> str:
+    """Without what would steer the terminal, or make code read as something else."""
+    return _CONTROL_CHARACTERS.sub("?", text).encode(errors="replace").decode()
+
+
 def _plain(text: str, style: str = "") -> Text:
-    printable = _CONTROL_CHARACTERS.sub("?", text).encode(errors="replace").decode()
-    return Text(printable, style)
+    return Text(printable(text), style)

@@ -18,6 +18,7 @@ from triton_repro.case import KernelCase, pairs
 from triton_repro.errors import BrokenToolchain
 from triton_repro.failure import Failure, Kind, Outcome
 from triton_repro.inputs.finding import Finding
+from triton_repro.oracle.flakiness import tries_for
 from triton_repro.oracle.prober import Prober
 from triton_repro.targets import parse_target
 from triton_repro.toolchains.releases import Releases
@@ -30,9 +31,10 @@ class Control:
     description: str
     change: Callable[[KernelCase], KernelCase]
     prober: Prober
+    tries: int = 1  # more for a flaky failure, which may pass by chance
 
     def passes(self, case: KernelCase) -> bool:
-        return self.outcome(case).passed
+        return all(self.outcome(case).passed for _ in range(self.tries))
 
     def outcome(self, case: KernelCase) -> Outcome:
         try:
@@ -45,10 +47,13 @@ def nearby_control(original: KernelCase, finding: Finding, prober: Prober) -> Co
     """The first change of options or target under which the original compiles."""
     if not _can_have_one(finding.failure):
         return None
-    controls = [Control(text, change, prober) for text, change in _changes(original) if change(original) != original]
+    tries = tries_for(finding.rate)
+    changes = [(text, change) for text, change in _changes(original) if change(original) != original]
+    controls = [Control(text, change, prober, tries) for text, change in changes]
     probes = [prober.submit(control.change(original)) for control in controls]
     try:
-        return next((control for control, probe in zip(controls, probes, strict=True) if probe.outcome().passed), None)
+        passed = (control for control, probe in zip(controls, probes, strict=True) if probe.outcome().passed)
+        return next((control for control in passed if tries == 1 or control.passes(original)), None)
     finally:
         for probe in reversed(probes):
             probe.cancel()
@@ -66,7 +71,10 @@ def neighbouring_releases(finding: Finding, prober: Prober, stack: contextlib.Ex
     cached = releases.cached()
     neighbours = [*[one for one in cached if one > ours][:1], *[one for one in cached if one < ours][-1:]]
     probers = [stack.enter_context(Prober(releases.toolchain(one), limits=prober.limits)) for one in neighbours]
-    return [Control(f"Triton {one}", lambda case: case, other) for one, other in zip(neighbours, probers, strict=True)]
+    return [
+        Control(f"Triton {one}", lambda case: case, other, tries_for(finding.rate))
+        for one, other in zip(neighbours, probers, strict=True)
+    ]
 
 
 def _can_have_one(failure: Failure) -> bool:

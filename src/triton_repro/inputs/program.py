@@ -19,6 +19,7 @@ from triton_repro import worker
 from triton_repro.case import Target
 from triton_repro.errors import ReproError
 from triton_repro.system import processes
+from triton_repro.system.files import require_space
 from triton_repro.targets import device_for
 from triton_repro.toolchains.toolchain import Toolchain
 from triton_repro.worker.usage import HangClock, usage_of
@@ -73,6 +74,7 @@ def run_program(
                         break
                     output = (output + chunk)[-_OUTPUT_KEPT:]
             guard.close()
+    require_space(scratch)
     exit_code = None if stopped else guard.process.returncode
     return ProgramRun(
         exit_code,

@@ -13,7 +13,7 @@ from typing import Any
 from triton_repro import worker
 from triton_repro.errors import BrokenToolchain
 from triton_repro.system import processes
-from triton_repro.system.files import new_scratch_folder, read_tail
+from triton_repro.system.files import new_scratch_folder, read_tail, require_space
 from triton_repro.toolchains.toolchain import Toolchain, TritonInfo
 
 BOOT = Path(worker.__file__).with_name("boot.py")
@@ -57,10 +57,12 @@ class Connection:
 
     def receive(self) -> dict[str, Any]:
         assert self._guard.process.stdout is not None
-        for line in self._guard.process.stdout:
-            if line.startswith(b'{"') and line.endswith(b"\n"):  # a sitecustomize may print before we can stop it
-                message: dict[str, Any] = json.loads(line)
-                return message
+        # A sitecustomize may print before we can stop it.
+        line = next((line for line in self._guard.process.stdout if line.startswith(b'{"') and line[-1:] == b"\n"), b"")
+        require_space(self._scratch)
+        if line:
+            message: dict[str, Any] = json.loads(line)
+            return message
         last_words = read_tail(self._scratch / "log").strip().rpartition("\n")[2]
         raise ServerDied(last_words or f"the process ended with status {self._guard.process.wait()}")
 

@@ -153,15 +153,17 @@ def _front_end_failure(place: Failure, chain: Sequence[Mapping[str, Any]]) -> Fa
     raised_by = root["frames"][0][2] if root["frames"] else "raise"
     # A `raise`, or an `assert` with a reason, is a check that someone wrote; anything else is a stumble.
     on_purpose = bool(root["text"]) and raised_by.startswith(("raise", "assert"))
-    in_user_code = bool(root["frames"]) and "code_generator.py" in root["frames"][0][1]  # a wrong call or attribute
+    refused = root["types"][0] in ("CompileTimeAssertionFailure", "UnsupportedLanguageConstruct")
     failure = replace(place, kind=Kind.FRONTEND, message=_one_line(root), addresses=())
-    return replace(_with_python_stack(failure, root), blames_kernel=on_purpose or (in_user_code and _is_misuse(root)))
+    return replace(_with_python_stack(failure, root), blames_kernel=on_purpose or refused or _is_misuse(root))
 
 
 def _is_misuse(error: Mapping[str, Any]) -> bool:
     """The front end only evaluated the user's own Python: a missing attribute, a wrong argument, a zero divisor."""
     evaluators = ("visit_Attribute", "visit_Call", "call_Function", "call_JitFunction", "call_Method")
-    return error["frames"][0][0] in evaluators
+    # `wrapper` only passes arguments on, and Triton strips the evaluator's frame from an error in a call.
+    functions = [function for function, _, _ in error["frames"] if function != "wrapper"]
+    return not functions or functions[0] in evaluators
 
 
 def _with_python_stack(failure: Failure, error: Mapping[str, Any]) -> Failure:

@@ -43,6 +43,12 @@ class Oracle:
             return Question(self, case, known)
         return Question(self, case, self._submit(case))
 
+    def start_over(self, tries: int) -> None:
+        """For a failure that turns out to be flaky: no earlier pass counts."""
+        self._tries = tries
+        self._by_case.clear()
+        self._by_ir.clear()
+
     def _submit(self, case: Case) -> Probe:
         return self.prober.submit(case, lambda: self._request(case))
 

@@ -112,7 +112,7 @@ class ServerPool:
             self._connections.add(connection)
         try:
             self._announce(connection.greet())
-        except ReproError:
+        except (ReproError, OSError):
             self._drop(connection)
             raise
         if self._warm_up is None:

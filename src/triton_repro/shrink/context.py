@@ -1,17 +1,15 @@
 from __future__ import annotations
 
-import math
 import time
 from dataclasses import dataclass, field
 
+from triton_repro.bundle.saved import SavedCase
 from triton_repro.case import Case
 from triton_repro.failure import Failure
 from triton_repro.inputs.finding import Finding
+from triton_repro.oracle.flakiness import tries_for
 from triton_repro.oracle.prober import Prober
 from triton_repro.settings import Listener, Settings
-
-_MISS_CHANCE = 0.02
-_MOST_TRIES = 40
 
 
 @dataclass
@@ -28,6 +26,7 @@ class Context:
     complete: bool = True  # a step that the budget or Ctrl-C cuts short clears this
     interrupted: bool = False
     side_finds: dict[object, tuple[Case, Failure]] = field(default_factory=dict)
+    progress: list[SavedCase] = field(default_factory=list)  # what a killed run would go on from
 
     @property
     def seconds(self) -> float:
@@ -40,8 +39,12 @@ class Context:
     @property
     def tries(self) -> int:
         """How many compiles must pass before we believe that a flaky failure is gone."""
-        rate = self.finding.rate
-        return 1 if rate == 1 else min(_MOST_TRIES, math.ceil(math.log(_MISS_CHANCE) / math.log(1 - rate)))
+        return tries_for(self.finding.rate)
+
+    def forget_progress(self) -> None:
+        """Call once the bundle is safe on disk. A run that was cut short keeps it, to go on from."""
+        for saved in self.progress if self.complete else ():
+            saved.forget()
 
     def cut_short(self, cause: BaseException) -> None:
         """Call with the OutOfTime or KeyboardInterrupt that ended a step."""

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from triton_repro.bundle.saved import progress_of
 from triton_repro.case import KernelCase
 from triton_repro.explain.control import Control, nearby_control, neighbouring_releases
 from triton_repro.failure import Failure, Kind, Verdict
+from triton_repro.oracle.flakiness import failure_rate
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.reducer.engine import OutOfTime, Reduction
 from triton_repro.reducer.python.kernel import Kernel
+from triton_repro.reducer.python.limits import admit
 from triton_repro.reducer.python.schedule import reduce_kernel
 from triton_repro.shrink.context import Context
 from triton_repro.shrink.verify import verify
@@ -20,6 +22,7 @@ from triton_repro.shrink.verify import verify
 # Every win of a hang costs the whole wait, so the search waits less, and only its result is held to the timeout.
 _HANG_SEARCH_SHARE = 1 / 15
 _HANG_SEARCH_LEAST = 3.0
+_STEADY_AFTER = 6
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class ReducedSource:
 
 
 def reduce_source(original: KernelCase, context: Context) -> ReducedSource:
+    admit(original.source)
     return _SourceStep(original, context).run()
 
 
@@ -43,6 +47,7 @@ class _SourceStep:
             context.prober, finding.failure, timeout=wait if self._is_hang else None, tries=context.tries
         )
         self._saved = progress_of(original, finding.triton.version, finding.failure.signature)
+        context.progress.append(self._saved)
         start = self._last_saved = Kernel.of(original)
         self._reduction = Reduction(start, self._oracle, deadline=context.deadline, on_progress=self._report)
         self._verified = functools.cache(self._verify)
@@ -55,10 +60,10 @@ class _SourceStep:
                 raise OutOfTime
             self._start()
             self._reduce()
+            self._allow_for_flakiness()
             with contextlib.ExitStack() as stack:  # a control may need servers of another release
                 self._keep_legal(stack)
                 self._keep_verified()
-            self._saved.forget()
         except (OutOfTime, KeyboardInterrupt) as cause:
             context.cut_short(cause)
             if self._is_hang:  # verifying one takes minutes
@@ -81,6 +86,19 @@ class _SourceStep:
 
     def _reduce(self) -> None:
         reduce_kernel(self._reduction, self._finding.failure)
+
+    def _allow_for_flakiness(self) -> None:
+        """The original was sampled only a few times. The reduced kernel is cheap, and is the one that ships."""
+        context = self._context
+        if context.finding.rate < 1:
+            return
+        rate = failure_rate(self._reduction.best.case, self._finding.failure, context.prober, _STEADY_AFTER)
+        if rate < 1:
+            context.listener.say(f"It is flaky: about {rate:.0%} of compiles fail.")
+            context.finding = self._finding = replace(context.finding, rate=rate)
+            self._oracle.start_over(context.tries)
+            self._reduction.forget_rejections()
+            self._reduce()
 
     def _keep_legal(self, stack: contextlib.ExitStack) -> None:
         context, reduction = self._context, self._reduction

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import errno
 import fcntl
 import os
 import shutil
@@ -14,6 +15,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from triton_repro.system.processes import Guard
+
+_LEAST_FREE = 1 << 20
 
 _scratch_roots: dict[int, Path] = {}
 _scratch_lock = threading.Lock()
@@ -43,6 +46,13 @@ def scratch_folder() -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def require_space(folder: Path) -> None:
+    """On a full disk a child loses its output and its records without a word, and we would misread how it ended."""
+    disk = shutil.disk_usage(folder)
+    if disk.total and disk.free < _LEAST_FREE:  # some file systems report no size at all
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), tempfile.gettempdir())
 
 
 @contextlib.contextmanager

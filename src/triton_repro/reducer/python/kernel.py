@@ -13,6 +13,7 @@ from triton_repro.failure import Outcome
 from triton_repro.reducer.python import sweep
 from triton_repro.reducer.python.flow import Flow, flow_of
 from triton_repro.reducer.python.layout import render
+from triton_repro.reducer.python.legality import liberties
 from triton_repro.reducer.python.size import count_tokens, is_jit
 from triton_repro.reducer.python.syntax import (
     Place,
@@ -20,17 +21,15 @@ from triton_repro.reducer.python.syntax import (
     called_name,
     changed,
     descendants,
+    header,
+    is_of_note,
     parameters,
     place,
     put_at,
     rebuilt,
     text,
 )
-from triton_repro.reducer.python.types import Tensor, Type, type_from_json
-
-# Older releases refuse a smaller dot, and then a bisect would see a missing feature in place of the bug.
-DOT_FLOOR = 16
-NARROW_DOT_FLOOR = 32  # along K, for 8-bit operands
+from triton_repro.reducer.python.types import Type, type_from_json
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Kernel:
     origins: Mapping[int, SourceLine]  # by the line of a node's `place`
     types: Mapping[ast.AST, Type] = field(default_factory=dict)
     failing: Place | None = None  # the statement at which the front end stops
-    dot_deficit: tuple[int, ...] | None = None  # by how much its dots are too small, along M, K and N
+    allowed: tuple[int, ...] | None = None  # the original's liberties
 
     @classmethod
     def of(cls, case: KernelCase) -> Kernel:
@@ -136,20 +135,20 @@ class Kernel:
     def learn(self, outcome: Outcome) -> Kernel | None:
         tree = ast.parse(self.case.source)
         types = _types_by_node(tree, outcome.facts.get("types", ()))
-        deficit = _dot_deficit(types)
-        if self.dot_deficit is not None and any(new > old for new, old in zip(deficit, self.dot_deficit, strict=True)):
+        taken = liberties(types)
+        if self.allowed and any(new > old for new, old in zip(taken, self.allowed, strict=True)):
             return None
         # The parsed tree has no shared nodes, so it takes over, with the places of the one that it was printed from.
         failing, origins = None, {}
         line = (outcome.failure.line or 0) if outcome.failure and outcome.failure.stage == "frontend" else 0
         for new, old in _matching_nodes(tree, self.tree):
-            if isinstance(new, ast.stmt):
-                if origin := self.origins.get(place(old)[0]):
+            if isinstance(new, ast.stmt) and isinstance(old, ast.stmt):
+                if origin := self.origins.get(_telling_place(old)[0]) or self.origins.get(place(old)[0]):
                     origins[new.lineno] = origin
                 failing = place(old) if new.lineno <= line else failing
             put_at(new, place(old))
         case = replace(self.case, origins=origins)
-        return Kernel(case, tree, self.origins, types, failing, self.dot_deficit or deficit)
+        return Kernel(case, tree, self.origins, types, failing, self.allowed or taken)
 
 
 def _with_parameters(tree: ast.Module, kernel: str, names: list[str]) -> ast.Module:
@@ -191,13 +190,8 @@ def _types_by_node(tree: ast.Module, rows: Sequence[Sequence[object]]) -> dict[a
     return types
 
 
-def _dot_deficit(types: Mapping[ast.AST, Type]) -> tuple[int, ...]:
-    worst = [0, 0, 0]
-    for node in types:
-        if isinstance(node, ast.Call) and called_name(node) == "dot":
-            left, right, *_ = [*(types.get(argument) for argument in node.args), None, None]
-            if isinstance(left, Tensor) and isinstance(right, Tensor) and min(len(left.shape), len(right.shape)) > 1:
-                depth = NARROW_DOT_FLOOR if "8" in left.dtype else DOT_FLOOR
-                lacking = (DOT_FLOOR - left.shape[-2], depth - left.shape[-1], DOT_FLOOR - right.shape[-1])
-                worst = list(map(max, worst, lacking))
-    return tuple(worst)
+def _telling_place(statement: ast.stmt) -> Place:
+    """Inlining gathers several of the user's lines in one statement. This is the one likeliest to matter."""
+    calls = [node for part in header(statement) for node in descendants(part) if is_of_note(node)]
+    rank = {"device_print": 2, "load": 1, "store": 1}
+    return place(min(calls, key=lambda call: rank.get(called_name(call), 0), default=statement))

@@ -14,6 +14,12 @@ Place = tuple[int, int, int, int]
 
 _CACHED_NODES = 1 << 15
 
+# Calls that compute nothing of note. Bugs sit in the others, so edits that keep those usually work.
+_PLAIN_CALLS = """
+    abs arange broadcast_to cast cdiv cos exp exp2 expand_dims float full int log log2 max_contiguous maximum minimum
+    multiple_of num_programs program_id range rsqrt sigmoid sin sqrt static_range to where zeros zeros_like
+""".split()  # noqa: SIM905
+
 
 def place(node: ast.AST) -> Place:
     """Where the node stood in the unreduced source. Edits carry it along, so it names a node for good."""
@@ -115,6 +121,10 @@ def called_name(node: ast.AST) -> str:
     return (
         function.attr if isinstance(function, ast.Attribute) else function.id if isinstance(function, ast.Name) else ""
     )
+
+
+def is_of_note(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and called_name(node) not in _PLAIN_CALLS
 
 
 def operands(node: ast.AST) -> list[ast.expr]:

@@ -9,14 +9,8 @@ from dataclasses import dataclass
 
 from triton_repro.reducer.python.flow import Definition, Flow, reads
 from triton_repro.reducer.python.kernel import Kernel
-from triton_repro.reducer.python.syntax import called_name, descendants, header, names_in, operands
+from triton_repro.reducer.python.syntax import descendants, header, is_of_note, names_in, operands
 from triton_repro.reducer.python.types import Constant, Tensor, Type
-
-# Calls that compute nothing of note. Bugs sit in the others, so edits that keep those usually work.
-_PLAIN_CALLS = """
-    abs arange broadcast_to cast cdiv cos exp exp2 expand_dims float full int log log2 max_contiguous maximum minimum
-    multiple_of num_programs program_id range rsqrt sigmoid sin sqrt static_range to where zeros zeros_like
-""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,9 +126,7 @@ def _variable_types(kernel: Kernel) -> dict[tuple[Definition, str], Type]:
 
 
 def _features(node: ast.AST) -> frozenset[ast.AST]:
-    return frozenset(
-        one for one in descendants(node) if isinstance(one, ast.Call) and called_name(one) not in _PLAIN_CALLS
-    )
+    return frozenset(filter(is_of_note, descendants(node)))
 
 
 @functools.lru_cache(1 << 12)

@@ -17,6 +17,8 @@ from typing import Any
 from .. import compat
 from .launch import describe_compile
 
+_FRAMES = 6000  # to print any kernel that Triton can read
+
 
 def install(settings: dict[str, Any]) -> None:
     compiler = sys.modules["triton.compiler.compiler"]
@@ -52,10 +54,14 @@ class _Record:
             "python": sys.executable,
             "triton": os.path.dirname(os.path.dirname(sys.modules["triton"].__file__ or "")),
         }
+        limit = sys.getrecursionlimit()
         try:
+            sys.setrecursionlimit(max(limit, _FRAMES))
             self._data.update(describe_compile(source, target, options))
         except Exception as error:  # whatever we trip over, the user's program must go on
             self._data.update(kernel=getattr(source, "name", str(source)), gaps=[f"{type(error).__name__}: {error}"])
+        finally:
+            sys.setrecursionlimit(limit)
         self._write()
         if hasattr(source, "make_ir"):
             source.make_ir = functools.partial(self._keep_ir, source)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from typing import Any
 
 from .. import compat
@@ -33,6 +34,7 @@ class TypeRecorder:
             return value
 
         generator.visit = watched_visit
+        sys.setrecursionlimit(sys.getrecursionlimit() * 4 // 3)  # each level of nesting took three frames, and now four
 
     def watch(self, script: str) -> None:
         self._script, self._seen, self.failed_at = script, {}, None

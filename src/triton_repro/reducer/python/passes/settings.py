@@ -6,7 +6,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from triton_repro.reducer.python.kernel import DOT_FLOOR, NARROW_DOT_FLOOR, Edit, Kernel, swap
+from triton_repro.reducer.python.kernel import Edit, Kernel, swap
+from triton_repro.reducer.python.legality import DOT_FLOOR, NARROW_DOT_FLOOR
 from triton_repro.reducer.python.syntax import called_name, expression, parameters, text
 from triton_repro.reducer.python.types import Tensor
 
@@ -42,13 +43,17 @@ def _resized(kernel: Kernel, sizes: dict[int, int], **options: str) -> Edit:
     def resize(number: re.Match[str]) -> str:
         return str(sizes.get(int(number[0]), number[0]))
 
-    constants = {one.arg for one in parameters(kernel.entry) if one.annotation and "constexpr" in text(one.annotation)}
+    constants = _constexpr_parameters(kernel)
     arguments = {
         name: re.sub(r"\b\d+\b", resize, value)
         for name, value in kernel.case.arguments
         if name in constants or "block_shape" in value
     }
     return Edit((tuple(sizes.items()), tuple(options)), dict(numbers), arguments, options)
+
+
+def _constexpr_parameters(kernel: Kernel) -> set[str]:
+    return {one.arg for one in parameters(kernel.entry) if one.annotation and "constexpr" in text(one.annotation)}
 
 
 def drop_options(kernel: Kernel) -> Iterator[Edit]:
@@ -59,8 +64,9 @@ def drop_options(kernel: Kernel) -> Iterator[Edit]:
 
 def drop_hints(kernel: Kernel) -> Iterator[Edit]:
     """n=4096 → n=2;  Pointer(t, address=8) → Pointer(t);  @triton.jit(noinline=True) → @triton.jit"""
+    constants = _constexpr_parameters(kernel)
     for name, value in kernel.case.arguments:
-        if value.isdigit() and int(value) > 2:
+        if value.isdigit() and int(value) > 2 and name not in constants:
             yield Edit((name, 2), arguments={name: "2"})
             if int(value) > 16 and int(value) % 16 == 0:
                 yield Edit((name, 16), arguments={name: "16"})

@@ -1,0 +1,36 @@
+"""How large a kernel may be."""
+
+from __future__ import annotations
+
+import ast
+import sys
+
+from triton_repro.errors import ReproError
+
+SIZE_LIMIT = 2 << 20
+NESTING_LIMIT = 1000  # Triton's own front end runs out of stack at about a third of this
+_FRAMES_PER_LEVEL = 6
+
+
+def admit(source: str) -> None:
+    """Refuses source past a limit, and makes sure of enough stack for the rest."""
+    advice = "Reduce its IR instead: `repro dump` writes it, and `repro shrink` takes such a file."
+    if len(source) > SIZE_LIMIT:
+        raise ReproError(f"The kernel and its helpers exceed the limit of {SIZE_LIMIT >> 20} MiB of source.\n{advice}")
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), NESTING_LIMIT * _FRAMES_PER_LEVEL))
+    if _nesting(source) > NESTING_LIMIT:
+        raise ReproError(
+            f"The kernel nests more than {NESTING_LIMIT:,} levels deep, which is the limit.\n"
+            "Split its longest expression into several statements."
+        )
+
+
+def _nesting(source: str) -> float:
+    try:
+        level: list[ast.AST] = [ast.parse(source)]
+    except (RecursionError, MemoryError):
+        return float("inf")
+    depth = 0
+    while level := [child for node in level for child in ast.iter_child_nodes(node)]:
+        depth += 1
+    return depth

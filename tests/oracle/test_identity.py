@@ -1,0 +1,65 @@
+"""When two failures of one toolchain are the same."""
+
+import pytest
+
+from triton_repro.failure import Failure, Kind, Step, is_same
+from triton_repro.oracle.symbols import function_name
+
+PIPELINE = Step("passes.ttgpuir.add_pipeline", 0)
+
+
+def diagnostic(message):
+    return Failure(Kind.VERIFIER, "ttgir", message, step=PIPELINE)
+
+
+def segfault(*addresses, **fields):
+    return Failure(
+        Kind.SIGNAL, "ttgir", **{"signal": "SIGSEGV", "step": PIPELINE, "generic": True, **fields}, addresses=addresses
+    )
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        (
+            "'arith.extf' op got 'tensor<64x32xi8, #ttg.dot_op<{opIdx = 0}>>'",
+            "'arith.extf' op got 'tensor<16xi8>'",
+            True,
+        ),
+        ("'arith.extf' op got 'tensor<64xi8>'", "'tt.fp_to_fp' op got 'tensor<64xi8>'", False),
+        ("operand %12 does not dominate this use", "operand %acc_3 does not dominate this use", True),
+        ("Cannot select: intrinsic %llvm.nvvm.shfl.sync", "Cannot select: intrinsic %llvm.nvvm.wgmma.fence", False),
+        ("Cannot select: 0x55d0c8: f32 = fexp2 t12", "Cannot select: 0x7f0a10: f32 = fexp2 t3", True),
+        ("lacks attribute ttg.partition", "lacks attribute ttg.shared", False),
+    ],
+)
+def test_names_of_operations_count_and_shapes_do_not(one, other, same):
+    assert is_same(diagnostic(one), diagnostic(other)) is same
+
+
+def test_a_segfault_is_known_by_the_innermost_frame_of_tritons_own():
+    wanted = segfault(10, 20, 30, own_depth=1)
+    assert is_same(wanted, segfault(11, 12, 20, 99))
+    assert not is_same(wanted, segfault(10, 21, 30))
+    assert not is_same(wanted, segfault(10, 20, 30, signal="SIGFPE"))
+    assert not is_same(wanted, segfault(10, 20, 30, step=Step("passes.common.add_cse", 0)))
+
+
+def test_equal_assertions_on_other_lines_are_other_bugs():
+    first, second = (
+        Failure(Kind.ASSERTION, "llir", f"Dot.cpp:{line}: Assertion `rank == 2' failed.") for line in (10, 90)
+    )
+    assert not is_same(first, second)
+
+
+@pytest.mark.parametrize(
+    ("signature", "name"),
+    [
+        ("void ns::(anonymous namespace)::f<std::pair<int, int> >(int) const", "ns::f"),
+        ("mlir::Pass::run(mlir::Operation*)::{lambda(int)#1}::operator()(int) const", "mlir::Pass::run"),
+        ("getOrder[abi:cxx11](mlir::Attribute) [clone .cold]", "getOrder"),
+        ("bool mlir::operator<(mlir::Value, mlir::Value)", "mlir::operator"),
+    ],
+)
+def test_function_names_lose_their_types(signature, name):
+    assert function_name(signature) == name

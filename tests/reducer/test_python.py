@@ -1,0 +1,244 @@
+"""The source passes, with types from a real front end. A test on the text stands in for the bug."""
+
+import ast
+import io
+import random
+import tokenize
+from dataclasses import dataclass, replace
+
+import pytest
+
+from support import CORPUS, IMPORTS, kernel_case, release
+from triton_repro.case import SourceLine
+from triton_repro.failure import Failure, Kind, Verdict
+from triton_repro.oracle.oracle import Answer
+from triton_repro.oracle.prober import Prober
+from triton_repro.reducer.engine import EVERYTHING, Pass, Reduction
+from triton_repro.reducer.python.kernel import Kernel
+from triton_repro.reducer.python.layout import LINE_WIDTH, render
+from triton_repro.reducer.python.passes import calls, constants, helpers, settings, statements, variables
+from triton_repro.reducer.python.schedule import reduce_kernel
+from triton_repro.reducer.python.size import count_tokens
+from triton_repro.targets import parse_target
+
+FLOATS = "Pointer('float32')"
+
+
+@pytest.fixture(scope="module")
+def prober():
+    with Prober(release("3.6.0"), warm_for=parse_target("cuda:80")) as prober:
+        yield prober
+
+
+@dataclass
+class FailsWhile:
+    """Any kernel that the front end accepts fails, as long as `holds` is true of it."""
+
+    prober: Prober
+    holds: object
+    jobs: int = 1
+    last: Answer = None
+
+    def ask(self, case):
+        outcome = self.prober.submit(case, lambda: {"types": True, "stop_after": {"stage": "frontend"}}).outcome()
+        self.last = Answer(Verdict.SAME if outcome.passed and self.holds(case) else Verdict.OK, outcome)
+        return self
+
+    def ready(self, seconds):
+        return True
+
+    def answer(self):
+        return self.last
+
+    def cancel(self):
+        pass
+
+
+@pytest.fixture
+def shrink(prober):
+    def shrink(case, *wanted, only=None):
+        asker = FailsWhile(prober, lambda case: all(text in case.source for text in wanted))
+        start = asker.ask(case).answer()
+        assert start.verdict is Verdict.SAME, start.outcome
+        reduction = Reduction(Kernel.of(case).learn(start.outcome), asker)
+        if only:
+            reduction.run([Pass(one, EVERYTHING) for one in only])
+        else:
+            reduce_kernel(reduction, Failure(Kind.SIGNAL, "ttgir"))
+        return reduction.best.case
+
+    return shrink
+
+
+def body(case):
+    return case.source.removeprefix(IMPORTS).removeprefix("@triton.jit\n")
+
+
+COPY = """@triton.jit
+def copy(src, dst, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(src + i, mask=i < n, other=0.0)
+    tl.store(dst + i, tl.exp(x) * 2, mask=i < n)
+"""
+COPY_CASE = kernel_case(COPY, options={"num_warps": "8"}, src=FLOATS, dst=FLOATS, n="4096", BLOCK="256")
+
+
+def test_all_but_the_failing_call_goes(shrink):
+    case = shrink(COPY_CASE, "tl.load")
+    assert body(case) == "def copy(src):\n    tl.device_print('', tl.load(src))\n"
+    assert (case.arguments, case.options) == ((("src", FLOATS),), ())
+
+
+def test_masks_go_with_what_only_they_needed(shrink):
+    assert body(shrink(COPY_CASE, only=[calls.drop_masks])) == (
+        "def copy(src, dst, BLOCK: tl.constexpr):\n"
+        "    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)\n"
+        "    x = tl.load(src + i)\n"
+        "    tl.store(dst + i, tl.exp(x) * 2)\n"
+    )
+
+
+def test_shapes_hints_and_options_shrink(shrink):
+    case = shrink(COPY_CASE, only=[settings.shrink_shapes, settings.drop_hints, settings.drop_options])
+    assert dict(case.arguments) == {"src": FLOATS, "dst": FLOATS, "n": "2", "BLOCK": "16"}
+    assert case.options == ()
+
+
+def test_constants_fold_and_dead_branches_go(shrink):
+    source = """@triton.jit
+def k(p, BIG: tl.constexpr, SIZE: tl.constexpr):
+    if BIG:
+        x = tl.arange(0, SIZE * 2)
+    else:
+        x = tl.arange(0, SIZE // 2)
+    tl.store(p + x, x.to(p.dtype.element_ty))
+"""
+    case = kernel_case(source, p=FLOATS, BIG="False", SIZE="64")
+    assert body(shrink(case, only=[constants.fold_constants])) == (
+        "def k(p):\n    x = tl.arange(0, 32)\n    tl.store(p + x, x.to(tl.float32))\n"
+    )
+
+
+def test_a_constant_that_differs_between_iterations_is_not_folded(shrink):
+    source = "@triton.jit\ndef k(p):\n    for i in tl.static_range(3):\n        tl.store(p + i * 2, 1)\n"
+    assert "p + i * 2" in shrink(kernel_case(source, p=FLOATS), only=[constants.fold_constants]).source
+
+
+def test_helpers_are_inlined_without_capturing_names(shrink):
+    source = """@triton.jit
+def clip(x, LIMIT: tl.constexpr = 6):
+    y = x * x
+    if LIMIT > 0:
+        return tl.minimum(y, LIMIT)
+    return y
+
+@triton.jit
+def k(p):
+    y = tl.load(p)
+    tl.store(p, clip(y + 1) + y)
+"""
+    assert body(shrink(kernel_case(source, p=FLOATS), only=[helpers.inline_helpers, constants.fold_constants])) == (
+        "def k(p):\n"
+        "    y = tl.load(p)\n"
+        "    x = y + 1\n"
+        "    y_2 = x * x\n"
+        "    clip_result = tl.minimum(y_2, 6)\n"
+        "    tl.store(p, clip_result + y)\n"
+    )
+
+
+def test_a_helper_that_must_stay_loses_its_unused_parameter(shrink):
+    source = """@triton.jit(noinline=True)
+def put(p, unused, value):
+    tl.store(p, value)
+
+@triton.jit
+def k(p, n):
+    put(p, n, value=1.0)
+"""
+    case = shrink(kernel_case(source, p=FLOATS, n="2"), only=[helpers.drop_helper_parameters])
+    assert "def put(p, value):" in case.source
+    assert case.source.endswith("def k(p):\n    put(p, value=1.0)\n")
+
+
+def test_a_variable_is_not_inlined_past_a_change_of_its_input(shrink):
+    source = "@triton.jit\ndef k(p, n):\n    old = n * 2\n    n += 1\n    tl.store(p + n, old)\n"
+    case = kernel_case(source, p=FLOATS, n="2")
+    assert shrink(case, only=[variables.inline_variables]) == case
+
+
+def test_a_value_carried_round_a_loop_stays_alive(shrink):
+    source = """@triton.jit
+def k(p, n):
+    last = 0.0
+    unused = 1.0
+    for i in range(n):
+        tl.store(p, last)
+        unused *= 2
+        last = tl.load(p + i)
+"""
+    assert body(shrink(kernel_case(source, p=FLOATS, n="2"), only=[statements.drop_dead_code])) == (
+        "def k(p, n):\n    last = 0.0\n    for i in range(n):\n        tl.store(p, last)\n        last = tl.load(p + i)\n"
+    )
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("float16", 16), ("int8", 32)])
+def test_a_dot_stays_large_enough_for_old_releases(shrink, dtype, size):
+    source = """@triton.jit
+def k(p):
+    tile = p + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    tl.store(tile, tl.dot(tl.load(tile), tl.load(tile)))
+"""
+    assert body(shrink(kernel_case(source, p=f"Pointer('{dtype}')"), "tl.dot")) == (
+        f"def k():\n    x = tl.full([{size}, {size}], 1, tl.{dtype})\n    tl.device_print('', tl.dot(x, x))\n"
+    )
+
+
+def test_compare_and_swap_keeps_operands_of_one_type(shrink):
+    source = """@triton.jit
+def k(p, q):
+    old = tl.load(q)
+    tl.atomic_cas(p, old, old + 1)
+"""
+    case = shrink(kernel_case(source, p="Pointer('int64')", q="Pointer('int64')"), "atomic_cas")
+    assert body(case) == "def k(p, wide):\n    tl.atomic_cas(p, wide, wide)\n"
+
+
+def test_an_inlined_call_still_points_at_the_users_line(shrink):
+    source = """@triton.jit
+def k(p):
+    x = tl.load(p, volatile=True)
+    tl.store(p, x * 2)
+"""
+    case = kernel_case(source, p=FLOATS)
+    case = shrink(replace(case, origins={line: SourceLine("k.py", line + 100) for line in (7, 8)}), "volatile")
+    assert body(case) == "def k(p):\n    tl.device_print('', tl.load(p, volatile=True))\n"
+    assert case.origins == {7: SourceLine("k.py", 107)}
+
+
+def random_expression(luck, depth):
+    if depth == 0:
+        return luck.choice(["name", "1e-05", "0.5", "'a, (b'", '"it\'s ]"', "tl.float16", "-3", "x[:, None]", "()"])
+    parts = [random_expression(luck, luck.randrange(depth)) for _ in range(luck.randint(1, 4))]
+    form = luck.choice(["tl.call({})", "[{}]", "({},)", "f(key=({},))", None])
+    return form.format(", ".join(parts)) if form else luck.choice([" ** ", " <= ", " // ", " + "]).join(parts)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_wrapping_and_counting_agree_with_python(seed):
+    luck = random.Random(seed)
+    for _ in range(60):
+        tree = ast.parse(f"def f():\n    y += {random_expression(luck, 5)}")
+        assert ast.dump(ast.parse(render(tree))) == ast.dump(tree)
+        assert count_tokens(ast.unparse(tree)) == python_tokens(ast.unparse(tree))
+
+
+def python_tokens(text):
+    counted = (tokenize.NAME, tokenize.NUMBER, tokenize.OP, tokenize.STRING)
+    return sum(token.type in counted for token in tokenize.generate_tokens(io.StringIO(text).readline))
+
+
+def test_long_calls_are_wrapped():
+    tree = ast.parse((CORPUS / "generated-expert-ffn/kernel.py").read_text())
+    kernel = ast.Module([node for node in tree.body if getattr(node, "decorator_list", None)], [])
+    assert max(map(len, render(kernel).splitlines())) <= LINE_WIDTH
