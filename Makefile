@@ -16,8 +16,20 @@ lint: $(VENV)/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Run it on an idle machine. CASES="a b" times only those corpus cases; PEERS=1 adds other reducers.
 bench: $(VENV)/ready
-	$(BIN)/python bench/corpus.py $(CASES)
+	$(BIN)/python bench/corpus.py $(CASES) $(if $(RUNNER),--runner $(RUNNER))
+ifndef CASES
+	$(BIN)/python bench/scaling.py length --triton 3.6.0
+	$(BIN)/python bench/scaling.py cores --triton 3.6.0
+	$(BIN)/python bench/ir_scaling.py
+	$(BIN)/python bench/capture_cost.py
+	$(BIN)/python bench/bisect_builds.py
+endif
+ifdef PEERS
+	$(BIN)/pip install -q -e '.[bench]'
+	$(BIN)/python bench/peers.py $(CASES)
+endif
 
 # The scripts only make CPU tensors. PyTorch's own index has a build without gigabytes of CUDA
 # libraries; it is tried when the configured indexes have no such build.

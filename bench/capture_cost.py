@@ -1,0 +1,64 @@
+"""What the capture hook adds to each compile and each launch of a program that does not fail."""
+
+import json
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import measure
+from triton_repro.inputs.program import run_program
+from triton_repro.toolchains.releases import Releases
+
+# With a driver of its own, the program takes the path that it would on a GPU, up to the launcher itself.
+PROGRAM = """
+import json, statistics, time
+import torch, triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+
+class Driver:
+    get_current_device = get_current_stream = staticmethod(lambda *_: 0)
+    get_current_target = staticmethod(lambda: GPUTarget("cuda", 80, 32))
+
+@triton.jit
+def softmax(x, out, n, SALT: tl.constexpr):
+    columns = tl.arange(0, 1024)
+    row = tl.load(x + tl.program_id(0) * n + columns, mask=columns < n, other=-float("inf")) + SALT
+    weights = tl.exp(row - tl.max(row, axis=0))
+    tl.store(out + tl.program_id(0) * n + columns, weights / tl.sum(weights, axis=0), mask=columns < n)
+
+def seconds(salt, repeats):
+    start = time.perf_counter()
+    for _ in range(repeats):
+        softmax.run(x, x, 1000, salt, grid=(1,), warmup=True)
+    return (time.perf_counter() - start) / repeats
+
+triton.runtime.driver.set_active(Driver())
+x = torch.empty(8)
+compiles = [seconds(salt, 1) for salt in range(31)][1:]
+print(json.dumps([statistics.median(compiles), min(seconds(0, 5000) for _ in range(10))]))
+"""
+
+
+def one_run(toolchain, hooked):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "program.py").write_text(PROGRAM)
+        command = [sys.executable, str(folder / "program.py")]
+        if hooked:
+            return json.loads(run_program(command, toolchain, None, 60, folder).output.splitlines()[-1])
+        return json.loads(measure(command, toolchain.environment(folder)).stdout)
+
+
+def main():
+    toolchain = Releases().toolchain("3.6.0")
+    pairs = [(one_run(toolchain, False), one_run(toolchain, True)) for _ in range(5)]
+    plain, hooked = (
+        [statistics.median(column) for column in zip(*runs, strict=True)] for runs in zip(*pairs, strict=True)
+    )
+    print(f"compile: {plain[0] * 1e3:.1f} ms plain, {hooked[0] * 1e3:.1f} ms hooked ({hooked[0] / plain[0] - 1:+.1%})")
+    print(f"launch: {plain[1] * 1e6:.2f} µs plain, {hooked[1] * 1e6:.2f} µs hooked")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""Wall time and peak memory of a command, with all its processes."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from triton_repro.system.files import cache_root
+
+CORPUS = Path(__file__).parents[1] / "corpus"
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    peak_mib: float
+    exit_code: int
+    stdout: str
+    stderr: str
+
+
+def measure(command, env=None):
+    """Memory is the sum of proportional set sizes, sampled five times a second: forks share most pages."""
+    started, peak, done = time.monotonic(), 0, threading.Event()
+    process = psutil.Popen(list(map(str, command)), env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def sample():
+        nonlocal peak
+        while not done.wait(0.2):
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, sum(map(_memory, [process, *process.children(recursive=True)])))
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    stdout, stderr = process.communicate()
+    seconds = time.monotonic() - started
+    done.set()
+    sampler.join()
+    return Measured(seconds, peak / 2**20, process.returncode, stdout, stderr)
+
+
+def _memory(process):
+    try:
+        return process.memory_full_info().pss
+    except psutil.Error:
+        return 0
+
+
+def shrink(script, *flags):
+    """Returns the measurement and the manifest. The cache holds the user's releases, and no earlier progress."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "releases").symlink_to(cache_root() / "releases")
+        command = [sys.executable, "-m", "triton_repro", "shrink", script, "--json", "-o", f"{folder}/repro.zip"]
+        run = measure([*command, *flags], {**os.environ, "REPRO_CACHE_DIR": folder})
+    if run.exit_code:
+        sys.exit(f"{script} failed:\n{run.stderr}")
+    return run, json.loads(run.stdout)
+
+
+def seconds_to_script(run, manifest):
+    """With Python's own start and end, which the manifest cannot know."""
+    return manifest["seconds_to_script"] + run.seconds - manifest["seconds"]
+
+
+def facts_of(name):
+    return json.loads((CORPUS / name / "case.json").read_text())
+
+
+def flags_of(name):
+    facts = facts_of(name)
+    return ["--triton", facts["triton"], "--target", facts["target"]]

@@ -1,0 +1,76 @@
+"""How the reduction of a kernel's source grows with its length, and shrinks with more cores.
+
+usage: python scaling.py length|cores [--triton VERSION]    (default: the installed Triton; the cases need 3.6)
+"""
+
+import argparse
+import ast
+import copy
+import tempfile
+import time
+from pathlib import Path
+
+from measure import CORPUS, facts_of, shrink
+from triton_repro.inputs.capture import open_failure
+from triton_repro.inputs.source import classify
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.reducer.engine import Reduction
+from triton_repro.reducer.python.kernel import Kernel
+from triton_repro.reducer.python.schedule import reduce_kernel
+from triton_repro.settings import Listener, Settings
+from triton_repro.system.processes import usable_cores
+from triton_repro.targets import parse_target
+
+CASE = "generated-expert-ffn"
+SCRIPT, TARGET = CORPUS / CASE / "kernel.py", facts_of(CASE)["target"]
+
+
+def by_cores(triton):
+    results = {}
+    for jobs in sorted({1, 2, 4, usable_cores()} & set(range(usable_cores() + 1))):
+        settings = Settings(target=parse_target(TARGET), triton=triton, jobs=jobs)
+        with open_failure(classify(SCRIPT), settings, Listener()) as (finding, prober):
+            oracle, started = Oracle(prober, finding.failure), time.monotonic()
+            reduction = Reduction(Kernel.of(finding.case).learn(oracle.ask(finding.case).answer().outcome), oracle)
+            reduce_kernel(reduction, finding.failure)
+            results[jobs] = time.monotonic() - started, reduction.best.case
+        seconds, case = results[jobs]
+        same = "the same result" if case == results[1][1] else "ANOTHER RESULT"
+        print(f"-j {jobs}: {seconds:.1f} s, {results[1][0] / seconds:.1f} times as fast, {same}", flush=True)
+
+
+def lengthened(times):
+    """The kernel's body over and over, each copy with constants of its own so that none is merged with another."""
+    tree = ast.parse(SCRIPT.read_text())
+    kernel = next(node for node in tree.body if getattr(node, "decorator_list", None))
+    copies = [copy.deepcopy(kernel.body) for _ in range(times)]
+    for index, body in enumerate(copies):
+        for node in (node for statement in body for node in ast.walk(statement)):
+            if isinstance(node, ast.Constant) and isinstance(node.value, float):
+                node.value += index
+    kernel.body = [statement for body in copies for statement in body]
+    return ast.unparse(tree)
+
+
+def by_length(triton):
+    runs = []
+    for times in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            script = Path(folder, "kernel.py")
+            script.write_text(lengthened(times))
+            run, manifest = shrink(script, "--target", TARGET, *(["--triton", triton] if triton else []))
+        runs.append(run)
+        print(
+            "{} → {} tokens:".format(*manifest["size"]["source_tokens"]), f"{run.seconds:.1f} s, {run.peak_mib:.0f} MiB"
+        )
+    print(
+        f"{runs[1].seconds / runs[0].seconds:.1f} times the time, {runs[1].peak_mib / runs[0].peak_mib:.1f} times the memory"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["length", "cores"])
+    parser.add_argument("--triton")
+    arguments = parser.parse_args()
+    {"length": by_length, "cores": by_cores}[arguments.what](arguments.triton)
