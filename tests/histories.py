@@ -1,6 +1,7 @@
 """Real git repositories for the bisect tests, and commits that turn a real crash of a real wheel on and off."""
 
 import os
+import random
 import shlex
 import subprocess
 from pathlib import Path
@@ -75,7 +76,8 @@ def wheel_build(counter):
     """A --build command: links to the wheel, with the commit's own pass list. It adds a line to `counter`."""
     wheel = shlex.quote(str(release("3.0.0").folders[0] / "triton"))
     return (
-        f'git rev-parse HEAD >> {shlex.quote(str(counter))} && test ! -e broken && cp -rs {wheel} "$REPRO_INSTALL_DIR" && '
+        f"git rev-parse HEAD >> {shlex.quote(str(counter))} && test ! -e broken && "
+        f'cp -rs {wheel} "$REPRO_INSTALL_DIR" && '
         'cp --remove-destination compiler.py "$REPRO_INSTALL_DIR/triton/backends/nvidia/"'
     )
 
@@ -96,3 +98,9 @@ def crashing_history(folder, length, culprit, unbuildable=(), other=()):
     history.tag("v1.0.0", 0)
     history.tag("v1.1.0", length - 1)
     return history.write()
+
+
+def rough_history(folder):
+    """500 commits, of which a tenth do not build and 40 have another crash. The culprit is commit 317."""
+    unbuildable = random.Random(5).sample([number for number in range(1, 499) if number not in (316, 317)], 50)
+    return crashing_history(folder, 500, 317, unbuildable, other=range(230, 270))

@@ -39,8 +39,8 @@ class Build(build_ext):
     def run(self):
         output = Path(self.build_lib, "triton/_C").resolve()
         folder = here / "build/cmake.linux"
-        flags = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}", f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={output}"]
-        subprocess.check_call(["cmake", "-S", root, "-B", folder, *flags])
+        flags = [f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}", f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={output}"]
+        subprocess.check_call(["cmake", "-GNinja", "-S", root, "-B", folder, *flags])
         subprocess.check_call(["cmake", "--build", folder, "-j" + os.environ["MAX_JOBS"]])
 
 setup(

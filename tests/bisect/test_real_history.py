@@ -1,10 +1,9 @@
 """Commits that change the pass list of a real wheel, so that every crash here is Triton's own."""
 
 import json
-import random
 import shlex
 
-from histories import crashing_history, git, wheel_build
+from histories import crashing_history, git, rough_history, wheel_build
 from support import CorpusCase, repro, repro_command
 from triton_repro.bundle.archive import read_bundle
 
@@ -14,8 +13,7 @@ def snapshot(folder):
 
 
 def test_500_commits_with_unbuildable_ones_and_another_crash(tmp_path, bundle):
-    unbuildable = random.Random(5).sample([n for n in range(1, 499) if n not in (316, 317)], 50)
-    history = crashing_history(tmp_path / "triton", 500, 317, unbuildable, other=range(230, 270))
+    history = rough_history(tmp_path / "triton")
     git(history.folder, "bisect", "start", "v1.1.0", "v1.0.0")
     (history.folder / "number").write_text("the user's own work")
     before, counter = snapshot(history.folder), tmp_path / "builds"
@@ -41,7 +39,8 @@ def test_500_commits_with_unbuildable_ones_and_another_crash(tmp_path, bundle):
         "llvm": [{"file": "cmake/llvm-hash.txt", "before": "a" * 40, "after": "b" * 40}],
     }
     assert f"It moves LLVM from {'a' * 40} to {'b' * 40}" in first.stderr
-    assert result["first_difference"]["pass"] == "tritongpu-pipeline"
+    diff = "--- parent\n+++ commit\n-(it does not fail)\n+(it fails)\n"
+    assert result["first_difference"] == {"stage": "ttgir", "pass": "tritongpu-pipeline", "diff": diff}
     saved = read_bundle(bundle)
     assert saved.manifest["bisect"] == result
     assert history[317][:10] in saved.files["issue.md"].decode()

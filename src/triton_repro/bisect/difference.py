@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ class Difference:
 
 
 def pass_outputs(case: Case, prober: Prober) -> tuple[PassOutput, ...]:
-    """What each step made, without those that changed nothing. Empty if the trace is not whole."""
+    """What each step made, up to the one that fails. Empty if the trace is not whole."""
     traced = trace(case, prober)
     if traced.outcome.unknown or any(snapshot.text is None for snapshot in traced.snapshots):
         return ()
@@ -42,41 +43,43 @@ def pass_outputs(case: Case, prober: Prober) -> tuple[PassOutput, ...]:
     if not dumps:
         return (PassOutput("frontend", None, None),) if traced.outcome.failure else ()
     outputs = [PassOutput("frontend", None, dumps[0].text)]
-    outputs += [
-        PassOutput(one.stage, one.pass_name, after.text) for one, after in itertools.pairwise(dumps) if one.changed
-    ]
+    for one, after in itertools.pairwise(dumps):
+        outputs.append(PassOutput(one.stage, one.pass_name, after.text if one.changed else outputs[-1].text))
     if dumps[-1].failed:
         outputs.append(PassOutput(dumps[-1].stage, dumps[-1].pass_name, None))
     return tuple(outputs)
 
 
-def first_difference(before: Sequence[PassOutput], after: Sequence[PassOutput]) -> Difference | None:
-    """Between a parent and its child. A pass that only one of them runs is compared with its own input."""
-    shared = ""
-    for index, (old, new) in enumerate(zip(before, after, strict=False)):
+def first_difference(parent: Sequence[PassOutput], commit: Sequence[PassOutput]) -> Difference | None:
+    """A pass that only one of them runs is compared with its own input."""
+    if not parent or not commit:
+        return None
+    before, after, shared = list(parent), list(commit), ""
+    while before and after:
+        old, new = before[0], after[0]
         if old.text is not None and old.text == new.text:
             shared = old.text
-        elif _is_same_step(old, new):
+            del before[0], after[0]
+        elif _steps_until(old, after) == 0:
             return Difference(new.stage, new.name, _diff(old.text, new.text))
-        elif _steps_until(new, before[index:]) < _steps_until(old, after[index:]):  # the child skips the parent's
+        elif old.text == shared:
+            del before[0]
+        elif new.text == shared:
+            del after[0]
+        elif (_steps_until(new, before), new.text is None) < (_steps_until(old, after), old.text is None):
             return Difference(old.stage, old.name, _diff(old.text, shared))
         else:
             return Difference(new.stage, new.name, _diff(shared, new.text))
-    if before and after and before[-1].text is None:  # in the last stage, whose output is a binary
-        return Difference(before[-1].stage, before[-1].name, _diff(None, shared))
-    if before and after and after[-1].text is None:
-        return Difference(after[-1].stage, after[-1].name, _diff(shared, None))
+    for last in [*before[-1:], *after[-1:]]:  # in the last stage, whose output is a binary
+        if last.text is None:
+            return Difference(last.stage, last.name, _diff(None, shared) if before else _diff(shared, None))
     return None
 
 
-def _is_same_step(one: PassOutput, other: PassOutput) -> bool:
-    return (one.stage, one.name) == (other.stage, other.name)
-
-
 def _steps_until(step: PassOutput, outputs: Sequence[PassOutput]) -> float:
-    """How soon the other compiler gets to it. A pass that failed ends its list, so nothing says what came next."""
-    found = (index for index, other in enumerate(outputs) if _is_same_step(step, other))
-    return next(found, len(outputs) if outputs[-1].text is None else float("inf"))
+    """How soon the other compiler runs the same pass."""
+    found = (index for index, other in enumerate(outputs) if (other.stage, other.name) == (step.stage, step.name))
+    return next(found, math.inf)
 
 
 def _diff(old: str | None, new: str | None) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Container, Mapping, Sequence
 PATIENCE = 16
 # How much of the hope for its neighbours each untestable point leaves. Tuned with bench/bisect_builds.py.
 _HOPE_KEPT = 0.6
-_SWEEPS = 8  # of moving each cut to the best place between the others
+_SWEEPS = 4  # of moving each cut to the best place between the others
 
 
 class Side(enum.Enum):

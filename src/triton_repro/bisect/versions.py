@@ -32,6 +32,7 @@ _MOST_CASES = 32  # of a program in which nothing has failed yet; each is compil
 _MISSING_FEATURE = re.compile(
     r"unexpected keyword argument|module '[\w.]*' has no attribute|cannot import name|No module named 'triton\."
 )
+_UNKNOWN_TARGET = re.compile(r"unsupported target|is not defined for option 'gpu-name'")
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def versions(
         table = survey.of(Wanted.in_bundle(bundle, settings)) if bundle else survey.of_program(source)
     if bundle is None or not isinstance(source, BundleFile) or package != "triton":  # a fork numbers its own way
         return table
-    saved = save_in_bundle(source.path, bundle, "releases", lambda rows: _merged(rows, table), settings, listener)
+    saved = save_in_bundle(source.path, bundle, "releases", lambda rows: _merged(rows or (), table), settings, listener)
     return replace(table, saved_in=saved)
 
 
@@ -126,7 +127,7 @@ class _Survey:
     def _failure_at_hand(self, source: Input, suspects: Sequence[Suspect], prober: Prober) -> Wanted | None:
         """How the input fails with the Triton that it was captured with. Only --triton can name a missing feature."""
         try:
-            finding = confirm(source, suspects, prober, self.settings)
+            finding = confirm(source, suspects, prober, self.settings, self.listener)
         except (NoFailure, Inconclusive):
             return None
         if finding.failure.kind is Kind.FRONTEND and not self.settings.triton:
@@ -157,11 +158,11 @@ def choose_failure(outcomes: Sequence[Sequence[Outcome]]) -> tuple[int, int] | N
     """The release and the case of the failure to follow, from each release's outcomes, oldest first.
 
     A bug that the newest release still has is the one to report. Failing that it is the earliest, since what
-    follows a crash is often its incomplete fix. An error in the front end counts only where nothing else fails.
+    follows a crash is often its incomplete fix. A refusal counts only where nothing else fails.
     """
     newest = len(outcomes) - 1
     found = [
-        (outcome.failure.kind is Kind.FRONTEND, release != newest, release, case)
+        (_is_refusal(outcome.failure), release != newest, release, case)
         for release, its_outcomes in enumerate(outcomes)
         for case, outcome in enumerate(its_outcomes)
         if outcome.failure and not _is_missing_feature(outcome.failure)
@@ -175,15 +176,20 @@ def _has_triton(settings: Settings) -> bool:
     return False
 
 
+def _is_refusal(failure: Failure) -> bool:
+    """An error in the front end, or a release that is older than the GPU."""
+    return failure.kind is Kind.FRONTEND or bool(_UNKNOWN_TARGET.search(failure.message))
+
+
 def _is_missing_feature(failure: Failure) -> bool:
     return failure.kind is Kind.FRONTEND and (failure.blames_kernel or bool(_MISSING_FEATURE.search(failure.message)))
 
 
-def _merged(earlier: Any, table: ReleaseTable) -> list[dict[str, Any]]:
+def _merged(earlier: Sequence[dict[str, Any]], table: ReleaseTable) -> list[dict[str, Any]]:
     """A table of some releases leaves the rows of the others as they were."""
     rows: dict[Version, dict[str, Any]] = {}
-    for row in [*(earlier if isinstance(earlier, list) else ()), *(row.to_json() for row in table.rows)]:
-        with contextlib.suppress(InvalidVersion, KeyError, TypeError):
+    for row in [*earlier, *(row.to_json() for row in table.rows)]:
+        with contextlib.suppress(InvalidVersion):
             version = Version(row["version"])
             rows[version] = {**rows.get(version, {}), **row}
     return [rows[version] for version in sorted(rows)]

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import math
 import os
 from dataclasses import dataclass, replace
 
 from triton_repro.bundle.archive import Bundle
 from triton_repro.bundle.saved import original_of
-from triton_repro.case import Case, IrCase, case_from_json
+from triton_repro.case import Case, IrCase
 from triton_repro.describe import headline
 from triton_repro.errors import ReproError
 from triton_repro.failure import Failure, Outcome
@@ -42,20 +40,15 @@ class Wanted:
                 "This bundle is compiled by a tool of its own, so the choice of Triton would change nothing.\n"
                 "Use `git bisect run sh -c 'BUILD || exit 125; repro run repro.zip'` where that tool is built."
             )
-        case, original = bundle.case, original_of(bundle.case).load()
-        with contextlib.suppress(KeyError, ValueError, TypeError, AttributeError):
-            original = original or case_from_json(json.loads(bundle.files["original/case.json"]))
+        case, original = bundle.case, original_of(bundle.case).load() or bundle.original
         if settings.target:
-            case, original = (
-                replace(case, target=settings.target),
-                original and replace(original, target=settings.target),
-            )
-        rate = bundle.manifest.get("failure_rate")
+            case = replace(case, target=settings.target)
+            original = original and replace(original, target=settings.target)
         return cls(
             case,
             bundle.failure,
             Limits(settings.timeout or bundle.timeout or DEFAULT_TIMEOUT, settings.memory),
-            max(rate, 0.01) if isinstance(rate, int | float) and 0 <= rate < 1 else 1.0,
+            bundle.failure_rate,
             None if original == case else original,
         )
 

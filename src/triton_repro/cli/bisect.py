@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from triton_repro.bisect.result import BisectResult
-from triton_repro.bisect.workflow import bisect
+from triton_repro.api import BisectResult, bisect
 from triton_repro.cli import cluster, options, ranges
 from triton_repro.cli.cache import Gibibytes
 from triton_repro.cli.terminal import Terminal

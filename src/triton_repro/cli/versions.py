@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from triton_repro.bisect.versions import ReleaseTable, versions
+from triton_repro.api import ReleaseTable, versions
 from triton_repro.cli import cluster, options, ranges
 from triton_repro.cli.terminal import Terminal
 from triton_repro.describe import headline

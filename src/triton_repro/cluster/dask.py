@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import collections
 import contextlib
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
 import distributed
@@ -27,12 +28,12 @@ _LOSSES_PER_JOB = 5  # more than that, and the job itself is what kills them
 def connect(address: str, listener: Listener) -> Iterator[DaskWorkers]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks for what we explain
     try:
-        if not address.strip():  # Dask would start a cluster of its own
-            raise ValueError("the address is empty")
+        with ThreadPoolExecutor(1) as thread:  # ours may have an event loop already, as in a notebook
+            thread.submit(asyncio.run, _greet(address)).result()
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=False)
-    except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
+    except Exception as error:  # any program may be behind that port
         raise ReproError(
-            f"--cluster {address}: no Dask scheduler answers there ({error or type(error).__name__}).\n"
+            f"--cluster {address}: no Dask scheduler answers there ({str(error) or 'it timed out'}).\n"
             "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
         ) from None
     try:
@@ -40,6 +41,15 @@ def connect(address: str, listener: Listener) -> Iterator[DaskWorkers]:
     finally:
         with contextlib.suppress(OSError):
             client.close()
+
+
+async def _greet(address: str) -> None:
+    """A Client has no timeout for its handshake, so a port that accepts and stays silent would hold it for ever."""
+    security = distributed.Security().get_connection_args("client")
+    async with distributed.rpc(address, timeout=_CONNECT_SECONDS, connection_args=security) as peer:
+        identity = await asyncio.wait_for(peer.identity(), _CONNECT_SECONDS)
+    if "workers" not in identity:
+        raise ValueError(f"it is a {identity['type']}")
 
 
 class _StopWhenAbandoned(Listener):

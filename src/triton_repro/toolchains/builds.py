@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from triton_repro.errors import ReproError
+from triton_repro.errors import Inconclusive
 from triton_repro.settings import Listener
 from triton_repro.system.files import cache_root, write_atomically
 from triton_repro.toolchains.checkout import Checkout, CheckoutFailed, Origin, open_checkout
@@ -94,8 +94,13 @@ def open_build(commit: Commit, python: str, listener: Listener) -> Iterator[tupl
             if build is None or fresh:
                 build = _make(blank, commit, recipe, listener)
             os.utime(build.folder)
-        except (OSError, CheckoutFailed) as error:
-            raise ReproError(
+        except CheckoutFailed as error:
+            raise Inconclusive(
+                f"Cannot check out {commit.sha[:10]} in {cache_root()}: {error}\n"
+                "Check the free disk space, and the repository with `git fsck`."
+            ) from None
+        except OSError as error:
+            raise Inconclusive(
                 f"Cannot build {commit.sha[:10]} in {cache_root()}: {error}\n"
                 "Free some space with `repro cache prune`, or set REPRO_CACHE_DIR to a writable folder."
             ) from None
@@ -140,6 +145,9 @@ def _make(build: Build, commit: Commit, recipe: Recipe, listener: Listener) -> B
                 recipe.build(checkout, build.site, build.log, lambda detail: listener.working(activity, detail))
             if build.native_key:
                 build = replace(build, copied=tuple(filter(None, map(installed_path, checkout.files()))))
+        except (OSError, KeyboardInterrupt):
+            shutil.rmtree(build.site, ignore_errors=True)
+            raise
         except BuildFailed as failed:
             build = replace(build, error=str(failed), lasting=failed.lasting)
             shutil.rmtree(build.site, ignore_errors=True)

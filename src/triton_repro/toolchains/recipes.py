@@ -127,10 +127,10 @@ def _run(command: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path, p
     code = guard.process.returncode
     if code in _KILLED:
         raise BuildFailed("the build was killed", lasting=False)
+    if code and min(shutil.disk_usage(folder).free for folder in (cwd, log.parent)) < 16 << 20:  # too full to say so
+        raise OSError("the build ran out of disk")  # so would the next, which makes it no use to go on
     if code and (found := _NOT_THE_COMMITS_FAULT.search(read_tail(log, 1 << 20))):
         raise BuildFailed(f"the build was stopped by the machine ({found[0]})", lasting=False)
-    if code and min(shutil.disk_usage(folder).free for folder in (cwd, log.parent)) < 16 << 20:  # too full to say so
-        raise BuildFailed("the build ran out of disk", lasting=False)
     if code:
         raise BuildFailed(f"the build failed with exit code {code}", lasting=True)
 

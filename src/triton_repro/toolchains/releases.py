@@ -104,7 +104,7 @@ class Releases:
             raise ReproError(f"pip has no {requirement} for this Python. Choose one of: {usable}.")
         raise ReproError(
             f"pip could not fetch {requirement}: {last_line(result.stderr)}\n"
-            "Check the network, the free disk space and pip's index settings, or give a folder with --triton PATH."
+            "Check the network, pip's index settings, and the free space in the cache, which REPRO_CACHE_DIR moves."
         )
 
     def _pip(self, *arguments: str, tmp: Path | None = None) -> subprocess.CompletedProcess[str]:
