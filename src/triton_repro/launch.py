@@ -12,13 +12,15 @@ DEFAULT_TIMEOUT = 10.0  # seconds after which a launch is a hang
 
 @dataclass(frozen=True)
 class Switch:
-    """A nearby way to compile: options as Python literals, and variables of the environment."""
+    """A nearby way to compile: options, variables of the environment, and keywords of the kernel's loops."""
 
     options: tuple[tuple[str, str], ...] = ()
     environment: tuple[tuple[str, str], ...] = ()
+    keywords: tuple[tuple[str, str], ...] = ()
 
     def __str__(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in (*self.environment, *self.options))
+        plain = [f"{name}={value}" for name, value in (*self.environment, *self.options)]
+        return ", ".join([*plain, *(f"tl.range({name}={value})" for name, value in self.keywords)])
 
     @property
     def complaint(self) -> str:
@@ -26,11 +28,11 @@ class Switch:
         return f"The outputs differ from those with {self}" if str(self) else "Two launches give different outputs"
 
     def to_json(self) -> dict[str, Any]:
-        return {"options": dict(self.options), "environment": dict(self.environment)}
+        return {name: dict(pairs) for name, pairs in vars(self).items()}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Switch:
-        return cls(tuple(data["options"].items()), tuple(data["environment"].items()))
+        return cls(*(tuple(data[name].items()) for name in ("options", "environment", "keywords")))
 
 
 @dataclass(frozen=True)

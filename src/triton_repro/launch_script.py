@@ -16,7 +16,7 @@ from triton_repro.launch import Buffer, Launch
 _PARTS = Path(worker.__file__).parent / "device" / "parts.py"
 _POINTER = re.compile(r"Pointer\('(?P<dtype>\w+)'[^()']*(?:, at='(?P<at>[^']*)')?\)")
 _BUFFER = re.compile(r"\bb\d+\b")
-_OWN_NAMES = {"DEVICE", "launch", "control", "options", "torch", "triton", "tl", "os", "base64", "zlib", "dict"}
+_OWN_NAMES = {"DEVICE", "launch", "control", "options", "torch", "triton", "tl", "os", "base64", "re", "zlib", "dict"}
 _NEW_BUFFER = 1 << 16  # elements behind a pointer that the reducer made up
 _FP8 = {"fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2", "fp8e4b8": "float8_e4m3fnuz", "fp8e5b16": "float8_e5m2fnuz"}
 _LINE_WIDTH = 100
@@ -91,9 +91,9 @@ def launch_script(case: KernelCase) -> str:
     ending = [_launch_function(case), *_main(case)]
     wanted = {buffer.fill for buffer in launch.buffers}
     if launch.control:
-        wanted |= {"differences", "recompile"} if launch.control.environment else {"differences"}
+        wanted |= {name for name in ("differences", "recompile", "rewrite") if f" {name}(" in "".join(ending[1:])}
     parts = [text for name, text in _parts().items() if name in wanted]
-    modules = [name for name in ("base64", "zlib") if any(f"{name}." in text for text in parts)]
+    modules = [name for name in ("base64", "re", "zlib") if any(re.search(rf"\b{name}\.\w", text) for text in parts)]
     imports = "".join(f"import {name}\n" for name in modules)
     sections = [_preamble(case) + case.source, f'{imports}DEVICE = "cuda"', *parts, *ending]
     return "\n\n".join(section.rstrip("\n") + "\n" for section in sections)
@@ -107,7 +107,7 @@ def launch_offset(case: KernelCase) -> int:
 def _preamble(case: KernelCase) -> str:
     control = launch_of(case).control
     switches = "".join(f"os.environ[{name!r}] = {value!r}\n" for name, value in case.environment)
-    imports = "import os\n\n" if switches or (control and control.environment) else ""
+    imports = "import os\n\n" if switches or (control and (control.environment or control.keywords)) else ""
     return f"{imports}{switches}{chr(10) * bool(switches)}import torch\n"
 
 
@@ -154,8 +154,10 @@ def _main(case: KernelCase) -> list[str]:
         return [_MAIN.format(loop=f"{loop}:  # it is flaky\n        " if launch.tries > 1 else "")]
     switches = "".join(f", {name}={value!r}" for name, value in control.environment)
     options = ", ".join(f"{name}={value}" for name, value in control.options)
-    recompile = f"    recompile({case.kernel}{switches})\n" if switches else ""
-    function = f"def control():\n{recompile}    return launch({options})"
+    keywords = "".join(f", {name}={value}" for name, value in control.keywords)
+    rewrite = f"    rewrite({case.kernel}, {case.kernel}.src{keywords})\n" if keywords else ""
+    recompile = f"    recompile({case.kernel}{switches})\n" if switches or keywords else ""
+    function = f"def control():\n{rewrite}{recompile}    return launch({options})"
     runs = f"[launch() {loop}]  # it is flaky" if launch.tries > 1 else "[launch()]"
     heading = f"{control.complaint}:\n"
     return [function, _MAIN_THAT_COMPARES.format(runs=runs, heading=heading)]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from triton_repro.case import KernelCase
+from triton_repro.explain.editing import Span, splice
 from triton_repro.failure import Failure, Kind
 from triton_repro.oracle.pool import Report
 
@@ -43,7 +44,7 @@ class Audit:
             if one["kind"] != "assertion" or failure.message == ASSERTION  # without `debug`, none is checked
         ]
         if failure.kind is Kind.HANG and (line := _loop_around(case, report.get("stuck", ()))):
-            flaws.append(Flaw("loop", line, "this loop does not end in the interpreter either", sure=False))
+            flaws.append(Flaw("loop", line, "the interpreter, too, gets no further than this loop", sure=False))
         facts = {name: report[name] for name in ("programs", "of", "gave_up", "misled", "seconds") if name in report}
         hazards, extents = frozenset(report.get("hazards", ())), tuple(report.get("extents", ()))
         return cls(tuple(flaws), hazards, extents=extents, **facts)
@@ -64,6 +65,17 @@ class Audit:
 
 def has_hints(case: KernelCase) -> bool:
     return bool(_HINT.search(case.source))
+
+
+def without_hints(case: KernelCase) -> KernelCase:
+    """tl.multiple_of(x, 8) → x;  tl.assume(n > 0) → pass"""
+    for node in ast.walk(ast.parse(case.source)):
+        call = node.value if isinstance(node, ast.Expr) else node
+        if isinstance(call, ast.Call) and call.args and _HINT.search(f"{ast.unparse(call.func)}(".rpartition(".")[2]):
+            breaks = "\n" * ((call.end_lineno or 0) - call.lineno)
+            plain = f"({ast.unparse(call.args[0])}{breaks})" if call is node else "pass"
+            return without_hints(replace(case, source=splice(case.source, [(Span.of(call), plain)])))
+    return case
 
 
 def statement_line(case: KernelCase, line: int) -> int:

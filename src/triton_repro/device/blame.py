@@ -119,8 +119,8 @@ class Evidence:
         if (checked := self.sanitized_control) and checked.error:
             yield checked.line, f"even with {self.controls[0]}, compute-sanitizer reports: {checked.error}"
         elif self.blame != KERNEL and self.controls:
-            found = "finds nothing" if checked else "could not be run"
-            yield None, f"With {self.controls[0]}, NVIDIA's compute-sanitizer {found}"
+            found = f"finds nothing with {self.controls[0]}" if checked else "could not be run"
+            yield None, f"compute-sanitizer {found}"
         if not self.audit.flaws:
             clean = ", and saw no false hint, stray access or race" if self.audit.programs else ""
             yield None, self.audit.coverage + clean

@@ -12,13 +12,13 @@ from dataclasses import replace
 import psutil
 
 from triton_repro.case import KernelCase
-from triton_repro.device.audit import Audit, has_hints
-from triton_repro.device.blame import Evidence
+from triton_repro.device.audit import Audit, Flaw, has_hints, without_hints
+from triton_repro.device.blame import UNKNOWN, Evidence
 from triton_repro.device.controls import Control, nearby, try_controls, working_release
 from triton_repro.device.data import total_bytes, with_launch
 from triton_repro.device.script_runs import Sanitized, sanitize
 from triton_repro.errors import Inconclusive, NoFailure
-from triton_repro.failure import Failure, Kind, Outcome
+from triton_repro.failure import Failure, Kind, Outcome, is_same
 from triton_repro.inputs.finding import Finding, Suspect
 from triton_repro.launch import STAGE, Switch
 from triton_repro.launch_script import launch_of
@@ -55,8 +55,15 @@ def confirm_launch(suspects: Sequence[Suspect], prober: Prober, jobs: int, liste
         case, failure = _replay(suspect, launcher)
         listener.working("Looking for a control, and checking the kernel")
         evidence = _gather(case, failure, launcher, prober.triton.version)
+        notes = _which(suspect, case, failure, timeout)
+        hint = next((flaw for flaw in evidence.audit.flaws if flaw.kind == "hint"), None)
+        if hint and (plain := without_hints(case)) != case and _fails_alike(plain, failure, launcher):
+            notes.append(f"{_place(case, hint.line) or 'In the kernel'}: {hint.text}. But it fails with no hints too.")
+            case, evidence = plain, _gather(plain, failure, launcher, prober.triton.version)
         prober.probes += launcher.probes
-    notes = [*_which(suspect, case, failure, timeout), *evidence.sentences(lambda line: _place(case, line))]
+    notes += evidence.sentences(lambda line: _place(case, line))
+    if evidence.blame == UNKNOWN and evidence.controls:
+        notes.append("The reduced kernel may settle it.")
     suspect = replace(suspect, case=case, notes=notes)
     failure = replace(failure, line=evidence.line)
     return Finding(suspect, failure, prober.toolchain, prober.triton, timeout, evidence=evidence)
@@ -80,6 +87,11 @@ def _replay(suspect: Suspect, launcher: Launcher) -> tuple[KernelCase, Failure]:
     return case, outcome.failure
 
 
+def _fails_alike(case: KernelCase, failure: Failure, launcher: Launcher) -> bool:
+    seen = launcher.examine(case).failure
+    return seen is not None and is_same(failure, seen)
+
+
 def _gather(case: KernelCase, failure: Failure, launcher: Launcher, version: str) -> Evidence:
     own = launch_of(case).control
     wait = min(launcher.timeout, _CONTROL_WAIT) if failure.kind is Kind.HANG else launcher.timeout
@@ -90,17 +102,21 @@ def _gather(case: KernelCase, failure: Failure, launcher: Launcher, version: str
         if not controls and not own and not audit.result().flaws:
             controls = list(working_release(case, launcher.toolchain, version, wait))
         convicted = audit.done() and any(flaw.sure for flaw in audit.result().flaws)
-        return Evidence(
-            failure,
-            controls=controls,
-            failing=failing,
-            sanitized_control=sanitize_control(case, controls[0], launcher) if controls and not convicted else None,
-            audit=audit.result(),
-            sanitized=sanitized.result() if sanitized else None,
-            has_hints=has_hints(case),
-            synchronises=bool(re.search("atomic_|volatile", case.source)),
-            is_flaky=launch_of(case).tries > 1,
-        )
+        under_control = sanitize_control(case, controls[0], launcher) if controls and not convicted else None
+    found, audited = sanitized.result() if sanitized else None, audit.result()
+    if found and found.program and not audited.is_complete and not audited.flaws:
+        audited = _audit(case, failure, launcher, found.program)
+    return Evidence(
+        failure,
+        audited,
+        controls,
+        failing,
+        found,
+        under_control,
+        has_hints=has_hints(case),
+        synchronises=bool(re.search("atomic_|volatile", case.source)),
+        is_flaky=launch_of(case).tries > 1,
+    )
 
 
 def sanitize_control(case: KernelCase, control: Control, launcher: Launcher) -> Sanitized | None:
@@ -108,9 +124,9 @@ def sanitize_control(case: KernelCase, control: Control, launcher: Launcher) -> 
     return sanitize(alone, control.release[1] if control.release else launcher.toolchain)
 
 
-def _audit(case: KernelCase, failure: Failure, launcher: Launcher) -> Audit:
-    audit = Audit.of_report(launcher.audit(case, _AUDIT_SECONDS), case, failure)
-    if has_hints(case) and audit.programs < audit.of and not audit.flaws and not audit.gave_up:
+def _audit(case: KernelCase, failure: Failure, launcher: Launcher, first: tuple[int, ...] = ()) -> Audit:
+    audit = Audit.of_report(launcher.audit(case, _AUDIT_SECONDS, first=first), case, failure)
+    if has_hints(case) and not first and audit.programs < audit.of and not audit.flaws and not audit.gave_up:
         return Audit.of_report(launcher.audit(case, _AUDIT_SECONDS_WITH_HINTS), case, failure)
     return audit
 
@@ -119,8 +135,8 @@ def _flawed(suspects: Sequence[Suspect], launcher: Launcher) -> Suspect:
     """A launch that breaks a rule, with a control from which its outputs differ."""
     with ThreadPoolExecutor(launcher.jobs) as threads:
         audits = list(threads.map(lambda one: _audit(_case(one), Failure(Kind.MISMATCH, STAGE), launcher), suspects))
-    flawed = [(one, flaw) for one, audit in zip(suspects, audits, strict=True) for flaw in audit.flaws if flaw.sure]
-    for suspect in {id(one): one for one, _ in flawed}.values():
+    flawed = [(one, flaw) for one, audit in zip(suspects, audits, strict=True) for flaw in audit.flaws]
+    for suspect in {id(one): one for one, flaw in flawed if flaw.sure}.values():
         switches = filter(None, (control.switch for control in nearby(_case(suspect))))
         # With more warps each thread has fewer elements, and then a false hint may go unused.
         for switch in [Switch(), *switches, Switch(options=(("num_warps", "32"),))]:
@@ -128,23 +144,22 @@ def _flawed(suspects: Sequence[Suspect], launcher: Launcher) -> Suspect:
             failure = launcher.examine(case, repeat=_SAMPLES).failure
             if failure and failure.kind is Kind.MISMATCH:
                 return replace(suspect, case=case)
-    if flawed:
-        suspect, flaw = flawed[0]
-        raise Inconclusive(
-            f"The kernel `{suspect.kernel}` is the likely cause, not the compiler.\n"
-            f"{_place(_case(suspect), flaw.line) or 'In it'}: {flaw.text}.\n"
-            "Its outputs are the same however it is compiled, so there is no difference to reduce. Mend that line."
-        )
-    if passes := suspects[0].sighting and suspects[0].sighting.passes_with:
+    shown = [_told(_case(one), flaw) for one, flaw in sorted(flawed, key=lambda pair: not pair[1].sure)[:3]]
+    if not shown and (passes := suspects[0].sighting and suspects[0].sighting.passes_with):
         raise Inconclusive(
             f"The program passed with {passes}, but no launch differs by more than rounding explains.\n"
             "Its check may be too tight for its dtypes, or its data may change from run to run. Look at both."
         )
     raise Inconclusive(
-        "The program fails however its kernels are compiled, so a kernel's own logic or the program is the likely "
-        "cause, not the compiler.\nNo false hint, stray access or race showed in its last launches. "
-        "Run it with TRITON_INTERPRET=1, or try another release with --triton VERSION."
+        "No nearby way to compile mends the result, so the kernel is the likely cause, or the program around it.\n"
+        + "".join(shown)
+        + "There is no difference to reduce. "
+        + ("Mend that first." if shown else "Compare with TRITON_INTERPRET=1, or with another release (--triton).")
     )
+
+
+def _told(case: KernelCase, flaw: Flaw) -> str:
+    return f"{_place(case, flaw.line) or f'In `{case.kernel}`'}: {'' if flaw.sure else 'perhaps '}{flaw.text}.\n"
 
 
 def _not_reproduced(suspect: Suspect, outcome: Outcome, launcher: Launcher) -> Exception:
@@ -157,7 +172,7 @@ def _not_reproduced(suspect: Suspect, outcome: Outcome, launcher: Launcher) -> E
             )
         return Inconclusive(f"Cannot tell how `{suspect.kernel}` fails: {outcome.unknown}.\nRun `repro doctor`.")
     flaws = _audit(case, Failure(Kind(suspect.sighting.kind), STAGE), launcher).flaws
-    found = "".join(f"{_place(case, flaw.line) or 'In it'}: {flaw.text}.\n" for flaw in flaws if flaw.sure)
+    found = "".join(_told(case, flaw) for flaw in flaws if flaw.sure)
     return Inconclusive(
         f"Launch {suspect.sighting.number} of `{suspect.kernel}` failed in the program, but in a process of its own "
         f"{outcome.unknown or 'it is right'}.\n"
@@ -179,7 +194,7 @@ def _which(suspect: Suspect, case: KernelCase, failure: Failure, timeout: float)
 
 def _place(case: KernelCase, line: int) -> str | None:
     place = case.origins.get(line)
-    return place and f"{os.path.basename(place.file)}, line {place.line}"
+    return f"{os.path.basename(place.file)}, line {place.line}" if place else None
 
 
 def _case(suspect: Suspect) -> KernelCase:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.version import InvalidVersion, Version
 
@@ -24,8 +25,9 @@ from triton_repro.toolchains.toolchain import Toolchain
 # The later the stage that a switch acts on, the more it tells, so these come first.
 STAGE_SWITCHES = {"DISABLE_PTXAS_OPT": "ptxas", "DISABLE_LLVM_OPT": "LLVM"}
 _TURN_CHECKS_OFF = ("debug", "TRITON_DEBUG", "sanitize_overflow", "launch_cooperative_grid")
+_LOOP_KEYWORDS = ("num_stages", "warp_specialize", "flatten", "loop_unroll_factor")
 _MOST_VARIANTS = 16
-_MOST_PROGRAM_RUNS = 8
+_MOST_PROGRAM_RUNS = 10
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Control:
             assert self.release is not None
             return f"Triton {self.release[0]}"
         knob, value = self.workaround.knob, self.workaround.value
-        return f"no {knob.sets or knob.name}" if value is None else f"{knob.sets or knob.name}={value}"
+        return f"no {knob.name}" if value is None else str(self.switch or f"{knob.sets or knob.name}={value!r}")
 
     def apply(self, case: KernelCase) -> KernelCase:
         """Also for a reduced kernel, in which a constant may have been folded into the keyword that it sets."""
@@ -57,35 +59,40 @@ class Control:
         knob, value = self.workaround.knob, self.workaround.value
         if knob.place is Place.ENVIRONMENT:
             return Switch(environment=((knob.name, value),))
-        return Switch(options=((knob.name, repr(value)),)) if knob.place is Place.OPTION else None
+        if knob.place is Place.OPTION:
+            return Switch(options=((knob.name, repr(value)),))
+        name = knob.sets or knob.name
+        return Switch(keywords=((name, repr(value)),)) if name in _LOOP_KEYWORDS else None
 
 
 def nearby(case: KernelCase) -> list[Control]:
+    """Every knob gets its first value before any gets its second."""
+    has_loops = bool(re.search(r"\b(for|while)\b", case.source))
     knobs = [
         knob
         for knob in knobs_of(case, Failure(Kind.DEVICE, STAGE))
-        if knob.cost is Cost.SPEED and knob.name not in _TURN_CHECKS_OFF
+        if knob.cost is Cost.SPEED and knob.name not in _TURN_CHECKS_OFF and (has_loops or knob.name != "num_stages")
     ]
-    ways = [Workaround(knob, value, None) for knob in knobs for value in knob.others]
-    warps = next((knob for knob in knobs if knob.name == "num_warps"), None)
-    if warps and 1 not in (warps.value, *warps.others):  # it hides a race between warps
-        ways.append(Workaround(warps, 1, None))
-    return [Control(way) for way in sorted(ways, key=lambda way: _rank(way.knob, way.value))][:_MOST_VARIANTS]
+    # One warp cannot race with another, so that tells more than half as many do.
+    knobs = [replace(one, others=_warps(one)) if one.name == "num_warps" else one for one in knobs]
+    controls = [Control(Workaround(knob, value, None)) for knob in knobs for value in knob.others]
+    return sorted(controls, key=_rank)[:_MOST_VARIANTS]
 
 
-def _rank(knob: Knob, value: object) -> tuple[int, int]:
-    stages = list(STAGE_SWITCHES)
-    turn = knob.others.index(value) if value in knob.others else len(knob.others)
-    return turn, stages.index(knob.name) if knob.name in stages else len(stages)
+def _warps(knob: Knob) -> list[int]:
+    return [count for count in dict.fromkeys([*knob.others[:1], 1, *knob.others]) if count != knob.value]
+
+
+def _rank(control: Control) -> tuple[int, int]:
+    assert control.workaround is not None
+    knob, stages = control.workaround.knob, list(STAGE_SWITCHES)
+    return knob.others.index(control.workaround.value), stages.index(knob.name) if knob.name in stages else len(stages)
 
 
 def switches_for(cases: Sequence[KernelCase]) -> list[Switch]:
     """Those to try on a whole program that compiled these kernels."""
-    controls = [control for case in cases[::-1][:_MOST_VARIANTS] for control in nearby(case)]
-    ranked = sorted(
-        controls, key=lambda one: _rank(one.workaround.knob, one.workaround.value) if one.workaround else ()
-    )
-    return list(dict.fromkeys(filter(None, (control.switch for control in ranked))))[:_MOST_PROGRAM_RUNS]
+    controls = sorted((control for case in cases[::-1][:_MOST_VARIANTS] for control in nearby(case)), key=_rank)
+    return list(dict.fromkeys(filter(None, (control.switch for control in controls))))[:_MOST_PROGRAM_RUNS]
 
 
 def try_controls(case: KernelCase, launcher: Launcher, timeout: float) -> tuple[list[Control], list[str]]:

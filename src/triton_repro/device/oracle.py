@@ -69,13 +69,12 @@ class LaunchOracle:
 
     def _audit(self, case: KernelCase, stop: Cancellation) -> Audit:
         original, failure = self._evidence.audit, self._evidence.failure
-        if original.gave_up and not original.programs and not original.flaws:
-            seconds = _AUDIT_SECONDS  # it may run once the obstacle is reduced away
-        elif failure.kind is Kind.HANG:
+        if failure.kind is Kind.HANG:
             seconds = _HANG_AUDIT_SECONDS
         else:
             seconds = _AUDIT_SECONDS + 2 * original.seconds * bool(self._kept)
-        return Audit.of_report(self._launcher.audit(case, seconds, stop), case, failure)
+        first = self._evidence.sanitized.program if self._evidence.sanitized else ()
+        return Audit.of_report(self._launcher.audit(case, seconds, stop, first), case, failure)
 
     def _objection(self, audit: Audit) -> str | None:
         original = self._evidence.audit
@@ -96,7 +95,9 @@ class LaunchOracle:
             return self._answers[case]
         if not compiled.passed:
             return self._settled(case, Verdict.UNKNOWN, compiled)
-        timeout = min(self._launcher.timeout, _HANG_WAIT if failure.kind is Kind.HANG else 2 * _HANG_WAIT)
+        timeout = self._launcher.timeout
+        if failure.kind is Kind.HANG or compiled.facts["audit"].is_complete:  # or it may be a large, slow launch
+            timeout = min(timeout, _HANG_WAIT)
         is_steady_mismatch = failure.kind is Kind.MISMATCH and launch_of(case).tries == 1
         outcome = self._launcher.launch(case, stop, timeout=timeout, repeat=_MISMATCH_RUNS if is_steady_mismatch else 1)
         same = outcome.failure is not None and is_same(failure, outcome.failure)

@@ -27,22 +27,25 @@ def launch_facts(
         text = lines[now_at[line] - 1].strip() if line in now_at else None
         return text and f"At `{text if len(text) <= _QUOTED else text[:_QUOTED] + '...'}`"
 
+    sighting, kept = suspect.sighting, dict(case.arguments)
     summary = evidence.sentences(quoted)
+    if sighting:
+        summary.append(f"In the program, it was launch {sighting.number} of this kernel.")
     if (tries := launch_of(case).tries) > 1:
         summary.append(f"It is flaky, so the script launches up to {tries} times.")
     real = data.real_tensors(case)
     state = "patterns" if not real else "included" if next(iter(real.values())).fill == "embedded" else "left out"
     names, advice = ", ".join(f"`{name}`" for name in real), None
+    needs = "The failure needs" if context.complete else "There was no time to replace"
     if state == "included":
-        summary.append(f"The failure needs the real contents of {names}, which the script holds.")
+        summary.append(f"{needs} the real contents of {names}, so the script holds them.")
     elif state == "left out":
-        summary.append(f"The failure needs the real contents of {names}. They are left out, so the script cannot run.")
+        summary.append(f"{needs} the real contents of {names}. They are left out, so the script cannot run.")
         advice = (
             f"Those contents are larger than {data.EMBEDDED_LIMIT >> 20} MiB, the limit for a bundle."
             if context.settings.include_data
             else "If you may share those contents, run this again with --include-data."
         )
-    sighting, kept = suspect.sighting, dict(case.arguments)
     return {
         "number": sighting and sighting.number,
         "grid": [list(launch_of(one).grid) for one in (suspect.case, case)],

@@ -29,6 +29,7 @@ class Sanitized:
     error: str | None = None  # None: it found nothing
     line: int | None = None
     is_global: bool = False  # the compiler, and not the kernel, manages every other kind of memory
+    program: tuple[int, ...] = ()  # its place in the grid
 
 
 def fails_as_a_script(case: KernelCase, failure: Failure, toolchain: Toolchain) -> bool:
@@ -53,7 +54,9 @@ def read_sanitizer(output: str, exit_code: int, case: KernelCase) -> Sanitized |
     why = re.search(r"is (misaligned|out of bounds)", error[3])
     lines = (int(number) - launch_offset(case) for number in re.findall(r"\brepro\.py:(\d+)", error[3]))
     line = next((statement_line(case, one) for one in lines if 0 < one <= case.source.count("\n")), None)
-    return Sanitized(error[1].replace("__", "") + (f", {why[1]}" if why else ""), line, error[2] == "global")
+    block = re.search(r"in block \((\d+),(\d+),(\d+)\)", error[3])
+    what = error[1].replace("__", "") + (f", {why[1]}" if why else "")
+    return Sanitized(what, line, error[2] == "global", tuple(map(int, block.groups())) if block else ())
 
 
 def _run(

@@ -6,7 +6,6 @@ import re
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from triton_repro.case import KernelCase
 from triton_repro.device.controls import switches_for
@@ -101,7 +100,7 @@ def _find_mismatch(first: ProgramRun, rerun: Rerun, timeout: float, listener: Li
         if turn == 2 and not latest:
             break  # it launches nothing that we can see
         listener.working("Running the program", f"with {switch}")
-        control = {"options": _values(switch), "environment": dict(switch.environment)}
+        control = {**switch.to_json(), "options": {name: int(value) for name, value in switch.options}}
         keep = 0 if latest else _LATEST_KEPT
         run = rerun(watch := LaunchWatch(timeout, record=True, control=control, keep=keep))
         record = watch.records.get("launch")
@@ -115,10 +114,6 @@ def _find_mismatch(first: ProgramRun, rerun: Rerun, timeout: float, listener: Li
         else:
             shutil.rmtree(watch.folder)
     return [_suspect(record, passed=passed) for record in latest if "case" in record]
-
-
-def _values(switch: Switch) -> dict[str, Any]:
-    return {name: int(value) for name, value in switch.options}
 
 
 def _suspect(record: Record, control: Switch | None = None, passed: Switch | None = None) -> Suspect:

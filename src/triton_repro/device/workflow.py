@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -30,7 +31,9 @@ from triton_repro.shrink.context import Context
 P = TypeVar("P", Kernel, data.Staged)
 
 _ROOM = 1 << 16  # elements that a buffer keeps while the code's addresses may still change
+_DATA_SECONDS = 20.0
 _FINAL_AUDIT_SECONDS = 20.0
+_CHECKS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -73,12 +76,14 @@ class _LaunchStep:
     def run(self) -> ReducedLaunch:
         context, chain = self._context, self._chain
         try:
+            # While it needs the user's tensors a bundle is of no use, so this step may overrun the budget a little.
+            self._reduce_data(_ROOM, context.deadline and max(context.deadline, time.monotonic() + _DATA_SECONDS))
+            self._original = chain[-1]
             if context.must_stop:
                 raise OutOfTime
-            self._reduce_data(_ROOM)
-            self._original = chain[-1]
-            self._reduce(Kernel.of(chain[-1]), lambda reduction: reduce_kernel(reduction, self._evidence.failure))
-            self._reduce_data(16)
+            failure = self._evidence.failure
+            self._reduce(Kernel.of(chain[-1]), lambda reduction: reduce_kernel(reduction, failure), context.deadline)
+            self._reduce_data(16, context.deadline)
         except (OutOfTime, KeyboardInterrupt) as cause:
             context.cut_short(cause)
         evidence = None
@@ -100,21 +105,18 @@ class _LaunchStep:
         original = data.sealed(self._original, include and data.can_embed(self._original))
         return ReducedLaunch(self._traced(case), self._traced(original), evidence is not None, control, facts)
 
-    def _reduce_data(self, least: int) -> None:
+    def _reduce_data(self, least: int, deadline: float | None) -> None:
         sighting = self._context.finding.suspect.sighting
         passes = data.data_passes(sighting.summaries if sighting else {}, least)
-        self._reduce(data.Staged(self._chain[-1]), lambda reduction: reduction.run(passes))
+        self._reduce(data.Staged(self._chain[-1]), lambda reduction: reduction.run(passes), deadline)
 
-    def _reduce(self, start: P, run: Callable[[Reduction[P]], object]) -> None:
-        context = self._context
+    def _reduce(self, start: P, run: Callable[[Reduction[P]], object], deadline: float | None) -> None:
         self._report(start)
         answer = self._oracle.ask(start.case).answer()
         known = answer.outcome if answer.verdict is Verdict.SAME else None
         if known is None:  # too slow or too flaky for the oracle's short trials, which an edit may yet mend
             known = Outcome(facts={**self._launcher.compile(start.case).facts, "audit": Audit()})
-        reduction = Reduction(
-            start.learn(known) or start, self._oracle, deadline=context.deadline, on_progress=self._report
-        )
+        reduction = Reduction(start.learn(known) or start, self._oracle, deadline=deadline, on_progress=self._report)
         reduction.walk_back(lambda program: self._oracle.keeps_the_flaws(program.case))
         try:
             run(reduction)
@@ -127,8 +129,12 @@ class _LaunchStep:
         if self._checked(chain[-1]) is None:
             good, bad = 0, len(chain) - 1
             while bad - good > 1:
-                middle = (good + bad) // 2
-                good, bad = (middle, bad) if self._checked(chain[middle]) else (good, middle)
+                count = min(_CHECKS_AT_ONCE, self._launcher.jobs, bad - good - 1)
+                points = [good + (bad - good) * turn // (count + 1) for turn in range(1, count + 1)]
+                with ThreadPoolExecutor(count) as threads:
+                    holds = list(threads.map(lambda point: self._checked(chain[point]), points))
+                good = max((point for point, held in zip(points, holds, strict=True) if held), default=good)
+                bad = min(point for point in (*points, bad) if point > good)
             del chain[good + 1 :]
         return self._checked(chain[-1])
 

@@ -81,10 +81,12 @@ class Launcher:
         report = self._run(self._gpu, case, stop, do="launch", timeout=timeout or self.timeout, runs=runs)
         return diagnose_launch(report, case)
 
-    def audit(self, case: KernelCase, seconds: float, stop: Cancellation | None = None) -> Report:
+    def audit(
+        self, case: KernelCase, seconds: float, stop: Cancellation | None = None, first: tuple[int, ...] = ()
+    ) -> Report:
         """What worker/device/audit.py finds in that time, with lines counted in `case.source`."""
         job = {"do": "audit", "seconds": seconds, "offset": launch_offset(case), "timeout": 60 + 10 * seconds}
-        report = self._run(self._cpus, case, stop, **job)
+        report = self._run(self._cpus, case, stop, source=case.source, first=first, **job)
         return report if "programs" in report else {"gave_up": _reason(report)}
 
     def _run(self, pool: ServerPool, case: KernelCase, stop: Cancellation | None, **job: Any) -> Report:

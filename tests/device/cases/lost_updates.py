@@ -9,7 +9,7 @@ import triton.language as tl
 def column_sums(x_ptr, sums_ptr, rows, scale, COLS: tl.constexpr, TILE: tl.constexpr):
     down = tl.program_id(0) * TILE + tl.arange(0, TILE)
     cols = tl.arange(0, COLS)
-    tile = tl.load(x_ptr + down[:, None] * COLS + cols[None, :], mask=down[:, None] < rows, other=0.0)
+    tile = tl.load(x_ptr + down[:, None] * COLS + cols[None, :], mask=down[:, None] < rows and cols[None, :] >= 0, other=0.0)
     part = tl.sum(tile * scale, 0)
     so_far = tl.load(sums_ptr + cols)
     tl.store(sums_ptr + cols, so_far + part)

@@ -13,11 +13,15 @@ The report holds:
 
 from __future__ import annotations
 
+import ast
+import builtins
 import contextlib
 import functools
 import importlib
 import inspect
+import itertools
 import math
+import operator
 import re
 import signal
 import sys
@@ -42,15 +46,17 @@ class _Stop(BaseException):
 
 
 class Audit:
-    def __init__(self, path: str, offset: int, seconds: float) -> None:
-        self._path, self._offset, self._seconds = path, offset, seconds
+    def __init__(self, path: str, source: str, offset: int, seconds: float, first: list[int]) -> None:
+        """`source` is the kernel's, which starts after `offset` lines. The program `first` is the one suspected."""
+        self._path, self._offset, self._seconds, self._first = path, offset, seconds, first
         self._interpreter: Any = importlib.import_module("triton.runtime.interpreter")
         self._memory = Memory(self._race)
         self._report: dict[str, Any] = {"flaws": [], "programs": 0, "of": 0}
         self._started = self._program_started = 0.0
         # Our stand-in for libdevice gives wrong values. That matters once such a value decides something.
         self._rough = self._misled = False
-        self._synchronises = self._has_barriers_of_its_own = False
+        self._synchronises = "atomic_" in source or "volatile" in source
+        self._has_barriers_of_its_own = bool(re.search(r"\.(dot|sum|max|min|reduce|cumsum|sort|\w+_scan)\(", source))
         self._stand_in_for_libdevice()
 
     def allocating(self, fill: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,10 +78,8 @@ class Audit:
         self._watch_memory()
         self._watch_arithmetic()
         self._interpret_everything()
+        self._spell_out_logic()
         vars(script).update(range=self._range, min=_builtin(min, "minimum"), max=_builtin(max, "maximum"))
-        source = inspect.getsource(script)
-        self._synchronises = "atomic_" in source or "volatile" in source
-        self._has_barriers_of_its_own = bool(re.search(r"\b(dot|sum|max|min|reduce|cumsum|sort|\w+_scan)\(", source))
         try:
             script.launch()
             self._report["programs"] = self._report["of"]
@@ -133,12 +137,33 @@ class Audit:
         function.run = run
         function.__call__ = lambda this, *args, **kwargs: interpreted(this.fn)(*args, **kwargs)
 
+    def _spell_out_logic(self) -> None:
+        """`and` and `or` between tensors work lane by lane in a kernel, and not in Python."""
+        transformer = getattr(self._interpreter, "ASTTransformer", None)
+        if transformer is None:
+            return
+
+        def visit_logic(this: Any, node: ast.BoolOp) -> Any:
+            call: Any = ast.parse(f"_logic({isinstance(node.op, ast.And)}{', lambda: 0' * len(node.values)})").body[0]
+            for part in ast.walk(call):
+                ast.copy_location(part, node)
+            for function, value in zip(call.value.args[1:], node.values):
+                function.body = this.visit(value)
+            return call.value
+
+        logic = type("Logic", (ast.NodeTransformer,), {"visit_BoolOp": visit_logic})()
+        builtins._logic = _logic  # type: ignore[attr-defined]  # Triton's own helpers are rewritten too
+        transformer.visit_Module = lambda this, module: this.generic_visit(logic.visit(module))
+
     def _visit_in_order(self, grid: tuple[int, ...]) -> tuple[int]:
-        """The last program comes second, since time may run out and it is the likeliest to overstep."""
+        """The last program comes early, since time may run out and it is the likeliest to overstep."""
         builder, sizes = self._interpreter.interpreter_builder, (*grid, 1, 1)[:3]
         total = self._report["of"] = math.prod(sizes)
         builder.set_grid_dim(*sizes)
         set_index = builder.set_grid_idx
+        suspected = [int(np.ravel_multi_index(self._first, sizes, "clip", "F"))] if self._first else []
+        early = [] if self._synchronises else list(dict.fromkeys([*suspected, 0, total - 1]))
+        order = itertools.chain(early, (number for number in range(total) if number not in early))
 
         def start_program(turn: int, *_: int) -> None:
             self._program_started = time.process_time()
@@ -146,7 +171,7 @@ class Audit:
                 self._started = self._program_started
                 signal.signal(signal.SIGPROF, self._out_of_time)
                 signal.setitimer(signal.ITIMER_PROF, self._seconds)
-            number = turn if self._synchronises or turn == 0 else total - 1 if turn == 1 else turn - 1
+            number = next(order)
             self._report["programs"] = turn
             self._memory.next_program()
             set_index(number % sizes[0], number // sizes[0] % sizes[1], number // (sizes[0] * sizes[1]))
@@ -230,7 +255,9 @@ class Audit:
             return checked
 
         def truth(tensor: Any) -> bool:
-            self._misled |= tensor.handle.data.size > 1  # `and` between tensors, which Python gets wrong
+            if sys._getframe(1).f_code.co_filename.endswith(("/semantic.py", "/core.py")):
+                return True  # Triton asks whether an argument was given
+            self._misled |= tensor.handle.data.size > 1
             return bool(tensor.handle.data.all())
 
         def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
@@ -283,6 +310,17 @@ def _builtin(plain: Callable[..., Any], name: str) -> Callable[..., Any]:
         return functools.reduce(getattr(tl, name), values) if on_tensors else plain(*values)
 
     return either
+
+
+def _logic(is_and: bool, *operands: Callable[[], Any]) -> Any:
+    tensors = []
+    for operand in operands:
+        value = operand()
+        if isinstance(value, tl.tensor):
+            tensors.append(value)
+        elif bool(value) != is_and:
+            return value
+    return functools.reduce(operator.and_ if is_and else operator.or_, tensors) if tensors else value
 
 
 def _as_list(values: Any) -> list[Any]:

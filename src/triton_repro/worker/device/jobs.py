@@ -68,7 +68,7 @@ def _on_the_cpu(job: Job, path: str) -> dict[str, Any]:
         return _compile(job, path)
     from .audit import Audit
 
-    audit = Audit(path, job["offset"], job["seconds"])
+    audit = Audit(path, job["source"], job["offset"], job["seconds"], job["first"])
     script = _load(path)
     script.DEVICE = "cpu"
     for name in (*_FILLS, "addresses"):

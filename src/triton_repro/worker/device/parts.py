@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import zlib
 
 import torch
@@ -46,6 +47,12 @@ def recompile(kernel, **switches):
     os.environ.update(switches)
     for cache in ("device_caches", "cache"):  # its name differs between releases
         getattr(kernel, cache, {}).clear()
+
+
+def rewrite(kernel, source, **keywords):
+    for name, value in keywords.items():
+        source = re.sub(rf"([(,]\s*{name} *= *)[\w.]+", rf"\g<1>{value}", source)
+    getattr(kernel, "_unsafe_update_src", lambda text: setattr(kernel, "src", text))(source)
 
 
 def differences(got, want):

@@ -52,7 +52,8 @@ def install(settings: dict[str, Any]) -> None:
 class _Watcher:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._folder, self._timeout = settings["folder"], settings["timeout"]
-        self._control, self._keep, self._only = settings.get("control"), settings.get("keep"), settings.get("only")
+        self._control, self._only = settings.get("control", {}), settings.get("only")
+        self._keep = settings.get("keep", 0)
         self._launches: collections.Counter[str] = collections.Counter()
         self._control_caches: dict[tuple[int, str], Any] = {}
         self._latest: dict[int, tuple[dict[str, Any], Any]] = {}  # by the compiled kernel's id, the oldest first
@@ -145,7 +146,9 @@ class _Watcher:
     @contextlib.contextmanager
     def _switched(self, function: Any) -> Iterator[None]:
         """A function's own cache knows nothing of the environment, so the control gets another."""
-        switches = self._control["environment"]
+        from .parts import rewrite
+
+        switches, keywords, source = self._control["environment"], self._control["keywords"], function.src
         before = {name: os.environ.get(name) for name in switches}
         caches = {name: vars(function)[name] for name in ("device_caches", "cache") if name in vars(function)}
         for name, cache in caches.items():
@@ -154,9 +157,13 @@ class _Watcher:
                 self._control_caches[id(function), name].clear()
             setattr(function, name, self._control_caches[id(function), name])
         os.environ.update(switches)
+        if keywords:
+            rewrite(function, source, **keywords)
         try:
             yield
         finally:
+            if keywords:
+                rewrite(function, source)
             vars(function).update(caches)
             for name, value in before.items():
                 os.environ.pop(name)

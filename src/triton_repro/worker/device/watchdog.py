@@ -18,7 +18,11 @@ def install(settings: dict[str, Any]) -> None:
 
     def start() -> None:
         threading.Thread(target=_watch, args=(folder, timeout), daemon=True).start()
-        atexit.register(lambda pid: pid == os.getpid() and _check(folder), os.getpid())
+        atexit.register(at_exit, os.getpid())
+
+    def at_exit(pid: int) -> None:
+        if pid == os.getpid():  # not in a fork
+            _check(folder)
 
     # Only a process that uses the GPU gets a thread: others may want to fork.
     sys.modules["torch"].cuda._lazy_call(start)

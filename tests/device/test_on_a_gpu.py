@@ -1,0 +1,124 @@
+"""Real faults, hangs and wrong results. They were written for an H100 with Triton 3.6.0."""
+
+import importlib.metadata
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import CorpusCase, repro
+from triton_repro.bundle.archive import read_bundle
+
+pytestmark = pytest.mark.gpu
+
+CASES = Path(__file__).with_name("cases")
+
+
+def shrink(folder, *arguments, env=None):
+    result = repro("shrink", "-j", os.environ.get("GPU_TEST_JOBS", "4"), *arguments, cwd=folder, env=env)
+    print(result.stdout, result.stderr)
+    assert result.returncode == 0
+    bundle = read_bundle(folder / "repro.zip")
+    assert bundle.manifest["verified"]
+    return result.stdout, bundle
+
+
+def verdict(bundle):
+    launch = bundle.manifest["launch"]
+    return bundle.failure.kind.value, launch["blame"], launch["stage"]
+
+
+def is_halved(bundle):
+    before, after = bundle.manifest["size"]["source_tokens"]
+    return after <= before / 2
+
+
+def needs_the_reported_bug():
+    if importlib.metadata.version("triton") != "3.6.0":
+        pytest.skip("needs Triton 3.6.0")
+
+
+def planted(bug):
+    real = Path(importlib.util.find_spec("triton").origin).parent / "backends" / "nvidia" / "bin" / "ptxas"
+    return {"TRITON_PTXAS_PATH": str(CASES.with_name("planted_ptxas.py")), "REAL_PTXAS": str(real), "PLANT": bug}
+
+
+def test_a_false_hint_is_traced_to_its_launch_and_its_load(tmp_path):
+    said, bundle = shrink(tmp_path, CASES / "misaligned.py")
+    assert "misaligned.py, line 19:\n" in said
+    assert (*verdict(bundle), bundle.manifest["launch"]["number"]) == ("device", "kernel", None, 2)
+    assert is_halved(bundle)
+    assert repro("run", "repro.zip", cwd=tmp_path).returncode == 1
+    assert repro("run", "repro.zip", "--target", "cuda:75", cwd=tmp_path).returncode == 125
+
+
+def test_a_wrong_result_shows_in_the_script_alone(tmp_path):
+    needs_the_reported_bug()
+    _, bundle = shrink(tmp_path, CASES / "narrow_tile.py")
+    assert verdict(bundle) == ("mismatch", "compiler", "ptxas")
+    assert is_halved(bundle)
+    assert bundle.manifest["launch"]["data"] == "patterns"
+    (tmp_path / "repro.py").write_text(bundle.script)
+    alone = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert "elements differ" in alone.stderr
+
+
+def test_a_sound_program_does_not_fail(tmp_path):
+    assert repro("shrink", CASES / "grouped_gemm.py", cwd=tmp_path).returncode == 1
+
+
+def test_a_kernel_that_spins_is_a_hang_and_the_gpu_goes_on(tmp_path):
+    said, bundle = shrink(tmp_path, CASES / "spin.py", "--timeout", "4")
+    assert "spin.py, line 14:\n" in said
+    assert verdict(bundle) == ("hang", "kernel", None)
+    subprocess.run([sys.executable, CASES / "grouped_gemm.py"], check=True)
+
+
+def test_a_compile_failure_needs_no_target(tmp_path):
+    needs_the_reported_bug()
+    _, bundle = shrink(tmp_path, CorpusCase("cache-hint-conflict").script)
+    assert bundle.failure.kind == "ptxas"
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "line"),
+    [
+        ("autotuned_gather", "device", 14),
+        ("descriptors", "device", 16),
+        ("wide_offsets", "device", 11),
+        ("lost_updates", "mismatch", 14),
+        ("missing_barrier", "mismatch", 14),
+        ("false_run", "mismatch", 12),
+    ],
+)
+def test_a_flawed_kernel_is_blamed_at_its_line(tmp_path, name, kind, line):
+    said, bundle = shrink(tmp_path, CASES / f"{name}.py")
+    assert f"{name}.py, line {line}:\n" in said
+    assert verdict(bundle) == (kind, "kernel", None)
+
+
+@pytest.mark.parametrize(("test", "line"), [("stray", 16), ("asserted", 14)])
+def test_a_launch_under_pytest_that_needs_its_data(tmp_path, test, line):
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", CASES / "address_table.py", "-k", test]
+    said, bundle = shrink(tmp_path, "--include-data", "--", *command)
+    assert f"address_table.py, line {line}:\n" in said
+    assert verdict(bundle) == ("device", "kernel", None)
+
+
+def test_a_wrong_formula_is_not_laid_on_the_compiler(tmp_path):
+    result = repro("shrink", CASES / "wrong_formula.py", cwd=tmp_path)
+    assert result.returncode == 125
+    assert "the kernel is the likely cause" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("bug", "kind", "stage"),
+    [("fault", "device", "ptxas"), ("hang", "hang", "ptxas"), ("pipeline", "mismatch", "Triton")],
+)
+def test_a_planted_compiler_bug_is_blamed_on_the_compiler(tmp_path, bug, kind, stage):
+    said, bundle = shrink(tmp_path, CASES / "sound_norm.py", "--timeout", "4", env=planted(bug))
+    assert "But it fails with no hints too." in said
+    assert verdict(bundle) == (kind, "compiler", stage)
