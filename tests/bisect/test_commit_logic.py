@@ -178,6 +178,15 @@ def test_the_original_kernel_confirms_and_answers_where_the_reduced_one_cannot(r
     assert (result.culprit, result.confirmed_with_original) == (history[2], True)
 
 
+def test_a_fix_that_leaves_the_original_with_another_failure_says_so(run, tmp_path, bundle):
+    original_of(read_bundle(bundle).case).save(ORIGINAL)
+    history = straight(tmp_path, "same same", "ok other", "ok ok")
+    result = run(history, fixed=True)
+    assert (result.culprit, result.confirmed_with_original) == (history[1], None)
+    note = f"The original kernel does not confirm it. On {history[1][:10]}: Invalid IR in stage ttir: no"
+    assert result.summary[-1] == note
+
+
 def test_a_flaky_failure_is_tried_often(run, tmp_path, bundle):
     files = read_bundle(bundle).files
     manifest = {**json.loads(files["manifest.json"]), "failure_rate": 0.5}

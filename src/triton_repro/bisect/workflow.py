@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from triton_repro.bisect.result import BisectResult
 from triton_repro.bisect.saving import save_in_bundle
 from triton_repro.bisect.search import Side
 from triton_repro.bisect.summary import summarise
-from triton_repro.bisect.wanted import Wanted, as_input
+from triton_repro.bisect.wanted import Wanted, as_input, in_one_line
 from triton_repro.bundle.archive import read_bundle
 from triton_repro.cluster.workers import open_workers
 from triton_repro.errors import Inconclusive, NoFailure, ReproError
@@ -107,9 +108,8 @@ def _search_and_check(hunt: Hunt, names: dict[str, str]) -> tuple[Edge, bool | N
         examiner.verdicts.update(verdicts)
         reason = str(error).partition("\n")[0]
         return replace(edge, notes=[*edge.notes, f"{note} It cannot be bisected in this range: {reason}"]), False
-    return replace(
-        edge, notes=[f"{note} This result is the original's.", *edge.notes]
-    ), edge.culprit is not None or None
+    notes = [f"{note} This result is the original's.", *edge.notes]
+    return replace(edge, notes=notes), True if edge.culprit else None
 
 
 def _search(hunt: Hunt, names: dict[str, str]) -> Edge:
@@ -161,12 +161,20 @@ def _conclude(hunt: Hunt, edge: Edge, original_agrees: bool | None, old: str, ne
     )
     notes = list(edge.notes)
     if culprit and wanted.original and original_agrees is None:
-        notes.append("The original kernel could not be tested on both.")
+        notes += _why_not_the_original(hunt, edge)
     if skipped := sum(point not in examiner.verdicts for point in edge.candidates):
         notes.append(f"{skipped} of them were left out, since they lie between others that cannot be tested.")
     if cut_short := examiner.cut_short.intersection(edge.candidates):
         notes.append(f"The machine stopped {len(cut_short)} of their builds. Another run tries those again.")
     return replace(result, summary=[*summarise(result, wanted, history.label), *notes])
+
+
+def _why_not_the_original(hunt: Hunt, edge: Edge) -> Iterator[str]:
+    for point, result in edge.confirmation.items():
+        outcome = result.outcomes[1]
+        if hunt.side_of(judge(hunt.examiner.wanted.failure, outcome).verdict) is Side.UNKNOWN:
+            label = hunt.examiner.history.label(point)
+            yield f"The original kernel does not confirm it. On {label}: {in_one_line(outcome)}"
 
 
 def _edges(hunt: Hunt, edge: Edge) -> dict[str, str | None] | None:
