@@ -93,6 +93,7 @@ def test_the_title_and_the_search_hold_what_others_would_look_for():
     crash = Failure(Kind.SIGNAL, "ttgir", signal="SIGSEGV", pass_name="cse", frame="mlir::triton::fold", generic=True)
     assert wording.title(crash, "cuda:86") == "[cuda:86] Segmentation fault (SIGSEGV) in pass cse: fold"
     assert wording.search_link(crash) == "https://github.com/triton-lang/triton/issues?q=is%3Aissue+fold"
+    assert wording.search_link(Failure(Kind.HANG, "llir", pass_name="cse")).endswith("issue+compile+hang")
     failed = Failure(Kind.ASSERTION, "llir", 'Utility.cpp:12: Assertion `rank == 2 && "needs a matrix"\' failed.')
     assert wording.search_link(failed).endswith("?q=is%3Aissue+Utility.cpp+needs+matrix")
     assert wording.title(failed, "cuda:90") == "[cuda:90] Assertion failure in stage llir: needs a matrix"

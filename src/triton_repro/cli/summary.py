@@ -54,7 +54,7 @@ def print_failure(finding: Finding, terminal: Terminal) -> None:
 
 
 def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
-    shrunk = result.shrunk
+    shrunk, launch = result.shrunk, result.shrunk.launch or {}
     view = View(result.bundle)
     terminal.result()
     terminal.code(view.kernel, "python" if isinstance(shrunk.case, KernelCase) else "text")
@@ -67,8 +67,8 @@ def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
         if find.script.encode() not in result.bundle.files.values() and (script := _keep(find.script)):
             terminal.result(f"Another crash: {one_line(find.failure)}")
             terminal.result(f"  Its script holds more of your kernel, so it is not in the bundle: {script}")
-    if shrunk.launch and shrunk.launch.get("advice"):
-        terminal.result(shrunk.launch["advice"], "yellow")
+    if launch.get("advice"):
+        terminal.result(launch["advice"], "yellow")
     for problem in shrunk.problems:
         terminal.result(f"Note: {problem.what} {problem.fix}", "yellow")
 
@@ -80,9 +80,10 @@ def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
         terminal.result(f"The reduction {cause}: the bundle may hold your original kernel, or much of it.", "yellow")
     for trace in traces_of_this_machine([json.dumps(shrunk.case.to_json(), ensure_ascii=False)]):
         terminal.result(f"repro.py may show {trace}. Read it before you attach the bundle.", "yellow")
-    checked = "verified in a fresh process" if shrunk.verified else "not verified"
+    how = "with your tensors, which it leaves out" if launch.get("data") == "left out" else "in a fresh process"
+    checked = f"verified {how}" if shrunk.verified else "not verified"
     terminal.result(f"Wrote {result.path} ({checked}).", "bold green" if shrunk.verified else "bold yellow")
-    if shrunk.complete and not shrunk.failure.blames_kernel:
+    if shrunk.complete and not shrunk.failure.blames_kernel and launch.get("blame") != "kernel":
         terminal.result(f"Is it reported already? {wording.search_link(shrunk.failure)}")
     terminal.result(f"Next: {_next_step(result, view)}")
 
@@ -148,12 +149,14 @@ def _keep(script: str) -> Path | None:
 
 
 def _next_step(result: ShrinkResult, view: View) -> str:
-    bundle = shlex.quote(str(result.path))
+    bundle, launch = shlex.quote(str(result.path)), result.shrunk.launch or {}
     if not result.shrunk.complete:
-        return f"go on with `repro shrink {bundle}`, on any machine."
+        if launch.get("data") == "left out":
+            return "run it again with a larger --budget."
+        return f"go on with `repro shrink {bundle}`, on {'a machine with that GPU' if launch else 'any machine'}."
     if result.shrunk.failure.kind is Kind.FRONTEND:
         return "mend the line shown above. Report it only if you think that the kernel is valid, or the message poor."
-    if result.shrunk.launch and result.shrunk.launch["blame"] == "kernel":
+    if launch.get("blame") == "kernel":
         return "mend the kernel; this does not look like a compiler bug."
     if view.is_fixed:
         return f"upgrade Triton. To report it all the same, `repro show {bundle} issue.md` prints the text."

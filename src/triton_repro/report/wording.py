@@ -56,6 +56,8 @@ def search_link(failure: Failure) -> str:
         words = [word for word in re.findall(r"[A-Za-z_][\w.]*\w\w", text) if word.lower() not in _COMMON_WORDS]
     if words and (file := re.match(r"\w+\.(?:cpp|h)(?=:)", failure.message)):
         words.insert(0, file[0])
+    if failure.kind is Kind.HANG:  # where it had got to is chance
+        words = ["kernel" if failure.stage == "launch" else "compile", "hang"]
     words = words or [(failure.frame or "").rpartition("::")[2] or failure.pass_name or headline(failure)]
     return _ISSUES + quote_plus(" ".join(["is:issue", *list(dict.fromkeys(words))[:_SEARCH_WORDS]]), errors="replace")
 
