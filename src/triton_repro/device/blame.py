@@ -20,7 +20,8 @@ _UNDEFINED = {
 _STAGES = {
     "ptxas": "The same PTX is right when ptxas does not optimise it. That points at ptxas, or else at PTX that breaks "
     "a rule on which ptxas relies.",
-    "LLVM": "It is right when LLVM does not optimise, and wrong when only ptxas does not. That points at LLVM.",
+    "LLVM": "It is right when LLVM does not optimise, and wrong when only ptxas does not. That points at LLVM, "
+    "or else at IR from Triton that is right only by luck.",
     "Triton": "Switching off the optimisers of LLVM and of ptxas changes nothing. That points at Triton's own passes.",
 }
 

@@ -74,7 +74,9 @@ def _replay(suspect: Suspect, launcher: Launcher) -> tuple[KernelCase, Failure]:
     case = _case(suspect)
     if launch_of(case).control:
         outcome = launcher.examine(case, repeat=_SAMPLES)
-        if outcome.failure and outcome.failure.kind is Kind.MISMATCH and (rate := outcome.facts["rate"]) < 1:
+        # A race can come out the same way twice.
+        rate = min(outcome.facts.get("rate") or 1, 0.9 if launch_of(case).control == Switch() else 1)
+        if rate < 1:
             case = with_launch(case, tries=math.ceil(math.log(_MISS_CHANCE, 1 - rate / 2)))
     else:
         outcome = launcher.examine(case)

@@ -99,9 +99,9 @@ def data_passes(summaries: Summaries, least: int) -> list[Pass[Staged]]:
                 yield from (_filled(buffer, *pattern) for pattern in _patterns(buffer, summaries.get(buffer.name)))
 
     return [
+        Pass(use_noise, EVERYTHING),  # first, while the failure is still robust
         Pass(shrink_grid, most=1),
         Pass(trim_buffers, EVERYTHING),
-        Pass(use_noise, EVERYTHING),
         Pass(use_a_pattern, most=1),
         # Zeros hide a wrong result from the edits to come, so they wait until the code is small.
         *([Pass(use_zeros, EVERYTHING)] if least < _SMALL[-1] else []),

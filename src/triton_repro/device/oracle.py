@@ -13,6 +13,7 @@ from dataclasses import replace
 from triton_repro.case import KernelCase
 from triton_repro.device.audit import Audit, Flaw
 from triton_repro.device.blame import KERNEL, Evidence
+from triton_repro.device.sources import sources_of
 from triton_repro.failure import Kind, Outcome, Verdict, is_same
 from triton_repro.launch_script import launch_of
 from triton_repro.oracle.launcher import Cancellation, Launcher
@@ -21,13 +22,15 @@ from triton_repro.oracle.oracle import Answer
 _AUDIT_SECONDS = 1.0
 _HANG_AUDIT_SECONDS = 0.4
 _HANG_WAIT = 1.0  # only the result is held to the whole timeout
-_MISMATCH_RUNS = 3  # all must differ, so that a steady failure stays so
+_SIGHTINGS = 3  # of a wrong result, so that no candidate wins by luck
 
 
 class LaunchOracle:
     """`evidence` counts lines as the origins of the candidates do."""
 
-    def __init__(self, evidence: Evidence, launcher: Launcher, control_launcher: Launcher) -> None:
+    def __init__(
+        self, original: KernelCase, evidence: Evidence, launcher: Launcher, control_launcher: Launcher
+    ) -> None:
         self.jobs = launcher.jobs
         self._evidence, self._launcher, self._control_launcher = evidence, launcher, control_launcher
         self._is_kernels = evidence.blame == KERNEL
@@ -35,6 +38,8 @@ class LaunchOracle:
         needs_control = evidence.controls and not self._is_kernels and evidence.failure.kind is not Kind.MISMATCH
         self._control = evidence.controls[0] if needs_control else None
         self._kept = _flaws_to_keep(evidence) if self._is_kernels else []
+        lines = [flaw.line for flaw in self._kept] or [evidence.line]
+        self._sources = {line: sources_of(original, line) for line in lines if line and self._is_kernels}
         self._audits: dict[KernelCase, Audit] = {}
         self._answers: dict[KernelCase, Answer] = {}
         self._cpus, self._gpu = ThreadPoolExecutor(2 * self.jobs), ThreadPoolExecutor(1)
@@ -46,10 +51,10 @@ class LaunchOracle:
         """For a case that failed the same way, once its lines can be traced back."""
         flaws = {(flaw.kind, getattr(case.origins.get(flaw.line), "line", None)) for flaw in self._audits[case].flaws}
         known = {(flaw.kind, flaw.line) for flaw in self._evidence.audit.flaws}
-        lines = {place.line for place in case.origins.values()}
-        sanitized = self._evidence.sanitized if self._is_kernels else None
-        has_the_access = sanitized is None or sanitized.line is None or sanitized.line in lines
-        return has_the_access and {(flaw.kind, flaw.line) for flaw in self._kept} <= flaws <= known
+        return {(flaw.kind, flaw.line) for flaw in self._kept} <= flaws <= known and all(
+            any(place.line == old and sources.are_kept_by(sources_of(case, new)) for new, place in case.origins.items())
+            for old, sources in self._sources.items()
+        )
 
     def close(self) -> None:
         for threads in (self._cpus, self._gpu):
@@ -59,7 +64,7 @@ class LaunchOracle:
         if case in self._answers:
             return self._answers[case].outcome
         audit = self._audits[case] = self._audit(case, stop)
-        if objection := self._objection(audit):
+        if objection := self._objection(case, audit):
             return Outcome(unknown=objection)
         compiled = self._launcher.compile(case, stop)
         if compiled.passed and self._control:
@@ -76,7 +81,8 @@ class LaunchOracle:
         first = self._evidence.sanitized.program if self._evidence.sanitized else ()
         return Audit.of_report(self._launcher.audit(case, seconds, stop, first), case, failure)
 
-    def _objection(self, audit: Audit) -> str | None:
+    def _objection(self, case: KernelCase, audit: Audit) -> str | None:
+        """What can be said before lines are traced back, which spares the GPU."""
         original = self._evidence.audit
         kinds, known, kept = (
             collections.Counter(flaw.kind for flaw in flaws) for flaws in (audit.flaws, original.flaws, self._kept)
@@ -85,6 +91,10 @@ class LaunchOracle:
             return audit.gave_up
         if kinds - known or kept - kinds:
             return "it has other flaws than the original"
+        for old in self._kept:
+            alike = (sources_of(case, flaw.line) for flaw in audit.flaws if flaw.kind == old.kind)
+            if not any(map(self._sources[old.line].are_kept_by, alike)):
+                return "its flaw has another cause"
         if audit.hazards - original.hazards and (not self._is_kernels or self._evidence.failure.kind is Kind.MISMATCH):
             return "it has a hazard that the original lacks"
         return None
@@ -98,11 +108,11 @@ class LaunchOracle:
         timeout = self._launcher.timeout
         if failure.kind is Kind.HANG or compiled.facts["audit"].is_complete:  # or it may be a large, slow launch
             timeout = min(timeout, _HANG_WAIT)
-        is_steady_mismatch = failure.kind is Kind.MISMATCH and launch_of(case).tries == 1
-        outcome = self._launcher.launch(case, stop, timeout=timeout, repeat=_MISMATCH_RUNS if is_steady_mismatch else 1)
+        repeat = _SIGHTINGS if failure.kind is Kind.MISMATCH else 1
+        outcome = self._launcher.launch(case, stop, timeout=timeout, repeat=repeat)
         same = outcome.failure is not None and is_same(failure, outcome.failure)
-        if same and is_steady_mismatch:
-            same = outcome.facts["rate"] == 1
+        if same and failure.kind is Kind.MISMATCH:
+            same = round(outcome.facts["rate"] * max(repeat, launch_of(case).tries)) >= _SIGHTINGS
         if same and self._control:
             same = self._control_launcher.launch(self._control.apply(case), stop, timeout=timeout).passed
         if not same:
@@ -142,6 +152,8 @@ def _flaws_to_keep(evidence: Evidence) -> list[Flaw]:
     first = {flaw.kind: flaw for flaw in reversed(evidence.audit.flaws)}
     if "misaligned" not in evidence.failure.message:
         first.pop("alignment", None)
+    if "assertion" in first:
+        return [first["assertion"]]  # nothing after it runs
     if len(first) > 1 and evidence.failure.kind is not Kind.MISMATCH:
         first.pop("race", None)
     return list(first.values())

@@ -54,7 +54,7 @@ def reduce_launch(case: KernelCase, context: Context) -> ReducedLaunch:
         )
         if evidence.controls and (release := evidence.controls[0].release):
             other = stack.enter_context(Launcher(release[1], finding.timeout, -(-launcher.jobs // 4)))
-        oracle = stack.enter_context(contextlib.closing(LaunchOracle(evidence, launcher, other)))
+        oracle = stack.enter_context(contextlib.closing(LaunchOracle(case, evidence, launcher, other)))
         try:
             return _LaunchStep(case, evidence, context, launcher, oracle).run()
         finally:

@@ -66,11 +66,11 @@ def run_steps(context: Context, steps: Steps, earlier: Earlier | None = None) ->
     explains = steps.explain and not launch  # its controls have done that
     explanation = explain(case, original, context, newest=steps.fetch_newest) if explains else Explanation()
     return Shrunk(
-        finding=finding,
+        finding=context.finding,  # the source step may have updated its rate
         original=original,
         case=case,
         failure=failure or finding.failure,
-        script=final_script(case, finding),
+        script=final_script(case, context.finding),
         verified=failure is not None,
         control=control,
         ir=ir,

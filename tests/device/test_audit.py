@@ -1,0 +1,149 @@
+"""The real interpreter of a real release, which needs no GPU."""
+
+import contextlib
+import textwrap
+from dataclasses import replace
+
+import pytest
+
+from support import kernel_case, release
+from triton_repro.device.audit import ASSERTION, Audit, Flaw, without_hints
+from triton_repro.device.blame import Evidence
+from triton_repro.device.controls import nearby
+from triton_repro.device.oracle import LaunchOracle
+from triton_repro.device.sources import sources_of
+from triton_repro.failure import Failure, Kind
+from triton_repro.launch import Buffer, Launch
+from triton_repro.oracle.launcher import Launcher
+
+FAULT = Failure(Kind.DEVICE, "launch", "illegal memory access")
+FIRST_LINE = 8  # of a body, after `i = ...`
+
+
+@pytest.fixture(scope="module")
+def launcher():
+    with Launcher(release("3.6.0"), timeout=60) as opened:
+        yield opened
+
+
+def launch_case(body, grid=2, dtype="float32"):
+    """`x` and `y` hold 64 ones each, and `k` the numbers from 0."""
+    body = textwrap.indent(f"i = tl.program_id(0) * 16 + tl.arange(0, 16)\n{body}\n", "    ")
+    case = kernel_case(
+        f"@triton.jit\ndef kernel(x, y, k):\n{body}",
+        x=f"Pointer({dtype!r}, at='b0')",
+        y=f"Pointer({dtype!r}, at='b1')",
+        k="Pointer('int32', at='b2')",
+    )
+    ones = [Buffer(name, dtype, 64, "full", "1") for name in ("b0", "b1")]
+    return replace(case, launch=Launch((grid,), (*ones, Buffer("b2", "int32", 64, "ramp", "0, 1"))))
+
+
+def audit(launcher, case, failure=FAULT, seconds=20, **more):
+    return Audit.of_report(launcher.audit(case, seconds, **more), case, failure)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "tl.store(y + i, tl.load(x + tl.max_contiguous(tl.multiple_of(i, 16), 16)))",
+        "tl.store(x + i, tl.load(x + i) + 1)",
+        "tl.store(y + i, tl.load(x + i + 60, mask=i < 4 and i >= 0, other=0.0))",
+        "tl.store(y + i, 2.0)\ntl.debug_barrier()\ntl.store(x + i, tl.load(y + (i ^ 15)))",
+        "tl.atomic_add(y, tl.sum(tl.load(x + i)))",
+        "tl.device_assert(i < 0)",
+    ],
+)
+def test_a_sound_kernel_has_no_flaw(launcher, body):
+    found = audit(launcher, launch_case(body))
+    assert (found.flaws, found.is_complete) == ((), True)
+
+
+@pytest.mark.parametrize(
+    ("body", "flaws"),
+    [
+        ("tl.store(y + i + 40, 2.0)", [("bounds", 0, True)]),
+        ("tl.load((x.to(tl.pointer_type(tl.int8)) + 1).to(x.dtype))", [("bounds", 0, True)]),
+        ("s = tl.multiple_of(tl.load(k + 3), 8)\ntl.load(x + s + i)", [("hint", 0, True), ("alignment", 1, False)]),
+        ("tl.max_contiguous(i * 2, 4)", [("hint", 0, True)]),
+        ("tl.assume(tl.program_id(0) < 1)", [("hint", 0, True)]),
+        ("tl.store(y, tl.program_id(0) + 2.0)", [("race", 0, True)]),
+        ("tl.store(y + i // 2, i)", [("race", 0, True)]),
+        ("tl.store(y + i, 2.0)\ntl.load(y + (i ^ 15))", [("race", 1, True)]),
+        ("tl.store(y + i, 2.0)\ntl.sum(i)\ntl.load(y + (i ^ 15))", [("race", 2, False)]),
+        ("tl.atomic_add(k, 1)\ntl.store(y, tl.program_id(0) + 2.0)", [("race", 1, False)]),
+    ],
+)
+def test_a_flaw_is_found_at_its_line(launcher, body, flaws):
+    found = audit(launcher, launch_case(body))
+    assert [(flaw.kind, flaw.line - FIRST_LINE, flaw.sure) for flaw in found.flaws] == flaws
+
+
+def test_an_assertion_counts_only_when_it_is_the_failure(launcher):
+    found = audit(launcher, launch_case("tl.device_assert(i < 20, 'far')"), replace(FAULT, message=ASSERTION))
+    assert [flaw.kind for flaw in found.flaws] == ["assertion"]
+
+
+def test_bfloat16_is_computed_as_numbers(launcher):
+    body = "v = tl.load(x + i)\ntl.assume(tl.sum(((v + v) * v - tl.full([16], 3, tl.bfloat16)).to(tl.int32)) == -16)"
+    found = audit(launcher, launch_case(body, dtype="bfloat16"))
+    assert (found.flaws, found.is_complete) == ((), True)
+
+
+def test_the_suspected_program_goes_first(launcher):
+    case = launch_case("tl.load(x + (tl.program_id(0) == 500_000) * 99)", grid=1_000_000)
+    found = audit(launcher, case, first=(500_000, 0, 0))
+    assert ([flaw.kind for flaw in found.flaws], found.programs) == (["bounds"], 0)
+
+
+def test_an_endless_loop_is_named_whichever_inner_one_is_running(launcher):
+    case = launch_case("while tl.load(k) == 0:\n    for _ in range(100):\n        i += 1")
+    found = audit(launcher, case, Failure(Kind.HANG, "launch"), seconds=0.3)
+    assert [(flaw.kind, flaw.line) for flaw in found.flaws] == [("loop", FIRST_LINE)]
+
+
+def test_hints_go_and_lines_stay():
+    case = launch_case(
+        "tl.assume(1 > 0)\nj = 2 * tl.max_contiguous(\n    tl.multiple_of(i + 1, 4), 4\n) + 3\ntl.load(x + j)"
+    )
+    assert without_hints(case).source.split("\n")[FIRST_LINE - 1 :] == [
+        "    pass",
+        "    j = 2 * ((i + 1)",
+        "",
+        ") + 3",
+        "    tl.load(x + j)",
+        "",
+    ]
+
+
+def objection(launcher, evidence, original, candidate):
+    """Why the oracle turns a candidate down before it reaches the GPU."""
+    with contextlib.closing(LaunchOracle(original, evidence, launcher, launcher)) as oracle:
+        return oracle.ask(candidate).answer().outcome.unknown
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("tl.store(y + i + 60, 2.0)", "it has other flaws than the original"),
+        ("tl.store(y + i, tl.load(x + i, mask=i < 3))", "it has a hazard that the original lacks"),
+        ("tl.store(y + i, 1 // (i - i))", "it has a hazard that the original lacks"),
+    ],
+)
+def test_a_candidate_may_not_bring_a_bug_of_its_own(launcher, body, reason):
+    original = launch_case("tl.store(y + i, tl.load(x + i))")
+    evidence = Evidence(FAULT, audit(launcher, original), nearby(original)[:1])
+    assert objection(launcher, evidence, original, launch_case(body)) == reason
+
+
+def test_a_stray_access_keeps_its_cause(launcher):
+    original = launch_case("tl.load(x + tl.load(k + i) * 1000)")
+    evidence = Evidence(FAULT, Audit((Flaw("bounds", FIRST_LINE, "", True),)))
+    assert objection(launcher, evidence, original, launch_case("tl.load(x + 1000)")) == "its flaw has another cause"
+
+
+def test_sources_are_followed_through_helpers():
+    case = launch_case("at = shifted(k, by=i)\ntl.store(y + at, tl.load(y))")
+    helper = "@triton.jit\ndef shifted(table, by):\n    return tl.load(table + by)\n"
+    sources = sources_of(replace(case, source=f"{case.source}\n\n{helper}"), FIRST_LINE + 1)
+    assert (sources.parameters, sources.loaded) == ({"y", "k"}, {"k"})

@@ -1,0 +1,108 @@
+from dataclasses import replace
+
+import pytest
+
+from support import kernel_case
+from triton_repro.device.audit import Audit, Flaw
+from triton_repro.device.blame import Evidence
+from triton_repro.device.controls import nearby, switches_for
+from triton_repro.device.script_runs import Sanitized, read_sanitizer
+from triton_repro.failure import Failure, Kind
+from triton_repro.launch import Launch
+
+CASE = replace(
+    kernel_case(
+        "@triton.jit\n"
+        "def total(p, n):\n"
+        "    for i in tl.range(n, flatten=True):\n"
+        "        tl.store(\n"
+        "            p + i, 1\n"
+        "        )\n",
+        options={"debug": "True"},
+        p="Pointer('float32')",
+        n="4",
+    ),
+    launch=Launch((1,), ()),
+)
+CONTROLS = {str(control): control for control in nearby(CASE)}
+PTXAS, LLVM, WARPS = (CONTROLS[name] for name in ("DISABLE_PTXAS_OPT=1", "DISABLE_LLVM_OPT=1", "num_warps=8"))
+FAULT, WRONG, HANG = (Failure(kind, "launch") for kind in (Kind.DEVICE, Kind.MISMATCH, Kind.HANG))
+WHOLE, PART, NONE = Audit(programs=4, of=4), Audit(programs=2, of=4), Audit(gave_up="inline assembly")
+STRAY = Sanitized("Invalid global read", 7, is_global=True)
+
+
+def flawed(kind, sure=True):
+    return replace(WHOLE, flaws=(Flaw(kind, 7, "it is so", sure),))
+
+
+@pytest.mark.parametrize(
+    ("evidence", "blame"),
+    [
+        (Evidence(FAULT, WHOLE, [WARPS]), "compiler"),
+        (Evidence(FAULT, flawed("hint"), [WARPS]), "kernel"),
+        (Evidence(FAULT, flawed("bounds", sure=False), [WARPS]), "unknown"),
+        (Evidence(FAULT, flawed("race"), [WARPS]), "unknown"),
+        (Evidence(FAULT, PART), "kernel"),
+        (Evidence(FAULT, WHOLE), "unknown"),
+        (Evidence(FAULT, PART, [WARPS]), "unknown"),
+        (Evidence(FAULT, PART, [WARPS], sanitized_control=Sanitized()), "compiler"),
+        (Evidence(FAULT, PART, [WARPS], sanitized_control=Sanitized(), has_hints=True), "unknown"),
+        (Evidence(FAULT, NONE, [WARPS], sanitized_control=STRAY), "kernel"),
+        (Evidence(FAULT, WHOLE, [WARPS], sanitized_control=STRAY), "unknown"),
+        (Evidence(WRONG, WHOLE, [PTXAS]), "compiler"),
+        (Evidence(WRONG, flawed("race"), [PTXAS]), "kernel"),
+        (Evidence(WRONG, PART, [PTXAS], sanitized_control=Sanitized()), "unknown"),
+        (Evidence(WRONG, replace(WHOLE, misled=True), [PTXAS]), "unknown"),
+        (Evidence(WRONG, replace(WHOLE, hazards=frozenset({"divides by zero"})), [PTXAS]), "unknown"),
+        (Evidence(HANG, WHOLE), "kernel"),
+        (Evidence(HANG, WHOLE, [PTXAS]), "compiler"),
+        (Evidence(HANG, WHOLE, [PTXAS], synchronises=True), "unknown"),
+    ],
+)
+def test_a_control_alone_convicts_nobody(evidence, blame):
+    assert evidence.blame == blame
+
+
+@pytest.mark.parametrize(
+    ("controls", "failing", "stage"),
+    [
+        ([WARPS, PTXAS, LLVM], [], "ptxas"),
+        ([LLVM], ["DISABLE_PTXAS_OPT"], "LLVM"),
+        ([LLVM], [], None),
+        ([WARPS], ["DISABLE_PTXAS_OPT", "DISABLE_LLVM_OPT"], "Triton"),
+        ([WARPS], ["DISABLE_PTXAS_OPT"], None),
+    ],
+)
+def test_a_stage_is_named_only_when_the_later_ones_are_cleared(controls, failing, stage):
+    assert Evidence(WRONG, WHOLE, controls, failing).stage == stage
+    assert Evidence(WRONG, WHOLE, controls, failing, is_flaky=True).stage is None
+
+
+def test_switching_assertions_off_is_no_control():
+    assert list(map(str, switches_for([CASE]))) == [
+        "DISABLE_PTXAS_OPT=1",
+        "DISABLE_LLVM_OPT=1",
+        "num_warps=8",
+        "num_stages=1",
+        "tl.range(flatten=False)",
+        "num_warps=1",
+        "num_stages=2",
+        "num_warps=2",
+    ]
+    assert "no debug" not in CONTROLS
+
+
+def test_the_sanitizer_is_read_down_to_the_statement_and_the_program():
+    output = (
+        "========= COMPUTE-SANITIZER\n"
+        "========= Invalid __global__ write of size 4 bytes\n"
+        "=========     at total+0x90 in standard.py:293\n"
+        "=========     by thread (0,0,0) in block (5,1,0)\n"
+        "=========     Access to 0x40 is out of bounds\n"
+        "=========         Device Frame: total+0x80 in repro.py:10\n"
+        "========= \n"
+    )
+    expected = Sanitized("Invalid global write of size 4 bytes, out of bounds", 8, True, (5, 1, 0))
+    assert read_sanitizer(output, 1, CASE) == expected
+    assert read_sanitizer("========= ERROR SUMMARY: 0 errors\n", 0, CASE) == Sanitized()
+    assert read_sanitizer("Traceback\n========= ERROR SUMMARY: 0 errors\n", 1, CASE) is None

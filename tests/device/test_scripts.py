@@ -1,0 +1,87 @@
+"""The script for a launch, its data, and what is made of a replay."""
+
+import ast
+from dataclasses import replace
+
+import pytest
+import torch
+
+from support import kernel_case
+from triton_repro.case import KernelCase
+from triton_repro.device import data
+from triton_repro.launch import Buffer, Launch, Switch
+from triton_repro.launch_script import as_compile, launch_script
+from triton_repro.oracle.launcher import diagnose_launch, why_not_here
+from triton_repro.worker.device import parts
+
+SOURCE = "@triton.jit\ndef copy(src, noise):\n    tl.store(noise, tl.load(src))\n"
+POINTERS = {"src": "Pointer('int16', address=2, at='b0[1:]')", "noise": "Pointer('int16', at='b0')"}
+CASE = replace(kernel_case(SOURCE, **POINTERS), launch=Launch((2, 3), (Buffer("b0", "int16", 4, "ramp", "5, 2"),)))
+
+
+def function_in(script, name):
+    return next(ast.unparse(node) for node in ast.parse(script).body if getattr(node, "name", "") == name)
+
+
+def test_aliasing_and_alignment_are_kept():
+    assert function_in(launch_script(CASE), "launch") == (
+        "def launch():\n"
+        "    src = ramp(torch.int16, 4, 5, 2).to(DEVICE)\n"
+        "    copy[2, 3](src=src[1:], noise=src)\n"
+        "    torch.cuda.synchronize()"
+    )
+    assert dict(as_compile(CASE).arguments) == {"src": "Pointer('int16', address=2)", "noise": "Pointer('int16')"}
+
+
+def test_a_control_survives_the_bundle():
+    case = data.with_launch(
+        CASE, control=Switch((("num_warps", "8"),), (("A", "1"),), (("flatten", "False"),)), tries=3
+    )
+    assert KernelCase.from_json(case.to_json()) == case
+    assert function_in(launch_script(case), "control") == (
+        "def control():\n"
+        "    rewrite(copy, copy.src, flatten=False)\n"
+        "    recompile(copy, A='1')\n"
+        "    return launch(num_warps=8)"
+    )
+
+
+def test_real_contents_enter_only_when_asked_for(tmp_path, monkeypatch):
+    (tmp_path / "b0.bin").write_bytes(bytes([7, 0, 8, 0, 9, 0, 10, 0, 11, 0]))
+    case = data.with_launch(CASE, buffers=(Buffer("b0", "int16", 4, "recorded", repr(str(tmp_path / "b0.bin"))),))
+    (included,) = data.sealed(case, include_data=True).launch.buffers
+    assert parts.embedded(torch.int16, 4, ast.literal_eval(included.details)).tolist() == [7, 8, 9, 10]
+
+    left_out = data.sealed(case, include_data=False)
+    assert left_out.launch.buffers == (Buffer("b0", "int16", 4, "recorded", "'src.bin'"),)
+    monkeypatch.setattr("triton_repro.oracle.launcher.machine_has_gpu", lambda: True)
+    assert why_not_here(left_out) == "it needs tensor contents that the bundle leaves out (src.bin)"
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_a_reordered_sum_is_no_difference_and_a_wrong_element_is(dtype):
+    terms = parts.noise(torch.float32, 256 * 512, seed=1).view(256, 512)
+    want, got = terms.sum(1).to(dtype), terms.flip(1).cumsum(1)[:, -1].clone().to(dtype)
+    assert parts.differences({"y": got}, {"y": want}) == []
+    got[7] = float("nan")
+    (found,) = parts.differences({"y": got}, {"y": want})
+    assert found.startswith("y: 1 of 256 elements differ; the first is [7], nan in place of ")
+
+
+@pytest.mark.parametrize(
+    ("report", "kind", "unknown"),
+    [
+        ({"phase": "launch", "error": "CUDA error: misaligned address"}, "device", None),
+        ({"phase": "launch", "stopped": "timeout"}, "hang", None),
+        ({"phase": None, "stopped": "timeout"}, None, "it took too long"),
+        ({"phase": "control", "error": "misaligned address"}, None, "under the control, misaligned address"),
+        ({"phase": None, "error": "OutOfResources: shared memory"}, None, "OutOfResources: shared memory"),
+        ({"wrong": ["y"], "unsteady": False}, "mismatch", None),
+        ({"wrong": ["y"], "unsteady": True}, None, "two launches under the control give different results"),
+        ({"wrong": [], "unsteady": False}, None, None),
+    ],
+)
+def test_only_the_launch_under_test_can_be_the_failure(report, kind, unknown):
+    case = data.with_launch(CASE, control=Switch((("num_warps", "8"),)))
+    outcome = diagnose_launch({"stopped": None, "signal": None, "rate": 1, "seconds": 0, **report}, case)
+    assert (outcome.failure and outcome.failure.kind, outcome.unknown) == (kind, unknown)
