@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from triton_repro.case import IrCase, Pairs
+from triton_repro.errors import ReproError
 from triton_repro.oracle.diagnosis import pass_name
 from triton_repro.reducer.mlir.brackets import items_of
+from triton_repro.reducer.mlir.parser import NESTING_LIMIT
 
 _FIELD = re.compile(r"(?m)^[ \t]*(?://|;)+[ \t]*(RUN|Triton|Target|Stage|Options|Environment):[ \t]*(.*?)[ \t]*$")
 # Flags of mlir-opt that are no passes. They are never handed on, since some load code or write files.
@@ -119,10 +121,12 @@ def passes_in_flags(words: Sequence[str]) -> Iterator[str]:
             yield f"{name}{{{value}}}" if value else name
 
 
-def passes_in_pipeline(pipeline: str) -> list[str]:
+def passes_in_pipeline(pipeline: str, depth: int = 0) -> list[str]:
     """`builtin.module(a, tt.func(b, c))` → `a`, `tt.func(b)`, `tt.func(c)`"""
+    if depth > NESTING_LIMIT:
+        raise ReproError(f"The input's pipeline is nested more than {NESTING_LIMIT} deep, which is the limit.")
     passes = []
     for item in items_of("(" + pipeline.partition("(")[2]):
         anchor = re.match(r"[\w.]+(?=\()", item)
-        passes += [f"{anchor[0]}({inner})" for inner in passes_in_pipeline(item)] if anchor else [item]
+        passes += [f"{anchor[0]}({inner})" for inner in passes_in_pipeline(item, depth + 1)] if anchor else [item]
     return passes

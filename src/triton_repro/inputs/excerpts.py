@@ -13,6 +13,7 @@ from triton_repro.errors import ReproError
 from triton_repro.inputs.log import Block, find_blocks
 from triton_repro.reducer.mlir.parser import NESTING_LIMIT
 from triton_repro.system.text import guess_encoding
+from triton_repro.worker.locations import STRING
 
 LOG_LIMIT = 8 << 30
 IR_LIMIT = 16 << 20
@@ -63,7 +64,8 @@ def read_excerpts(path: Path) -> list[Excerpt]:
     if language:
         excerpts = [*_from_file(language, text, header), *excerpts]
     if not excerpts:
-        raise _nothing_found(path, blocks)
+        is_too_large = _language_of(head) and path.stat().st_size > IR_LIMIT
+        raise _too_large(path) if is_too_large else _nothing_found(path, blocks)
     _check(path, excerpts[0])
     return [excerpt for excerpt in excerpts if len(excerpt.text) <= IR_LIMIT]
 
@@ -72,6 +74,8 @@ def _read_window(path: Path) -> tuple[str, int, str]:
     """The file's start, and the number and text of the lines around its last reproducer or else its last IR."""
     with path.open("rb") as file:
         start = file.read(_HEAD)
+    if not start:
+        raise ReproError(f"{path} is empty. If it is a log, Triton prints on stderr: save that too, with `2>&1`.")
     if start.startswith((b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9")):
         raise ReproError(f"{path} is compressed. Unpack it, and give the text.")
     if start.startswith((b"ML\xefR", b"BC\xc0\xde")):
@@ -90,6 +94,8 @@ def _read_window(path: Path) -> tuple[str, int, str]:
             for sign in before | signs:
                 windows[sign] = list(recent)
     window = windows.get("reproducer") or windows.get("ir") or list(recent)[:1]
+    if _language_of(head) and (len(recent) < _CHUNKS_KEPT or not windows):
+        window = list(recent)  # a file of IR is taken whole, whatever its dialects
     return head, window[0][0] if window else 1, _tidy("".join(chunk for _, chunk in window))
 
 
@@ -138,19 +144,23 @@ def _nothing_found(path: Path, blocks: Sequence[Block]) -> ReproError:
     )
 
 
+def _too_large(path: Path) -> ReproError:
+    return ReproError(
+        f"{path}: its IR is larger than {IR_LIMIT >> 20} MiB, the limit for one module. "
+        "Give the script, or the IR of an earlier stage."
+    )
+
+
 def _check(path: Path, excerpt: Excerpt) -> None:
     if len(excerpt.text) > IR_LIMIT:
-        raise ReproError(
-            f"{path}: its IR is larger than {IR_LIMIT >> 20} MiB, the limit for one module. "
-            "Give the script, or the IR of an earlier stage."
-        )
+        raise _too_large(path)
     if "xla.gpu.triton" in excerpt.text:
         raise ReproError(
             f"{path} is StableHLO, whose Triton IR is in a bytecode that only XLA reads.\n"
             "Pass debug=True to pallas_call, and give what that prints."
         )
     depth = 0
-    for token in re.finditer(r'"(?:[^"\\\n]|\\.)*"|//.*|[{}]', excerpt.text):
+    for token in re.finditer(STRING + r"|//.*|[{}]", excerpt.text):
         depth += {"{": 1, "}": -1}.get(token[0], 0)
         if depth > NESTING_LIMIT:
             line = excerpt.line_in_file(excerpt.text.count("\n", 0, token.start()) + 1)

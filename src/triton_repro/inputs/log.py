@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from triton_repro.worker.locations import without_locations
+from triton_repro.worker.locations import STRING, without_locations
 
 _BLOCKS_KEPT = 40  # a failing pass may have printed this many dumps of the passes nested in it
 _PREFIX_LIMIT = 300
@@ -17,9 +17,9 @@ _START = re.compile(
     r'|(?P<module>(?<![\w.])module(?: @\S+)?(?: attributes \{.*\})? \{(?:\s*//.*)?$|"builtin\.module"\()'
     r"|(?P<llvm>; ModuleID = |target (?:datalayout|triple) = )|(?P<ptx>\.version \d+\.\d+$)"
 )
-_DUMP_BEFORE = re.compile(r"IR Dump Before (?:\S+?: ([\w-]+(?:\{.*\})?)|.*? \(([\w-]+)\))")
+_DUMP_BEFORE = re.compile(r"Before (?:\S+?: ([\w-]+(?:\{.*\})?)|.*? \(([\w-]+)\))")
 _WRITER = re.compile(r"\[(?:rank ?|default)\d+\]|pid=\d+")  # lines of several processes may be mixed
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|//.*')
+_STRING_OR_COMMENT = re.compile(rf"{STRING}|//.*")
 _END_OF_TEXT = re.compile(r"\s*(?:```|~~~|====|// -----// |Traceback |LLVM ERROR|\*\*\* IR Dump)")
 _CHANGING = re.compile(r"(?P<hex>\b[0-9a-f]{6,}\b)|(?P<number> *\d+)|(?P<name>\b[A-Z][a-z]{2}\b)|(?P<space>\s+)|.")
 _PATTERNS = {"hex": r"\w+", "number": r" *\d+", "name": r"[A-Z][a-z]{2}", "space": r"\s*"}
@@ -99,7 +99,7 @@ class _Reader:
     def _begin(self, number: int, line: str, start: re.Match[str]) -> None:
         self._prefix, kind = _Prefix(line[: start.start()]), start.lastgroup or ""
         if kind == "header":
-            dump = _DUMP_BEFORE.search(line)
+            dump = _DUMP_BEFORE.match(line, start.end())
             self._is_dump = bool(dump)
             self._history.extend([dump[1] or dump[2]] if dump else [])
         elif kind == "resources":

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-_STRING = r'"(?:[^"\\\n]|\\.)*"'
-_START = re.compile(rf"{_STRING}|(?P<alias>^#loc\w* = )?(?: |(?<![\w.#]))loc\(", re.MULTILINE)
-_BRACKET = re.compile(rf"{_STRING}|[()]")
+STRING = r'"(?:[^"\\\n]|\\.)*"?'  # one that is never closed ends with its line, or each quote would start a search
+_START = re.compile(rf"{STRING}|(?P<alias>^#loc\w* = )?(?: |(?<![\w.#]))loc\(", re.MULTILINE)
+_BRACKET = re.compile(rf"{STRING}|[()]")
 
 
 def without_locations(text: str) -> str:
@@ -22,4 +22,6 @@ def without_locations(text: str) -> str:
                 kept.append(text[position : found.start()])
                 position = searched = bracket.end() + bool(found["alias"])  # an alias takes its line with it
                 break
+        else:
+            break
     return "".join(kept) + text[position:]

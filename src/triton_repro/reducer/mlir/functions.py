@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from triton_repro.reducer.mlir.brackets import dictionary_of, end_of_group, entries_of
+from triton_repro.reducer.mlir.brackets import dictionary_of, end_of_group, entries_of, listed
 from triton_repro.reducer.mlir.editor import Edit, Editor, hints_of
 from triton_repro.reducer.mlir.program import MlirProgram
 from triton_repro.reducer.mlir.syntax import Operation, Value
@@ -38,25 +38,29 @@ def _drop_arguments(editor: Editor, function: Operation, unused: tuple[Value, ..
 
 
 def drop_returned_values(program: MlirProgram) -> Iterator[Edit]:
-    """A function returns nothing."""
+    """A function returns nothing, or one value less."""
     for function in _functions(program):
-        if any(end.operands for end in _returns(function)):
-            yield Edit(_drop_returned, function.id)
+        count = max((len(end.operands) for end in _returns(function)), default=0)
+        if count and (function.get("function_type") or "").startswith("("):
+            yield Edit(_keep_returned, function.id, ((),))
+            for gone in range(count) if count > 1 else ():
+                yield Edit(_keep_returned, function.id, (tuple(at for at in range(count) if at != gone),))
 
 
 def _returns(function: Operation) -> list[Operation]:
     return [end for block in function.blocks for end in block.operations[-1:] if end.name.endswith(".return")]
 
 
-def _drop_returned(editor: Editor, function: Operation) -> None:
+def _keep_returned(editor: Editor, function: Operation, kept: tuple[int, ...]) -> None:
+    ends = _returns(function)
+    for end in ends:
+        end.operands = [value for at, value in enumerate(end.operands) if at in kept]
+    for call in _calls(editor, function):
+        call.results = [value for at, value in enumerate(call.results) if at in kept]
     signature = function.get("function_type") or ""
-    if signature.startswith("("):
-        function.set("function_type", f"{signature[: end_of_group(signature, 0)]} -> ()")
-        function.set("res_attrs", None)
-        for end in _returns(function):
-            end.operands = []
-        for call in _calls(editor, function):
-            call.results = []
+    results = listed([editor.module.types[value] for value in ends[0].operands], "()")
+    function.set("function_type", f"{signature[: end_of_group(signature, 0)]} -> {results}")
+    function.set("res_attrs", None)
 
 
 def merge_arguments(program: MlirProgram) -> Iterator[Edit]:

@@ -14,7 +14,7 @@ _PASSES: list[Pass[MlirProgram]] = [
     Pass(regions.drop_else),
     Pass(blocks.drop_block_arguments, batch=EVERYTHING),
     Pass(blocks.decide_branches, most=1),
-    Pass(functions.drop_returned_values),
+    Pass(functions.drop_returned_values, most=1),
     Pass(operations.drop_masks, batch=EVERYTHING),
     Pass(operations.reuse_values),
     Pass(operations.bypass_conversions),

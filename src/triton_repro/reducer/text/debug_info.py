@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 
 _LLVM_NOISE = re.compile(
-    r"(?m),? !dbg !\d+|^!llvm\.dbg\.cu = .*\n|^\s*(?:#dbg_|(?:tail )?call void @llvm\.dbg\.).*\n"
+    r"(?m),? !dbg !\d+|^!llvm\.dbg\.cu = .*\n|^[ \t]*(?:#dbg_|(?:tail )?call void @llvm\.dbg\.).*\n"
     r"|^(?:; ModuleID|source_filename) = .*\n"
 )
 _NODE = re.compile(r"(?m)^(!\d+) = (.*)\n?")
-_ASSEMBLY_NOISE = re.compile(r"(?m)^\s*\.(?:loc|file)\s.*\n|[ \t]*(?://|;) \S+\.py:\d+:\d+.*")
-_PTX_SECTION = re.compile(r"(?m)^\s*\.section\s+\.debug_\w+\s*\{[^{}]*\}")
-_ELF_SECTION = re.compile(r"(?m)^\s*\.section\s+\.debug_.*\n(?:(?!\s*\.(?:section|text|amdgpu_metadata)\b).*\n)*")
+_ASSEMBLY_NOISE = re.compile(r"(?m)^[ \t]*\.(?:loc|file)\s.*\n|(?<![ \t])[ \t]*(?://|;) \S+\.py:\d+:\d+.*")
+_PTX_SECTION = re.compile(r"(?m)^[ \t]*\.section\s+\.debug_\w+\s*\{[^{}]*\}")
+_ELF_SECTION = re.compile(r"(?m)^[ \t]*\.section\s+\.debug_.*\n(?:(?!\s*\.(?:section|text|amdgpu_metadata)\b).*\n)*")
 _PATH_IN_STRING = re.compile(r'(?<=")(?:/|[A-Za-z]:\\\\)(?:[^"/\\\n]+(?:/|\\\\))+|(?<=directory: ")[^"\n]+')
 
 

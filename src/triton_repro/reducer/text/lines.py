@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,8 @@ from triton_repro.reducer.text.debug_info import is_llvm, without_unused_metadat
 # What makes the file a kernel for its target. Without it a fixed compiler would still refuse the file.
 _LLVM_FRAME = re.compile(r"define |\}|target |!nvvm\.annotations|!\d+ = |[\w.$-]+:|\s*(?:ret|br|unreachable)\b")
 _ASSEMBLY_FRAME = re.compile(r"\s*(?:\.(?:version|target|address_size|amdgcn_target)\b|.*\.entry\b|[(){}]\s*$|ret;)")
+_TOP_LEVEL = re.compile(r"[.@!%]|(?:define|declare|attributes|target) ")
+_HELPER = re.compile(r"(?:\.\w+\s+)*\.func\b|define (?![^@]*_kernel )")
 _DEFINED = re.compile(r"\s*(%[\w.$-]+) = ")
 _LOCAL = re.compile(r"%[\w.$-]+")
 _GLOBAL = re.compile(r"@[\w.$-]+")
@@ -51,8 +54,11 @@ class LinesProgram:
     @cached_property
     def case(self) -> IrCase:
         text = "\n".join(self.lines.values()) + "\n"
-        text = without_unused_metadata(text) if self.is_llvm else re.sub(r",(?=\n\))", "", text)
-        return replace(self.template, text=text)
+        if not self.is_llvm:
+            return replace(self.template, text=re.sub(r",(?=\n\))", "", text))
+        groups = set(re.findall(r"(?m)^attributes( #\d+)", text))
+        text = re.sub(r"(?m) #\d+(?=$| [{!#])", lambda group: group[0] * (group[0] in groups), text)
+        return replace(self.template, text=without_unused_metadata(text))
 
     @cached_property
     def size(self) -> tuple[int, ...]:
@@ -102,14 +108,25 @@ def remove_lines(program: LinesProgram) -> Iterator[Rewrite]:
             yield Rewrite((number,))
 
 
-def remove_empty_brackets(program: LinesProgram) -> Iterator[Rewrite]:
-    """What is left of a scope, or of a declaration with the line before it, when all its lines have gone."""
+def remove_scopes(program: LinesProgram) -> Iterator[Rewrite]:
+    """A `{ ... }` inside a PTX function goes whole, since a call in it takes several lines."""
+    numbers, opened = list(program.lines), []
+    for at, line in enumerate(() if program.is_llvm else program.lines.values()):
+        if line.count("{") > line.count("}"):
+            opened.append(at)
+        elif line.count("{") < line.count("}") and opened:
+            start = opened.pop()
+            if opened:
+                yield Rewrite(tuple(numbers[start : at + 1]))
+
+
+def remove_functions(program: LinesProgram) -> Iterator[Rewrite]:
+    """A function that is no kernel goes, up to whatever is declared next."""
     numbers = list(program.lines)
-    for before, first, second in zip(numbers, numbers[1:], numbers[2:], strict=False):
-        if program.lines[first].lstrip()[:1] + program.lines[second].lstrip()[:1] in ("{}", "()"):
-            if program.lines[before].lstrip().startswith((".extern", ".func", ".weak")):
-                yield Rewrite((before, first, second))
-            yield Rewrite((first, second))
+    starts = [at for at, line in enumerate(program.lines.values()) if _TOP_LEVEL.match(line)]
+    for start, end in itertools.pairwise([*starts, len(numbers)]):
+        if _HELPER.match(program.lines[numbers[start]]):
+            yield Rewrite(tuple(numbers[start:end]))
 
 
 def flatten_blocks(program: LinesProgram) -> Iterator[Rewrite]:
@@ -138,7 +155,8 @@ def drop_parameters(program: LinesProgram) -> Iterator[Rewrite]:
 _PASSES: list[Pass[LinesProgram]] = [
     Pass(flatten_blocks),
     Pass(remove_lines, EVERYTHING),
-    Pass(remove_empty_brackets),
+    Pass(remove_scopes, EVERYTHING),
+    Pass(remove_functions, EVERYTHING),
     Pass(drop_parameters),
 ]
 

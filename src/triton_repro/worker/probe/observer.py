@@ -67,6 +67,8 @@ class Observer:
         self.job, self.journal, self._folder, self._stage = job, journal, folder, ""
         self.has_run_passes = False
         self._dumper = Dumper(journal, folder, job["dump"]) if job.get("dump") else None
+        at_front_end = job.get("detail") or (job.get("stop_after") or {}).get("stage") == "frontend"
+        self.types.journal, self.types.wanted = journal if at_front_end else None, bool(job.get("types"))
 
     def enter(self, stage: str) -> None:
         if self._stage == "frontend":
@@ -76,7 +78,7 @@ class Observer:
         self.journal.note(stage=stage, step=None)
 
     def note_types(self) -> None:
-        if self.job.get("types") and self._stage == "frontend":
+        if self.types.wanted and self._stage == "frontend":
             self.journal.note(types=self.types.types())
 
     def _end(self, how: str) -> None:

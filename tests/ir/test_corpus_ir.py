@@ -1,0 +1,91 @@
+"""The IR of real crashes: in the bundle, as an input again, and through our parser."""
+
+import contextlib
+import statistics
+
+import pytest
+
+from support import CORPUS, CorpusCase
+from triton_repro import api
+from triton_repro.case import IrCase
+from triton_repro.failure import Verdict, compare
+from triton_repro.inputs.capture import open_suspects
+from triton_repro.inputs.source import Script
+from triton_repro.oracle.trace import trace
+from triton_repro.reducer.mlir.parser import parse
+from triton_repro.settings import Listener, Settings
+from triton_repro.shrink.ir_search import show
+from triton_repro.targets import parse_target
+
+ALL = [CorpusCase(path.name) for path in sorted(CORPUS.iterdir()) if path.is_dir()]
+CRASHES = [case for case in ALL if case.facts["stage"] != "frontend" and case.facts["kind"] != "hang"]
+
+
+def test_the_median_is_a_dozen_operations_and_one_pass(shrunk):
+    manifests = [api.read_bundle(shrunk(case.name)).manifest for case in CRASHES]
+    in_a_pass = [manifest for manifest in manifests if manifest["failure"]["pass"]]
+    assert len(in_a_pass) >= 8
+    assert statistics.median(manifest["size"]["ir_ops"][1] for manifest in in_a_pass) <= 12
+    assert statistics.median(len(manifest["pipeline"]) for manifest in in_a_pass) == 1
+
+
+@pytest.mark.parametrize("case", CRASHES, ids=lambda case: case.name)
+def test_the_reduced_ir_fails_in_the_same_way(case, shrunk, saved):
+    bundle = api.read_bundle(shrunk(case.name))
+    name, passes = bundle.manifest["ir_file"], bundle.manifest["passes"]
+    finding = api.capture(saved(bundle.files[name], name), Settings(triton=case.facts["triton"], jobs=1))
+    assert compare(bundle.failure, finding.failure) is Verdict.SAME
+    assert [one for one in passes if one["failed"]] == passes[-1:]
+    assert all(one["file"] in bundle.files for one in passes)
+
+
+def test_ptx_is_reduced_to_its_one_bad_instruction(shrunk):
+    lines = api.read_bundle(shrunk("cache-hint-conflict")).files["crash.ptx"].decode().split("\n")
+    assert [line.split()[0].split(".L1")[0] for line in lines[4:] if line] == (
+        [".version", ".target", ".address_size", ".visible", ")", "{", ".reg", ".reg", "ld.global.cg", "ret;", "}"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("turing-int8-dot", "// RUN: triton-opt %s --tritongpu-accelerate-matmul"),
+        ("pipelined-branch-dot", "// RUN: triton-opt %s --tritongpu-pipeline=num-stages=3"),
+        ("cache-hint-conflict", "// RUN: ptxas --gpu-name=sm_80 %s -o %t"),
+        ("new-gpu-old-release-reduce", "; RUN: llc -mtriple=nvptx64-nvidia-cuda -mcpu=sm_120a %s -o %t"),
+    ],
+)
+def test_the_run_line(name, line, shrunk):
+    bundle = api.read_bundle(shrunk(name))
+    assert bundle.files[bundle.manifest["ir_file"]].decode().partition("\n")[0] == line
+
+
+def assert_nothing_is_lost(texts, prober, target):
+    """Triton prints what we printed just as it prints the original, locations included."""
+
+    def generic(text):
+        return show(IrCase(text, "llir", (), (), target), "generic", prober)
+
+    assert texts
+    for text in texts:
+        theirs = generic(text)
+        assert theirs.count('"builtin.module"') == 1
+        assert generic(str(parse(theirs))) == theirs
+
+
+@pytest.mark.parametrize("case", CRASHES, ids=lambda case: case.name)
+def test_parsing_then_printing_a_bundles_passes_loses_nothing(case, shrunk, prober_for):
+    bundle = api.read_bundle(shrunk(case.name))
+    files = [one["file"] for one in bundle.manifest["passes"] if one["file"].endswith(".mlir")]
+    texts = {bundle.files[name].decode() for name in files}
+    assert_nothing_is_lost(texts, prober_for(case.facts["triton"]), bundle.case.target)
+
+
+@pytest.mark.parametrize("name", ["generated-expert-ffn", "new-gpu-old-release-reduce"])
+def test_parsing_then_printing_a_whole_kernels_passes_loses_nothing(name):
+    case = CorpusCase(name)
+    settings = Settings(parse_target(case.facts["target"]), triton=case.facts["triton"], jobs=1)
+    with contextlib.ExitStack() as stack:
+        prober, suspects = open_suspects(Script(case.script), settings, Listener(), stack)
+        texts = {one.text for one in trace(suspects[0].case, prober).snapshots if one.suffix == "mlir"}
+        assert_nothing_is_lost(texts, prober, settings.target)
