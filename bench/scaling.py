@@ -63,9 +63,8 @@ def by_length(triton):
         print(
             "{} → {} tokens:".format(*manifest["size"]["source_tokens"]), f"{run.seconds:.1f} s, {run.peak_mib:.0f} MiB"
         )
-    print(
-        f"{runs[1].seconds / runs[0].seconds:.1f} times the time, {runs[1].peak_mib / runs[0].peak_mib:.1f} times the memory"
-    )
+    short, long = runs
+    print(f"{long.seconds / short.seconds:.1f} times the time, {long.peak_mib / short.peak_mib:.1f} times the memory")
 
 
 if __name__ == "__main__":

@@ -104,7 +104,8 @@ triton.compile(source, options={{"num_warps": 2}})
 
 GENERATED = f"""
 import linecache, torch
-text = "import triton, triton.language as tl\\n@triton.jit\\ndef kernel(p):\\n    tl.store(p + 1, tl." + {BAD_LOAD!r} + ")\\n"
+text = "import triton, triton.language as tl\\n@triton.jit\\ndef kernel(p):\\n"
+text += "    tl.store(p + 1, tl." + {BAD_LOAD!r} + ")\\n"
 linecache.cache["<made>"] = (len(text), None, text.splitlines(True), "<made>")
 scope = {{"__name__": "made"}}
 exec(compile(text, "<made>", "exec"), scope)

@@ -178,7 +178,8 @@ def k(p, n):
         last = tl.load(p + i)
 """
     assert body(shrink(kernel_case(source, p=FLOATS, n="2"), only=[statements.drop_dead_code])) == (
-        "def k(p, n):\n    last = 0.0\n    for i in range(n):\n        tl.store(p, last)\n        last = tl.load(p + i)\n"
+        "def k(p, n):\n    last = 0.0\n    for i in range(n):\n"
+        "        tl.store(p, last)\n        last = tl.load(p + i)\n"
     )
 
 
@@ -214,6 +215,25 @@ def k(p):
     case = shrink(replace(case, origins={line: SourceLine("k.py", line + 100) for line in (7, 8)}), "volatile")
     assert body(case) == "def k(p):\n    tl.device_print('', tl.load(p, volatile=True))\n"
     assert case.origins == {7: SourceLine("k.py", 107)}
+
+
+def test_a_block_pointer_loses_a_dimension_and_its_load_is_printed_in_the_loop(shrink):
+    source = """@triton.jit
+def k(p, n):
+    window = tl.make_block_ptr(p, (16, 16), (16, 1), (0, 0), (16, 16), (1, 0))
+    total = 0.0
+    for i in range(n):
+        total += tl.sum(tl.load(window))
+        window = tl.advance(window, (16, 0))
+    tl.store(p, total)
+"""
+    assert body(shrink(kernel_case(source, p=FLOATS, n="2"), "for", "tl.load(window", "advance")) == (
+        "def k(p, n):\n"
+        "    window = tl.make_block_ptr(p, [16], [1], [0], [16], [0])\n"
+        "    for i in range(n):\n"
+        "        tl.device_print('', tl.load(window))\n"
+        "        window = tl.advance(window, [0])\n"
+    )
 
 
 def random_expression(luck, depth):

@@ -89,6 +89,17 @@ def test_what_is_said_of_releases(outcomes, expected):
     assert wording.releases(rows, "3.2.0+git1a2b3c4d") == expected
 
 
+def test_a_release_that_dropped_a_feature_does_not_hide_the_fix():
+    rows = [{"version": "3.8.0", "outcome": "ok"}, {"version": "3.9.0", "outcome": "other", "refused": True}]
+    expected = "Fixed in 3.8.0: the reduced case compiles there. 3.9.0 no longer accepts the kernel."
+    assert wording.releases(rows, "3.2.0") == expected
+
+
+def test_the_search_names_the_class_of_a_common_method():
+    crash = Failure(Kind.SIGNAL, "ttir", frame="mlir::triton::CombinePattern::matchAndRewrite", generic=True)
+    assert wording.search_link(crash).endswith("issue+CombinePattern")
+
+
 def test_the_title_and_the_search_hold_what_others_would_look_for():
     crash = Failure(Kind.SIGNAL, "ttgir", signal="SIGSEGV", pass_name="cse", frame="mlir::triton::fold", generic=True)
     assert wording.title(crash, "cuda:86") == "[cuda:86] Segmentation fault (SIGSEGV) in pass cse: fold"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from triton_repro.case import IrCase
 from triton_repro.describe import headline
 from triton_repro.errors import BrokenToolchain, ReproError
 from triton_repro.failure import Failure, Outcome, Verdict, compare
+from triton_repro.oracle.flakiness import tries_for
 from triton_repro.oracle.oracle import Answer, judge
 from triton_repro.oracle.prober import Limits, Prober
 from triton_repro.settings import DEFAULT_TIMEOUT, Listener, Settings
@@ -35,8 +35,7 @@ class Rerun:
 
 def rerun(bundle: Bundle, settings: Settings, listener: Listener) -> Rerun:
     """A flaky failure gets as many compiles as its recorded rate calls for."""
-    rate = bundle.failure_rate
-    most = 1 if rate == 1 else math.ceil(min(_MOST_TRIES, math.log(_MISS_CHANCE) / math.log1p(-rate)))
+    most = tries_for(bundle.failure_rate, _MISS_CHANCE, _MOST_TRIES)
     toolchain = choose_toolchain(settings.python, settings.triton, listener.say)
     limits = Limits(settings.timeout or bundle.timeout or DEFAULT_TIMEOUT, settings.memory)
     answer, tries = Answer(Verdict.OK, Outcome()), 0

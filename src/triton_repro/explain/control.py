@@ -45,7 +45,7 @@ class Control:
 
 def nearby_control(original: KernelCase, finding: Finding, prober: Prober) -> Control | None:
     """The first change of options or target under which the original compiles."""
-    if not _can_have_one(finding.failure):
+    if not _can_have_one(finding.failure) or finding.failure.stage == "frontend":
         return None
     tries = tries_for(finding.rate)
     changes = [(text, change) for text, change in _changes(original) if change(original) != original]
@@ -79,7 +79,7 @@ def neighbouring_releases(finding: Finding, prober: Prober, stack: contextlib.Ex
 
 def _can_have_one(failure: Failure) -> bool:
     """A kernel that the front end refuses is not legal to begin with, and a hang could use up a timeout on each try."""
-    return failure.kind is not Kind.HANG and failure.stage != "frontend"
+    return failure.kind not in (Kind.HANG, Kind.FRONTEND)
 
 
 def _changes(case: KernelCase) -> Iterator[tuple[str, Callable[[KernelCase], KernelCase]]]:

@@ -64,5 +64,7 @@ def _vary(case: KernelCase, original: Case | None, found: Explanation, context: 
         suspect = context.finding.suspect
         if suspect.config:
             found.configs.update(try_configs(original, suspect.config, suspect.configs, context))
-    varied = [(one.case, one.failure) for one in found.trials if one.failure and one.verdict is Verdict.OTHER]
+    # Several CTAs need a store to divide, which a reduced kernel often lacks.
+    others = [one for one in found.trials if one.verdict is Verdict.OTHER and one.knob.name != "num_ctas"]
+    varied = [(one.case, one.failure) for one in others if one.failure]
     found.side_finds.extend(confirm_side_finds(varied, context.side_finds.values(), context))

@@ -54,8 +54,8 @@ _KEYWORDS: dict[str, tuple[Any, ...]] = {
     "disable_licm": (False,),
     "eviction_policy": ("",),
     "cache_modifier": ("",),
-    "input_precision": ("ieee",),
-    "allow_tf32": (False,),
+    "input_precision": ("ieee", "tf32"),
+    "allow_tf32": (False, True),
 }
 _AFFECTS_ROUNDING = re.compile("precis|tf32|fusion|denorm|ftz|f32_default", re.IGNORECASE)
 _DTYPES = {

@@ -69,14 +69,20 @@ def try_releases(case: Case, original: Case | None, rows: dict[Version, dict[str
         def compiles(version: Version) -> bool:
             if version not in rows:
                 answer = ask(version, case)
-                rows[version] = {"version": str(version), "outcome": answer.verdict.value, "detail": _detail(answer)}
+                row = rows[version] = _row(version, answer)
+                if answer.verdict is Verdict.OTHER and original and ask(version, original).verdict is Verdict.OK:
+                    detail = f"the original kernel compiles; the reduced case meets another failure: {row['detail']}"
+                    row.update(outcome=Verdict.OK.value, original=Verdict.OK.value, detail=detail, refused=False)
             return bool(rows[version]["outcome"] == Verdict.OK.value)
 
         def original_compiles(version: Version) -> bool:
-            if original and compiles(version):
+            if original and compiles(version) and "original" not in rows[version]:
                 rows[version]["original"] = ask(version, original).verdict.value
             return rows[version].get("original") == Verdict.OK.value
 
+        # A release that has dropped a feature of the kernel says nothing of the bug.
+        while others and others[-1] > current and not compiles(others[-1]) and rows[others[-1]]["refused"]:
+            others.pop()
         fixed = search(current, others, compiles)
         if fixed and original and not original_compiles(fixed):  # it may meet a second bug there
             search(fixed, others, original_compiles)
@@ -102,7 +108,11 @@ def _ask(prober: Prober, case: Case, context: Context) -> Answer:
     return unless_impatient(answer, patience(context), context)
 
 
-def _detail(answer: Answer) -> str:
-    if failure := answer.outcome.failure:
-        return one_line(failure)
-    return answer.outcome.unknown or "every stage compiled"
+def _row(version: Version, answer: Answer) -> dict[str, Any]:
+    failure = answer.outcome.failure
+    return {
+        "version": str(version),
+        "outcome": answer.verdict.value,
+        "detail": one_line(failure) if failure else answer.outcome.unknown or "every stage compiled",
+        "refused": answer.verdict is Verdict.OTHER and failure is not None and failure.blames_kernel,
+    }

@@ -120,7 +120,7 @@ def _from_output(place: Failure, report: Report) -> Failure | None:
         vague = not found["text"] or bool(_LIBRARY_HEADER.search(found["file"] or ""))
         return replace(aborted, kind=Kind.ASSERTION, message=message, generic=vague)
     if found := _LLVM_ERROR.search(output):
-        return replace(aborted, kind=Kind.LLVM_ERROR, message=found[0])
+        return replace(aborted, kind=Kind.LLVM_ERROR, message=found[0], line=_line_of(_DIAGNOSTIC.search(output)))
     if found := _UNCAUGHT.search(output):
         return replace(aborted, kind=Kind.EXCEPTION, message=found[1], generic=True)
     return None
@@ -133,9 +133,8 @@ def _from_ending(place: Failure, report: Report) -> Failure:
     diagnostic = _DIAGNOSTIC.search(report["output"])
     if chain is None or any(text in chain[0]["text"] for text in _MLIR_FAILED):
         if diagnostic:
-            line = _SCRIPT_LINE.search(diagnostic[0])
             kind = Kind.VERIFIER if chain else Kind.LLVM_ERROR  # LLVM exits after its own diagnostics
-            return replace(place, kind=kind, message=diagnostic[1], addresses=(), line=int(line[1]) if line else None)
+            return replace(place, kind=kind, message=diagnostic[1], addresses=(), line=_line_of(diagnostic))
         message = _one_line(chain[0]) if chain else f"the compiler exited with status {report['exit_code']}"
         return replace(place, kind=Kind.EXCEPTION, message=message, addresses=())
     if place.stage == "frontend":
@@ -174,6 +173,11 @@ def _with_python_stack(failure: Failure, error: Mapping[str, Any]) -> Failure:
 def _one_line(error: Mapping[str, Any]) -> str:
     text = " ".join(error["text"].split())
     return f"{error['types'][0]}: {text}" if text else str(error["types"][0])
+
+
+def _line_of(diagnostic: re.Match[str] | None) -> int | None:
+    found = diagnostic and _SCRIPT_LINE.search(diagnostic[0])
+    return int(found[1]) if found else None
 
 
 def _site(found: re.Match[str]) -> str:

@@ -9,8 +9,6 @@ from triton_repro.case import Case
 from triton_repro.failure import Failure, Kind, is_same
 from triton_repro.oracle.prober import Prober
 
-_MISS_CHANCE = 0.02
-_MOST_TRIES = 40
 _SAMPLES_FOR_A_RATE = 24
 _SEARCH_ROUNDS = 12  # a failure on half of all compiles is missed once in 4,000 runs
 _SEARCH_CPU_SECONDS = 15.0
@@ -32,9 +30,9 @@ def failure_rate(case: Case, failure: Failure, prober: Prober, steady_after: int
     return max(sum(seen), 1) / len(seen)
 
 
-def tries_for(rate: float) -> int:
+def tries_for(rate: float, miss_chance: float = 0.02, most: int = 40) -> int:
     """How many compiles must pass before we believe that the failure is gone."""
-    return 1 if rate == 1 else min(_MOST_TRIES, math.ceil(math.log(_MISS_CHANCE) / math.log(1 - rate)))
+    return 1 if rate == 1 else math.ceil(min(most, math.log(miss_chance) / math.log1p(-rate)))
 
 
 def fails_sometimes(cases: Sequence[Case], prober: Prober) -> int | None:

@@ -18,22 +18,8 @@ Row = Mapping[str, Any]
 _TITLE_LIMIT = 160  # GitHub takes 256
 _GIST_LIMIT = 2000
 _SEARCH_WORDS = 5  # an issue must hold them all
-_COMMON_WORDS = {
-    "and",
-    "are",
-    "auto",
-    "can",
-    "failed",
-    "for",
-    "from",
-    "has",
-    "not",
-    "std",
-    "the",
-    "type",
-    "value",
-    "with",
-}
+_COMMON_WORDS = "and are auto can failed for from has not std the type value with".split()  # noqa: SIM905
+_COMMON_METHODS = ("matchAndRewrite", "runOnOperation", "operator", "rewrite")  # the class says more
 _ISSUES = "https://github.com/triton-lang/triton/issues?q="
 _CONFIG_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 
@@ -58,7 +44,8 @@ def search_link(failure: Failure) -> str:
         words.insert(0, file[0])
     if failure.kind is Kind.HANG:  # where it had got to is chance
         words = ["kernel" if failure.stage == "launch" else "compile", "hang"]
-    words = words or [(failure.frame or "").rpartition("::")[2] or failure.pass_name or headline(failure)]
+    names = [name for name in (failure.frame or "").split("::") if name not in _COMMON_METHODS]
+    words = words or [(names and names[-1]) or failure.pass_name or headline(failure)]
     return _ISSUES + quote_plus(" ".join(["is:issue", *list(dict.fromkeys(words))[:_SEARCH_WORDS]]), errors="replace")
 
 
@@ -144,13 +131,17 @@ def releases(rows: Sequence[Row], failing: str) -> str | None:
         return None
     newer = [row for row in ordered if Version(row["version"]) > current]
     older = [row for row in ordered if Version(row["version"]) < current]
-    sentences = []
+    sentences, refusing = [], None
+    while newer and newer[-1].get("refused"):
+        refusing = newer.pop()["version"]
     if newer and newer[-1]["outcome"] == "ok":
         first = max((index + 1 for index, row in enumerate(newer) if row["outcome"] != "ok"), default=0)
         sentences.append(_fixed(newer[first:]))
     elif newer:
         verb = {"same": "It still fails with", "other": "It fails in another way with"}
         sentences.append(f"{verb.get(newer[-1]['outcome'], 'There is no answer from')} {newer[-1]['version']}.")
+    if refusing:
+        sentences.append(f"{refusing} no longer accepts the kernel.")
     if older and older[-1]["outcome"] in ("ok", "same"):
         verb = {"ok": "It compiled with {}, so this is a regression.", "same": "It failed with {} too."}
         sentences.append(verb[older[-1]["outcome"]].format(older[-1]["version"]))

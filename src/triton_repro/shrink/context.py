@@ -1,15 +1,17 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from triton_repro.bundle.saved import SavedCase
 from triton_repro.case import Case
 from triton_repro.failure import Failure
 from triton_repro.inputs.finding import Finding
-from triton_repro.oracle.flakiness import tries_for
+from triton_repro.oracle.flakiness import failure_rate, tries_for
 from triton_repro.oracle.prober import Prober
 from triton_repro.settings import Listener, Settings
+
+_STEADY_AFTER = 6
 
 
 @dataclass
@@ -40,6 +42,14 @@ class Context:
     def tries(self) -> int:
         """How many compiles must pass before we believe that a flaky failure is gone."""
         return tries_for(self.finding.rate)
+
+    def turns_out_flaky(self, case: Case) -> bool:
+        """Capture takes few samples, since the original is slow to compile. This takes more, and records the rate."""
+        if self.finding.rate < 1 or (rate := failure_rate(case, self.finding.failure, self.prober, _STEADY_AFTER)) == 1:
+            return False
+        self.listener.say(f"It is flaky: about {rate:.0%} of compiles fail.")
+        self.finding = replace(self.finding, rate=rate)
+        return True
 
     def forget_progress(self) -> None:
         """Call once the bundle is safe on disk. A run that was cut short keeps it, to go on from."""

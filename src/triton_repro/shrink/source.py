@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from triton_repro.bundle.saved import progress_of
 from triton_repro.case import KernelCase
 from triton_repro.explain.control import Control, nearby_control, neighbouring_releases
 from triton_repro.failure import Failure, Kind, Verdict
-from triton_repro.oracle.flakiness import failure_rate
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.reducer.engine import OutOfTime, Reduction
 from triton_repro.reducer.python.kernel import Kernel
@@ -22,7 +21,6 @@ from triton_repro.shrink.verify import verify
 # Every win of a hang costs the whole wait, so the search waits less, and only its result is held to the timeout.
 _HANG_SEARCH_SHARE = 1 / 15
 _HANG_SEARCH_LEAST = 3.0
-_STEADY_AFTER = 6
 
 
 @dataclass(frozen=True)
@@ -88,15 +86,9 @@ class _SourceStep:
         reduce_kernel(self._reduction, self._finding.failure)
 
     def _allow_for_flakiness(self) -> None:
-        """The original was sampled only a few times. The reduced kernel is cheap, and is the one that ships."""
-        context = self._context
-        if context.finding.rate < 1:
-            return
-        rate = failure_rate(self._reduction.best.case, self._finding.failure, context.prober, _STEADY_AFTER)
-        if rate < 1:
-            context.listener.say(f"It is flaky: about {rate:.0%} of compiles fail.")
-            context.finding = self._finding = replace(context.finding, rate=rate)
-            self._oracle.start_over(context.tries)
+        if self._context.turns_out_flaky(self._reduction.best.case):
+            self._finding = self._context.finding
+            self._oracle.start_over(self._context.tries)
             self._reduction.forget_rejections()
             self._reduce()
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from triton_repro import __version__
-from triton_repro.case import Case, KernelCase
+from triton_repro.case import Case, IrCase, KernelCase
 from triton_repro.describe import headline
 from triton_repro.failure import Failure, Kind, is_same
 from triton_repro.inputs.finding import Finding
@@ -20,9 +21,13 @@ _COMPILER_VARIABLE = re.compile(r"(TRITON|MLIR|LLVM|AMDGCN|NVPTX|PTXAS|DISABLE)_
 
 
 def final_script(case: Case, finding: Finding) -> str:
+    where = f"on Triton {finding.triton.version} for {case.target}"
+    if isinstance(case, IrCase) and case.tool:
+        where = f"in {os.path.basename(case.tool[0])}"
+    how_often = f" about {finding.rate:.0%} of the time" if finding.rate < 1 else ""
     needs = "torch and that GPU" if isinstance(case, KernelCase) and case.launch else "no GPU"
     docstring = (
-        f"Fails on Triton {finding.triton.version} for {case.target}; needs {needs}.\n\n"
+        f"Fails {where}{how_often}; needs {needs}.\n\n"
         f"{headline(finding.failure)}\nWritten by triton-repro {__version__}."
     )
     return render_script(case, docstring)

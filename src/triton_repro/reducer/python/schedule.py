@@ -22,6 +22,7 @@ def reduce_kernel(reduction: Reduction[Kernel], failure: Failure) -> None:
     sink = sinks.store_sink if is_hang or failure.stage == "launch" else sinks.print_sink
     plain: list[Pass[Kernel]] = [
         Pass(statements.drop_dead_code),
+        Pass(statements.end_at_the_failure, most=1),
         Pass(constants.fold_constants, EVERYTHING),
         Pass(helpers.inline_helpers, most=1),
         Pass(variables.inline_aliases, EVERYTHING),
@@ -45,12 +46,15 @@ def reduce_kernel(reduction: Reduction[Kernel], failure: Failure) -> None:
         *([Pass(statements.delete_alone)] if failure.stage in ("frontend", "ttir") else []),
     ]
     fine: list[Pass[Kernel]] = [
+        Pass(sinks.sink_in_place(sink), most=1),
         Pass(variables.merge_variables),
         Pass(substitute.use_any_operand),
         Pass(substitute.use_a_load),
         Pass(substitute.derive_from_variables),
         Pass(substitute.use_a_scalar),
         Pass(helpers.drop_helper_parameters),
+        Pass(statements.drop_unused_parameters),
+        *([] if is_hang else [Pass(settings.drop_dimensions, most=1)]),
         Pass(variables.name_repeats, most=1),
         Pass(calls.shorter_spellings, EVERYTHING),
     ]

@@ -8,7 +8,11 @@ from triton_repro.reducer.python.syntax import called_name, changed, expression,
 from triton_repro.reducer.python.types import Tensor
 
 # How many positional arguments a call needs, where more may follow.
-_REQUIRED = {"load": 1, "store": 2, "dot": 2, "sum": 1, "max": 1, "min": 1, "cumsum": 1, "sort": 1, "trans": 1}
+_REQUIRED = {
+    **dict.fromkeys(["load", "sum", "max", "min", "cumsum", "cumprod", "sort", "flip", "softmax", "trans"], 1),
+    **dict.fromkeys(["store", "dot", "argmax", "argmin", "cast"], 2),
+    "dot_scaled": 6,
+}
 _MASKS = ("mask", "other", "boundary_check", "padding_option")
 _NEEDED_KEYWORDS = ("dtype", "shape", "value", "combine_fn", "strides", "offsets", "block_shape", "order", "base")
 

@@ -11,6 +11,8 @@ from triton_repro.reducer.python.legality import DOT_FLOOR, NARROW_DOT_FLOOR
 from triton_repro.reducer.python.syntax import called_name, expression, parameters, text
 from triton_repro.reducer.python.types import Tensor
 
+_TAKE_SHAPES = ("zeros", "full", "broadcast_to", "make_block_ptr", "advance")
+
 
 def shrink_shapes(kernel: Kernel) -> Iterator[Edit]:
     """Every dimension of one size shrinks together, since they must match: first all sizes, then each."""
@@ -50,6 +52,22 @@ def _resized(kernel: Kernel, sizes: dict[int, int], **options: str) -> Edit:
         if name in constants or "block_shape" in value
     }
     return Edit((tuple(sizes.items()), tuple(options)), dict(numbers), arguments, options)
+
+
+def drop_dimensions(kernel: Kernel) -> Iterator[Edit]:
+    """[8, 16] → [], [16] or [8], in every shape at once, and in a block pointer's strides and offsets"""
+    calls = [node for node in kernel.nodes() if isinstance(node, ast.Call) and called_name(node) in _TAKE_SHAPES]
+    given = [one for call in calls for one in (*call.args, *(keyword.value for keyword in call.keywords))]
+    shapes = [one for one in given if isinstance(one, ast.Tuple | ast.List)]
+    rank = max((len(shape.elts) for shape in shapes), default=0)
+    has_dot = any(called_name(node).startswith("dot") for node in kernel.nodes())
+    for kept in (slice(0), slice(1, None), slice(-1)):
+        if len(range(rank)[kept]) >= 2 * has_dot:
+            highest = (shape for shape in shapes if len(shape.elts) == rank)
+            yield Edit(
+                (rank, kept.start, kept.stop),
+                {shape: ast.copy_location(ast.List(shape.elts[kept], ast.Load()), shape) for shape in highest},
+            )
 
 
 def _constexpr_parameters(kernel: Kernel) -> set[str]:

@@ -7,7 +7,16 @@ from collections.abc import Callable, Iterator
 
 from triton_repro.reducer.python.flow import flow_of, writes
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
-from triton_repro.reducer.python.syntax import Replacement, blocks, called_name, descendants, place, statements, text
+from triton_repro.reducer.python.syntax import (
+    Replacement,
+    blocks,
+    called_name,
+    descendants,
+    is_of_note,
+    place,
+    statements,
+    text,
+)
 from triton_repro.reducer.python.synthesis import Code, Synthesis
 from triton_repro.reducer.python.types import Tensor
 from triton_repro.reducer.python.values import Value, Values, values_of
@@ -58,6 +67,20 @@ def cut_after(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
                 yield Edit((place(statement), name), nodes, code.arguments)
 
     return end_early
+
+
+def sink_in_place(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
+    def sink_where_computed(kernel: Kernel) -> Iterator[Edit]:
+        """for ...: total += f(x) → for ...: tl.device_print("", f(x)), and nothing is carried out of the loop"""
+        values = values_of(kernel)
+        for value, kind in values.tensors():
+            is_nested = value.flow.ancestors(value.statement) and writes(value.statement)
+            if is_nested and is_of_note(value.node) and not kind.pointer and (code := sink(values, value, kind)):
+                nodes: dict[ast.AST, Replacement] = {one: () for one in value.flow.scope if isinstance(one, ast.Expr)}
+                nodes[value.statement] = statements(code.text, value.statement, VALUE=value.node)
+                yield Edit(place(value.node), nodes, code.arguments)
+
+    return sink_where_computed
 
 
 def sink_instead(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:

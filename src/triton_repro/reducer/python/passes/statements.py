@@ -6,7 +6,17 @@ from dataclasses import replace
 
 from triton_repro.reducer.python.flow import writes
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
-from triton_repro.reducer.python.syntax import blocks, called_name, changed, statements
+from triton_repro.reducer.python.sweep import without_parameters
+from triton_repro.reducer.python.syntax import (
+    blocks,
+    called_name,
+    changed,
+    descendants,
+    names_in,
+    parameters,
+    place,
+    statements,
+)
 
 
 def drop_dead_code(kernel: Kernel) -> Iterator[Edit]:
@@ -33,6 +43,21 @@ def delete_alone(kernel: Kernel) -> Iterator[Edit]:
     """A statement goes and what fed it stays, for failures that come before dead code is removed."""
     for _, statement in reversed(list(kernel.statements())):
         yield replace(swap(statement, ()), sweep=False)
+
+
+def end_at_the_failure(kernel: Kernel) -> Iterator[Edit]:
+    """y = f(g(x)) → f(g(x)), or g(x): the front end never gets to the rest of the statement that it fails on."""
+    for _, statement in kernel.statements():
+        if place(statement) == kernel.failing and not blocks(statement):
+            for node in reversed(descendants(statement)):
+                if isinstance(node, ast.Call | ast.BinOp | ast.Subscript) and node not in kernel.types:
+                    yield swap(statement, statements("VALUE", statement, VALUE=node), label=place(node))
+
+
+def drop_unused_parameters(kernel: Kernel) -> Iterator[Edit]:
+    """For when they cannot go with the other dead code, because that is what fails."""
+    unused = {one.arg for one in parameters(kernel.entry)} - {name.id for name in names_in(kernel.entry)}
+    yield Edit(frozenset(unused), {kernel.entry: without_parameters(kernel.entry, unused)} if unused else {})
 
 
 def unwrap_blocks(kernel: Kernel) -> Iterator[Edit]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Hashable, Iterator
 
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
@@ -126,7 +127,8 @@ def use_a_scalar(kernel: Kernel) -> Iterator[Edit]:
         kind = value.type
         if _is_pointer(kind) or (isinstance(kind, Tensor) and kind.shape and not _broadcasts(value)):
             continue
-        if kind is None and not isinstance(value.node, ast.Name | ast.Call | ast.BinOp):
+        # What the front end never reached has no type, and nothing would tell us that a number is wrong there.
+        if kind is None and not (isinstance(value.node, ast.Name | ast.Call | ast.BinOp) and _broadcasts(value)):
             continue
         yield _written_as(value, Code("True" if _is_condition(value) else "1"), label=1)
         is_compound = len(descendants(value.node)) > 1
@@ -140,9 +142,7 @@ def use_a_scalar(kernel: Kernel) -> Iterator[Edit]:
 
 def _broadcasts(value: Value) -> bool:
     if isinstance(value.parent, ast.Call):
-        return called_name(value.parent) in ("store", "where", "maximum", "minimum", "load") or "atomic" in text(
-            value.parent.func
-        )
+        return bool(re.fullmatch(r"[tg]l\.(load|store|where|maximum|minimum|atomic_\w+)", text(value.parent.func)))
     return isinstance(value.parent, ast.stmt | ast.Compare | ast.BinOp)
 
 

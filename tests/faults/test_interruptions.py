@@ -1,0 +1,73 @@
+"""Signals at bad moments, to us and to our helpers."""
+
+import contextlib
+import os
+import random
+import shutil
+import signal
+import time
+
+import psutil
+import pytest
+
+from support import repro
+from triton_repro.bundle.archive import read_bundle
+
+
+def test_twenty_kills_at_random_moments(machine, undisturbed, script_text):
+    shutil.copy(undisturbed, machine.bundle)
+    seconds, chance = read_bundle(undisturbed).manifest["seconds"], random.Random(20)
+    for attempt in range(20):
+        shutil.rmtree(machine.cache / "progress", ignore_errors=True)
+        process = machine.start()
+        time.sleep(chance.random() ** 2 * seconds)  # the early steps are many and short
+        (os.kill if attempt % 2 else os.killpg)(process.pid, signal.SIGKILL)
+        process.communicate()
+        machine.assert_left_nothing()
+        machine.assert_holds_the_crash()
+        assert (machine.work / "kernel.py").read_text() == script_text
+
+
+def test_the_same_command_goes_on_after_a_kill(machine):
+    process = machine.start()
+    machine.wait_for_progress(process)
+    process.kill()
+    process.communicate()
+    assert "Going on from an earlier run" in machine.shrink()
+    assert machine.assert_holds_the_crash()["complete"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+def test_an_interrupt_writes_the_best_so_far(machine, number):
+    process = machine.start()
+    machine.wait_for_progress(process)
+    os.killpg(process.pid, number)
+    output = process.communicate()[0]
+    assert (process.returncode, "was interrupted" in output) == (130, True), output
+    machine.assert_left_nothing()
+    manifest = machine.assert_holds_the_crash()
+    before, after = manifest["size"]["source_tokens"]
+    assert after < before and not manifest["complete"]
+    assert repro("run", machine.bundle, "--triton", "3.0.0").returncode == 1
+
+
+def test_servers_and_probes_that_die_change_nothing(machine, undisturbed):
+    process = machine.start()
+    machine.wait_for_progress(process)
+    for _ in range(2):
+        for helper in machine.processes():
+            with contextlib.suppress(psutil.Error):
+                if "probe.server" in helper.cmdline()[:3]:
+                    helper.kill()
+        time.sleep(1)
+    output = process.communicate()[0]
+    assert process.returncode == 0, output
+    assert read_bundle(machine.bundle).script == read_bundle(undisturbed).script
+
+
+def test_two_runs_share_a_cache(machine):
+    runs = [machine.start("-o", name, "-j", "1") for name in ("one.zip", "two.zip")]
+    for process, name in zip(runs, ("one.zip", "two.zip"), strict=True):
+        output = process.communicate()[0]
+        assert process.returncode == 0, output
+        assert machine.assert_holds_the_crash(machine.work / name)["complete"]
