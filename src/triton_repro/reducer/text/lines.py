@@ -64,18 +64,33 @@ class LinesProgram:
     def size(self) -> tuple[int, ...]:
         return len(self.lines), sum(map(len, self.lines.values()))
 
+    @cached_property
+    def functions(self) -> list[dict[int, str]]:
+        """The lines from each LLVM `define` to the next. Each has its own names for values."""
+        functions: list[dict[int, str]] = [{}]
+        for number, line in self.lines.items() if self.is_llvm else ():
+            if line.startswith("define "):
+                functions.append({})
+            functions[-1][number] = line
+        return functions[1:]
+
     def apply(self, edits: Sequence[Rewrite]) -> LinesProgram:
         changed = {number: edit.text for edit in reversed(edits) for number in edit.numbers}
         lines = {number: text for number, old in self.lines.items() if (text := changed.get(number, old))}
-        gone = {found[1] for number in changed if (found := _DEFINED.match(self.lines[number]))}
-        if self.is_llvm and gone:
-            for number, line in lines.items():
-                lines[number] = _LOCAL.sub(lambda value: "undef" if value[0] in gone else value[0], line)
+        for function in self.functions:
+            gone = {
+                found[1] for number in function if number in changed and (found := _DEFINED.match(function[number]))
+            }
+            lines.update({number: _undefined(lines[number], gone) for number in function if gone and number in lines})
         return replace(self, lines=lines)
 
     def learn(self, outcome: Outcome) -> LinesProgram | None:
         """Only the first complaint names the failure, and a removed declaration would add more after it."""
         return self if _complaints(outcome) <= self.complaints else None
+
+
+def _undefined(line: str, names: set[str]) -> str:
+    return _LOCAL.sub(lambda value: "undef" if value[0] in names else value[0], line)
 
 
 def _complaints(outcome: Outcome) -> frozenset[str]:
@@ -145,11 +160,11 @@ def flatten_blocks(program: LinesProgram) -> Iterator[Rewrite]:
 
 def drop_parameters(program: LinesProgram) -> Iterator[Rewrite]:
     """An LLVM function that uses none of its parameters loses them, and its attributes."""
-    for number, line in program.lines.items() if program.is_llvm else ():
-        if found := re.fullmatch(r"(define .*?@[^(]+)\((.*)\).*\{", line):
-            others = (text for at, text in program.lines.items() if at != number)
-            if not set(_LOCAL.findall(found[2])) & set(_LOCAL.findall("\n".join(others))):
-                yield Rewrite((number,), f"{found[1]}() {{")
+    for function in program.functions:
+        head, *body = function.values()
+        found = re.fullmatch(r"(define .*?@[^(]+)\((.*)\).*\{", head)
+        if found and set(_LOCAL.findall(found[2])).isdisjoint(_LOCAL.findall("\n".join(body))):
+            yield Rewrite((min(function),), f"{found[1]}() {{")
 
 
 _PASSES: list[Pass[LinesProgram]] = [
