@@ -81,9 +81,7 @@ def test_a_segfault_in_the_front_end_keeps_only_what_leads_to_it(shrunk):
 
 def test_the_autotune_config_is_recorded(shrunk):
     config = read_bundle(shrunk("chained-dot-eight-warps")).manifest["config"]
-    assert {name: int(value) for name, value in config.items()} == dict(
-        ROWS=64, COLS=128, STEP=64, num_warps=8, num_stages=3
-    )
+    assert config == {"ROWS": "64", "COLS": "128", "STEP": "64", "num_warps": "8", "num_stages": "3"}
 
 
 @pytest.mark.parametrize(("version", "code"), [("3.6.0", 1), ("3.2.0", 0), ("3.3.1", 125)])

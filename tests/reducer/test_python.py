@@ -227,7 +227,7 @@ def k(p, n):
         window = tl.advance(window, (16, 0))
     tl.store(p, total)
 """
-    assert body(shrink(kernel_case(source, p=FLOATS, n="2"), "for", "tl.load(window", "advance")) == (
+    assert body(shrink(kernel_case(source, p=FLOATS, n="2"), "range(n)", "tl.load(window", "advance")) == (
         "def k(p, n):\n"
         "    window = tl.make_block_ptr(p, [16], [1], [0], [16], [0])\n"
         "    for i in range(n):\n"

@@ -44,7 +44,7 @@ class Edit:
 
 def swap(old: ast.AST, new: Replacement, arguments: Mapping[str, str] | None = None, label: Hashable = None) -> Edit:
     """`label` tells apart the edits that one pass has for one node."""
-    return Edit((place(old), type(old), label), {old: new}, arguments or {})
+    return Edit((place(old), type(old).__name__, label), {old: new}, arguments or {})
 
 
 @dataclass(frozen=True, eq=False)

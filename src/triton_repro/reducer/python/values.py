@@ -34,7 +34,7 @@ class Values:
             for flow, statement in kernel.statements()
             for node, parent in self._expressions(statement)
         ]
-        self.by_node = {value.node: value for value in found}
+        self.by_node: dict[ast.AST, Value] = {value.node: value for value in found}
         self.costliest_first = sorted(found, key=lambda value: -value.cost)
 
     def _expressions(self, statement: ast.stmt) -> Iterator[tuple[ast.expr, ast.AST]]:

@@ -11,14 +11,14 @@ from triton_repro.reducer.python.types import Constant
 
 def fold_constants(kernel: Kernel) -> Iterator[Edit]:
     """BLOCK // 2 → 32;  p.dtype.element_ty → tl.float16;  if HAS_BIAS: A → A"""
-    pending: list[ast.AST] = [statement for function in kernel.functions for statement in function.body][::-1]
+    pending: list[ast.AST] = [statement for function in kernel.functions[::-1] for statement in function.body[::-1]]
     while pending:
         node = pending.pop()
         value, children = kernel.types.get(node), list(ast.iter_child_nodes(node))
         if isinstance(node, ast.If | ast.IfExp) and (truth := _truth(kernel, node.test)) is not None:
             taken = node.body if truth else node.orelse
             yield swap(node, taken)
-            children = taken if isinstance(taken, list) else [taken]
+            children = [*taken] if isinstance(taken, list) else [taken]
         elif isinstance(value, Constant) and count_tokens(value.text) <= count_tokens(text(node)):
             if value.text != text(node) and (names_in(node) or isinstance(node, ast.BinOp)):
                 yield swap(node, expression(value.text, node))

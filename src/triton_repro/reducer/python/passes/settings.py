@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
 from triton_repro.reducer.python.legality import DOT_FLOOR, NARROW_DOT_FLOOR
-from triton_repro.reducer.python.syntax import called_name, expression, parameters, text
+from triton_repro.reducer.python.syntax import Replacement, called_name, expression, parameters, text
 from triton_repro.reducer.python.types import Tensor
 
 _TAKE_SHAPES = ("zeros", "full", "broadcast_to", "make_block_ptr", "advance")
@@ -32,7 +32,7 @@ def shrink_shapes(kernel: Kernel) -> Iterator[Edit]:
 
 
 def _resized(kernel: Kernel, sizes: dict[int, int], **options: str) -> Edit:
-    numbers = {}
+    numbers: dict[ast.AST, Replacement] = {}
     for call in kernel.nodes():
         if isinstance(call, ast.Call):
             for argument in [*call.args, *(keyword.value for keyword in call.keywords)]:
@@ -51,7 +51,7 @@ def _resized(kernel: Kernel, sizes: dict[int, int], **options: str) -> Edit:
         for name, value in kernel.case.arguments
         if name in constants or "block_shape" in value
     }
-    return Edit((tuple(sizes.items()), tuple(options)), dict(numbers), arguments, options)
+    return Edit((tuple(sizes.items()), tuple(options)), numbers, arguments, options)
 
 
 def drop_dimensions(kernel: Kernel) -> Iterator[Edit]:
