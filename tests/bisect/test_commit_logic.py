@@ -1,5 +1,6 @@
 """The search over real repositories and real builds. Only the compile is made up: each commit says how it ends."""
 
+import itertools
 import json
 import random
 import subprocess
@@ -23,9 +24,11 @@ ORIGINAL = kernel_case("def original():\n    pass\n")
 
 @pytest.fixture
 def run(monkeypatch, bundle, tmp_path):
-    """`run(history, old, new)`. A commit's `state` is ok, same, other, broken or flaky, then the original's state."""
+    """A commit's `state` is ok, same, other, broken, flaky or shy, then the original's state."""
     wanted, chance = read_bundle(bundle).failure, random.Random(0)
     outcomes = {"ok": Outcome(), "same": Outcome(wanted), "other": Outcome(Failure(Kind.VERIFIER, "ttir", "no"))}
+
+    shyness = itertools.cycle(["ok", "ok", "ok", "same"])
 
     class MadeUpProber:
         def __init__(self, toolchain, limits):
@@ -34,6 +37,8 @@ def run(monkeypatch, bundle, tmp_path):
         def examine(self, case):
             self.probes += 1
             state = self.states[-1 if case == ORIGINAL else 0]
+            if state == "shy":  # it fails on every fourth compile
+                return outcomes[next(shyness)]
             return outcomes[chance.choice(["same", "ok"]) if state == "flaky" else state]
 
         def __enter__(self):
@@ -201,6 +206,11 @@ def test_a_failure_that_proves_flaky_starts_the_search_again(run, tmp_path):
     history = straight(tmp_path, "ok", "ok", *["flaky"] * 6, "same")
     result = run(history)
     assert (result.culprit, result.confidence) == (history[2], 0.9999)
+
+
+def test_a_parent_that_fails_only_now_and_then_is_not_confirmed_as_good(run, tmp_path):
+    history = straight(tmp_path, "ok", "shy", "same")
+    assert run(history).culprit == history[1]
 
 
 def test_a_failed_build_is_remembered_with_its_log_until_a_retry(run, tmp_path):

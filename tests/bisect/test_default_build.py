@@ -41,7 +41,7 @@ class Build(build_ext):
         folder = here / "build/cmake.linux"
         flags = [f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}", f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={output}"]
         subprocess.check_call(["cmake", "-GNinja", "-S", root, "-B", folder, *flags])
-        subprocess.check_call(["cmake", "--build", folder, "-j" + os.environ["MAX_JOBS"]])
+        subprocess.check_call(["cmake", "--build", folder, "-j" + os.getenv("MAX_JOBS", "1")])
 
 setup(
     name="triton",

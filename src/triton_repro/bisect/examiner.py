@@ -11,13 +11,15 @@ from typing import Protocol
 from triton_repro.bisect.journal import Journal
 from triton_repro.bisect.result import Step
 from triton_repro.bisect.search import Graph, rounds_left
-from triton_repro.bisect.trial import Release, TrialResult, run_trials, trial_for
+from triton_repro.bisect.trial import Release, Trial, TrialResult, run_trials, trial_for
 from triton_repro.bisect.wanted import Wanted, in_one_line
 from triton_repro.cluster.workers import Workers
 from triton_repro.failure import Outcome, Verdict
 from triton_repro.oracle.oracle import judge
 from triton_repro.settings import Listener
 from triton_repro.toolchains.builds import Commit
+
+_CONFIRMING_TRIES = 5  # a failure that was taken for steady may not be, and compiles are cheap beside builds
 
 
 class History(Protocol):
@@ -96,9 +98,8 @@ class Examiner:
     def _run(self, points: Sequence[str], purpose: str, *, closely: bool) -> dict[str, TrialResult]:
         wanted, homes = self.wanted, self.history.at_hand(points)
         trials = [trial_for(wanted, self.history.compiler(point), self.python) for point in points]
-        if closely:  # only commits are traced: between releases, every pass prints differently
-            cases = (wanted.case, wanted.original) if wanted.original else (wanted.case,)
-            trials = [replace(one, cases=cases, trace=isinstance(one.compiler, Commit)) for one in trials]
+        if closely:
+            trials = [_closer(trial, wanted) for trial in trials]
         self.listener.working("Testing " + ", ".join(map(self.history.label, points)))
         results = {}
         for index, result in run_trials(trials, self.workers, [homes.get(point) for point in points]):
@@ -130,6 +131,14 @@ class Examiner:
         where = f"; see {log}" + " on its worker" * self.workers.remote if log else ""
         self.listener.say(f"  {self.history.label(point)}  {step.verdict.value}{reason}{where}{remark}")
         return step.verdict
+
+
+def _closer(trial: Trial, wanted: Wanted) -> Trial:
+    """Only commits are traced: between releases, every pass prints differently."""
+    trial = replace(trial, cases=(wanted.case, wanted.original) if wanted.original else (wanted.case,))
+    if isinstance(trial.compiler, Release):
+        return trial
+    return replace(trial, tries=max(trial.tries, _CONFIRMING_TRIES), trace=True)
 
 
 def _duration(seconds: float) -> str:
