@@ -147,10 +147,10 @@ def test_a_build_that_fills_the_disk_is_not_remembered(cache, bundle, tmp_path):
 
 
 def test_two_bisects_that_share_a_cache_build_each_commit_once(bundle, tmp_path):
-    history, counter = crashing_history(tmp_path / "triton", 3, 1), tmp_path / "builds"
+    history, counter = crashing_history(tmp_path / "triton", 3, 1, unbuildable=[1]), tmp_path / "builds"
     command = repro_command("bisect", "v1.0.0..main", bundle, "--repo", history.folder, "--build", wheel_build(counter))
     runs = [subprocess.Popen([*command, "--json"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) for _ in "ab"]
     results = [json.loads(run.communicate()[0]) for run in runs]
-    assert [result["culprit"] for result in results] == [history[1]] * 2
+    assert [result["candidates"] for result in results] == [[history[1], history[2]]] * 2
     assert sorted(counter.read_text().split()) == sorted(history[number] for number in range(3))
     assert sum(result["builds"] for result in results) == 3

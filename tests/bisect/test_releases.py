@@ -33,6 +33,12 @@ def test_a_script_needs_no_release_named_and_a_gpu_that_is_too_new_is_not_its_fa
     assert [found[version] for version in ("3.1.0", "3.5.1", "3.6.0")] == ["other", "ok", "same"]
 
 
+def test_ir_is_read_by_the_newest_release_that_can(shrunk, tmp_path):
+    (tmp_path / "crash.mlir").write_bytes(read_bundle(shrunk(CHAINED.name)).files["crash.mlir"])
+    found = outcomes(repro("versions", "crash.mlir", "--only", "3.2.0..3.3.0", "--json", cwd=tmp_path))
+    assert found == {"3.2.0": "same", "3.3.0": "unknown"}
+
+
 def test_the_original_answers_where_the_reduced_kernel_meets_another_failure(bundle):
     before = read_bundle(bundle)
     case = json.loads(before.files["case.json"])

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from triton_repro.bisect.difference import PassOutput, pass_outputs
-from triton_repro.bisect.wanted import OF_THE_ORIGINAL, Wanted
+from triton_repro.bisect.wanted import LAUNCHED, OF_THE_ORIGINAL, Wanted
 from triton_repro.case import Case
 from triton_repro.cluster.workers import Workers
 from triton_repro.errors import BrokenToolchain, ReproError
@@ -110,8 +110,13 @@ def _examine(case: Case, stand_in: StandIn | None, prober: Prober) -> Outcome:
     if stand_in and case != stand_in.original and judge(stand_in.wanted, outcome).verdict is Verdict.OTHER:
         answer = judge(stand_in.wanted, prober.examine(stand_in.original))
         if answer.verdict in (Verdict.SAME, Verdict.OK):
-            return replace(answer.outcome, facts={OF_THE_ORIGINAL: True})
-    return replace(outcome, facts={})
+            return _slim(answer.outcome, {OF_THE_ORIGINAL: True})
+    return _slim(outcome, {})
+
+
+def _slim(outcome: Outcome, facts: dict[str, bool]) -> Outcome:
+    """A probe's own facts are large, and may have to cross a network."""
+    return replace(outcome, facts=facts | ({LAUNCHED: bool(outcome.failure)} if LAUNCHED in outcome.facts else {}))
 
 
 def _unknown(trial: Trial, reason: str) -> TrialResult:

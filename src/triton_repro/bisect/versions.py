@@ -31,6 +31,7 @@ from triton_repro.toolchains.choose import choose_toolchain
 _MOST_CASES = 32  # of a program in which nothing has failed yet; each is compiled on every release
 _MISSING_FEATURE = re.compile(
     r"unexpected keyword argument|module '[\w.]*' has no attribute|cannot import name|No module named 'triton\."
+    r"|cannot read this IR"
 )
 _UNKNOWN_TARGET = re.compile(r"unsupported target|is not defined for option 'gpu-name'")
 

@@ -18,6 +18,7 @@ from triton_repro.oracle.prober import Limits
 from triton_repro.settings import DEFAULT_TIMEOUT, Settings
 
 OF_THE_ORIGINAL = "of_the_original"  # a fact of an Outcome: the original kernel answered for the reduced one
+LAUNCHED = "wrong"  # a fact of every launch that ran to its end
 
 _MISS_CHANCE = 0.001  # that a compiler with a flaky bug is taken for a good one
 _RATE_MARGIN = 0.7  # the rate was measured on a few dozen runs, and with another build
@@ -74,9 +75,10 @@ def as_input(source: Input | str | os.PathLike[str]) -> Input:
 
 def in_one_line(outcome: Outcome) -> str:
     if outcome.facts.get(OF_THE_ORIGINAL):
-        return f"{in_one_line(replace(outcome, facts={}))} (the original kernel; the reduced one fails in another way)"
+        plain = replace(outcome, facts={**outcome.facts, OF_THE_ORIGINAL: False})
+        return f"{in_one_line(plain)} (the original kernel; the reduced one fails in another way)"
     if outcome.failure is None:
-        return outcome.unknown or "every stage compiled"
+        return outcome.unknown or ("the launch is right" if LAUNCHED in outcome.facts else "every stage compiled")
     failure = outcome.failure
     clue = " ".join(failure.message.split()) or (failure.frame and f"in {failure.frame}")
     text = f"{headline(failure)}: {clue}" if clue else headline(failure)
