@@ -39,6 +39,12 @@ def test_the_reduced_ir_fails_in_the_same_way(case, shrunk, saved):
     assert all(one["file"] in bundle.files for one in passes)
 
 
+def test_reduced_ptx_comes_back_unchanged(shrunk, saved, tmp_path):
+    ptx = api.read_bundle(shrunk("cache-hint-conflict")).files["crash.ptx"]
+    again = api.shrink(saved(ptx, "crash.ptx"), tmp_path / "again.zip", Settings(triton="3.6.0"), explain=False).bundle
+    assert (again.files["crash.ptx"], again.manifest["size"]["ir_ops"]) == (ptx, [11, 11])
+
+
 def test_ptx_is_reduced_to_its_one_bad_instruction(shrunk):
     lines = api.read_bundle(shrunk("cache-hint-conflict")).files["crash.ptx"].decode().split("\n")
     assert [line.split()[0].split(".L1")[0] for line in lines[4:] if line] == (

@@ -147,6 +147,14 @@ def test_what_pallas_prints_with_options_added(saved):
     assert (finding.failure.pass_name, finding.case.options) == ("tritongpu-accelerate-matmul", (("num_warps", "8"),))
 
 
+def test_onward_runs_more_than_the_run_line(saved):
+    header = "// RUN: triton-opt %s --canonicalize\n// Target: cuda:75\n// Stage: ttir{}\n"
+    settings = Settings(triton="3.6.0", jobs=1)
+    with pytest.raises(NoFailure):
+        api.capture(saved(header.format("") + PALLAS), settings)
+    assert api.capture(saved(header.format(" onward") + PALLAS), settings).failure.stage == "ttgir"
+
+
 def test_ir_that_compiles_is_no_failure(saved):
     with pytest.raises(NoFailure, match="`k` does not fail"):
         api.capture(saved(EMPTY, "k.ttir"), Settings(parse_target("cuda:80"), triton="3.6.0", jobs=1))

@@ -30,24 +30,29 @@ class Header:
     triton: str | None = None
     target: str | None = None
     stage: str | None = None
+    onward: bool = False  # all of that stage and the later ones run, whatever the RUN line holds
     options: Pairs = ()
     environment: Pairs = ()
 
 
-def with_header(case: IrCase, pipeline: Sequence[str], version: str) -> str:
+def with_header(case: IrCase, pipeline: Sequence[str], version: str, *, onward: bool = False) -> str:
     """`pipeline` is spelled as triton-opt does."""
     options = [f"{name}={value}" for name, value in case.options if "/" not in value]  # no path of this machine
     fields = {
         "RUN": _command(case, pipeline),
         "Triton": "" if case.tool else version,
         "Target": "" if case.tool else str(case.target),
-        "Stage": case.stage if case.is_mlir and not case.tool else "",
+        "Stage": case.stage + " onward" * onward if case.is_mlir and not case.tool else "",
         "Options": ", ".join(options),
         "Environment": shlex.join(f"{name}={value}" for name, value in case.environment),
     }
     mark = "//" if case.is_mlir or case.stage == "cubin" else ";"
     lines = [f"{mark} {name}: {' '.join(value.split())}\n" for name, value in fields.items() if value]
-    return "".join(lines) + "\n" + case.text.strip("\n") + "\n"
+    return "".join(lines) + "\n" + without_header(case.text).strip("\n") + "\n"
+
+
+def without_header(text: str) -> str:
+    return _FIELD.sub("", text)
 
 
 def _command(case: IrCase, pipeline: Sequence[str]) -> str:
@@ -86,7 +91,8 @@ def read_header(text: str) -> Header:
         pipeline=tuple(passes_in_flags(run)),
         triton=fields.get("Triton"),
         target=fields.get("Target") or from_run,
-        stage=fields.get("Stage"),
+        stage=fields.get("Stage", "").removesuffix(" onward") or None,
+        onward=fields.get("Stage", "").endswith(" onward"),
         options=_options(fields.get("Options", "")),
         environment=tuple((name, value) for name, _, value in switches if _COMPILER_SWITCH.fullmatch(name)),
     )

@@ -11,6 +11,7 @@ from triton_repro.cli.terminal import Terminal
 from triton_repro.describe import headline
 from triton_repro.dump.folder import INDEX, status
 from triton_repro.dump.workflow import Dumped, dump
+from triton_repro.failure import Kind
 
 _STYLES = {"FAILED": "bold red", "unchanged": "dim"}
 _OTHERS_SHOWN = 10
@@ -74,7 +75,7 @@ def _print(dumped: Dumped, folder: Path, terminal: Terminal) -> None:
         terminal.result(f"No pass ran, so {folder} holds only {INDEX}.")
         return
     terminal.result(f"Wrote {len(dumped.passes)} files of IR and {INDEX} to {folder}.", "bold green")
-    if failure:
+    if failure and failure.kind is not Kind.HANG:  # a slow stage may have no one slow pass
         terminal.result(f"Next: reduce it with `repro shrink {shlex.quote(str(folder / dumped.passes[-1].name))}`.")
 
 

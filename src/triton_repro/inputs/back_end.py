@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -64,6 +63,8 @@ class BackEnd:
         header = excerpt.header
         text = excerpt.text
         case = IrCase(text, header.stage or stage_of(text), _options_of(excerpt), header.environment, self._target)
+        if any(pass_name(one).startswith("gluon-resolve") for one in (*excerpt.history, *header.pipeline)):
+            case = replace(case, language="GLUON")
         if excerpt.language != "mlir":
             stages = self._list(case)["stages"]
             given = "llir" if excerpt.language == "llvm" else excerpt.language
@@ -74,7 +75,7 @@ class BackEnd:
             yield from self._of_reproducer(case, excerpt.reproduces)
         elif excerpt.history:
             yield from self._of_dump(case, excerpt.history)
-        elif header.pipeline:
+        elif header.pipeline and not header.onward:
             yield self._of_run_line(case, header.pipeline, header.stage)
         elif case.stage in self._list(case)["stages"]:
             yield Reading(case)
@@ -98,9 +99,6 @@ class BackEnd:
     def _of_run_line(self, case: IrCase, pipeline: Sequence[str], stage: str | None) -> Reading:
         if reading := self._pick(case, pipeline, stage):
             return reading
-        onward = itertools.dropwhile(lambda step: step["stage"] != stage, self._list(case).get("steps", ()))
-        if stage and _subsequence(pipeline, list(onward), _same_name):  # a crash.mlir that spans stages
-            return Reading(case)
         known = {name for steps in self._stages(case).values() for name in _names(steps)}
         missing = next((name for name in map(pass_name, pipeline) if name not in known), None)
         what = f"the pass {missing}" if missing else "these passes in this order, in one stage,"
@@ -123,8 +121,6 @@ class BackEnd:
 
     def _of_dump(self, case: IrCase, history: Sequence[str]) -> Iterator[Reading]:
         names = [pass_name(one) for one in history]
-        if any(name.startswith("gluon-resolve") for name in names):
-            case = replace(case, language="GLUON")
         steps = [step for steps in self._stages(case).values() for step in steps]
         if not steps:
             return

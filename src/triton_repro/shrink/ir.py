@@ -81,6 +81,9 @@ class _IrStep:
             return None
         best = self._best = self._search(start)
         failure = None if self._is_hang and context.must_stop else self._verified(best)
+        if self._is_hang and not failure and not self._is_input and best.is_mlir:
+            # One slow pass may end in time. The whole stage is what did not.
+            best = self._best = next((one for one in starts(self._case, self._traced) if not one.passes), best)
         before = (unreduced and unreduced.result()) or start
         sizes = measure(before, self._prober), measure(best, self._prober)
         files = {_file_name(before): before.text} if context.include_original else {}
@@ -160,7 +163,9 @@ class _IrStep:
     def _result(self, case: IrCase, shown: Trace) -> ReducedIr:
         pipeline = self._spelled(case)
         lines = case.text.strip().count("\n") + 1
-        text = with_header(case, pipeline, self._context.finding.triton.version)
+        text = with_header(
+            case, pipeline, self._context.finding.triton.version, onward=case.to_the_end and not case.passes
+        )
         return ReducedIr(case, None, _file_name(case), text, pipeline, (lines, lines), shown.dumps("passes/"), {})
 
     def _spelled(self, case: IrCase) -> tuple[str, ...]:

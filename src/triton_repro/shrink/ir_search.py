@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from triton_repro.bundle.lit import without_header
 from triton_repro.case import IrCase
 from triton_repro.failure import Verdict
 from triton_repro.oracle.oracle import Oracle
@@ -35,7 +36,11 @@ def show(case: IrCase, form: str, prober: Prober) -> str | None:
 def measure(case: IrCase, prober: Prober) -> int:
     """Operations, or lines where the IR is not MLIR that we can read."""
     module = _module_of(case, prober) if case.is_mlir else None
-    return module.count_operations() if module else sum(1 for line in case.text.split("\n") if line.strip())
+    return (
+        module.count_operations()
+        if module
+        else sum(1 for line in without_header(case.text).split("\n") if line.strip())
+    )
 
 
 def _module_of(case: IrCase, prober: Prober, *, located: bool = False) -> Module | None:
