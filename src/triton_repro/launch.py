@@ -32,7 +32,7 @@ class Switch:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Switch:
-        return cls(*(tuple(data[name].items()) for name in ("options", "environment", "keywords")))
+        return cls(*(tuple((data.get(name) or {}).items()) for name in ("options", "environment", "keywords")))
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,7 @@ def audit(launcher, case, failure=FAULT, seconds=20, **more):
         "tl.store(y + i, 2.0)\ntl.debug_barrier()\ntl.store(x + i, tl.load(y + (i ^ 15)))",
         "tl.atomic_add(y, tl.sum(tl.load(x + i)))",
         "tl.device_assert(i < 0)",
+        "tl.assume(tl.extra.libdevice.tanh(tl.load(x + i).sum(0)) > 0.9)",
     ],
 )
 def test_a_sound_kernel_has_no_flaw(launcher, body):
@@ -77,6 +78,12 @@ def test_a_sound_kernel_has_no_flaw(launcher, body):
 def test_a_flaw_is_found_at_its_line(launcher, body, flaws):
     found = audit(launcher, launch_case(body))
     assert [(flaw.kind, flaw.line - FIRST_LINE, flaw.sure) for flaw in found.flaws] == flaws
+
+
+def test_an_old_interpreter_finds_the_flaw_or_admits_that_it_cannot():
+    with Launcher(release("3.0.0"), timeout=60) as old:
+        found = audit(old, launch_case("tl.multiple_of(tl.load(k + 3), 8)"))
+    assert bool(found.gave_up) != bool(found.flaws)
 
 
 def test_an_assertion_counts_only_when_it_is_the_failure(launcher):

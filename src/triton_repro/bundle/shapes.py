@@ -76,7 +76,7 @@ KERNEL_CASE = {
     "launch?": {
         "grid": [int],
         "buffers": [{"name": str, "dtype": str, "count": int, "fill": str, "details": str}],
-        "control?": {"options": _TEXTS, "environment": _TEXTS},
+        "control?": {"options": _TEXTS, "environment": _TEXTS, "keywords?": _TEXTS},
         "tries": int,
     },
 }

@@ -38,7 +38,7 @@ class LaunchOracle:
         needs_control = evidence.controls and not self._is_kernels and evidence.failure.kind is not Kind.MISMATCH
         self._control = evidence.controls[0] if needs_control else None
         self._kept = _flaws_to_keep(evidence) if self._is_kernels else []
-        lines = [flaw.line for flaw in self._kept] or [evidence.line]
+        lines = [flaw.line for flaw in self._kept] or [evidence.line or 0]
         self._sources = {line: sources_of(original, line) for line in lines if line and self._is_kernels}
         self._audits: dict[KernelCase, Audit] = {}
         self._answers: dict[KernelCase, Answer] = {}

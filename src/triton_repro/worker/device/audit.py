@@ -1,4 +1,4 @@
-"""Runs a launch in Triton's interpreter, to see whether the kernel itself breaks a rule. It patches for good.
+"""Runs a launch in Triton's interpreter, to see whether the kernel itself breaks a rule.
 
 The report holds:
     flaws      [{"kind", "line", "text", "sure"}], each place once; device/audit.py lists the kinds
@@ -13,15 +13,9 @@ The report holds:
 
 from __future__ import annotations
 
-import ast
-import builtins
 import contextlib
-import functools
-import importlib
-import inspect
 import itertools
 import math
-import operator
 import re
 import signal
 import sys
@@ -33,8 +27,8 @@ import numpy as np
 import torch
 import triton.language as tl
 
-from .. import compat
-from . import bfloat16, hints
+from . import hints
+from .interpreter import Interpreter
 from .memory import BadAccess, Memory
 
 _ALIGNMENT = 512  # of a GPU's allocations, on which hints about pointers may rely
@@ -49,15 +43,12 @@ class Audit:
     def __init__(self, path: str, source: str, offset: int, seconds: float, first: list[int]) -> None:
         """`source` is the kernel's, which starts after `offset` lines. The program `first` is the one suspected."""
         self._path, self._offset, self._seconds, self._first = path, offset, seconds, first
-        self._interpreter: Any = importlib.import_module("triton.runtime.interpreter")
+        self._interpreter = Interpreter()
         self._memory = Memory(self._race)
         self._report: dict[str, Any] = {"flaws": [], "programs": 0, "of": 0}
         self._started = self._program_started = 0.0
-        # Our stand-in for libdevice gives wrong values. That matters once such a value decides something.
-        self._rough = self._misled = False
         self._synchronises = "atomic_" in source or "volatile" in source
         self._has_barriers_of_its_own = bool(re.search(r"\.(dot|sum|max|min|reduce|cumsum|sort|\w+_scan)\(", source))
-        self._stand_in_for_libdevice()
 
     def allocating(self, fill: Callable[..., Any]) -> Callable[..., Any]:
         def allocate(dtype: Any, count: int, *args: Any, **kwargs: Any) -> Any:
@@ -73,13 +64,9 @@ class Audit:
         return allocate
 
     def run(self, script: Any) -> dict[str, Any]:
-        np.seterr(all="ignore")
-        bfloat16.install(self._interpreter.interpreter_builder, self._interpreter.TensorHandle)
         self._watch_memory()
         self._watch_arithmetic()
-        self._interpret_everything()
-        self._spell_out_logic()
-        vars(script).update(range=self._range, min=_builtin(min, "minimum"), max=_builtin(max, "maximum"))
+        self._interpreter.take_over(script, self._watch_language, self._visit_in_order)
         try:
             script.launch()
             self._report["programs"] = self._report["of"]
@@ -90,7 +77,7 @@ class Audit:
         signal.setitimer(signal.ITIMER_PROF, 0)
         self._report.setdefault("seconds", time.process_time() - self._started)
         hazards, extents = sorted(self._memory.hazards), self._memory.extents()
-        return {**self._report, "hazards": hazards, "extents": extents, "misled": self._misled}
+        return {**self._report, "hazards": hazards, "extents": extents, "misled": self._interpreter.misled}
 
     def _race(self, text: str, within_a_program: bool) -> None:
         ordered = self._synchronises or (within_a_program and self._has_barriers_of_its_own)
@@ -99,7 +86,7 @@ class Audit:
     def _flaw(self, kind: str, text: str, sure: bool = True) -> None:
         line, flaws = self._lines()[-1], self._report["flaws"]
         if not any((one["kind"], one["line"]) == (kind, line) for one in flaws):
-            flaws.append({"kind": kind, "line": line, "text": text, "sure": sure and not self._misled})
+            flaws.append({"kind": kind, "line": line, "text": text, "sure": sure and not self._interpreter.misled})
             self._report.setdefault("seconds", time.process_time() - self._started)
 
     def _lines(self) -> list[int]:
@@ -116,48 +103,9 @@ class Audit:
             self._report["stuck"] = self._lines()
         raise _Stop
 
-    def _interpret_everything(self) -> None:
-        interpreter, function = self._interpreter, compat.jit_module().JITFunction
-        interpreted = functools.cache(interpreter.InterpretedFunction)
-        patch_language, patched = interpreter._patch_lang, set()
-
-        def patch_once(fn: Any) -> Any:
-            if id(fn.__globals__) in patched:
-                return None
-            patched.add(id(fn.__globals__))
-            scope = patch_language(fn)
-            self._watch_language()
-            return scope
-
-        def run(this: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
-            arguments = {name: value for name, value in kwargs.items() if name in this.arg_names}
-            interpreted(this.fn)[self._visit_in_order(grid)](*args, **arguments)
-
-        interpreter._patch_lang = patch_once
-        function.run = run
-        function.__call__ = lambda this, *args, **kwargs: interpreted(this.fn)(*args, **kwargs)
-
-    def _spell_out_logic(self) -> None:
-        """`and` and `or` between tensors work lane by lane in a kernel, and not in Python."""
-        transformer = getattr(self._interpreter, "ASTTransformer", None)
-        if transformer is None:
-            return
-
-        def visit_logic(this: Any, node: ast.BoolOp) -> Any:
-            call: Any = ast.parse(f"_logic({isinstance(node.op, ast.And)}{', lambda: 0' * len(node.values)})").body[0]
-            for part in ast.walk(call):
-                ast.copy_location(part, node)
-            for function, value in zip(call.value.args[1:], node.values):
-                function.body = this.visit(value)
-            return call.value
-
-        logic = type("Logic", (ast.NodeTransformer,), {"visit_BoolOp": visit_logic})()
-        builtins._logic = _logic  # type: ignore[attr-defined]  # Triton's own helpers are rewritten too
-        transformer.visit_Module = lambda this, module: this.generic_visit(logic.visit(module))
-
     def _visit_in_order(self, grid: tuple[int, ...]) -> tuple[int]:
         """The last program comes early, since time may run out and it is the likeliest to overstep."""
-        builder, sizes = self._interpreter.interpreter_builder, (*grid, 1, 1)[:3]
+        builder, sizes = self._interpreter.builder, (*grid, 1, 1)[:3]
         total = self._report["of"] = math.prod(sizes)
         builder.set_grid_dim(*sizes)
         set_index = builder.set_grid_idx
@@ -180,7 +128,7 @@ class Audit:
         return (total,)
 
     def _watch_memory(self) -> None:
-        builder = self._interpreter.interpreter_builder
+        builder = self._interpreter.builder
 
         def load(pointers: Any, mask: Any, other: Any, *_: Any, **__: Any) -> None:
             if other is None and not np.all(_data(mask)):
@@ -220,10 +168,10 @@ class Audit:
             raise _Stop from None
 
     def _watch_arithmetic(self) -> None:
-        builder = self._interpreter.interpreter_builder
+        builder = self._interpreter.builder
 
         def decide(*_: Any) -> None:
-            self._misled |= self._rough
+            self._interpreter.misled |= self._interpreter.rough
 
         def divide(_: Any, divisor: Any) -> None:
             if not divisor.data.all():
@@ -254,12 +202,6 @@ class Audit:
 
             return checked
 
-        def truth(tensor: Any) -> bool:
-            if sys._getframe(1).f_code.co_filename.endswith(("/semantic.py", "/core.py")):
-                return True  # Triton asks whether an argument was given
-            self._misled |= tensor.handle.data.size > 1
-            return bool(tensor.handle.data.all())
-
         def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
             holds, counts = (one.handle.data if isinstance(one, tl.tensor) else one for one in (cond, mask))
             if not np.all(np.logical_or(holds, counts is not None and np.logical_not(counts))):
@@ -269,29 +211,6 @@ class Audit:
         tl.multiple_of = hint("multiple_of", hints.false_multiple)
         tl.max_contiguous = hint("max_contiguous", hints.false_run)
         tl.max_constancy = hint("max_constancy", lambda data, sizes, _: hints.false_run(data, sizes, 0))
-        tl.range = self._range
-        tl.tensor.__index__ = lambda tensor: int(tensor.handle.data.item())
-        tl.tensor.__bool__ = truth
-
-    def _range(self, *bounds: Any, step: Any = None, **_: Any) -> Iterator[Any]:
-        """As in a compiled kernel, the counter is a tensor."""
-        wide = any(isinstance(one, tl.tensor) and one.dtype.primitive_bitwidth > 32 for one in bounds)
-        dtype, native = (tl.int64, np.int64) if wide else (tl.int32, np.int32)
-        if step is not None:
-            bounds = (0, *bounds, step)[-3:]
-        for number in range(*bounds):
-            yield tl.tensor(self._interpreter.TensorHandle(np.array([number], native), dtype), dtype)
-
-    def _stand_in_for_libdevice(self) -> None:
-        def stand_in(first: Any, *_: Any) -> Any:
-            self._rough = True
-            self._misled |= not first.dtype.is_floating()
-            return first
-
-        for name in ("triton.language.extra.libdevice", "triton.language.extra.cuda.libdevice"):
-            with contextlib.suppress(ImportError):
-                module = importlib.import_module(name)
-                vars(module).update({key: stand_in for key, value in vars(module).items() if inspect.isfunction(value)})
 
 
 def _before(owner: Any, name: str, watch: Callable[..., None]) -> None:
@@ -302,25 +221,6 @@ def _before(owner: Any, name: str, watch: Callable[..., None]) -> None:
         return real(*args, **kwargs)
 
     setattr(owner, name, watched)
-
-
-def _builtin(plain: Callable[..., Any], name: str) -> Callable[..., Any]:
-    def either(*values: Any) -> Any:
-        on_tensors = any(isinstance(value, tl.tensor) for value in values)
-        return functools.reduce(getattr(tl, name), values) if on_tensors else plain(*values)
-
-    return either
-
-
-def _logic(is_and: bool, *operands: Callable[[], Any]) -> Any:
-    tensors = []
-    for operand in operands:
-        value = operand()
-        if isinstance(value, tl.tensor):
-            tensors.append(value)
-        elif bool(value) != is_and:
-            return value
-    return functools.reduce(operator.and_ if is_and else operator.or_, tensors) if tensors else value
 
 
 def _as_list(values: Any) -> list[Any]:
