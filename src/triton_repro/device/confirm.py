@@ -187,8 +187,8 @@ def _not_reproduced(suspect: Suspect, outcome: Outcome, launcher: Launcher) -> E
 
 
 def _which(suspect: Suspect, case: KernelCase, failure: Failure, timeout: float) -> list[str]:
-    number = f"launch {suspect.sighting.number} of `{suspect.kernel}`" if suspect.sighting else "a launch"
-    notes = [f"It is {number}, with grid {launch_of(case).grid}."]
+    sighting, grid = suspect.sighting, launch_of(case).grid
+    notes = [f"It is launch {sighting.number} of `{suspect.kernel}`, with grid {grid}."] if sighting else []
     if failure.kind is Kind.HANG:
         notes.append(f"The kernel was still running after {timeout:g} s. If it is only slow, raise --timeout.")
     return notes

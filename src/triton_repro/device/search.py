@@ -90,8 +90,10 @@ def _find_mismatch(first: ProgramRun, rerun: Rerun, timeout: float, listener: Li
     switches = switches_for([one.case for one in suspects_of(first.compiled, None) if isinstance(one.case, KernelCase)])
     if not switches:
         return []
+    last_words = "".join(f"    {line[:300]}\n" for line in first.output.strip().splitlines()[-3:])
     listener.say(
         f"Every kernel compiled, but the program exited with {first.exit_code}, perhaps on a wrong result.\n"
+        f"{last_words}"
         f"Running it again, up to {len(switches)} times, to find a way to compile under which it passes."
     )
     latest: list[Record] = []
