@@ -192,6 +192,18 @@ def test_a_conversion_before_a_print_goes(reduced):
     ]
 
 
+def test_a_conversion_before_a_store_goes(reduced):
+    text = re.sub(r"tt.print.*", "tt.store %f, %w : tensor<128x!tt.ptr<f32>>", TILE)
+    text = text.replace("%m:", "%f: tensor<128x!tt.ptr<f32>>, %m:")
+    assert reduced(text, r"(%\d) = arith.mulf.*(extf \1.*store \S+ %\d|store \S+ \1)") == [
+        "tt.func public @k(%arg0: tensor<16xf16>, %arg1: tensor<16x!tt.ptr<f16>>) {",
+        "  %0 = arith.mulf %arg0, %arg0 : tensor<16xf16>",
+        "  tt.store %arg1, %0 : tensor<16x!tt.ptr<f16>>",
+        "  tt.return",
+        "}",
+    ]
+
+
 def test_blocks_become_one(reduced):
     assert reduced(BLOCKS, "muli") == [
         "tt.func public @k(%arg0: i32) {",

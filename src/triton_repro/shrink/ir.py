@@ -50,6 +50,9 @@ def reduce_ir(case: Case, context: Context) -> ReducedIr | None:
         return None
     step = _IrStep(case, context)
     try:
+        if isinstance(case, IrCase) and context.finding.failure.kind is not Kind.HANG and not context.must_stop:
+            context.turns_out_flaky(case)
+            step = _IrStep(case, context)  # with the tries that this rate calls for
         return step.run()
     except KeyboardInterrupt as cause:
         context.cut_short(cause)

@@ -60,6 +60,25 @@ def bypass_conversions(program: MlirProgram) -> Iterator[Edit]:
             yield Edit(Editor.bypass, operation.id)
 
 
+def store_unconverted(program: MlirProgram) -> Iterator[Edit]:
+    """%b = convert(%a); tt.store %p, %b → tt.store %q, %a, where %q is a new argument that suits %a."""
+    stored = {one.operands[1] for one in program.operations if one.name == "tt.store"}
+    for operation in reversed(program.operations):
+        is_stored = len(operation.operands) == len(operation.results) == 1 and operation.results[0] in stored
+        if is_stored and (found := _NUMBERS.fullmatch(kind := program.module.types[operation.operands[0]])):
+            pointer = f"{kind[: found.start('kind')]}!tt.ptr<{found['kind']}>{kind[found.end('kind') :]}"
+            yield Edit(_store_operand, operation.id, (pointer,))
+
+
+def _store_operand(editor: Editor, operation: Operation, kind: str) -> None:
+    pointer = max(editor.module.types) + 1
+    editor.module.types[pointer] = kind
+    for user in editor.module.root.walk():
+        if user.name == "tt.store" and user.operands[1] == operation.results[0]:
+            user.operands = [pointer, operation.operands[0]]
+    editor.replace(operation, [])
+
+
 def hint_at_addresses(program: MlirProgram) -> Iterator[Edit]:
     """The arithmetic behind a tensor of addresses → an argument that is said to be aligned and contiguous."""
     addresses = {user.operands[0] for user in program.operations if user.name in _REQUIRED_OPERANDS}

@@ -18,6 +18,7 @@ _PASSES: list[Pass[MlirProgram]] = [
     Pass(operations.drop_masks, batch=EVERYTHING),
     Pass(operations.reuse_values),
     Pass(operations.bypass_conversions),
+    Pass(operations.store_unconverted),
     Pass(operations.hint_at_addresses, most=1),
     Pass(operations.use_constants),
     Pass(functions.drop_arguments, most=1),
