@@ -91,9 +91,18 @@ def test_run_tells_same_from_ok_from_other(shrunk, version, code):
 
 def test_a_hang_is_reduced(tmp_path):
     case = CorpusCase("wide-sort-compile-cliff")
-    result = repro("shrink", case.small, *case.flags, "--timeout", "4", cwd=tmp_path)
+    result = repro("shrink", case.small, *case.flags, "--timeout", "4", "--no-explain", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     manifest = read_bundle(tmp_path / "repro.zip").manifest
     assert (manifest["failure"]["kind"], manifest["timeout"], manifest["verified"]) == ("hang", 4, True)
     before, after = manifest["size"]["source_tokens"]
     assert after < before
+
+
+def test_a_hang_that_there_is_no_time_to_verify_stays_whole(tmp_path):
+    """The search's short wait lets through kernels that are only slow."""
+    case = CorpusCase("wide-sort-compile-cliff")
+    result = repro("shrink", case.small, *case.flags, "--timeout", "4", "--budget", "10", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    manifest = read_bundle(tmp_path / "repro.zip").manifest
+    assert (manifest["holds_original"], manifest["verified"], manifest["complete"]) == (True, False, False)

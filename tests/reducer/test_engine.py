@@ -7,6 +7,7 @@ import pytest
 
 from triton_repro.failure import Outcome, Verdict
 from triton_repro.oracle.oracle import Answer
+from triton_repro.reducer.chain import last_that_holds
 from triton_repro.reducer.engine import EVERYTHING, OutOfTime, Pass, Reduction
 
 
@@ -95,3 +96,10 @@ def test_walking_back_keeps_a_condition_from_then_on():
 def test_a_deadline_stops_the_search():
     with pytest.raises(OutOfTime):
         reduced(10, Asker({5}.issubset), deadline=0)
+
+
+@pytest.mark.parametrize("at_once", [1, 2, 3, 8])
+def test_walking_back_finds_the_last_program_that_holds(at_once):
+    for length in range(1, 20):
+        for last in range(length):
+            assert last_that_holds(range(length), lambda index, last=last: index <= last, at_once) == last

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import queue
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 from triton_repro.errors import ReproError
 from triton_repro.settings import Listener
+from triton_repro.system.threads import as_finished
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -43,7 +42,7 @@ def open_workers(address: str | None, threads: int, listener: Listener) -> Itera
         from triton_repro.cluster.dask import connect
     except ImportError as error:
         raise ReproError(
-            f"--cluster needs Dask, which does not import ({error}).\nRun: pip install 'triton-repro[cluster]'"
+            f"--cluster needs Dask, which does not import ({error}).\nRun: pip install distributed"
         ) from None
     with connect(address, listener) as workers:
         yield workers
@@ -64,31 +63,4 @@ class Threads:
     def map(
         self, function: Callable[[Job], Result], jobs: Sequence[Job], homes: Sequence[str | None] = ()
     ) -> Iterator[tuple[int, Result]]:
-        if min(self._count, len(jobs)) <= 1:
-            yield from enumerate(map(function, jobs))
-            return
-        waiting = list(enumerate(jobs))
-        finished: queue.SimpleQueue[tuple[int, Result] | Exception] = queue.SimpleQueue()
-
-        def work() -> None:
-            while True:
-                try:
-                    index, job = waiting.pop(0)
-                except IndexError:
-                    return
-                try:
-                    finished.put((index, function(job)))
-                except Exception as error:
-                    finished.put(error)
-
-        # Daemons, where an executor's threads would make Ctrl-C wait for every compile that has begun.
-        for _ in range(min(self._count, len(jobs))):
-            threading.Thread(target=work, daemon=True).start()
-        try:
-            for _ in jobs:
-                result = finished.get()
-                if isinstance(result, Exception):
-                    raise result
-                yield result
-        finally:
-            waiting.clear()
+        return as_finished(function, jobs, self._count)

@@ -18,6 +18,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from triton_repro.case import Case
 from triton_repro.failure import Outcome, Verdict
 from triton_repro.oracle.oracle import Answer
+from triton_repro.reducer.chain import last_that_holds
 
 P = TypeVar("P", bound="Program")
 
@@ -117,13 +118,9 @@ class Reduction(Generic[P]):
     def walk_back(self, holds: Callable[[P], bool]) -> None:
         """Returns to a late program for which `holds` is true, and requires it of each program from now on.
 
-        It is taken to be true of the first program, and false of the last.
+        It is taken to be true of the first program.
         """
-        good, bad = 0, len(self.chain) - 1
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            good, bad = (middle, bad) if holds(self.chain[middle]) else (good, middle)
-        del self.chain[good + 1 :]
+        del self.chain[last_that_holds(self.chain, holds) + 1 :]
         earlier = self._gate
         self._gate = lambda program: earlier(program) and holds(program)
 
