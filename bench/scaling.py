@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from measure import CORPUS, facts_of, shrink
-from triton_repro.inputs.capture import open_failure
+from triton_repro.capture import open_failure
 from triton_repro.inputs.source import classify
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.reducer.engine import Reduction

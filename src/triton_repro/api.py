@@ -13,17 +13,17 @@ from triton_repro.bisect.versions import ReleaseTable, versions
 from triton_repro.bisect.workflow import bisect
 from triton_repro.bundle.archive import Bundle, read_bundle, write_bundle
 from triton_repro.bundle.rerun import Rerun, rerun
+from triton_repro.capture import open_failure
+from triton_repro.context import Context
 from triton_repro.doctor.checks import all_checks
 from triton_repro.doctor.installation import Installation
 from triton_repro.doctor.problem import Problem
 from triton_repro.errors import Inconclusive, NoFailure, ReproError
-from triton_repro.inputs.capture import open_failure
 from triton_repro.inputs.finding import Finding
-from triton_repro.inputs.source import BundleFile, Command, Input, Script, classify
-from triton_repro.report.contents import bundle_files
-from triton_repro.report.earlier import Earlier
+from triton_repro.inputs.source import BundleFile, Command, Input, InputLike, Script, as_input
 from triton_repro.settings import Listener, Settings
-from triton_repro.shrink.context import Context
+from triton_repro.shrink.contents import bundle_files
+from triton_repro.shrink.earlier import Earlier
 from triton_repro.shrink.result import Shrunk
 from triton_repro.shrink.workflow import Steps, run_steps
 from triton_repro.system.interrupts import interrupts_held
@@ -55,8 +55,6 @@ __all__ = [
     "versions",
 ]
 
-InputLike = Input | str | os.PathLike[str]
-
 
 @dataclass(frozen=True)
 class ShrinkResult:
@@ -67,7 +65,7 @@ class ShrinkResult:
 
 def capture(source: InputLike, settings: Settings | None = None, listener: Listener | None = None) -> Finding:
     """Finds the failure in `source`, and confirms it in a process of its own. Raises ReproError if there is none."""
-    with open_failure(_as_input(source), settings or Settings(), listener or Listener()) as (finding, _):
+    with open_failure(as_input(source), settings or Settings(), listener or Listener()) as (finding, _):
         return finding
 
 
@@ -86,7 +84,7 @@ def shrink(
 ) -> ShrinkResult:
     """Reduces the failure in `source` and writes a bundle. `on_failure` hears of it as soon as it is known."""
     started = time.monotonic()
-    source, path = _as_input(source), Path(output)
+    source, path = as_input(source), Path(output)
     settings, listener = settings or Settings(), listener or Listener()
     _check_output(path, source)
     earlier = Earlier.read(source.path) if isinstance(source, BundleFile) else None
@@ -124,10 +122,6 @@ def doctor(settings: Settings | None = None, listener: Listener | None = None) -
     installation = Installation.of(choose_toolchain(settings.python, settings.triton, listener.say))
     listener.working(f"Checking {installation.triton or installation.toolchain.python}")
     return all_checks(installation, settings.target)
-
-
-def _as_input(source: InputLike) -> Input:
-    return classify(source) if isinstance(source, str | os.PathLike) else source
 
 
 def _check_output(path: Path, source: Input) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 from support import release, repro
 from triton_repro import api
-from triton_repro.inputs.capture import open_suspects
+from triton_repro.capture import open_suspects
 from triton_repro.inputs.source import classify
 from triton_repro.targets import machine_has_gpu
 

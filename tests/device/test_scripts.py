@@ -10,8 +10,8 @@ from support import kernel_case
 from triton_repro.case import KernelCase
 from triton_repro.device import data
 from triton_repro.launch import Buffer, Launch, Switch
-from triton_repro.launch_script import as_compile, launch_script
 from triton_repro.oracle.launcher import diagnose_launch, why_not_here
+from triton_repro.scripts.launch import as_compile, launch_script
 from triton_repro.worker.device import parts
 
 SOURCE = "@triton.jit\ndef copy(src, noise):\n    tl.store(noise, tl.load(src))\n"

@@ -10,7 +10,7 @@ import pytest
 from support import CorpusCase, repro_command
 from triton_repro import api
 from triton_repro.bundle.archive import read_bundle
-from triton_repro.script import render_script
+from triton_repro.scripts.render import render_script
 from triton_repro.settings import Settings
 from triton_repro.system.files import cache_root
 from triton_repro.targets import parse_target

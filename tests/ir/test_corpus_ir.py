@@ -7,9 +7,9 @@ import pytest
 
 from support import CORPUS, CorpusCase
 from triton_repro import api
+from triton_repro.capture import open_suspects
 from triton_repro.case import IrCase
 from triton_repro.failure import Verdict, compare
-from triton_repro.inputs.capture import open_suspects
 from triton_repro.inputs.source import Script
 from triton_repro.oracle.trace import trace
 from triton_repro.reducer.mlir.parser import parse

@@ -4,8 +4,8 @@ import pytest
 
 from support import IMPORTS, kernel_case, release
 from triton_repro.oracle.prober import Prober
-from triton_repro.report.anonymize import Renamer, rename_in_mlir, restore_names
 from triton_repro.report.privacy import traces_of_this_machine, without_paths
+from triton_repro.shrink.anonymize import Renamer, rename_in_mlir, restore_names
 
 SECRETS = """\
 import collections

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,14 +14,14 @@ from packaging.version import InvalidVersion, Version
 from triton_repro.bisect.releases import ReleaseHistory
 from triton_repro.bisect.saving import save_in_bundle
 from triton_repro.bisect.trial import Release, Trial, run_trials, trial_for
-from triton_repro.bisect.wanted import OF_THE_ORIGINAL, Wanted, as_input, in_one_line
+from triton_repro.bisect.wanted import OF_THE_ORIGINAL, Wanted, in_one_line
 from triton_repro.bundle.archive import read_bundle
+from triton_repro.capture import confirm, open_suspects
 from triton_repro.cluster.workers import Workers, open_workers
 from triton_repro.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError
 from triton_repro.failure import Failure, Kind, Outcome, Verdict
-from triton_repro.inputs.capture import confirm, open_suspects
 from triton_repro.inputs.finding import Suspect
-from triton_repro.inputs.source import BundleFile, Input
+from triton_repro.inputs.source import BundleFile, Input, InputLike, as_input
 from triton_repro.oracle.oracle import judge
 from triton_repro.oracle.prober import Prober
 from triton_repro.settings import Listener, Settings
@@ -59,7 +58,7 @@ class ReleaseTable:
 
 
 def versions(
-    source: Input | str | os.PathLike[str] = "repro.zip",
+    source: InputLike = "repro.zip",
     settings: Settings | None = None,
     listener: Listener | None = None,
     *,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from dataclasses import dataclass, replace
 
 from triton_repro.bundle.archive import Bundle
@@ -13,7 +12,7 @@ from triton_repro.describe import headline
 from triton_repro.errors import ReproError
 from triton_repro.failure import Failure, Outcome
 from triton_repro.inputs.finding import Finding
-from triton_repro.inputs.source import Input, classify
+from triton_repro.oracle.flakiness import tries_for
 from triton_repro.oracle.prober import Limits
 from triton_repro.settings import DEFAULT_TIMEOUT, Settings
 
@@ -60,17 +59,11 @@ class Wanted:
     @property
     def tries(self) -> int:
         """How often the case must compile before a compiler counts as good."""
-        if self.rate == 1:
-            return 1
-        return min(math.ceil(math.log(_MISS_CHANCE, 1 - _RATE_MARGIN * self.rate)), _MOST_TRIES)
+        return 1 if self.rate == 1 else tries_for(_RATE_MARGIN * self.rate, _MISS_CHANCE, _MOST_TRIES)
 
     def confidence(self, compiles: int) -> float:
         """The chance that a compiler with the bug would have failed in that many compiles, rounded down."""
         return min(math.floor((1 - (1 - _RATE_MARGIN * self.rate) ** compiles) * 10_000), 9_999) / 10_000
-
-
-def as_input(source: Input | str | os.PathLike[str]) -> Input:
-    return classify(source) if isinstance(source, str | os.PathLike) else source
 
 
 def in_one_line(outcome: Outcome) -> str:

@@ -19,13 +19,13 @@ from triton_repro.bisect.result import BisectResult
 from triton_repro.bisect.saving import save_in_bundle
 from triton_repro.bisect.search import Side
 from triton_repro.bisect.summary import summarise
-from triton_repro.bisect.wanted import Wanted, as_input, in_one_line
+from triton_repro.bisect.wanted import Wanted, in_one_line
 from triton_repro.bundle.archive import read_bundle
+from triton_repro.capture import open_failure
 from triton_repro.cluster.workers import open_workers
 from triton_repro.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.failure import Verdict
-from triton_repro.inputs.capture import open_failure
-from triton_repro.inputs.source import BundleFile, Input
+from triton_repro.inputs.source import BundleFile, Input, InputLike, as_input
 from triton_repro.oracle.oracle import judge
 from triton_repro.settings import Listener, Settings
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
@@ -34,7 +34,7 @@ from triton_repro.toolchains.builds import DEFAULT_LIMIT
 def bisect(
     old: str,
     new: str,
-    source: Input | str | os.PathLike[str] = "repro.zip",
+    source: InputLike = "repro.zip",
     settings: Settings | None = None,
     listener: Listener | None = None,
     *,

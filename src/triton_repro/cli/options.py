@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from triton_repro import launch
 from triton_repro.inputs.source import Input, classify
 from triton_repro.settings import DEFAULT_TIMEOUT, Settings
 from triton_repro.targets import parse_target
@@ -39,7 +40,10 @@ jobs = click.option(
 timeout = click.option(
     "--timeout",
     type=Seconds(0, min_open=True),
-    help=f"A compile that takes more CPU time is a hang. Default: the bundle's, else {DEFAULT_TIMEOUT:.0f}.",
+    help=(
+        f"A compile that takes more CPU time, or a launch that takes longer, is a hang. Default: the bundle's, "
+        f"else {DEFAULT_TIMEOUT:.0f} for a compile and {launch.DEFAULT_TIMEOUT:.0f} for a launch."
+    ),
 )
 memory = click.option(
     "--memory",

@@ -17,9 +17,9 @@ from triton_repro.describe import blame, headline, one_line
 from triton_repro.failure import Kind
 from triton_repro.inputs.finding import Finding
 from triton_repro.report import wording
-from triton_repro.report.anonymize import restore_names
 from triton_repro.report.privacy import traces_of_this_machine
 from triton_repro.report.view import View
+from triton_repro.shrink.anonymize import restore_names
 from triton_repro.system.files import cache_root, write_atomically
 
 

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import psutil
 
@@ -21,9 +21,9 @@ from triton_repro.errors import Inconclusive, NoFailure
 from triton_repro.failure import Failure, Kind, Outcome, is_same
 from triton_repro.inputs.finding import Finding, Suspect
 from triton_repro.launch import STAGE, Switch
-from triton_repro.launch_script import launch_of
 from triton_repro.oracle.launcher import Launcher, why_not_here
 from triton_repro.oracle.prober import Prober
+from triton_repro.scripts.launch import launch_of
 from triton_repro.settings import Listener
 
 _AUDIT_SECONDS = 8.0
@@ -33,6 +33,11 @@ _FLAKY_TRIES = 50
 _MISS_CHANCE = 0.005
 _CONTROL_WAIT = 2.0  # seconds, of a kernel that otherwise hangs
 _SERVER_BYTES = 600 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchFinding(Finding):
+    evidence: Evidence  # of whose fault it is
 
 
 def open_launcher(case: KernelCase, prober: Prober, timeout: float, jobs: int) -> Launcher:
@@ -66,7 +71,7 @@ def confirm_launch(suspects: Sequence[Suspect], prober: Prober, jobs: int, liste
         notes.append("The reduced kernel may settle it.")
     suspect = replace(suspect, case=case, notes=notes)
     failure = replace(failure, line=evidence.line)
-    return Finding(suspect, failure, prober.toolchain, prober.triton, timeout, evidence=evidence)
+    return LaunchFinding(suspect, failure, prober.toolchain, prober.triton, timeout, evidence=evidence)
 
 
 def _replay(suspect: Suspect, launcher: Launcher) -> tuple[KernelCase, Failure]:

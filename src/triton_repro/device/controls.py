@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from packaging.version import InvalidVersion, Version
-
 from triton_repro.case import KernelCase
 from triton_repro.errors import BrokenToolchain
 from triton_repro.explain.changes import Change, Place
@@ -17,8 +15,8 @@ from triton_repro.explain.knobs import Cost, Knob, knobs_of
 from triton_repro.explain.workarounds import Workaround
 from triton_repro.failure import Failure, Kind
 from triton_repro.launch import STAGE, Switch
-from triton_repro.launch_script import launch_of
 from triton_repro.oracle.launcher import Launcher
+from triton_repro.scripts.launch import launch_of
 from triton_repro.toolchains.releases import Releases
 from triton_repro.toolchains.toolchain import Toolchain
 
@@ -116,10 +114,8 @@ def try_controls(case: KernelCase, launcher: Launcher, timeout: float) -> tuple[
 def working_release(case: KernelCase, toolchain: Toolchain, version: str, timeout: float) -> Iterator[Control]:
     """Of the cached releases on either side."""
     releases = Releases(toolchain.python)
-    with contextlib.suppress(InvalidVersion):
-        ours, cached = Version(Version(version).base_version), releases.cached()
-        for other in [*[one for one in cached if one > ours][:1], *[one for one in cached if one < ours][-1:]]:
-            with contextlib.suppress(BrokenToolchain), Launcher(releases.toolchain(other), timeout) as launcher:
-                if launcher.examine(case, repeat=3).passed:
-                    yield Control(release=(str(other), launcher.toolchain))
-                    return
+    for other in releases.cached_beside(version):
+        with contextlib.suppress(BrokenToolchain), Launcher(releases.toolchain(other), timeout) as launcher:
+            if launcher.examine(case, repeat=3).passed:
+                yield Control(release=(str(other), launcher.toolchain))
+                return

@@ -15,8 +15,8 @@ from typing import Any
 from triton_repro.case import KernelCase
 from triton_repro.failure import Outcome
 from triton_repro.launch import Buffer
-from triton_repro.launch_script import launch_of, variable_names, with_buffers
 from triton_repro.reducer.engine import EVERYTHING, Pass
+from triton_repro.scripts.launch import launch_of, variable_names, with_buffers
 
 EMBEDDED_LIMIT = 8 << 20  # bytes; repro.py and case.json each hold them as text
 

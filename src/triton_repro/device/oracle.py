@@ -15,9 +15,9 @@ from triton_repro.device.audit import Audit, Flaw
 from triton_repro.device.blame import KERNEL, Evidence
 from triton_repro.device.sources import sources_of
 from triton_repro.failure import Kind, Outcome, Verdict, is_same
-from triton_repro.launch_script import launch_of
 from triton_repro.oracle.launcher import Cancellation, Launcher
 from triton_repro.oracle.oracle import Answer
+from triton_repro.scripts.launch import launch_of
 
 _AUDIT_SECONDS = 1.0
 _HANG_AUDIT_SECONDS = 0.4

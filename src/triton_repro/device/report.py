@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from triton_repro.case import KernelCase, SourceLine
+from triton_repro.context import Context
 from triton_repro.device import data
 from triton_repro.device.audit import statement_line
 from triton_repro.device.blame import KERNEL, Evidence
-from triton_repro.launch_script import launch_of
-from triton_repro.shrink.context import Context
+from triton_repro.scripts.launch import launch_of
 
 _QUOTED = 80
 

@@ -12,13 +12,12 @@ from dataclasses import dataclass
 from triton_repro.case import KernelCase
 from triton_repro.device.audit import statement_line
 from triton_repro.failure import Failure
-from triton_repro.launch_script import launch_offset, launch_script
+from triton_repro.scripts.launch import launch_offset, launch_script
 from triton_repro.system import processes
 from triton_repro.system.files import scratch_folder
 from triton_repro.toolchains.toolchain import Toolchain
 
 _SECONDS = 120.0
-_COMPILER_VARIABLE = re.compile(r"(TRITON|MLIR|LLVM|AMDGCN|NVPTX|PTXAS|DISABLE)_(?!.*_(PATH|DIR)$)")
 # Padding, and no caching in torch, so that an access past one tensor does not land in the next.
 _MEMCHECK = "--tool memcheck --padding 512 --print-limit 1 --report-api-errors no --show-backtrace device"
 _ERROR = re.compile(r"^=+ (Invalid __(\w+)__ \w+ of size \d+ bytes)\n((?:=+ +\S.*\n)*)", re.MULTILINE)
@@ -64,8 +63,7 @@ def _run(
 ) -> subprocess.CompletedProcess[str] | None:
     with scratch_folder() as folder:
         (folder / "repro.py").write_text(launch_script(case), encoding="utf-8")
-        env = {name: text for name, text in toolchain.environment(folder).items() if not _COMPILER_VARIABLE.match(name)}
-        env.update(variables, TMPDIR=str(folder), TRITON_CACHE_DIR=str(folder / "cache"))
+        env = {**toolchain.plain_environment(folder), **variables}
         try:
             return processes.run([*tool, toolchain.python, "repro.py"], env=env, cwd=folder, timeout=_SECONDS)
         except subprocess.TimeoutExpired:

@@ -11,22 +11,23 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from triton_repro.case import KernelCase, SourceLine
+from triton_repro.context import Context
 from triton_repro.device import data
 from triton_repro.device.audit import Audit, has_hints
 from triton_repro.device.blame import KERNEL, Evidence
-from triton_repro.device.confirm import open_launcher, sanitize_control
+from triton_repro.device.confirm import LaunchFinding, open_launcher, sanitize_control
 from triton_repro.device.oracle import LaunchOracle
 from triton_repro.device.report import launch_facts
 from triton_repro.device.script_runs import fails_as_a_script, sanitize
 from triton_repro.errors import Inconclusive
 from triton_repro.failure import Kind, Outcome, Verdict, is_same
-from triton_repro.launch_script import launch_of, with_buffers
 from triton_repro.oracle.launcher import Launcher, examine_launch
+from triton_repro.reducer.chain import last_that_holds
 from triton_repro.reducer.engine import OutOfTime, Reduction
 from triton_repro.reducer.python.kernel import Kernel
 from triton_repro.reducer.python.schedule import reduce_kernel
 from triton_repro.reducer.python.size import source_tokens
-from triton_repro.shrink.context import Context
+from triton_repro.scripts.launch import launch_of, with_buffers
 
 P = TypeVar("P", Kernel, data.Staged)
 
@@ -46,8 +47,9 @@ class ReducedLaunch:
 
 
 def reduce_launch(case: KernelCase, context: Context) -> ReducedLaunch:
-    evidence, finding = context.finding.evidence, context.finding
-    assert evidence is not None
+    finding = context.finding
+    assert isinstance(finding, LaunchFinding)
+    evidence = finding.evidence
     with contextlib.ExitStack() as stack:
         launcher = other = stack.enter_context(
             open_launcher(case, context.prober, finding.timeout, context.settings.jobs)
@@ -127,15 +129,7 @@ class _LaunchStep:
         """Walks back to a case that passes the checks that are too slow for every candidate."""
         chain = self._chain
         if self._checked(chain[-1]) is None:
-            good, bad = 0, len(chain) - 1
-            while bad - good > 1:
-                count = min(_CHECKS_AT_ONCE, self._launcher.jobs, bad - good - 1)
-                points = [good + (bad - good) * turn // (count + 1) for turn in range(1, count + 1)]
-                with ThreadPoolExecutor(count) as threads:
-                    holds = list(threads.map(lambda point: self._checked(chain[point]), points))
-                good = max((point for point, held in zip(points, holds, strict=True) if held), default=good)
-                bad = min(point for point in (*points, bad) if point > good)
-            del chain[good + 1 :]
+            del chain[last_that_holds(chain, self._checked, min(_CHECKS_AT_ONCE, self._launcher.jobs)) + 1 :]
         return self._checked(chain[-1])
 
     def _check(self, case: KernelCase) -> Evidence | None:

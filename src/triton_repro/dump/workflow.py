@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triton_repro.bundle.lit import with_header
+from triton_repro.capture import open_suspects
 from triton_repro.case import IrCase
 from triton_repro.dump.folder import INDEX, index_of, write_folder
 from triton_repro.errors import Inconclusive, ReproError
 from triton_repro.failure import Outcome
-from triton_repro.inputs.capture import open_suspects
 from triton_repro.inputs.finding import Suspect
 from triton_repro.inputs.source import Input
 from triton_repro.oracle.prober import Prober

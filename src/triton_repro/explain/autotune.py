@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from triton_repro.case import KernelCase, pairs
+from triton_repro.context import Context
 from triton_repro.explain.trials import FullCompile, in_order
 from triton_repro.failure import Verdict
-from triton_repro.shrink.context import Context
 
 Config = Mapping[str, str]
 

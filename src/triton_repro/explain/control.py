@@ -12,8 +12,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from packaging.version import InvalidVersion, Version
-
 from triton_repro.case import KernelCase, pairs
 from triton_repro.errors import BrokenToolchain
 from triton_repro.failure import Failure, Kind, Outcome
@@ -64,12 +62,7 @@ def neighbouring_releases(finding: Finding, prober: Prober, stack: contextlib.Ex
     if not _can_have_one(finding.failure):
         return []
     releases = Releases(finding.toolchain.python)
-    try:
-        ours = Version(Version(finding.triton.version).base_version)
-    except InvalidVersion:
-        return []
-    cached = releases.cached()
-    neighbours = [*[one for one in cached if one > ours][:1], *[one for one in cached if one < ours][-1:]]
+    neighbours = releases.cached_beside(finding.triton.version)
     probers = [stack.enter_context(Prober(releases.toolchain(one), limits=prober.limits)) for one in neighbours]
     return [
         Control(f"Triton {one}", lambda case: case, other, tries_for(finding.rate))

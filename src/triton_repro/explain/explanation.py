@@ -10,6 +10,7 @@ from typing import Any
 from packaging.version import Version
 
 from triton_repro.case import Case, KernelCase
+from triton_repro.context import Context
 from triton_repro.explain.autotune import try_configs
 from triton_repro.explain.conditions import Trial, try_conditions
 from triton_repro.explain.releases import fetch_newest, try_releases
@@ -17,7 +18,6 @@ from triton_repro.explain.side_finds import SideFind, confirm_side_finds
 from triton_repro.explain.workarounds import Workaround, find_workarounds
 from triton_repro.failure import Verdict
 from triton_repro.reducer.engine import OutOfTime
-from triton_repro.shrink.context import Context
 
 
 @dataclass

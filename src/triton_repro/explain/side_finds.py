@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from triton_repro.case import Case, KernelCase
+from triton_repro.context import Context
 from triton_repro.describe import headline
 from triton_repro.explain.trials import SHORT_TIMEOUT, wait
 from triton_repro.failure import Failure, Kind
-from triton_repro.script import render_script
-from triton_repro.shrink.context import Context
+from triton_repro.scripts.render import render_script
 
 _MOST = 3
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
 
 from triton_repro.case import Case
+from triton_repro.context import Context
 from triton_repro.failure import Kind, Outcome, Verdict, is_same
 from triton_repro.oracle.oracle import Answer, Question
 from triton_repro.oracle.prober import Probe, Prober
 from triton_repro.reducer.engine import OutOfTime
-from triton_repro.shrink.context import Context
 
 T = TypeVar("T")
 

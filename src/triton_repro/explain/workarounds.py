@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from triton_repro.case import KernelCase, Target
+from triton_repro.context import Context
 from triton_repro.explain.changes import Change, Place
 from triton_repro.explain.conditions import Trial
 from triton_repro.explain.knobs import Cost, Knob, knobs_of
 from triton_repro.explain.trials import SHORT_TIMEOUT, FullCompile, in_order
 from triton_repro.failure import Kind, Verdict
-from triton_repro.shrink.context import Context
 from triton_repro.targets import device_for
 
 _ENOUGH = 3

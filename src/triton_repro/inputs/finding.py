@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from triton_repro.case import Case
 from triton_repro.failure import Failure
 from triton_repro.launch import Sighting
 from triton_repro.toolchains.toolchain import Toolchain, TritonInfo
-
-if TYPE_CHECKING:
-    from triton_repro.device.blame import Evidence
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,6 @@ class Finding:
     timeout: float
     rate: float = 1.0  # the share of compiles that fail
     others: Sequence[tuple[int, Suspect, Failure]] = ()  # the program's other distinct failures, by --pick number
-    evidence: Evidence | None = None  # of whose fault a failure on the GPU is
 
     @property
     def case(self) -> Case:

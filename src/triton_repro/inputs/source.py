@@ -35,6 +35,11 @@ class IrFile:
 
 
 Input = Script | Command | BundleFile | IrFile
+InputLike = Input | str | os.PathLike[str]
+
+
+def as_input(source: InputLike) -> Input:
+    return classify(source) if isinstance(source, str | os.PathLike) else source
 
 
 def classify(path: str | os.PathLike[str] | None, rest: Sequence[str] = ()) -> Input:

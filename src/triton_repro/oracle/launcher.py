@@ -12,8 +12,8 @@ from typing import Any
 from triton_repro.case import KernelCase
 from triton_repro.failure import Failure, Kind, Outcome
 from triton_repro.launch import STAGE, Switch
-from triton_repro.launch_script import launch_of, launch_offset, launch_script
 from triton_repro.oracle.pool import Job, Report, ServerPool, Ticket
+from triton_repro.scripts.launch import launch_of, launch_offset, launch_script
 from triton_repro.system.files import new_scratch_folder
 from triton_repro.targets import machine_has_gpu
 from triton_repro.toolchains.toolchain import Toolchain

@@ -12,13 +12,13 @@ import psutil
 
 from triton_repro.case import Case, IrCase, KernelCase, Target
 from triton_repro.failure import Failure, Outcome
-from triton_repro.launch_script import as_compile
 from triton_repro.oracle.diagnosis import diagnose, diagnose_ir
 from triton_repro.oracle.launcher import examine_launch
 from triton_repro.oracle.pool import Job, ServerPool, Ticket
 from triton_repro.oracle.symbols import with_symbols
 from triton_repro.oracle.tool import ToolPool, diagnose_tool
-from triton_repro.script import render_script, source_offset
+from triton_repro.scripts.launch import as_compile
+from triton_repro.scripts.render import render_script, source_offset
 from triton_repro.settings import DEFAULT_TIMEOUT
 from triton_repro.toolchains.toolchain import Toolchain, TritonInfo
 

@@ -16,10 +16,10 @@ import psutil
 
 from triton_repro.case import IrCase
 from triton_repro.failure import Frame, Outcome
-from triton_repro.ir_script import tool_command
 from triton_repro.oracle.diagnosis import diagnose_ir, pass_name
 from triton_repro.oracle.pool import Job, Report, Ticket
 from triton_repro.oracle.symbols import function_name
+from triton_repro.scripts.ir import tool_command
 from triton_repro.system import processes
 from triton_repro.system.files import read_tail, scratch_folder
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from triton_repro.case import Case, IrCase
 from triton_repro.failure import Outcome
+from triton_repro.oracle.debug_info import without_debug_info, without_folders
 from triton_repro.oracle.diagnosis import pass_name
 from triton_repro.oracle.prober import Prober
-from triton_repro.reducer.text.debug_info import without_debug_info, without_folders
 
 TEXT_LIMIT = 64 << 20  # characters of distinct IR in one trace
 _TOO_LARGE = f"// Left out: the IR of this compile is larger than {TEXT_LIMIT >> 20} MiB in all.\n"

@@ -10,11 +10,11 @@ import functools
 import time
 
 from triton_repro.case import KernelCase
+from triton_repro.context import Context
 from triton_repro.failure import Failure
 from triton_repro.reducer.chain import narrow
 from triton_repro.reducer.engine import OutOfTime
 from triton_repro.reducer.python.kernel import Kernel
-from triton_repro.shrink.context import Context
 from triton_repro.shrink.source_search import ReducedSource, SourceSearch
 from triton_repro.shrink.verify import verify
 

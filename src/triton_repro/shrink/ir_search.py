@@ -11,6 +11,7 @@ from typing import Any
 from triton_repro.bundle.lit import without_header
 from triton_repro.case import IrCase
 from triton_repro.failure import Verdict
+from triton_repro.oracle.debug_info import is_llvm, without_debug_info, without_folders
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.oracle.prober import Prober
 from triton_repro.reducer import pipeline
@@ -20,7 +21,6 @@ from triton_repro.reducer.mlir.program import MlirProgram
 from triton_repro.reducer.mlir.schedule import reduce_mlir
 from triton_repro.reducer.mlir.syntax import Module
 from triton_repro.reducer.text import llvm_reduce
-from triton_repro.reducer.text.debug_info import is_llvm, without_debug_info, without_folders
 from triton_repro.reducer.text.lines import LinesProgram, reduce_lines
 from triton_repro.worker.locations import without_locations
 

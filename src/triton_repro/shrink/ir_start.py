@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from triton_repro.case import Case, IrCase, Pairs
+from triton_repro.oracle.debug_info import without_debug_info, without_folders
 from triton_repro.oracle.trace import Snapshot, Trace
-from triton_repro.reducer.text.debug_info import without_debug_info, without_folders
 
 
 def starts(case: Case, traced: Trace) -> Iterator[IrCase]:

@@ -6,11 +6,11 @@ import contextlib
 import functools
 
 from triton_repro.case import KernelCase
+from triton_repro.context import Context
 from triton_repro.explain.control import Control, nearby_control, neighbouring_releases
 from triton_repro.failure import Failure, Kind
 from triton_repro.reducer.engine import OutOfTime
 from triton_repro.reducer.python.kernel import Kernel
-from triton_repro.shrink.context import Context
 from triton_repro.shrink.hang import reduce_hang
 from triton_repro.shrink.source_search import ReducedSource, SourceSearch
 from triton_repro.shrink.verify import verify

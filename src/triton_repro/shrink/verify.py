@@ -13,11 +13,9 @@ from triton_repro.describe import headline
 from triton_repro.failure import Failure, Kind, is_same
 from triton_repro.inputs.finding import Finding
 from triton_repro.oracle.prober import Prober
-from triton_repro.script import render_script
+from triton_repro.scripts.render import render_script
 from triton_repro.system import processes
 from triton_repro.system.files import scratch_folder
-
-_COMPILER_VARIABLE = re.compile(r"(TRITON|MLIR|LLVM|AMDGCN|NVPTX|PTXAS|DISABLE)_(?!.*_(PATH|DIR)$)")
 
 
 def final_script(case: Case, finding: Finding) -> str:
@@ -56,8 +54,7 @@ def _plain_failures(
     for _ in range(tries):
         with scratch_folder() as folder:
             (folder / "repro.py").write_text(script, encoding="utf-8")
-            env = {**finding.toolchain.environment(folder), "TMPDIR": str(folder)}
-            env = {name: value for name, value in env.items() if not _COMPILER_VARIABLE.match(name)}
+            env = finding.toolchain.plain_environment(folder)
             try:  # the clock on the wall allows for a busy machine
                 result = processes.run(
                     [finding.toolchain.python, "repro.py"], env=env, cwd=folder, timeout=60 + 5 * timeout

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from triton_repro.bundle.saved import original_of
 from triton_repro.case import Case, IrCase, KernelCase
+from triton_repro.context import Context
 from triton_repro.doctor.checks import quick_checks
 from triton_repro.errors import Inconclusive, ReproError
 from triton_repro.explain.explanation import Explanation, explain
-from triton_repro.report.anonymize import anonymize
-from triton_repro.report.earlier import Earlier
 from triton_repro.report.privacy import without_paths
-from triton_repro.shrink.context import Context
+from triton_repro.shrink.anonymize import anonymize
+from triton_repro.shrink.earlier import Earlier
 from triton_repro.shrink.ir import reduce_ir
 from triton_repro.shrink.result import Shrunk
 from triton_repro.shrink.source import reduce_source

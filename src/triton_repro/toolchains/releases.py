@@ -56,6 +56,14 @@ class Releases:
         names = (path.name.partition("==")[2] for path in self._folder.glob(f"{self.package}==*"))
         return sorted(map(Version, names))
 
+    def cached_beside(self, version: str) -> list[Version]:
+        """The next newer and the next older of the cached releases."""
+        try:
+            ours, cached = Version(Version(version).base_version), self.cached()
+        except InvalidVersion:
+            return []
+        return [*[one for one in cached if one > ours][:1], *[one for one in cached if one < ours][-1:]]
+
     def toolchain(self, version: str | Version) -> Toolchain:
         """Fetches the release unless the cache has it."""
         wanted = parse_version(str(version))

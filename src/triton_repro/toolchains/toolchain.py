@@ -1,9 +1,12 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+_SWITCH = re.compile(r"(TRITON|MLIR|LLVM|AMDGCN|NVPTX|PTXAS|DISABLE)_(?!.*_(PATH|DIR)$)")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,11 @@ class Toolchain:
         for name in ("TRITON_CACHE_MANAGER", "TRITON_REPRODUCER_PATH", "MLIR_DUMP_PATH"):
             env.pop(name, None)
         return env
+
+    def plain_environment(self, scratch: Path) -> dict[str, str]:
+        """The same without the compiler's switches, as the reader of a bundle has it."""
+        env = {name: value for name, value in self.environment(scratch).items() if not _SWITCH.match(name)}
+        return {**env, "TMPDIR": str(scratch)}
 
 
 @dataclass(frozen=True)

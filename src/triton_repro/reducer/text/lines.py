@@ -10,8 +10,8 @@ from functools import cached_property
 
 from triton_repro.case import IrCase
 from triton_repro.failure import Outcome
+from triton_repro.oracle.debug_info import is_llvm, without_unused_metadata
 from triton_repro.reducer.engine import EVERYTHING, Pass, Reduction
-from triton_repro.reducer.text.debug_info import is_llvm, without_unused_metadata
 
 # What makes the file a kernel for its target. Without it a fixed compiler would still refuse the file.
 _LLVM_FRAME = re.compile(r"define |\}|target |!nvvm\.annotations|!\d+ = |[\w.$-]+:|\s*(?:ret|br|unreachable)\b")

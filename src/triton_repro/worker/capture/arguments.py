@@ -1,4 +1,4 @@
-"""A kernel's arguments as Python text that needs no tensors. script.py defines the stand-ins."""
+"""A kernel's arguments as Python text that needs no tensors. scripts/render.py defines the stand-ins."""
 
 from __future__ import annotations
 

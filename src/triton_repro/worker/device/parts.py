@@ -1,4 +1,4 @@
-"""The functions that a script for a launch may need. launch_script.py copies in the text of each one that it calls."""
+"""The functions that a script for a launch may need. scripts/launch.py copies in each one that it calls."""
 
 import base64
 import os

@@ -16,7 +16,7 @@ from triton_repro.explain.editing import Span, splice
 from triton_repro.failure import Failure, Kind, is_same
 from triton_repro.inputs.finding import Finding, Suspect
 from triton_repro.oracle.prober import Prober
-from triton_repro.script import STAND_IN_NAMES
+from triton_repro.scripts.render import STAND_IN_NAMES
 
 _KEPT = {*vars(builtins), *STAND_IN_NAMES, "self", "cls", "_semantic", "_builder", "_generator"}
 # A field with such a name cannot be told from the attribute of a tensor.

@@ -10,10 +10,10 @@ from triton_repro.bundle.archive import FORMAT, json_bytes
 from triton_repro.case import Case, KernelCase
 from triton_repro.explain.conditions import conditions_json
 from triton_repro.reducer.python.size import source_tokens
-from triton_repro.report.earlier import Earlier
 from triton_repro.report.privacy import scrubbed, without_paths
 from triton_repro.report.render import rerender
-from triton_repro.script import render_script
+from triton_repro.scripts.render import render_script
+from triton_repro.shrink.earlier import Earlier
 from triton_repro.shrink.result import Shrunk
 
 

@@ -1,3 +1,5 @@
+"""What the steps of one shrink share: the finding, the warm servers, and the clock."""
+
 from __future__ import annotations
 
 import time
@@ -16,8 +18,6 @@ _STEADY_AFTER = 6
 
 @dataclass
 class Context:
-    """What the steps of one shrink share."""
-
     finding: Finding
     prober: Prober
     settings: Settings

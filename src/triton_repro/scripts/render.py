@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from triton_repro.case import Case, KernelCase
-from triton_repro.ir_script import ir_script
-from triton_repro.launch_script import launch_script
+from triton_repro.scripts.ir import ir_script
+from triton_repro.scripts.launch import launch_script
 
 _LINE_WIDTH = 100
 

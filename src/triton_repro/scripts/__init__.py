@@ -1,0 +1,1 @@
+"""Writes a Case as `repro.py`."""
