@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from support import CorpusCase, repro
+from support import CorpusCase, cache_of, repro
 from triton_repro.bundle.archive import read_bundle
 from triton_repro.system.files import cache_root, locked
 from triton_repro.targets import machine_has_gpu
@@ -23,27 +23,31 @@ def shared_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def private_cache(tmp_path_factory, shared_folder):
     """Tests share the user's fetched releases, which are large, and nothing else of their cache."""
     releases = cache_root() / "releases"
     releases.mkdir(parents=True, exist_ok=True)
     cache = tmp_path_factory.mktemp("cache")
     (cache / "releases").symlink_to(releases)
+    (shared_folder / "originals").mkdir(exist_ok=True)
+    (cache / "originals").symlink_to(shared_folder / "originals")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REPRO_CACHE_DIR", str(cache))
         yield cache
 
 
 @pytest.fixture(scope="session")
-def shrunk(shared_folder):
+def shrunk(shared_folder, tmp_path_factory):
     """`shrunk(name)` is the path of a corpus case's default bundle. Each case is reduced once for the whole run."""
 
     def bundle_of(name):
         path = shared_folder / f"{name}.zip"
         with locked(shared_folder / f"{name}.lock"):
             if not path.exists():
-                case = CorpusCase(name)
-                result = repro("shrink", case.script, *case.flags, "-o", path, "--json")
+                case, cache = CorpusCase(name), tmp_path_factory.mktemp("cache")
+                (cache / "originals").symlink_to(shared_folder / "originals")
+                env = {"REPRO_CACHE_DIR": cache_of(cache, case.facts["triton"])}
+                result = repro("shrink", case.script, *case.flags, "-o", path, "--json", env=env)
                 assert result.returncode == 0, result.stderr
                 assert json.loads(result.stdout) == read_bundle(path).manifest
         return path

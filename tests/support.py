@@ -37,6 +37,23 @@ class CorpusCase:
         return ["--triton", self.facts["triton"], "--target", self.facts["target"]]
 
 
+def corpus_crashes():
+    """All that do not hang; or, to keep the suite short, those with a size to compare with and one of another kind."""
+    cases = [CorpusCase(path.name) for path in sorted(CORPUS.iterdir()) if path.is_dir()]
+    others = ("generated-expert-ffn", "gluon-permute-swizzled")
+    chosen = (case for case in cases if os.environ.get("WHOLE_CORPUS") or case.small.exists() or case.name in others)
+    return [case for case in chosen if case.facts["kind"] != "hang"]
+
+
+def cache_of(cache, *versions):
+    """Makes a cache that holds only these releases, since a shrink also asks the others that it finds."""
+    for folder in {folder for version in versions for folder in release(version).folders}:
+        link = cache / "releases" / folder.parent.name / folder.name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(folder)
+    return str(cache)
+
+
 @functools.cache
 def release(version):
     """The toolchain of a real release, from the user's cache; the first call fetches it."""

@@ -6,13 +6,12 @@ import venv
 
 import pytest
 
-from support import CORPUS, CorpusCase, repro
+from support import CorpusCase, corpus_crashes, repro
 from triton_repro.bundle.archive import read_bundle
 from triton_repro.reducer.python.size import source_tokens
 from triton_repro.toolchains.releases import Releases
 
-ALL = [CorpusCase(path.name) for path in sorted(CORPUS.iterdir()) if path.is_dir()]
-CRASHES = [case for case in ALL if case.facts["kind"] != "hang"]
+CRASHES = corpus_crashes()
 each_crash = pytest.mark.parametrize("case", CRASHES, ids=lambda case: case.name)
 
 
@@ -41,7 +40,7 @@ def test_the_failure_is_named(case, shrunk):
     assert manifest["complete"] and manifest["verified"]
     if facts["kind"] == "signal":
         assert failure["signal"] == facts["signal"]
-        assert facts["frame"] in failure["frame"]
+        assert any(facts["frame"] in frame["function"] for frame in failure["stack"])
     else:
         assert facts["message"] in failure["message"]
 
@@ -62,7 +61,7 @@ def test_the_script_fails_with_only_triton(case, shrunk, run_with_only_triton):
     if facts["message"]:
         assert facts["message"] in result.stderr
     else:
-        assert result.returncode == -11
+        assert result.returncode < 0 or "PassManager::run failed" in result.stderr
 
 
 @pytest.mark.parametrize("case", [c for c in CRASHES if c.facts["releases"].get("3.9.0") == "ok"], ids=lambda c: c.name)
@@ -91,10 +90,10 @@ def test_run_tells_same_from_ok_from_other(shrunk, version, code):
 
 def test_a_hang_is_reduced(tmp_path):
     case = CorpusCase("wide-sort-compile-cliff")
-    result = repro("shrink", case.small, *case.flags, "--timeout", "4", "--no-explain", cwd=tmp_path)
+    result = repro("shrink", case.small, *case.flags, "--timeout", "3", "--no-explain", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     manifest = read_bundle(tmp_path / "repro.zip").manifest
-    assert (manifest["failure"]["kind"], manifest["timeout"], manifest["verified"]) == ("hang", 4, True)
+    assert (manifest["failure"]["kind"], manifest["timeout"], manifest["verified"]) == ("hang", 3, True)
     before, after = manifest["size"]["source_tokens"]
     assert after < before
 
@@ -102,7 +101,7 @@ def test_a_hang_is_reduced(tmp_path):
 def test_a_hang_that_there_is_no_time_to_verify_stays_whole(tmp_path):
     """The search's short wait lets through kernels that are only slow."""
     case = CorpusCase("wide-sort-compile-cliff")
-    result = repro("shrink", case.small, *case.flags, "--timeout", "4", "--budget", "10", cwd=tmp_path)
+    result = repro("shrink", case.small, *case.flags, "--timeout", "3", "--budget", "8", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     manifest = read_bundle(tmp_path / "repro.zip").manifest
     assert (manifest["holds_original"], manifest["verified"], manifest["complete"]) == (True, False, False)

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -54,9 +55,9 @@ def test_an_installed_copy_shrinks_with_the_users_interpreter(tmp_path, package)
     assert not {"triton", "torch"} & {line.split("==")[0] for line in call(*pip, "list", "--format=freeze").split()}
 
     triton = release("3.0.0").folders[0]
-    before = files_under(triton)
+    before, env = files_under(triton), {**os.environ, "REPRO_CACHE_DIR": str(tmp_path / "cache")}
     flags = ["--python", sys.executable, "--triton", triton, "--target", CASE.facts["target"]]
-    call(tmp_path / "own/bin/repro", "shrink", CASE.small, *flags, cwd=tmp_path)
+    call(tmp_path / "own/bin/repro", "shrink", CASE.small, *flags, "--no-explain", cwd=tmp_path, env=env)
     bundle = read_bundle(tmp_path / "repro.zip")
     assert bundle.manifest["failure"]["message"] == "IndexError: map::at"
     assert {"repro.py", "issue.md", "report.html"} <= bundle.files.keys()
@@ -80,13 +81,13 @@ def test_shell_completion(typed, offered):
 
 
 @pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
-def test_no_color(shrunk, variables, coloured):
+def test_no_color(variables, coloured):
     reader, terminal = pty.openpty()
     env = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {"TERM": "xterm", **variables}
-    command = repro_command("run", shrunk(CASE.name), *CASE.flags)
+    command = repro_command("show", ROOT / "tests/bundle/format-1-kernel.zip")
     subprocess.run(command, stdout=terminal, stderr=subprocess.DEVNULL, env=env)
     shown = os.read(reader, 1 << 16).decode()
     os.close(reader)
     os.close(terminal)
-    assert "map::at" in shown
-    assert ("31m" in shown) is coloured
+    assert "tl." in shown
+    assert bool(re.search(r"\x1b\[(\d+;)*[39]\dm", shown)) is coloured

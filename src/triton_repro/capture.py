@@ -135,6 +135,8 @@ def _or_its_ir(suspect: Suspect, outcome: Outcome, prober: Prober) -> tuple[Susp
     reason = f"the kernel cannot be made standalone ({gaps})"
     if suspect.fallback and (stopped_early or outcome.passed):  # it has IR, so the program got past the front end
         from_ir = prober.examine(suspect.fallback.case)
+        if outcome.passed and from_ir.failure and (again := _retry(suspect, outcome, prober, _TRIES)).failure:
+            return suspect, again  # the kernel lacks nothing: its failure is flaky
         if stopped_early or from_ir.failure:
             return replace(suspect.fallback, notes=[f"Reducing its IR, because {reason}."]), from_ir
     if suspect.gaps and stopped_early and outcome.failure and "NameError" in outcome.failure.message:

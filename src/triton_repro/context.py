@@ -13,7 +13,7 @@ from triton_repro.oracle.flakiness import failure_rate, tries_for
 from triton_repro.oracle.prober import Prober
 from triton_repro.settings import Listener, Settings
 
-_STEADY_AFTER = 6
+_STEADY_AFTER = 8
 
 
 @dataclass

@@ -13,7 +13,7 @@ from triton_repro.inputs.source import Command, classify
 from triton_repro.settings import Settings
 from triton_repro.targets import parse_target
 
-SEGFAULT = CorpusCase("pipelined-branch-dot")
+CRASH = CorpusCase("turing-int8-dot")
 HEADER = "import torch, triton, triton.language as tl\n"
 KERNELS = """
 @triton.jit
@@ -52,16 +52,16 @@ def installed(tmp_path, monkeypatch):
     package = tmp_path / "site-packages/conv"
     package.mkdir(parents=True)
     (package / "__init__.py").write_text("")
-    (package / "ops.py").write_text(SEGFAULT.script.read_text().replace('if __name__ == "__main__":', "def run():"))
+    (package / "ops.py").write_text(CRASH.script.read_text().replace('if __name__ == "__main__":', "def run():"))
     monkeypatch.setenv("PYTHONPATH", str(package.parent))
     return package
 
 
-def assert_is_the_segfault(bundle_path):
+def assert_is_the_crash(bundle_path):
     manifest = read_bundle(bundle_path).manifest
-    assert (manifest["kernel"], manifest["origin"]["module"]) == ("gated_conv_kernel", "conv.ops")
-    assert manifest["failure"]["frame"] == "scheduleRemainingToLastStage"
-    assert manifest["size"]["source_tokens"][1] < 113
+    assert (manifest["kernel"], manifest["origin"]["module"]) == ("quant_linear_kernel", "conv.ops")
+    assert CRASH.facts["message"] in manifest["failure"]["message"]
+    assert manifest["size"]["source_tokens"] == [524, 38]
 
 
 def test_one_of_several_spawned_ranks_under_python_m(installed, tmp_path):
@@ -73,17 +73,19 @@ def test_one_of_several_spawned_ranks_under_python_m(installed, tmp_path):
         "if __name__ == '__main__':\n"
         "    torch.multiprocessing.spawn(rank, nprocs=3)\n"
     )
-    result = repro("shrink", *SEGFAULT.flags, "--", sys.executable, "-m", "conv.train", cwd=tmp_path)
+    result = repro("shrink", *CRASH.flags, "--no-explain", "--", sys.executable, "-m", "conv.train", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "other failures" not in result.stdout
-    assert_is_the_segfault(tmp_path / "repro.zip")
+    assert_is_the_crash(tmp_path / "repro.zip")
 
 
 def test_under_pytest(installed, tmp_path):
     (tmp_path / "test_op.py").write_text("from conv import ops\ndef test_conv():\n    ops.run()\n")
-    result = repro("shrink", *SEGFAULT.flags, "--", sys.executable, "-m", "pytest", "-k", "conv", cwd=tmp_path)
+    result = repro(
+        "shrink", *CRASH.flags, "--no-explain", "--", sys.executable, "-m", "pytest", "-k", "conv", cwd=tmp_path
+    )
     assert result.returncode == 0, result.stderr
-    assert_is_the_segfault(tmp_path / "repro.zip")
+    assert_is_the_crash(tmp_path / "repro.zip")
 
 
 def test_a_shell_script_and_the_users_own_sitecustomize(script, tmp_path, monkeypatch):
@@ -164,7 +166,7 @@ def test_a_bundle_written_at_once_is_reduced_later(tmp_path):
     assert "may hold your original" in first.stdout
     raw = read_bundle(tmp_path / "raw.zip").manifest
     assert (raw["complete"], raw["size"]["source_tokens"]) == (False, [481, 481])
-    second = repro("shrink", "raw.zip", "--triton", "3.0.0", cwd=tmp_path)
+    second = repro("shrink", "raw.zip", "--triton", "3.0.0", "--no-explain", cwd=tmp_path)
     assert second.returncode == 0, second.stderr
     reduced = read_bundle(tmp_path / "repro.zip").manifest
     assert (reduced["complete"], reduced["failure"]["message"]) == (True, "IndexError: map::at")

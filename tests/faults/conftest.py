@@ -7,21 +7,20 @@ import uuid
 import psutil
 import pytest
 
-from support import CorpusCase, repro_command
+from support import CorpusCase, cache_of, repro_command
 from triton_repro import api
 from triton_repro.bundle.archive import read_bundle
 from triton_repro.scripts.render import render_script
 from triton_repro.settings import Settings
-from triton_repro.system.files import cache_root
 from triton_repro.targets import parse_target
 
-CASE = CorpusCase("pipelined-branch-dot")
+CASE = CorpusCase("turing-int8-dot")
 
 
 @pytest.fixture(scope="session")
 def script_text():
-    """A real segfault without torch, which would take longer to import than the rest of a run."""
-    return render_script(api.capture(CASE.script, Settings(target=parse_target("cuda:86"), triton="3.0.0")).case)
+    """A real crash without torch, which would take longer to import than the rest of a run."""
+    return render_script(api.capture(CASE.script, Settings(target=parse_target("cuda:75"), triton="3.6.0")).case)
 
 
 class Machine:
@@ -31,12 +30,11 @@ class Machine:
         self.work, self.home, self.cache, self.scratch = folders = [root / n for n in ("work", "home", "cache", "tmp")]
         for folder in folders:
             folder.mkdir(parents=True)
-        (self.cache / "releases").symlink_to((cache_root() / "releases").resolve())
         (self.work / "kernel.py").write_text(script_text)
         self.bundle = self.work / "repro.zip"
         self._mark = uuid.uuid4().hex
         self.env = {**os.environ, "MARK": self._mark, "HOME": str(self.home), "TMPDIR": str(self.scratch)}
-        self.env["REPRO_CACHE_DIR"] = str(self.cache)
+        self.env["REPRO_CACHE_DIR"] = cache_of(self.cache, "3.6.0")
 
     def start(self, *flags, before=()):
         command = [*before, *repro_command("shrink", "kernel.py", *CASE.flags, "--no-explain", *flags)]
@@ -72,7 +70,7 @@ class Machine:
 
     def assert_holds_the_crash(self, path=None):
         manifest = read_bundle(path or self.bundle).manifest
-        assert (manifest["failure"]["frame"], manifest["verified"]) == ("scheduleRemainingToLastStage", True)
+        assert (CASE.facts["message"] in manifest["failure"]["message"], manifest["verified"]) == (True, True)
         return manifest
 
 

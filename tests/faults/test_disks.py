@@ -50,8 +50,8 @@ def test_a_scratch_disk_that_fills_up_half_way(machine):
     "setup",
     [
         'mount --bind "$0" "$0"; mount -o remount,bind,ro "$0"',
-        'to=$(readlink "$0/releases"); mount -t tmpfs -o size=4k none "$0"; ln -s "$to" "$0/releases"; '
-        'head -c 4096 /dev/zero > "$0/filler"',
+        'cp -a "$0" "$0.kept"; mount -t tmpfs -o size=16k none "$0"; cp -a "$0.kept/." "$0"; '
+        'cat /dev/zero > "$0/filler"',
     ],
     ids=["read-only", "full"],
 )

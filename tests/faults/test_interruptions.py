@@ -48,7 +48,7 @@ def test_an_interrupt_writes_the_best_so_far(machine, number):
     manifest = machine.assert_holds_the_crash()
     before, after = manifest["size"]["source_tokens"]
     assert after < before and not manifest["complete"]
-    assert repro("run", machine.bundle, "--triton", "3.0.0").returncode == 1
+    assert repro("run", machine.bundle, "--triton", "3.6.0").returncode == 1
 
 
 def test_servers_and_probes_that_die_change_nothing(machine, undisturbed):
@@ -59,7 +59,7 @@ def test_servers_and_probes_that_die_change_nothing(machine, undisturbed):
             with contextlib.suppress(psutil.Error):
                 if "probe.server" in helper.cmdline()[:3]:
                     helper.kill()
-        time.sleep(1)
+        time.sleep(0.5)
     output = process.communicate()[0]
     assert process.returncode == 0, output
     assert read_bundle(machine.bundle).script == read_bundle(undisturbed).script

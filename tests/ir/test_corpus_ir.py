@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from support import CORPUS, CorpusCase
+from support import CorpusCase, corpus_crashes
 from triton_repro import api
 from triton_repro.capture import open_suspects
 from triton_repro.case import IrCase
@@ -17,8 +17,7 @@ from triton_repro.settings import Listener, Settings
 from triton_repro.shrink.ir_search import show
 from triton_repro.targets import parse_target
 
-ALL = [CorpusCase(path.name) for path in sorted(CORPUS.iterdir()) if path.is_dir()]
-CRASHES = [case for case in ALL if case.facts["stage"] != "frontend" and case.facts["kind"] != "hang"]
+CRASHES = [case for case in corpus_crashes() if case.facts["stage"] != "frontend"]
 
 
 def test_the_median_is_a_dozen_operations_and_one_pass(shrunk):

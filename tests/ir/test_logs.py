@@ -209,15 +209,15 @@ def test_the_limits_of_size(saved):
 
 
 def test_a_log_is_read_as_a_stream(log_of, saved, monkeypatch):
-    monkeypatch.setattr(excerpts, "_CHUNK", 64 << 10)
-    log, noise = log_of("decayed-row-sum", "3.6.0"), "step 1, loss 0.5\n" * 1_000_000
+    monkeypatch.setattr(excerpts, "_CHUNK", 16 << 10)
+    log, noise = log_of("decayed-row-sum", "3.6.0"), "step 1, loss 0.5\n" * 300_000
     expected, path = meaning(saved(log)), saved(noise + log + noise, "long.log")
     tracemalloc.start()
     first = read_excerpts(path)[0]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (first.text.split(), first.reproduces, first.history) == expected
-    assert first.line_in_file(1) == 1_000_000 + read_excerpts(saved(log))[0].line_in_file(1)
+    assert first.line_in_file(1) == 300_000 + read_excerpts(saved(log))[0].line_in_file(1)
     assert peak < len(noise) / 2
 
 

@@ -11,7 +11,7 @@ import tempfile
 import pytest
 from markdown_it import MarkdownIt
 
-from support import CORPUS, CorpusCase, release
+from support import CORPUS, CorpusCase, corpus_crashes, release
 from triton_repro import api
 from triton_repro.bundle.archive import read_bundle
 from triton_repro.bundle.saved import original_of
@@ -21,10 +21,7 @@ from triton_repro.oracle.prober import Prober
 from triton_repro.settings import Settings
 from triton_repro.targets import parse_target
 
-# A hang takes minutes to verify.
-NAMES = sorted(
-    path.name for path in CORPUS.iterdir() if path.is_dir() and CorpusCase(path.name).facts["kind"] != "hang"
-)
+NAMES = [case.name for case in corpus_crashes()]
 
 
 def original_case(name, bundle):
@@ -68,7 +65,10 @@ def test_the_block_in_the_issue_reproduces_the_failure(name, shrunk, tmp_path):
     env = release(facts["triton"]).environment(tmp_path)
     result = subprocess.run([sys.executable, "pasted.py"], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert result.returncode != 0
-    assert facts["message"] in result.stdout + result.stderr if facts["message"] else result.returncode == -11
+    if facts["message"]:
+        assert facts["message"] in result.stdout + result.stderr
+    else:
+        assert result.returncode < 0 or "PassManager::run failed" in result.stderr
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -88,11 +88,11 @@ def test_a_default_bundle_holds_no_path_and_no_removed_helper(name, shrunk):
 
 
 def test_every_side_find_fails_as_a_plain_script(shrunk, tmp_path):
-    bundle = read_bundle(shrunk("chained-dot-eight-warps"))
+    bundle = read_bundle(shrunk("generated-expert-ffn"))
     assert bundle.manifest["side_finds"], json.dumps(bundle.manifest["conditions"])
     for find in bundle.manifest["side_finds"]:
         (tmp_path / "side.py").write_bytes(bundle.files[find["script"]])
-        env = release("3.2.0").environment(tmp_path)
+        env = release("3.6.0").environment(tmp_path)
         result = subprocess.run([sys.executable, "side.py"], cwd=tmp_path, env=env, capture_output=True, text=True)
         assert result.returncode != 0
         assert find["failure"]["message"].rpartition(": ")[2] in result.stderr

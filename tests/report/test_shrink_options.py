@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support import IMPORTS, CorpusCase, release, repro
+from support import IMPORTS, CorpusCase, cache_of, repro
 from triton_repro import api
 from triton_repro.bundle.archive import read_bundle, write_bundle
 
@@ -44,16 +44,7 @@ CALLED = ("--triton", "3.6.0")
 
 @pytest.fixture
 def cache_with(tmp_path, monkeypatch):
-    """A cache that holds only these releases."""
-
-    def make(*versions):
-        for folder in {folder for version in versions for folder in release(version).folders}:
-            link = tmp_path / "cache" / "releases" / folder.parent.name / folder.name
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(folder)
-        monkeypatch.setenv("REPRO_CACHE_DIR", str(tmp_path / "cache"))
-
-    return make
+    return lambda *versions: monkeypatch.setenv("REPRO_CACHE_DIR", cache_of(tmp_path / "cache", *versions))
 
 
 def test_an_anonymized_bundle_has_none_of_the_users_names(tmp_path, cache_with):

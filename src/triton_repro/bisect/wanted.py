@@ -12,7 +12,7 @@ from triton_repro.describe import headline
 from triton_repro.errors import ReproError
 from triton_repro.failure import Failure, Outcome
 from triton_repro.inputs.finding import Finding
-from triton_repro.oracle.flakiness import tries_for
+from triton_repro.oracle.flakiness import RATE_MARGIN, tries_for
 from triton_repro.oracle.prober import Limits
 from triton_repro.settings import DEFAULT_TIMEOUT, Settings
 
@@ -20,7 +20,6 @@ OF_THE_ORIGINAL = "of_the_original"  # a fact of an Outcome: the original kernel
 LAUNCHED = "wrong"  # a fact of every launch that ran to its end
 
 _MISS_CHANCE = 0.001  # that a compiler with a flaky bug is taken for a good one
-_RATE_MARGIN = 0.7  # the rate was measured on a few dozen runs, and with another build
 _MOST_TRIES = 100
 _DETAIL_LIMIT = 200
 
@@ -59,11 +58,11 @@ class Wanted:
     @property
     def tries(self) -> int:
         """How often the case must compile before a compiler counts as good."""
-        return 1 if self.rate == 1 else tries_for(_RATE_MARGIN * self.rate, _MISS_CHANCE, _MOST_TRIES)
+        return tries_for(self.rate, _MISS_CHANCE, _MOST_TRIES)
 
     def confidence(self, compiles: int) -> float:
         """The chance that a compiler with the bug would have failed in that many compiles, rounded down."""
-        return min(math.floor((1 - (1 - _RATE_MARGIN * self.rate) ** compiles) * 10_000), 9_999) / 10_000
+        return min(math.floor((1 - (1 - RATE_MARGIN * self.rate) ** compiles) * 10_000), 9_999) / 10_000
 
 
 def in_one_line(outcome: Outcome) -> str:

@@ -7,7 +7,11 @@ from collections.abc import Sequence
 
 from triton_repro.case import Case
 from triton_repro.failure import Failure, Kind, is_same
+from triton_repro.oracle.oracle import stop_after
+from triton_repro.oracle.pool import Job
 from triton_repro.oracle.prober import Prober
+
+RATE_MARGIN = 0.7  # a rate comes from a few dozen compiles, and may be too high
 
 _SAMPLES_FOR_A_RATE = 24
 _SEARCH_ROUNDS = 12  # a failure on half of all compiles is missed once in 4,000 runs
@@ -19,8 +23,11 @@ def failure_rate(case: Case, failure: Failure, prober: Prober, steady_after: int
     if failure.kind is Kind.HANG:
         return 1.0
 
+    def request() -> Job:
+        return {"stop_after": stop_after(failure)}
+
     def sample(count: int) -> list[bool]:
-        outcomes = [probe.outcome() for probe in [prober.submit(case) for _ in range(count)]]
+        outcomes = [probe.outcome() for probe in [prober.submit(case, request) for _ in range(count)]]
         return [bool(one.failure and is_same(failure, one.failure)) for one in outcomes if not one.unknown]
 
     seen = sample(steady_after)
@@ -32,7 +39,7 @@ def failure_rate(case: Case, failure: Failure, prober: Prober, steady_after: int
 
 def tries_for(rate: float, miss_chance: float = 0.02, most: int = 40) -> int:
     """How many compiles must pass before we believe that the failure is gone."""
-    return 1 if rate == 1 else math.ceil(min(most, math.log(miss_chance) / math.log1p(-rate)))
+    return 1 if rate == 1 else math.ceil(min(most, math.log(miss_chance) / math.log1p(-RATE_MARGIN * rate)))
 
 
 def fails_sometimes(cases: Sequence[Case], prober: Prober) -> int | None:

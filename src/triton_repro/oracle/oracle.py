@@ -76,11 +76,8 @@ class Oracle:
         return Verdict.SAME if is_same(self.failure, outcome.failure) else Verdict.OTHER
 
     def _request(self, case: Case) -> Job:
-        # A slow compile is not tied to one pass: the whole stage has to get through in time.
-        step = None if self.failure.kind is Kind.HANG else self.failure.step
-        stop_after = {"stage": self.failure.stage, "binding": None, **(asdict(step) if step else {})}
         known_ir = list(self._outcomes_by_ir(case))
-        return {"stop_after": stop_after, "known_ir": known_ir, "types": True, "timeout": self._timeout}
+        return {"stop_after": stop_after(self.failure), "known_ir": known_ir, "types": True, "timeout": self._timeout}
 
     def _outcomes_by_ir(self, case: Case) -> dict[str, Outcome]:
         return self._by_ir.setdefault((case.target, case.options, case.environment), {})
@@ -104,6 +101,12 @@ class Question:
     def cancel(self) -> None:
         if isinstance(self._state, Probe):
             self._state.cancel()
+
+
+def stop_after(failure: Failure) -> Job:
+    """The point past which nothing can be this failure. A slow compile is not tied to one pass, but to its stage."""
+    step = None if failure.kind is Kind.HANG else failure.step
+    return {"stage": failure.stage, "binding": None, **(asdict(step) if step else {})}
 
 
 def judge(failure: Failure, outcome: Outcome) -> Answer:
