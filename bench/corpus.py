@@ -36,6 +36,7 @@ def run_case(name, runner):
         "seconds": run.seconds,
         "plain runs to repro.py": plain and to_script / plain,
         "plain runs for the whole shrink": plain and run.seconds / plain,
+        "explaining, against the rest": manifest["seconds_explaining"] / (run.seconds - manifest["seconds_explaining"]),
         "peak MiB": run.peak_mib,
     }
     cells = [

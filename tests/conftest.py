@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from support import CorpusCase, cache_of, repro
+from support import RUN_SLOW, CorpusCase, cache_of, repro
 from triton_repro.bundle.archive import read_bundle
 from triton_repro.system.files import cache_root, locked
 from triton_repro.targets import machine_has_gpu
@@ -13,6 +13,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and not machine_has_gpu():
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+        if item.get_closest_marker("slow") and not RUN_SLOW:
+            item.add_marker(pytest.mark.skip(reason="runs with SLOW=1"))
 
 
 @pytest.fixture(scope="session")

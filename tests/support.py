@@ -14,6 +14,18 @@ from triton_repro.toolchains.releases import Releases
 
 CORPUS = Path(__file__).parents[1] / "corpus"
 IMPORTS = "import triton\nimport triton.language as tl\n\n\n"
+RUN_SLOW = bool(os.environ.get("SLOW"))
+_SAMPLE = [
+    "amd-pointer-select",
+    "cache-hint-conflict",
+    "chained-dot-eight-warps",
+    "gluon-permute-swizzled",
+    "new-gpu-old-release-reduce",
+    "pipelined-branch-dot",
+    "tuple-store-pointer",
+    "turing-fp32-dot",
+    "turing-int8-dot",
+]
 
 
 @dataclass(frozen=True)
@@ -38,11 +50,9 @@ class CorpusCase:
 
 
 def corpus_crashes():
-    """All that do not hang; or, to keep the suite short, those with a size to compare with and one of another kind."""
-    cases = [CorpusCase(path.name) for path in sorted(CORPUS.iterdir()) if path.is_dir()]
-    others = ("generated-expert-ffn", "gluon-permute-swizzled")
-    chosen = (case for case in cases if os.environ.get("WHOLE_CORPUS") or case.small.exists() or case.name in others)
-    return [case for case in chosen if case.facts["kind"] != "hang"]
+    """All that do not hang; or, to keep the suite short, one or two of each kind."""
+    names = sorted(path.name for path in CORPUS.iterdir() if path.is_dir()) if RUN_SLOW else _SAMPLE
+    return [case for case in map(CorpusCase, names) if case.facts["kind"] != "hang"]
 
 
 def cache_of(cache, *versions):

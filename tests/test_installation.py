@@ -42,7 +42,7 @@ def files_under(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("package", [wheel_of, git_url_of])
+@pytest.mark.parametrize("package", [wheel_of, pytest.param(git_url_of, marks=pytest.mark.slow)])
 def test_an_installed_copy_shrinks_with_the_users_interpreter(tmp_path, package):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "src", source / "src", ignore=shutil.ignore_patterns("__pycache__"))

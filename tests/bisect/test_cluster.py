@@ -51,6 +51,7 @@ def test_three_workers_split_the_range_four_ways_and_one_may_be_killed(cluster, 
     assert not list(cluster.folder.glob("cache-*/checkouts/*/tree/.git/objects/info/alternates"))
 
 
+@pytest.mark.slow
 def test_releases_and_folders_of_bundles_spread_out(cluster, bundle, shrunk, tmp_path):
     cluster.add_workers(2)
     table = repro("versions", bundle, "--only", "3.0.0..3.1.0", "--cluster", cluster.address, "--json")

@@ -27,6 +27,7 @@ def test_a_bundle_keeps_its_table_and_the_next_command_is_printed(bundle):
     assert outcomes(ran).items() <= saved.items()
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_release_named_and_a_gpu_that_is_too_new_is_not_its_failure():
     script = CorpusCase("amd-pointer-select").small
     found = outcomes(repro("versions", script, "--target", "hip:gfx950", "--only", "3.1.0..3.6.0", "--json"))
@@ -65,6 +66,7 @@ def test_the_release_that_broke_it_and_the_one_that_fixed_it(shrunk, tmp_path, e
     assert " ".join([f"Next: repro bisect v{parent}..v{culprit}", *flags, "--repo TRITON_CLONE\n"]) in ran.stderr
 
 
+@pytest.mark.slow
 def test_another_failure_between_the_ends_gives_both_edges():
     script = CorpusCase("amd-pointer-select").small
     ran = repro("bisect", "3.6.0..3.8.0", script, "--fixed", "--target", "hip:gfx950", "--json")

@@ -79,6 +79,7 @@ def test_one_of_several_spawned_ranks_under_python_m(installed, tmp_path):
     assert_is_the_crash(tmp_path / "repro.zip")
 
 
+@pytest.mark.slow
 def test_under_pytest(installed, tmp_path):
     (tmp_path / "test_op.py").write_text("from conv import ops\ndef test_conv():\n    ops.run()\n")
     result = repro(
@@ -159,6 +160,7 @@ def test_a_switch_set_by_the_program_is_part_of_the_case_and_other_variables_are
     assert capture(path).case.environment == (("DISABLE_MMA_V3", "1"),)
 
 
+@pytest.mark.slow
 def test_a_bundle_written_at_once_is_reduced_later(tmp_path):
     case = CorpusCase("turing-fp32-dot")
     first = repro("shrink", case.script, *case.flags, "--budget", "0", "-o", "raw.zip", cwd=tmp_path)

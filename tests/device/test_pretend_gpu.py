@@ -35,7 +35,7 @@ torch.testing.assert_close(out, x.cos())
 @pytest.fixture
 def settings(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(HERE / "pretend_gpu"))
-    for module in ("inputs.capture", "inputs.suspects", "oracle.launcher"):
+    for module in ("capture", "inputs.suspects", "oracle.launcher"):
         monkeypatch.setattr(f"triton_repro.{module}.machine_has_gpu", lambda: True)
     monkeypatch.setattr(
         "triton_repro.device.script_runs.shutil.which", lambda name, path=None: None if "sanitizer" in name else name
@@ -55,6 +55,7 @@ def test_a_fault_is_traced_to_its_launch_and_the_kernel(settings):
     ]
 
 
+@pytest.mark.slow
 def test_a_wrong_result_is_reduced_to_a_bundle_without_the_data(settings, tmp_path, monkeypatch):
     (tmp_path / "waves.py").write_text(PROGRAM)
     bundle = api.shrink(tmp_path / "waves.py", tmp_path / "repro.zip", settings).bundle

@@ -20,7 +20,7 @@ def test_twenty_kills_at_random_moments(machine, undisturbed, script_text):
     for attempt in range(20):
         shutil.rmtree(machine.cache / "progress", ignore_errors=True)
         process = machine.start()
-        time.sleep(chance.random() ** 2 * seconds)  # the early steps are many and short
+        time.sleep(chance.random() ** 3 * seconds)  # the early steps are many and short
         (os.kill if attempt % 2 else os.killpg)(process.pid, signal.SIGKILL)
         process.communicate()
         machine.assert_left_nothing()

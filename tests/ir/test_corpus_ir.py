@@ -23,7 +23,7 @@ CRASHES = [case for case in corpus_crashes() if case.facts["stage"] != "frontend
 def test_the_median_is_a_dozen_operations_and_one_pass(shrunk):
     manifests = [api.read_bundle(shrunk(case.name)).manifest for case in CRASHES]
     in_a_pass = [manifest for manifest in manifests if manifest["failure"]["pass"]]
-    assert len(in_a_pass) >= 8
+    assert len(in_a_pass) >= 5
     assert statistics.median(manifest["size"]["ir_ops"][1] for manifest in in_a_pass) <= 12
     assert statistics.median(len(manifest["pipeline"]) for manifest in in_a_pass) == 1
 

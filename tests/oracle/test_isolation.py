@@ -85,6 +85,15 @@ def test_a_server_that_dies_is_replaced_and_the_answer_stays(prober, tmp_path):
     assert os.path.exists(mark)
 
 
+def test_a_server_that_is_killed_as_it_starts_is_no_broken_triton(tmp_path):
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nmkdir "$0.once" 2>/dev/null && kill -9 $$\nexec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    with Prober(replace(release("3.6.0"), python=str(python))) as prober:
+        assert prober.triton.version == "3.6.0"
+    assert (tmp_path / "python.once").exists()
+
+
 def test_a_deadlock_is_a_hang(prober):
     assert prober.submit(with_prelude("time.sleep(600)")).outcome().failure.kind is Kind.HANG
 

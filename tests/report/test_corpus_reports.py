@@ -87,6 +87,7 @@ def test_a_default_bundle_holds_no_path_and_no_removed_helper(name, shrunk):
     assert not any(member.startswith("original/") for member in bundle.files)
 
 
+@pytest.mark.slow
 def test_every_side_find_fails_as_a_plain_script(shrunk, tmp_path):
     bundle = read_bundle(shrunk("generated-expert-ffn"))
     assert bundle.manifest["side_finds"], json.dumps(bundle.manifest["conditions"])

@@ -71,6 +71,7 @@ def test_a_name_in_the_message_is_renamed_too(tmp_path, cache_with):
     assert [name for name, data in bundle.files.items() if b"secret" in data] == []
 
 
+@pytest.mark.slow
 def test_going_on_from_a_bundle_keeps_what_it_knew(tmp_path, cache_with):
     cache_with("3.6.0")
     (tmp_path / "k.py").write_text(TUNED)
@@ -109,6 +110,7 @@ def test_the_user_hears_of_the_release_that_fixed_it(tmp_path, cache_with):
     assert not any(b"TRITON_SERVER_TOKEN" in data or b"hush" in data for data in bundle.files.values())
 
 
+@pytest.mark.slow
 def test_a_fix_is_claimed_only_where_the_original_compiles(tmp_path, cache_with):
     cache_with("3.6.0", "3.7.1", "3.8.0", "3.9.0")
     case = CorpusCase("warp-specialize-narrow-tile")
@@ -116,6 +118,7 @@ def test_a_fix_is_claimed_only_where_the_original_compiles(tmp_path, cache_with)
     assert "Fixed in 3.8.0: the original kernel compiles there." in result.stdout
 
 
+@pytest.mark.slow
 def test_the_original_may_need_more_warps_than_the_reduced_kernel(tmp_path, cache_with):
     cache_with("3.6.0")
     (tmp_path / "k.py").write_text(IMPORTS + WIDE_SUM)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import shutil
+import signal
 import subprocess
 import threading
 from pathlib import Path
@@ -27,6 +28,7 @@ class Connection:
     def __init__(self, toolchain: Toolchain, server: str) -> None:
         self._toolchain = toolchain
         self._scratch = new_scratch_folder()
+        self.was_killed = False  # from outside, as it started
         self._writing = threading.Lock()
         # One hash seed makes older front ends, which iterate over sets, emit the same IR every time.
         env = {"PYTHONHASHSEED": "0", **toolchain.environment(self._scratch), "TMPDIR": str(self._scratch)}
@@ -44,6 +46,7 @@ class Connection:
             hello = self.receive()
         except ServerDied as died:
             hello = {"error": str(died)}
+            self.was_killed = -self._guard.process.wait() in (signal.SIGKILL, signal.SIGTERM)
         if "error" in hello:
             raise BrokenToolchain(self._explain(hello["error"]))
         return TritonInfo(**{**hello, "folder": Path(hello["folder"]), "library": Path(hello["library"])})

@@ -104,7 +104,7 @@ class ServerPool:
                 ticket.report.set_exception(error)
         self._drop(connection)
 
-    def _connect(self) -> Connection:
+    def _connect(self, attempts: int = _ATTEMPTS) -> Connection:
         with self._lock:
             if self._closed:
                 raise ServerDied("the pool is closed")
@@ -114,6 +114,8 @@ class ServerPool:
             self._announce(connection.greet())
         except (ReproError, OSError):
             self._drop(connection)
+            if connection.was_killed and attempts > 1:  # which says nothing of the Triton that it was importing
+                return self._connect(attempts - 1)
             raise
         if self._warm_up is None:
             return connection
