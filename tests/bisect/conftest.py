@@ -5,11 +5,10 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, private_cache, monkeypatch):
-    """Each test has builds of its own, and the shared releases and unreduced kernels."""
+    """Each test has builds of its own, and the shared releases."""
     folder = tmp_path / "cache"
     folder.mkdir()
     (folder / "releases").symlink_to(private_cache / "releases")
-    (folder / "originals").symlink_to(private_cache / "originals")
     monkeypatch.setenv("REPRO_CACHE_DIR", str(folder))
     return folder
 

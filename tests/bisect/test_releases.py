@@ -58,9 +58,11 @@ def test_the_original_answers_where_the_reduced_kernel_meets_another_failure(bun
     ("ends", "flags", "parent", "culprit"),
     [("3.0.0..3.2.0", [], "3.1.0", "3.2.0"), ("3.2.0..3.6.0", ["--fixed"], "3.2.0", "3.3.0")],
 )
-def test_the_release_that_broke_it_and_the_one_that_fixed_it(shrunk, tmp_path, ends, flags, parent, culprit):
-    shutil.copy(shrunk(CHAINED.name), tmp_path / "repro.zip")
-    ran = repro("bisect", ends, *flags, "--json", cwd=tmp_path)
+def test_the_release_that_broke_it_and_the_one_that_fixed_it(shrunk, shared_folder, cache, ends, flags, parent, culprit):
+    """On 3.3 the reduced kernel meets another bug, so the original, which a shrink leaves in the cache, answers."""
+    shutil.copy(shrunk(CHAINED.name), cache / "repro.zip")
+    (cache / "originals").symlink_to(shared_folder / "originals")
+    ran = repro("bisect", ends, *flags, "--json", cwd=cache)
     result = json.loads(ran.stdout)
     assert (ran.returncode, result["culprit"], result["candidates"], result["builds"]) == (0, culprit, [culprit], 0)
     assert " ".join([f"Next: repro bisect v{parent}..v{culprit}", *flags, "--repo TRITON_CLONE\n"]) in ran.stderr
