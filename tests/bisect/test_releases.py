@@ -58,7 +58,9 @@ def test_the_original_answers_where_the_reduced_kernel_meets_another_failure(bun
     ("ends", "flags", "parent", "culprit"),
     [("3.0.0..3.2.0", [], "3.1.0", "3.2.0"), ("3.2.0..3.6.0", ["--fixed"], "3.2.0", "3.3.0")],
 )
-def test_the_release_that_broke_it_and_the_one_that_fixed_it(shrunk, shared_folder, cache, ends, flags, parent, culprit):
+def test_the_release_that_broke_it_and_the_one_that_fixed_it(
+    shrunk, shared_folder, cache, ends, flags, parent, culprit
+):
     """On 3.3 the reduced kernel meets another bug, so the original, which a shrink leaves in the cache, answers."""
     shutil.copy(shrunk(CHAINED.name), cache / "repro.zip")
     (cache / "originals").symlink_to(shared_folder / "originals")
