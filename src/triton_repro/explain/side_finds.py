@@ -10,6 +10,7 @@ from triton_repro.context import Context
 from triton_repro.describe import headline
 from triton_repro.explain.trials import SHORT_TIMEOUT, wait
 from triton_repro.failure import Failure, Kind
+from triton_repro.oracle.oracle import is_crash
 from triton_repro.scripts.render import render_script
 
 _MOST = 3
@@ -30,7 +31,7 @@ def confirm_side_finds(
     for reduced, finds in ((True, of_reduced), (False, of_steps)):
         for case, failure in finds:
             # A release that crashes for a GPU that it predates has no bug.
-            if not isinstance(case, KernelCase) or case.target != finding.case.target or not _is_crash(failure):
+            if not isinstance(case, KernelCase) or case.target != finding.case.target or not is_crash(failure):
                 continue
             if _identity(failure) in seen or len(seen) > _MOST:
                 continue
@@ -53,7 +54,3 @@ def _again(case: Case, failure: Failure, context: Context) -> Failure | None:
 def _identity(failure: Failure) -> tuple[Kind, str, str]:
     """Coarse, so that the same bug by another path is not passed off as a new one."""
     return failure.kind, failure.stage, failure.signature
-
-
-def _is_crash(failure: Failure) -> bool:
-    return failure.kind not in (Kind.FRONTEND, Kind.HANG) and (failure.stage != "frontend" or bool(failure.signal))

@@ -66,7 +66,7 @@ class Oracle:
             self._by_case[case] = answer if answer.verdict is Verdict.SAME else Answer(answer.verdict, bare)
             if "ir_digest" in facts:
                 self._outcomes_by_ir(case)[facts["ir_digest"]] = bare
-        if answer.verdict is Verdict.OTHER and (other := outcome.failure) and _is_crash(other):
+        if answer.verdict is Verdict.OTHER and (other := outcome.failure) and is_crash(other):
             self.side_finds.setdefault((other.kind, other.stage, other.signature), (case, other))
         return answer
 
@@ -125,6 +125,6 @@ def ask_toolchain(toolchain: Toolchain, case: Case, failure: Failure, limits: Li
         return Answer(Verdict.UNKNOWN, Outcome(unknown=str(error).partition("\n")[0]))
 
 
-def _is_crash(failure: Failure) -> bool:
+def is_crash(failure: Failure) -> bool:
     """An invalid candidate that is refused in the front end is no find, and a cut-short wait is no hang."""
     return failure.kind not in (Kind.FRONTEND, Kind.HANG) and (failure.stage != "frontend" or bool(failure.signal))

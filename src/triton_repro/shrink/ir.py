@@ -14,8 +14,8 @@ from triton_repro.context import Context
 from triton_repro.failure import Failure, Kind, Outcome, Verdict, is_same
 from triton_repro.oracle.debug_info import is_llvm
 from triton_repro.oracle.oracle import Oracle
-from triton_repro.oracle.trace import PassDump as PassDump
-from triton_repro.oracle.trace import Trace, trace
+from triton_repro.oracle.trace import PassDump, Trace, trace
+from triton_repro.reducer.chain import last_that_holds
 from triton_repro.reducer.engine import OutOfTime
 from triton_repro.shrink.ir_search import IrSearch, measure
 from triton_repro.shrink.ir_start import starts
@@ -146,12 +146,10 @@ class _IrStep:
     def _last_that_holds(self, search: IrSearch) -> IrCase:
         """A memory bug may need the heap of a fork, and a slow compile may end after the search's short wait."""
         readable = functools.cache(search.readable)
-        good, bad = 0, len(search.chain)
-        tried = bad - 1
-        while tried > good:
-            good, bad = (tried, bad) if self._verified(readable(search.chain[tried])) else (good, tried)
-            tried = good if self._is_hang and not self._is_input else (good + bad) // 2
-        best = readable(search.chain[good])
+        chain = search.chain
+        if self._is_hang and not self._is_input:  # each check takes two timeouts, so only the last gets one
+            chain = [chain[0], *chain[1:][-1:]]
+        best = readable(chain[last_that_holds(chain, lambda case: self._verified(readable(case)))])
         if isinstance(self._case, IrCase) and not self._verified(best):
             return self._case
         return best
