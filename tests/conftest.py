@@ -5,8 +5,9 @@ import pytest
 
 from support import RUN_SLOW, CorpusCase, cache_of, repro
 from triton_repro.bundle.archive import read_bundle
-from triton_repro.system.files import cache_root, locked
+from triton_repro.system.files import cache_root
 from triton_repro.targets import machine_has_gpu
+from triton_repro.toolchains.shelf import claim
 
 
 def pytest_collection_modifyitems(items):
@@ -44,7 +45,7 @@ def shrunk(shared_folder, tmp_path_factory):
 
     def bundle_of(name):
         path = shared_folder / f"{name}.zip"
-        with locked(shared_folder / f"{name}.lock"):
+        with claim(path):
             if not path.exists():
                 case, cache = CorpusCase(name), tmp_path_factory.mktemp("cache")
                 (cache / "originals").symlink_to(shared_folder / "originals")

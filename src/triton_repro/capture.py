@@ -19,7 +19,7 @@ from triton_repro.inputs.source import BundleFile, Command, Input, IrFile, Scrip
 from triton_repro.inputs.suspects import explain_no_failure, run_input, suspects_of, toolchain_that_compiled
 from triton_repro.oracle.flakiness import fails_sometimes, failure_rate
 from triton_repro.oracle.prober import Limits, Prober
-from triton_repro.settings import DEFAULT_TIMEOUT, Listener, Settings
+from triton_repro.settings import Listener, Settings
 from triton_repro.targets import machine_has_gpu
 from triton_repro.toolchains.choose import choose_toolchain
 from triton_repro.toolchains.toolchain import Toolchain
@@ -49,9 +49,9 @@ def open_suspects(
         return open_ir(source.path, settings, listener, stack)
     bundle = read_bundle(source.path) if isinstance(source, BundleFile) else None
     toolchain = choose_toolchain(settings.python, settings.triton, listener.say)
-    limits = Limits(settings.timeout or (bundle and bundle.timeout) or DEFAULT_TIMEOUT, settings.memory)
-
-    launch_timeout = settings.timeout or (bundle and bundle.timeout) or launch.DEFAULT_TIMEOUT
+    recorded_timeout = bundle.timeout if bundle else None
+    limits = Limits.of(settings, recorded_timeout)
+    launch_timeout = settings.timeout or recorded_timeout or launch.DEFAULT_TIMEOUT
 
     def start(toolchain: Toolchain, target: Target | None, suspect: Suspect | None = None) -> Prober:
         if suspect and _is_launch(suspect):  # device/ has servers of its own

@@ -6,6 +6,11 @@ class ReproError(Exception):
 
     exit_code = 2
 
+    @property
+    def cause(self) -> str:
+        """Without the next step, for where the error becomes a row or a note."""
+        return str(self).partition("\n")[0]
+
 
 class NoFailure(ReproError):
     """The input does not behave as the command needs it to: there is nothing to find."""

@@ -28,7 +28,7 @@ class ReleaseHistory:
         except ReproError as error:
             if not self._versions:
                 raise
-            listener.say(str(error).partition("\n")[0] + "\nGoing on with the releases in the cache.")
+            listener.say(f"{error.cause}\nGoing on with the releases in the cache.")
 
     def between(self, first: str | None = None, last: str | None = None) -> list[str]:
         """Ends included; a missing end is open."""

@@ -26,7 +26,7 @@ def save_in_bundle(
         manifest = {**bundle.manifest, key: scrubbed(update(bundle.manifest.get(key)))}
         write_bundle(path.resolve(), rerender({**bundle.files, "manifest.json": json_bytes(manifest)}))
     except (ReproError, OSError) as error:
-        reason = error.strerror if isinstance(error, OSError) else str(error).partition("\n")[0]
+        reason = error.strerror if isinstance(error, OSError) else error.cause
         listener.say(f"The result is not saved in {path}: {reason}")
         return None
     return path

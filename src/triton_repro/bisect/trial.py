@@ -101,7 +101,7 @@ def _compile(trial: Trial, toolchain: Toolchain) -> TrialResult:
             if not any(outcome and outcome.passed for outcome in outcomes):
                 break
     except BrokenToolchain as error:
-        return _unknown(trial, "its Triton does not import: " + str(error).partition("\n")[0].split(": ", 1)[-1])
+        return _unknown(trial, "its Triton does not import: " + error.cause.split(": ", 1)[-1])
     return TrialResult(tuple(filter(None, outcomes)), probes, passes=passes)
 
 

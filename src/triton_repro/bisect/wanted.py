@@ -14,7 +14,7 @@ from triton_repro.failure import Failure, Outcome
 from triton_repro.inputs.finding import Finding
 from triton_repro.oracle.flakiness import RATE_MARGIN, tries_for
 from triton_repro.oracle.prober import Limits
-from triton_repro.settings import DEFAULT_TIMEOUT, Settings
+from triton_repro.settings import Settings
 
 OF_THE_ORIGINAL = "of_the_original"  # a fact of an Outcome: the original kernel answered for the reduced one
 LAUNCHED = "wrong"  # a fact of every launch that ran to its end
@@ -46,7 +46,7 @@ class Wanted:
         return cls(
             case,
             bundle.failure,
-            Limits(settings.timeout or bundle.timeout or DEFAULT_TIMEOUT, settings.memory),
+            Limits.of(settings, bundle.timeout),
             bundle.failure_rate,
             None if original == case else original,
         )

@@ -106,8 +106,7 @@ def _search_and_check(hunt: Hunt, names: dict[str, str]) -> tuple[Edge, bool | N
     except (NoFailure, Inconclusive) as error:
         examiner.look_for(reduced)
         examiner.verdicts.update(verdicts)
-        reason = str(error).partition("\n")[0]
-        return replace(edge, notes=[*edge.notes, f"{note} It cannot be bisected in this range: {reason}"]), False
+        return replace(edge, notes=[*edge.notes, f"{note} It cannot be bisected in this range: {error.cause}"]), False
     notes = [f"{note} This result is the original's.", *edge.notes]
     return replace(edge, notes=notes), True if edge.culprit else None
 

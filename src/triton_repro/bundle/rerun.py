@@ -14,7 +14,7 @@ from triton_repro.failure import Failure, Outcome, Verdict, compare
 from triton_repro.oracle.flakiness import tries_for
 from triton_repro.oracle.oracle import Answer, judge
 from triton_repro.oracle.prober import Limits, Prober
-from triton_repro.settings import DEFAULT_TIMEOUT, Listener, Settings
+from triton_repro.settings import Listener, Settings
 from triton_repro.toolchains.choose import choose_toolchain
 
 _MISS_CHANCE = 0.005  # a wrong "compiles" sends a `git bisect run` astray for good
@@ -37,7 +37,7 @@ def rerun(bundle: Bundle, settings: Settings, listener: Listener) -> Rerun:
     """A flaky failure gets as many compiles as its recorded rate calls for."""
     most = tries_for(bundle.failure_rate, _MISS_CHANCE, _MOST_TRIES)
     toolchain = choose_toolchain(settings.python, settings.triton, listener.say)
-    limits = Limits(settings.timeout or bundle.timeout or DEFAULT_TIMEOUT, settings.memory)
+    limits = Limits.of(settings, bundle.timeout)
     answer, tries = Answer(Verdict.OK, Outcome()), 0
     tool = bundle.case.tool[0] if isinstance(bundle.case, IrCase) and bundle.case.tool else None
     try:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from triton_repro.api import BisectResult, bisect
-from triton_repro.cli import cluster, options, ranges
+from triton_repro.cli import options, ranges
 from triton_repro.cli.cache import Gibibytes
 from triton_repro.cli.terminal import Terminal
 from triton_repro.errors import Inconclusive
@@ -34,14 +34,7 @@ _CANDIDATES_SHOWN = 20
     help=f"The most that kept builds may take. Default: $REPRO_CACHE_LIMIT, else {DEFAULT_LIMIT >> 30}.",
 )
 @ranges.package
-@options.target
-@options.python
-@options.triton
-@options.jobs
-@options.timeout
-@options.memory
-@cluster.option
-@options.as_json
+@options.for_many_compilers
 def command(ends: str, path: str | None, as_json: bool, **given: Any) -> int:
     """Find the first release or commit where the outcome changes.
 

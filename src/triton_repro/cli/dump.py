@@ -80,10 +80,6 @@ def _print(dumped: Dumped, folder: Path, terminal: Terminal) -> None:
 
 
 def _json(dumped: Dumped, folder: Path) -> dict[str, Any]:
-    passes = [
-        {"file": one.name, "stage": one.stage, "pass": one.pass_name, "changed": one.changed, "failed": one.failed}
-        for one in dumped.passes
-    ]
     failure = dumped.outcome.failure
     return {
         "folder": str(folder),
@@ -91,5 +87,5 @@ def _json(dumped: Dumped, folder: Path) -> dict[str, Any]:
         "target": str(dumped.suspect.case.target),
         "failure": failure and failure.to_json(),
         "unknown": dumped.outcome.unknown,
-        "passes": passes,
+        "passes": [one.to_json() for one in dumped.passes],
     }

@@ -52,9 +52,19 @@ memory = click.option(
     callback=lambda _, __, mib: mib and mib << 20,
     help="The most memory that one compile may use. Default: half of the machine's.",
 )
+cluster = click.option(
+    "--cluster", metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers: tcp://HOST:8786."
+)
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object on stdout, and nothing else there."
 )
+
+
+def for_many_compilers(command: F) -> F:
+    """The options of the commands that can spread their work."""
+    for option in reversed([target, python, triton, jobs, timeout, memory, cluster, as_json]):
+        command = option(command)
+    return command
 
 
 def settings_from(options: dict[str, Any]) -> Settings:

@@ -10,7 +10,7 @@ import click
 from triton_repro import api
 from triton_repro.bundle.archive import Bundle, read_bundle
 from triton_repro.bundle.rerun import Rerun, bundles_in, group_by_failure
-from triton_repro.cli import cluster, options
+from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
 from triton_repro.cluster.workers import open_workers
 from triton_repro.describe import one_line
@@ -25,14 +25,7 @@ _STYLES = {Verdict.SAME: "red", Verdict.OK: "green"}
 
 @click.command("run", short_help="Does a bundle still fail the same way?")
 @click.argument("paths", metavar="[BUNDLE|FOLDER]...", type=click.Path(path_type=Path), nargs=-1)
-@options.target
-@options.python
-@options.triton
-@options.jobs
-@options.timeout
-@options.memory
-@cluster.option
-@options.as_json
+@options.for_many_compilers
 def command(paths: tuple[Path, ...], cluster: str | None, as_json: bool, **given: Any) -> int:
     """Compile a bundle's case, and compare the outcome with its recorded failure.
 
@@ -77,7 +70,7 @@ def _run_many(paths: list[Path], settings: Settings, address: str | None, termin
         try:
             bundles[path] = read_bundle(path)
         except ReproError as error:
-            unreadable[str(path)] = str(error).partition("\n")[0]
+            unreadable[str(path)] = error.cause
     results = _rerun_all(list(bundles.values()), settings, address, terminal)
     rows = [_Row(path, bundle, result) for (path, bundle), result in zip(bundles.items(), results, strict=True)]
     groups = [[rows[index] for index in group] for group in group_by_failure([row.failures for row in rows])]

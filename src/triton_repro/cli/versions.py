@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from triton_repro.api import ReleaseTable, versions
-from triton_repro.cli import cluster, options, ranges
+from triton_repro.cli import options, ranges
 from triton_repro.cli.terminal import Terminal
 from triton_repro.describe import headline
 from triton_repro.errors import Inconclusive, NoFailure, ReproError
@@ -20,14 +20,7 @@ _STYLES = {Verdict.SAME: "red", Verdict.OK: "green", Verdict.OTHER: "yellow", Ve
 @click.argument("path", metavar="[INPUT] [-- ARGUMENTS]", required=False, type=click.Path())
 @click.option("--only", metavar="OLD..NEW", help="Just these releases; either end may be left out.")
 @ranges.package
-@options.target
-@options.python
-@options.triton
-@options.jobs
-@options.timeout
-@options.memory
-@cluster.option
-@options.as_json
+@options.for_many_compilers
 def command(path: str | None, only: str | None, package: str, cluster: str | None, as_json: bool, **given: Any) -> int:
     """Compile a case on every release that pip offers for this Python: same, ok, other or unknown.
 

@@ -69,14 +69,13 @@ def cannot_compile(installation: Installation, target: Target | None) -> Iterato
         target = parse_target("cuda:80")
     try:
         with Prober(installation.toolchain) as prober:
-            prober.triton  # noqa: B018 - raises if it does not import
-            if target is None:
+            if not prober.triton or target is None:  # asking raises if it does not import
                 return
             outcome = prober.examine(
                 KernelCase(_SIMPLEST_KERNEL, "fill", (("p", "Pointer('float32')"),), (), (), target)
             )
     except BrokenToolchain as error:
-        yield Problem(str(error).partition("\n")[0], reinstall)
+        yield Problem(error.cause, reinstall)
         return
     if outcome.passed:
         return

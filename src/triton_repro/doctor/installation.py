@@ -19,6 +19,7 @@ from triton_repro.errors import BrokenToolchain
 from triton_repro.oracle.connection import BOOT
 from triton_repro.system import processes
 from triton_repro.system.files import cache_root, scratch_folder
+from triton_repro.system.text import last_line
 from triton_repro.toolchains.toolchain import Toolchain
 
 
@@ -60,7 +61,7 @@ class Installation:
         with scratch_folder() as folder:
             result = processes.run([toolchain.python, str(BOOT), "installation"], env=toolchain.environment(folder))
         try:
-            found = json.loads(result.stdout.strip().rpartition("\n")[2])
+            found = json.loads(last_line(result.stdout))
             triton = found["triton"] and Path(found["triton"])
             return cls(toolchain, tuple(map(Path, found["path"])), triton, found["python"])
         except (ValueError, KeyError, TypeError):

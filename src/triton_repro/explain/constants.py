@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from triton_repro.case import KernelCase
+from triton_repro.reducer.python.syntax import called_name, parameters
 
 SHAPE, OTHER = "<shape>", "<other>"
 _TAKE_SHAPES = {"arange", "zeros", "full", "reshape", "view", "broadcast_to"}
@@ -37,11 +38,7 @@ def literal(text: str | ast.expr) -> Any:
 
 
 def bare(node: ast.expr) -> ast.expr:
-    return node.args[0] if isinstance(node, ast.Call) and callee(node) == "constexpr" and node.args else node
-
-
-def callee(call: ast.Call) -> str:
-    return ast.unparse(call.func).rpartition(".")[2]
+    return node.args[0] if isinstance(node, ast.Call) and called_name(node) == "constexpr" and node.args else node
 
 
 class KernelModule:
@@ -62,7 +59,7 @@ class KernelModule:
             if self.is_constexpr(name):
                 yield Constant(name, literal(text), True, frozenset(self._uses(name, self.kernel, set())))
         for name, value in self.globals().items():
-            scopes = [one for one in self.functions.values() if name not in _parameters(one)]
+            scopes = [one for one in self.functions.values() if name not in _parameter_names(one)]
             uses = frozenset(use for scope in scopes for use in self._uses(name, scope, set()))
             yield Constant(name, literal(value), False, uses)
 
@@ -90,7 +87,7 @@ class KernelModule:
             call = self._parents[parent] if isinstance(parent, ast.keyword) else parent
             helper = self.functions.get(ast.unparse(call.func)) if isinstance(call, ast.Call) else None
             if helper and isinstance(call, ast.Call):
-                by_position = dict(zip(call.args, _parameters(helper), strict=False))
+                by_position = dict(zip(call.args, _parameter_names(helper), strict=False))
                 parameter = parent.arg if isinstance(parent, ast.keyword) else by_position.get(node)
                 yield from self._uses(parameter, helper, seen) if parameter else [(OTHER, node)]
             elif self._is_in_shape(node):
@@ -108,12 +105,12 @@ class KernelModule:
             return parent.arg in ("shape", "block_shape", "end")
         if not isinstance(parent, ast.Call):
             return False
-        return callee(parent) in _TAKE_SHAPES and (listed or callee(parent) != "full")
+        return called_name(parent) in _TAKE_SHAPES and (listed or called_name(parent) != "full")
 
 
 def is_size(value: object) -> bool:
     return type(value) is int and value > 1 and value & (value - 1) == 0
 
 
-def _parameters(function: ast.FunctionDef) -> list[str]:
-    return [one.arg for one in (*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs)]
+def _parameter_names(function: ast.FunctionDef) -> list[str]:
+    return [one.arg for one in parameters(function)]

@@ -10,8 +10,9 @@ from typing import Any
 
 from triton_repro.case import KernelCase
 from triton_repro.explain.changes import Change, Place
-from triton_repro.explain.constants import SHAPE, Constant, KernelModule, callee, is_size, literal
+from triton_repro.explain.constants import SHAPE, Constant, KernelModule, is_size, literal
 from triton_repro.failure import Failure, Kind
+from triton_repro.reducer.python.syntax import called_name
 
 
 class Cost(enum.IntEnum):
@@ -124,7 +125,7 @@ def _switches(case: KernelCase, module: KernelModule, failure: Failure) -> Itera
     given = dict(case.environment)
     for name, value in given.items():
         yield Knob(Place.ENVIRONMENT, name, value, [None], _cost_of(name))
-    has_dot = any(callee(call) in ("dot", "dot_scaled") for call in module.calls)
+    has_dot = any(called_name(call) in ("dot", "dot_scaled") for call in module.calls)
     on_amd = case.target.backend == "hip"
     generation = int(case.target.arch) // 10 if case.target.backend == "cuda" else 0
     past_mlir = failure.stage not in ("ttir", "ttgir")

@@ -64,7 +64,7 @@ def try_releases(case: Case, original: Case | None, rows: dict[Version, dict[str
                     )
                 return _ask(probers[version], case, context)
             except ReproError as error:
-                return Answer(Verdict.UNKNOWN, Outcome(unknown=str(error).partition("\n")[0]))
+                return Answer(Verdict.UNKNOWN, Outcome(unknown=error.cause))
 
         def compiles(version: Version) -> bool:
             if version not in rows:

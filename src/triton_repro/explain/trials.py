@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from triton_repro.case import Case
 from triton_repro.context import Context
-from triton_repro.failure import Kind, Outcome, Verdict, is_same
-from triton_repro.oracle.oracle import Answer, Question
+from triton_repro.failure import Kind, Outcome, Verdict
+from triton_repro.oracle.oracle import Answer, Question, judge_by_address
 from triton_repro.oracle.prober import Probe, Prober
 from triton_repro.reducer.engine import OutOfTime
 
@@ -63,11 +63,8 @@ class FullCompile:
         return outcome
 
     def answer(self) -> Answer:
-        outcome = self.outcome()
-        if outcome.failure is None:
-            return Answer(Verdict.OK if outcome.passed else Verdict.UNKNOWN, outcome)
-        verdict = Verdict.SAME if is_same(self._context.finding.failure, outcome.failure) else Verdict.OTHER
-        return unless_impatient(Answer(verdict, outcome), patience(self._context), self._context)
+        answer = judge_by_address(self._context.finding.failure, self.outcome())
+        return unless_impatient(answer, patience(self._context), self._context)
 
     def cancel(self) -> None:
         self._probe.cancel()

@@ -16,9 +16,10 @@ from triton_repro.inputs.excerpts import Excerpt, read_excerpts
 from triton_repro.inputs.finding import Suspect
 from triton_repro.inputs.tool import split_tool
 from triton_repro.oracle.prober import Limits, Prober
-from triton_repro.settings import DEFAULT_TIMEOUT, Listener, Settings
+from triton_repro.settings import Listener, Settings
 from triton_repro.system import processes
 from triton_repro.system.files import scratch_folder
+from triton_repro.system.text import last_line
 from triton_repro.targets import EXAMPLES, machine_has_gpu, parse_target
 from triton_repro.toolchains.choose import choose_toolchain
 from triton_repro.toolchains.toolchain import Toolchain
@@ -41,7 +42,7 @@ def open_ir(
 ) -> tuple[Prober, list[Suspect]]:
     listener.working(f"Reading {path}")
     excerpts = read_excerpts(path)
-    limits = Limits(settings.timeout or DEFAULT_TIMEOUT, settings.memory)
+    limits = Limits.of(settings)
     named = _target_in(excerpts)
     if settings.tool:
         first = _for_tool(excerpts[0], settings.tool, settings.target or named or _NO_TARGET)
@@ -144,5 +145,5 @@ def _target_of_gpu(path: Path, toolchain: Toolchain) -> Target:
             answer = processes.run([toolchain.python, "-c", _ASK_DRIVER], env=toolchain.environment(folder), cwd=folder)
         if answer.returncode == 0:
             with contextlib.suppress(ReproError):
-                return parse_target(answer.stdout.strip().rpartition("\n")[2])
+                return parse_target(last_line(answer.stdout))
     raise ReproError(f"{path} does not say which GPU it is for. Name it with --target, such as {EXAMPLES}.")

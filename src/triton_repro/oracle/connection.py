@@ -1,4 +1,4 @@
-"""Our end of one fork server (worker/probe/server.py)."""
+"""Our end of one fork server (worker/channel.py)."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from triton_repro import worker
 from triton_repro.errors import BrokenToolchain
 from triton_repro.system import processes
 from triton_repro.system.files import new_scratch_folder, read_tail, require_space
+from triton_repro.system.text import last_line
 from triton_repro.toolchains.toolchain import Toolchain, TritonInfo
 
 BOOT = Path(worker.__file__).with_name("boot.py")
@@ -66,7 +67,7 @@ class Connection:
         if line:
             message: dict[str, Any] = json.loads(line)
             return message
-        last_words = read_tail(self._scratch / "log").strip().rpartition("\n")[2]
+        last_words = last_line(read_tail(self._scratch / "log"))
         raise ServerDied(last_words or f"the process ended with status {self._guard.process.wait()}")
 
     def kill(self) -> None:

@@ -5,11 +5,9 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, replace
 
 from triton_repro.case import Case
-from triton_repro.errors import BrokenToolchain
 from triton_repro.failure import Failure, Kind, Outcome, Verdict, compare, is_same
 from triton_repro.oracle.pool import Job
-from triton_repro.oracle.prober import Limits, Probe, Prober
-from triton_repro.toolchains.toolchain import Toolchain
+from triton_repro.oracle.prober import Probe, Prober
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Oracle:
         facts = outcome.facts
         if facts.get("ended") == "known":
             outcome = replace(self._outcomes_by_ir(case)[facts["ir_digest"]], facts=facts)
-        answer = Answer(self._verdict(outcome), outcome)
+        answer = judge_by_address(self.failure, outcome)
         if answer.verdict is not Verdict.UNKNOWN:
             bare = Outcome(outcome.failure)  # the facts are large, and of use only for a case that is accepted
             self._by_case[case] = answer if answer.verdict is Verdict.SAME else Answer(answer.verdict, bare)
@@ -69,11 +67,6 @@ class Oracle:
         if answer.verdict is Verdict.OTHER and (other := outcome.failure) and is_crash(other):
             self.side_finds.setdefault((other.kind, other.stage, other.signature), (case, other))
         return answer
-
-    def _verdict(self, outcome: Outcome) -> Verdict:
-        if outcome.failure is None:
-            return Verdict.OK if outcome.passed else Verdict.UNKNOWN
-        return Verdict.SAME if is_same(self.failure, outcome.failure) else Verdict.OTHER
 
     def _request(self, case: Case) -> Job:
         known_ir = list(self._outcomes_by_ir(case))
@@ -116,13 +109,11 @@ def judge(failure: Failure, outcome: Outcome) -> Answer:
     return Answer(compare(failure, outcome.failure), outcome)
 
 
-def ask_toolchain(toolchain: Toolchain, case: Case, failure: Failure, limits: Limits | None = None) -> Answer:
-    """Asks once, in a fresh process, on any toolchain. OK means that every stage compiled."""
-    try:
-        with Prober(toolchain, limits=limits) as prober:
-            return judge(failure, prober.examine(case))
-    except BrokenToolchain as error:
-        return Answer(Verdict.UNKNOWN, Outcome(unknown=str(error).partition("\n")[0]))
+def judge_by_address(failure: Failure, outcome: Outcome) -> Answer:
+    """The same for a failure that this very toolchain gave, which needs no symbols and leaves no doubt."""
+    if outcome.failure is None:
+        return judge(failure, outcome)
+    return Answer(Verdict.SAME if is_same(failure, outcome.failure) else Verdict.OTHER, outcome)
 
 
 def is_crash(failure: Failure) -> bool:

@@ -19,7 +19,7 @@ from triton_repro.oracle.symbols import with_symbols
 from triton_repro.oracle.tool import ToolPool, diagnose_tool
 from triton_repro.scripts.launch import as_compile
 from triton_repro.scripts.render import render_script, source_offset
-from triton_repro.settings import DEFAULT_TIMEOUT
+from triton_repro.settings import DEFAULT_TIMEOUT, Settings
 from triton_repro.toolchains.toolchain import Toolchain, TritonInfo
 
 # Touches the parts of the front end that most kernels use, and nothing that is known to break a back end.
@@ -41,6 +41,11 @@ def warm_up(p, n):
 class Limits:
     timeout: float = DEFAULT_TIMEOUT  # CPU seconds
     memory: int | None = None  # bytes; by default half of the machine's
+
+    @classmethod
+    def of(cls, settings: Settings, recorded_timeout: float | None = None) -> Limits:
+        """What the user asks for comes before what a bundle recorded."""
+        return cls(settings.timeout or recorded_timeout or DEFAULT_TIMEOUT, settings.memory)
 
 
 class Probe:

@@ -26,6 +26,10 @@ class PassDump:
     changed: bool | None  # None for the one that failed, and where the IR was too large to compare
     failed: bool
 
+    def to_json(self) -> dict[str, object]:
+        facts = {"stage": self.stage, "pass": self.pass_name, "changed": self.changed, "failed": self.failed}
+        return {"file": self.name, **facts}
+
 
 @dataclass(frozen=True)
 class Snapshot:

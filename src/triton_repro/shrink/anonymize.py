@@ -11,11 +11,11 @@ from dataclasses import replace
 
 from triton_repro.case import IrCase, KernelCase
 from triton_repro.errors import Inconclusive, ReproError
-from triton_repro.explain.constants import callee
 from triton_repro.explain.editing import Span, splice
 from triton_repro.failure import Failure, Kind, is_same
 from triton_repro.inputs.finding import Finding, Suspect
 from triton_repro.oracle.prober import Prober
+from triton_repro.reducer.python.syntax import called_name
 from triton_repro.scripts.render import STAND_IN_NAMES
 
 _KEPT = {*vars(builtins), *STAND_IN_NAMES, "self", "cls", "_semantic", "_builder", "_generator"}
@@ -166,13 +166,15 @@ class Renamer:
                 yield from self._edits_of_call(node)
 
     def _edits_of_call(self, call: ast.Call) -> Iterator[tuple[Span, str]]:
-        if callee(call) in _TAKE_MESSAGES:
+        if called_name(call) in _TAKE_MESSAGES:
             for value in (*call.args, *(keyword.value for keyword in call.keywords)):
                 if isinstance(value, ast.JoinedStr) or (isinstance(value, ast.Constant) and type(value.value) is str):
                     yield Span.of(value), "'text'"
-        elif callee(call) in ("jit", *_TAKE_FIELD_NAMES):
+        elif called_name(call) in ("jit", *_TAKE_FIELD_NAMES):
             yield from ((Span.of(text), repr(self.name(str(text.value)))) for text in _strings_in(call))
-        is_users = callee(call) in self.names and (isinstance(call.func, ast.Name) or callee(call) in self._members)
+        is_users = called_name(call) in self.names and (
+            isinstance(call.func, ast.Name) or called_name(call) in self._members
+        )
         for keyword in call.keywords if is_users and not self._is_tritons(call.func) else ():
             if keyword.arg and keyword.arg in self._parameters | self._members:
                 yield Span.of_word(keyword.arg, keyword.lineno, keyword.col_offset), self.name(keyword.arg)
@@ -189,7 +191,7 @@ def _named_by(node: ast.AST) -> Iterator[tuple[str, str]]:
             yield name, "arg"
         case ast.Name(id=name):
             yield name, "var" if node.col_offset else "GLOBAL"
-        case ast.Call() if callee(node) in _TAKE_FIELD_NAMES:
+        case ast.Call() if called_name(node) in _TAKE_FIELD_NAMES:
             yield from ((str(text.value), "var") for text in _strings_in(node))
 
 
@@ -205,7 +207,7 @@ def _members_declared_by(node: ast.AST) -> Iterator[str]:
                     yield ast.unparse(statement.targets[0])
         case ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=ast.Store()):
             yield name
-        case ast.Call(args=[_, fields, *_]) if callee(node) in _TAKE_FIELD_NAMES:
+        case ast.Call(args=[_, fields, *_]) if called_name(node) in _TAKE_FIELD_NAMES:
             yield from (str(text.value) for text in _strings_in(fields))
 
 

@@ -59,10 +59,7 @@ def _manifest(shrunk: Shrunk) -> dict[str, Any]:
         "size": {"source_tokens": None if None in tokens else tokens, "ir_ops": ir and ir.operations},
         "ir_file": ir and ir.file_name,
         "pipeline": ir and ir.pipeline,
-        "passes": [
-            {"file": one.name, "stage": one.stage, "pass": one.pass_name, "changed": one.changed, "failed": one.failed}
-            for one in (ir.passes if ir else ())
-        ],
+        "passes": [one.to_json() for one in (ir.passes if ir else ())],
         "control": shrunk.control,
         "conditions": conditions_json(explanation.trials),
         "workarounds": shrunk.launch["workarounds"]

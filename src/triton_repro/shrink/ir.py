@@ -50,9 +50,6 @@ def reduce_ir(case: Case, context: Context) -> ReducedIr | None:
         return None
     step = _IrStep(case, context)
     try:
-        if isinstance(case, IrCase) and context.finding.failure.kind is not Kind.HANG and not context.must_stop:
-            context.turns_out_flaky(case)
-            step = _IrStep(case, context)  # with the tries that this rate calls for
         return step.run()
     except KeyboardInterrupt as cause:
         context.cut_short(cause)
@@ -74,6 +71,8 @@ class _IrStep:
     def run(self) -> ReducedIr | None:
         context, original = self._context, self._context.finding.case
         context.listener.working("Reducing the IR")
+        if self._is_input and not context.must_stop and context.turns_out_flaky(self._case):
+            self._oracle.start_over(context.tries)
         threads = ThreadPoolExecutor(1)
         unreduced = threads.submit(self._unreduced, original) if original != self._case else None
         threads.shutdown(wait=False)

@@ -1,11 +1,10 @@
-"""Scratch folders, the cache folder, locks and atomic writes."""
+"""Scratch folders, the cache folder, and atomic writes."""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
 import errno
-import fcntl
 import os
 import shutil
 import subprocess
@@ -53,15 +52,6 @@ def require_space(folder: Path) -> None:
     disk = shutil.disk_usage(folder)
     if disk.total and disk.free < _LEAST_FREE:  # some file systems report no size at all
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), tempfile.gettempdir())
-
-
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Holds `path` as a lock between processes. The kernel releases it if we are killed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:

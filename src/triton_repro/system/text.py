@@ -1,4 +1,4 @@
-"""Text files as people really save them."""
+"""Text as people really save it, and as programs print it."""
 
 from __future__ import annotations
 
@@ -29,3 +29,8 @@ def guess_encoding(start: bytes) -> str:
 
 def decode(data: bytes) -> str:
     return data.decode(guess_encoding(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def last_line(output: str) -> str:
+    """A child's answer or last words; a `sitecustomize` may have printed before them."""
+    return output.strip().rpartition("\n")[2]

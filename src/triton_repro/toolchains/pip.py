@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from triton_repro.errors import BrokenToolchain, ReproError
 from triton_repro.system import processes
+from triton_repro.system.text import last_line
 
 _DESCRIBE_INTERPRETER = """
 import importlib.util, json, sysconfig
@@ -50,7 +51,3 @@ def pip_command(python: str) -> list[str]:
 def pip_environment() -> dict[str, str]:
     """A constraint that pins the user's own Triton must not keep us from installing another."""
     return {**os.environ, "PIP_CONSTRAINT": os.devnull, "PIP_REQUIRE_VIRTUALENV": "0"}
-
-
-def last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2]

@@ -16,7 +16,8 @@ from packaging.version import InvalidVersion, Version
 from triton_repro.errors import ReproError
 from triton_repro.system import processes
 from triton_repro.system.files import cache_root
-from triton_repro.toolchains.pip import describe_interpreter, last_line, pip_command, pip_environment
+from triton_repro.system.text import last_line
+from triton_repro.toolchains.pip import describe_interpreter, pip_command, pip_environment
 from triton_repro.toolchains.shelf import claim, partial_of
 from triton_repro.toolchains.toolchain import Toolchain
 

@@ -1,7 +1,4 @@
-"""Imports torch and Triton once, and runs each job in a fork. A fork that launches lives on until a fault spoils it.
-
-It speaks as probe/server.py does.
-"""
+"""Imports torch and Triton once, and forks for each job. A fork that launches lives on until a fault spoils it."""
 
 from __future__ import annotations
 
@@ -15,7 +12,7 @@ import warnings
 from typing import Any
 
 from .. import about
-from ..probe.server import _Channel
+from ..channel import Channel
 
 _SETUP_SECONDS = 300.0  # for a context, the data and a compile that missed the cache
 _GRACE_SECONDS = 0.3  # a cancelled launch may still end by itself, which saves its context
@@ -57,7 +54,7 @@ class _Child:
         return {"signal": None if number == signal.SIGKILL else number, "output": output}
 
 
-def _follow(child: _Child, job: dict[str, Any], channel: _Channel) -> dict[str, Any]:
+def _follow(child: _Child, job: dict[str, Any], channel: Channel) -> dict[str, Any]:
     """The child's report, with the phase that it had reached. `stopped` says why we gave up on it, if we did."""
     report: dict[str, Any] = {"stopped": None, "signal": None, "phase": None}
     since, cancelled = time.monotonic(), False
@@ -82,7 +79,7 @@ def _follow(child: _Child, job: dict[str, Any], channel: _Channel) -> dict[str, 
 
 
 def main(scratch: str) -> None:
-    channel = _Channel()
+    channel = Channel()
     warnings.simplefilter("ignore")
     os.environ["CUDA_LAUNCH_BLOCKING"] = "0"  # the wait for a kernel is what we time
     try:

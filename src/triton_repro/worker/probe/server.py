@@ -1,14 +1,9 @@
-"""Imports Triton once, then forks for each job.
-
-It speaks JSON lines on stdin and stdout: first a description of the Triton, then one report for each
-job. The line `"cancel"` kills the job that is running, and is ignored when none is.
-"""
+"""Imports Triton once, then forks for each job that comes over the channel."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
-import json
 import os
 import select
 import shutil
@@ -20,6 +15,7 @@ import warnings
 from typing import Any
 
 from .. import about, compat
+from ..channel import Channel
 from ..usage import HangClock, usage_of
 from .jobs import run_job
 from .journal import read_journal
@@ -34,30 +30,6 @@ _OUR_OWN_BUG = 99
 _ALL_THREADS = 0x40000000  # __WALL
 
 
-class _Channel:
-    def __init__(self) -> None:
-        self.input, self._output = os.dup(0), os.fdopen(os.dup(1), "wb")
-        self._pending = b""
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)  # whatever Triton prints must not reach the client as a report
-
-    def send(self, message: dict[str, Any]) -> None:
-        self._output.write(json.dumps(message).encode() + b"\n")
-        self._output.flush()
-
-    def has_message(self) -> bool:
-        return b"\n" in self._pending
-
-    def receive(self) -> Any:
-        while not self.has_message():
-            chunk = os.read(self.input, 1 << 20)
-            if not chunk:
-                os._exit(0)
-            self._pending += chunk
-        line, _, self._pending = self._pending.partition(b"\n")
-        return json.loads(line)
-
-
 class _WithoutTorch:
     """Triton imports torch when it can, which takes seconds and starts threads. A compile does not need it."""
 
@@ -67,7 +39,7 @@ class _WithoutTorch:
 
 
 class _Server:
-    def __init__(self, channel: _Channel, scratch: str, library: str) -> None:
+    def __init__(self, channel: Channel, scratch: str, library: str) -> None:
         self._channel = channel
         self._scratch = scratch
         self._tracer = Tracer(library)
@@ -207,7 +179,7 @@ def _import_triton() -> dict[str, Any]:
 
 
 def main(scratch: str) -> None:
-    channel = _Channel()
+    channel = Channel()
     warnings.simplefilter("ignore")
     try:
         triton = _import_triton()
