@@ -5,9 +5,13 @@ import shutil
 import pytest
 
 from triton_repro import api
+from triton_repro.case import IrCase
 from triton_repro.errors import NoFailure, ReproError
+from triton_repro.failure import Kind
+from triton_repro.oracle.prober import Limits, Prober
 from triton_repro.reducer.text import llvm_reduce
 from triton_repro.settings import Settings
+from triton_repro.toolchains.toolchain import Toolchain
 
 TOOL = "mlir-opt-22"
 needs_mlir_opt = pytest.mark.skipif(not shutil.which(TOOL), reason=f"needs {TOOL}")
@@ -91,6 +95,27 @@ def test_a_tool_that_dies_of_a_signal_takes_its_pass_from_the_run_line(saved):
 def test_what_is_no_crash_of_the_tool(saved, tool, text, error, message):
     with pytest.raises(error, match=message):
         api.capture(saved(text, "f.mlir"), Settings(tool=tool))
+
+
+def outcome_of_tool(*words):
+    case = IrCase(MLIR, "mlir", (), (), api.parse_target("cuda:80"), tool=words)
+    with Prober(Toolchain(), limits=Limits(timeout=0.5), tool=words[0]) as prober:
+        return prober.examine(case)
+
+
+def test_a_tool_that_gets_no_core_is_no_hang():
+    """Its child is suspended, and not asleep, for twice the timeout."""
+    assert outcome_of_tool("sh", "-c", "sleep 0.1 & kill -STOP $!; sleep 1; kill -CONT $!; wait").passed
+
+
+@pytest.mark.parametrize("command", ["while :; do :; done", "sleep 600"])
+def test_a_tool_that_spins_or_deadlocks_is_a_hang(command):
+    assert outcome_of_tool("sh", "-c", command).failure.kind is Kind.HANG
+
+
+def test_a_tool_that_is_killed_once_is_run_again(tmp_path):
+    assert outcome_of_tool("sh", "-c", 'if mkdir "$0" 2>/dev/null; then kill -9 $$; fi', str(tmp_path / "once")).passed
+    assert (tmp_path / "once").exists()
 
 
 def reduced_llvm(saved):

@@ -16,7 +16,7 @@ from triton_repro.toolchains.toolchain import Toolchain, TritonInfo
 Job = dict[str, Any]
 Report = dict[str, Any]
 
-_ATTEMPTS = 3  # for a job whose server, or whose process, the machine killed
+ATTEMPTS = 3  # for a job whose server, or whose process, the machine killed
 
 
 class Ticket:
@@ -89,7 +89,7 @@ class ServerPool:
         while ticket := self._tickets.get():
             report: Report = {}
             try:
-                for _ in range(_ATTEMPTS):
+                for _ in range(ATTEMPTS):
                     try:
                         connection = connection or self._connect()
                         report = ticket.run_on(connection)
@@ -104,7 +104,7 @@ class ServerPool:
                 ticket.report.set_exception(error)
         self._drop(connection)
 
-    def _connect(self, attempts: int = _ATTEMPTS) -> Connection:
+    def _connect(self, attempts: int = ATTEMPTS) -> Connection:
         with self._lock:
             if self._closed:
                 raise ServerDied("the pool is closed")

@@ -12,16 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
-
 from triton_repro.case import IrCase
 from triton_repro.failure import Frame, Outcome
 from triton_repro.oracle.diagnosis import diagnose_ir, pass_name
-from triton_repro.oracle.pool import Job, Report, Ticket
+from triton_repro.oracle.pool import ATTEMPTS, Job, Report, Ticket, killed_from_outside
 from triton_repro.oracle.symbols import function_name
 from triton_repro.scripts.ir import tool_command
 from triton_repro.system import processes
 from triton_repro.system.files import read_tail, scratch_folder
+from triton_repro.worker.usage import LimitWatch
 
 _POLL_SECONDS = 0.05
 _OUTPUT_KEPT = 512 * 1024
@@ -76,7 +75,9 @@ class ToolPool:
 
 def _report(case: IrCase, job: Job, is_unwanted: Callable[[], bool]) -> Report:
     def run(command: Sequence[str]) -> Report:
-        report = _run(command, case.text, job, is_unwanted)
+        for _ in range(ATTEMPTS):
+            if not killed_from_outside(report := _run(command, case.text, job, is_unwanted)):
+                break
         report.update(addresses=[], facts={"stage": case.stage, "stages": [case.stage]})
         if report["exit_code"] == _NOT_STARTED:
             report.update(stopped="server", reason=f"{case.tool[0]} does not start")
@@ -111,7 +112,7 @@ def _run(command: Sequence[str], text: str, job: Job, is_unwanted: Callable[[], 
         stopped, status, started = "cancelled" if is_unwanted() else None, 0, time.monotonic()
         if not stopped:
             with processes.start([*command, "input.mlir"], env=env, cwd=folder, **pipes) as guard:
-                stopped, status = _wait(guard.process, job, is_unwanted), guard.process.returncode or 0
+                stopped, status = _wait(guard.process, job, folder, is_unwanted), guard.process.returncode or 0
         number = -status if status < 0 else status - 128 if 128 < status < 160 else None  # as a shell reports it
         return {
             "stopped": stopped,
@@ -127,28 +128,17 @@ def _read(path: Path) -> str:
     return path.read_text("utf-8", "replace")
 
 
-def _wait(process: subprocess.Popen[bytes], job: Job, is_unwanted: Callable[[], bool]) -> str | None:
+def _wait(process: subprocess.Popen[bytes], job: Job, folder: Path, is_unwanted: Callable[[], bool]) -> str | None:
     """Why we stopped the tool, if we did."""
-    deadline = time.monotonic() + job["timeout"]
+    watch = LimitWatch(process.pid, job, [str(folder / "output"), str(folder / "result")])
     while True:
         try:
             process.wait(_POLL_SECONDS)
         except subprocess.TimeoutExpired:
-            if is_unwanted():
-                return "cancelled"
-            if time.monotonic() > deadline:
-                return "timeout"
-            if _memory_below(process.pid) > job["memory"]:
-                return "memory"
+            if stopped := "cancelled" if is_unwanted() else watch.passed_limit():
+                return stopped
         else:
             return None
-
-
-def _memory_below(pid: int) -> int:
-    try:
-        return sum(child.memory_info().rss for child in psutil.Process(pid).children(recursive=True))
-    except psutil.Error:
-        return 0
 
 
 def diagnose_tool(report: Report, case: IrCase) -> Outcome:

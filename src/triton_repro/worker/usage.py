@@ -1,14 +1,16 @@
-"""CPU time and memory of a process and all below it, from /proc."""
+"""CPU time and memory of a process and all below it, from /proc, and the limits on them."""
 
 from __future__ import annotations
 
 import contextlib
 import glob
 import os
-from typing import NamedTuple
+import time
+from typing import Any, NamedTuple
 
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
+_OUTPUT_LIMIT = 1 << 30
 
 
 class Usage(NamedTuple):
@@ -46,3 +48,19 @@ class HangClock:
         self._slept = self._slept + min(now - self._last, 1.0) if usage.asleep else 0.0
         self._last = now
         return usage.cpu_seconds - self._cpu_at_start + self._slept
+
+
+class LimitWatch:
+    """Holds one compile, which prints into the files `outputs`, to its job's `timeout` and `memory`."""
+
+    def __init__(self, pid: int, job: dict[str, Any], outputs: list[str]) -> None:
+        self._pid, self._job, self._outputs = pid, job, outputs
+        self._clock = HangClock(time.monotonic())
+
+    def passed_limit(self) -> str | None:
+        used = usage_of(self._pid)
+        if self._clock.read(time.monotonic(), used) > self._job["timeout"]:
+            return "timeout"
+        if used.memory > self._job["memory"]:
+            return "memory"
+        return "output" if sum(map(os.path.getsize, self._outputs)) > _OUTPUT_LIMIT else None

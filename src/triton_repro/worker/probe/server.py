@@ -16,7 +16,7 @@ from typing import Any
 
 from .. import about, compat
 from ..channel import Channel
-from ..usage import HangClock, usage_of
+from ..usage import LimitWatch
 from .jobs import run_job
 from .journal import read_journal
 from .observer import Observer
@@ -25,7 +25,6 @@ from .tracer import Tracer
 _POLL_SECONDS = 0.05
 _UNWIND_SECONDS = 5.0
 _OUTPUT_KEPT = 256 * 1024  # from each end: the useful line comes before or after a dump
-_OUTPUT_LIMIT = 1 << 30
 _OUR_OWN_BUG = 99
 _ALL_THREADS = 0x40000000  # __WALL
 
@@ -116,7 +115,7 @@ class _Server:
         """Follows the child to its end. `stopped` says why we killed it, if we did."""
         stopped = None
         checked = time.monotonic()
-        clock, crashed_at = HangClock(checked), None
+        watch, crashed_at = LimitWatch(pid, job, [output]), None
         while True:
             thread, status, usage = os.wait4(-1, os.WNOHANG | _ALL_THREADS)
             if thread == pid and not os.WIFSTOPPED(status):
@@ -135,14 +134,10 @@ class _Server:
                 stopped = stopped or "cancelled"
             now = time.monotonic()
             if now - checked >= _POLL_SECONDS:
-                checked, used = now, usage_of(pid)
+                checked = now
                 crashed_at = crashed_at or (now if self._tracer.fatal_signal else None)
-                if clock.read(now, used) > job["timeout"] or now - (crashed_at or now) > _UNWIND_SECONDS:
-                    stopped = stopped or "timeout"
-                elif used.memory > job["memory"]:
-                    stopped = stopped or "memory"
-                elif os.path.getsize(output) > _OUTPUT_LIMIT:
-                    stopped = stopped or "output"
+                stuck_unwinding = now - (crashed_at or now) > _UNWIND_SECONDS
+                stopped = stopped or ("timeout" if stuck_unwinding else watch.passed_limit())
             if stopped:
                 os.kill(pid, signal.SIGKILL)
 
