@@ -1,3 +1,4 @@
+import glob
 import json
 import os
 
@@ -6,14 +7,13 @@ import pytest
 from support import RUN_SLOW, CorpusCase, cache_of, repro
 from triton_repro.bundle.archive import read_bundle
 from triton_repro.system.files import cache_root
-from triton_repro.targets import machine_has_gpu
 from triton_repro.toolchains.shelf import claim
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("gpu") and not machine_has_gpu():
-            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+        if item.get_closest_marker("gpu") and not glob.glob("/dev/nvidia[0-9]*"):
+            item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
         if item.get_closest_marker("slow") and not RUN_SLOW:
             item.add_marker(pytest.mark.skip(reason="runs with SLOW=1"))
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from triton_repro import launch
 from triton_repro.bundle.archive import read_bundle
-from triton_repro.case import KernelCase, Target
+from triton_repro.case import KernelCase, Target, tool_of
 from triton_repro.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.failure import Failure, Outcome, Verdict, compare
 from triton_repro.inputs.finding import Finding, Suspect
-from triton_repro.inputs.ir import open_ir
+from triton_repro.inputs.ir import note_other_release, open_ir
 from triton_repro.inputs.launches import LaunchWatch
 from triton_repro.inputs.program import ProgramRun
 from triton_repro.inputs.source import BundleFile, Command, Input, IrFile, Script
@@ -62,7 +62,11 @@ def open_suspects(
         case = replace(bundle.case, target=settings.target) if settings.target else bundle.case
         origin = bundle.manifest.get("origin") or {}
         suspect = Suspect(case, bundle.manifest.get("kernel"), origin.get("module"), bundle.manifest.get("config"))
-        return start(toolchain, case.target, suspect), [suspect]
+        if tool := tool_of(case):
+            return stack.enter_context(Prober(toolchain, jobs=settings.jobs, limits=limits, tool=tool)), [suspect]
+        warm = start(toolchain, case.target, suspect)
+        note_other_release("The bundle", (bundle.manifest.get("triton") or {}).get("version"), warm, listener)
+        return warm, [suspect]
 
     assert isinstance(source, Script | Command)
     prober = start(toolchain, settings.target) if settings.target else None  # it warms up while the program runs
@@ -165,6 +169,6 @@ def _not_reproduced(suspect: Suspect, outcome: Outcome, captured: bool, version:
             "Try a script that launches only this kernel."
         )
     return NoFailure(
-        f"{what.capitalize()} does not fail: it compiles for {suspect.case.target} with Triton {version}.\n"
+        f"{what[0].upper()}{what[1:]} does not fail: it compiles for {suspect.case.target} with Triton {version}.\n"
         "Choose the release that crashed with --triton VERSION."
     )

@@ -136,3 +136,8 @@ Case = KernelCase | IrCase
 
 def case_from_json(data: Mapping[str, Any]) -> Case:
     return IrCase.from_json(data) if data.get("form") == "ir" else KernelCase.from_json(data)
+
+
+def tool_of(case: Case) -> str | None:
+    """The program that compiles the case in place of Triton."""
+    return case.tool[0] if isinstance(case, IrCase) and case.tool else None

@@ -8,6 +8,7 @@ import pytest
 
 from support import CorpusCase, repro
 from triton_repro import api
+from triton_repro.bundle.archive import read_bundle, write_bundle
 from triton_repro.errors import ReproError
 from triton_repro.settings import Settings
 from triton_repro.targets import machine_has_gpu, parse_target
@@ -61,6 +62,25 @@ def test_bad_input(tmp_path, text, flags, code, words):
     assert [path.name for path in tmp_path.iterdir()] == ["k.py"] * (text is not None)
 
 
+def test_a_laptops_own_graphics_do_not_hide_the_need_for_a_target(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    for module in ("capture", "inputs.suspects"):
+        monkeypatch.setattr(f"triton_repro.{module}.machine_has_gpu", lambda: True)
+    (tmp_path / "k.py").write_text(FINE)
+    with pytest.raises(ReproError, match=r"k\.py finds no GPU that it can use\. Name the one to compile for"):
+        api.capture(tmp_path / "k.py", Settings(triton="3.6.0"))
+
+
+def test_a_bundle_that_compiles_here_names_its_own_release(shrunk, tmp_path):
+    bundle = read_bundle(shrunk("pipelined-branch-dot"))
+    manifest = {**bundle.manifest, "kernel": "FusedGate"}
+    write_bundle(tmp_path / "a.zip", {**bundle.files, "manifest.json": json.dumps(manifest).encode()})
+    result = repro("shrink", "a.zip", "--triton", "3.6.0", cwd=tmp_path)
+    assert result.returncode == 1
+    assert "The bundle was written for Triton 3.0.0, and this is 3.6.0." in result.stderr
+    assert "`FusedGate` does not fail" in result.stderr
+
+
 def test_an_interpreter_without_triton(tmp_path):
     venv.create(tmp_path / "venv", symlinks=True)
     (tmp_path / "k.py").write_text("import triton")
@@ -75,6 +95,7 @@ def test_a_front_end_failure_shows_the_users_line_first(tmp_path):
     first, second, *_ = result.stdout.splitlines()
     assert first.endswith("kernel.py, line 54:")
     assert second.strip() == "tl.store(dest, packed, mask=cols < width)"
+    assert "Next: go on with `repro shrink repro.zip --triton 3.3.1`" in result.stdout
 
 
 SAVED = {

@@ -66,6 +66,11 @@ def test_the_failing_pass_is_marked_and_its_file_fails(shrunk, tmp_path):
     assert api.capture(tmp_path / passes[-1]["file"], Settings(triton="3.0.0", jobs=1)).failure.signal == "SIGSEGV"
 
 
+def test_the_next_command_keeps_the_release(shrunk, tmp_path):
+    result = repro("dump", shrunk("pipelined-branch-dot"), "--triton", "3.0.0", cwd=tmp_path)
+    assert result.stdout.endswith("-ttgir-tritongpu-pipeline.mlir --triton 3.0.0`.\n")
+
+
 def test_only_an_earlier_dump_is_replaced(shrunk, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     dumped(shrunk("cache-hint-conflict"), "--triton", "3.6.0", folder=tmp_path)

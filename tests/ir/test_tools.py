@@ -1,6 +1,7 @@
 """With Debian's real mlir-opt and llvm-reduce."""
 
 import shutil
+import venv
 
 import pytest
 
@@ -72,6 +73,15 @@ def test_a_tool_reduces_the_ir_and_the_passes(saved):
         "",
     ]
     assert (bundle.manifest["failure"]["kind"], bundle.manifest["verified"]) == ("verifier", True)
+
+
+@needs_mlir_opt
+def test_a_tools_bundle_is_shrunk_again_with_no_triton(saved, tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    path, tool = saved(MLIR, "f.mlir"), f"{TOOL} --{APPROXIMATE}"
+    first = api.shrink(path, tmp_path / "first.zip", Settings(tool=tool), budget=0).path
+    again = api.shrink(first, tmp_path / "again.zip", Settings(python=str(tmp_path / "bare/bin/python"))).bundle
+    assert (again.manifest["size"]["ir_ops"], again.manifest["releases"]) == ([7, 3], [])
 
 
 @needs_mlir_opt

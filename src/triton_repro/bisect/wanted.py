@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from triton_repro.bundle.archive import Bundle
 from triton_repro.bundle.saved import original_of
-from triton_repro.case import Case, IrCase
+from triton_repro.case import Case, tool_of
 from triton_repro.describe import headline
 from triton_repro.errors import ReproError
 from triton_repro.failure import Failure, Outcome
@@ -34,7 +34,7 @@ class Wanted:
 
     @classmethod
     def in_bundle(cls, bundle: Bundle, settings: Settings) -> Wanted:
-        if isinstance(bundle.case, IrCase) and bundle.case.tool:
+        if tool_of(bundle.case):
             raise ReproError(
                 "This bundle is compiled by a tool of its own, so the choice of Triton would change nothing.\n"
                 "Use `git bisect run sh -c 'BUILD || exit 125; repro run repro.zip'` where that tool is built."

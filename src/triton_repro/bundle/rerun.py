@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triton_repro.bundle.archive import Bundle
-from triton_repro.case import IrCase
+from triton_repro.case import tool_of
 from triton_repro.describe import headline
 from triton_repro.errors import BrokenToolchain, ReproError
 from triton_repro.failure import Failure, Outcome, Verdict, compare
@@ -39,7 +39,7 @@ def rerun(bundle: Bundle, settings: Settings, listener: Listener) -> Rerun:
     toolchain = choose_toolchain(settings.python, settings.triton, listener.say)
     limits = Limits.of(settings, bundle.timeout)
     answer, tries = Answer(Verdict.OK, Outcome()), 0
-    tool = bundle.case.tool[0] if isinstance(bundle.case, IrCase) and bundle.case.tool else None
+    tool = tool_of(bundle.case)
     try:
         while answer.verdict is Verdict.OK and tries < most:
             tries += 1

@@ -76,7 +76,8 @@ def _print(dumped: Dumped, folder: Path, terminal: Terminal) -> None:
         return
     terminal.result(f"Wrote {len(dumped.passes)} files of IR and {INDEX} to {folder}.", "bold green")
     if failure and failure.kind is not Kind.HANG:  # a slow stage may have no one slow pass
-        terminal.result(f"Next: reduce it with `repro shrink {shlex.quote(str(folder / dumped.passes[-1].name))}`.")
+        words = [str(folder / dumped.passes[-1].name), *options.typed_flags("python", "triton", "tool")]
+        terminal.result(f"Next: reduce it with `repro shrink {shlex.join(words)}`.")
 
 
 def _json(dumped: Dumped, folder: Path) -> dict[str, Any]:

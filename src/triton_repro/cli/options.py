@@ -71,6 +71,16 @@ def settings_from(options: dict[str, Any]) -> Settings:
     return Settings(**{name: value for name, value in options.items() if value is not None})
 
 
+def typed_flags(*names: str) -> list[str]:
+    """Those of these options that the user gave, as words for the command that is suggested next."""
+    context, words = click.get_current_context(), []
+    for name in names:
+        if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
+            value = context.params[name]
+            words += [f"--{name}", f"{value:g}" if isinstance(value, float) else str(value)]
+    return words
+
+
 class InputCommand(click.Command):
     """Keeps what follows `--` apart, so that `shrink -- pytest` is not taken for a file called pytest."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import click
 
+from triton_repro.cli import options
 from triton_repro.errors import ReproError
 
 package = click.option("--package", default="triton", metavar="NAME", help="A fork's distribution. Default: triton.")
@@ -18,9 +19,5 @@ def split(text: str, *, open_ends: bool = False) -> tuple[str, str]:
 
 def same_input(path: str | None, *, package: bool = True) -> list[str]:
     """The words that give another command the case that this one had."""
-    context = click.get_current_context()
-    words = [path] if path else []
-    for name in ("target", "python", "timeout", *["package"] * package):
-        if (value := context.params[name]) and value != "triton":
-            words += [f"--{name}", f"{value:g}" if isinstance(value, float) else str(value)]
-    return [*words, "--", *rest] if (rest := context.meta["after_dashes"]) else words
+    words = [*filter(None, [path]), *options.typed_flags("target", "python", "timeout", *["package"] * package)]
+    return [*words, "--", *rest] if (rest := click.get_current_context().meta["after_dashes"]) else words

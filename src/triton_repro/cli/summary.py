@@ -11,7 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from triton_repro.api import ShrinkResult
-from triton_repro.case import Case, KernelCase
+from triton_repro.case import Case, KernelCase, tool_of
+from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
 from triton_repro.describe import blame, headline, one_line
 from triton_repro.failure import Kind
@@ -37,7 +38,7 @@ def print_failure(finding: Finding, terminal: Terminal) -> None:
         location = next((frame.location for frame in failure.stack if frame.function == failure.frame), None)
         terminal.result(f"  in {failure.frame}" + (f" ({location})" if location else ""))
     kernel = f"kernel {suspect.kernel}, " if suspect.kernel else ""
-    tool = None if isinstance(case, KernelCase) or not case.tool else case.tool[0]
+    tool = tool_of(case)
     terminal.result(
         f"  {kernel}" + (f"tool {tool}" if tool else f"target {case.target}, Triton {finding.triton.version}")
     )
@@ -153,7 +154,8 @@ def _next_step(result: ShrinkResult, view: View) -> str:
     if not result.shrunk.complete:
         if launch.get("data") == "left out":
             return "run it again with a larger --budget."
-        return f"go on with `repro shrink {bundle}`, on {'a machine with that GPU' if launch else 'any machine'}."
+        again = shlex.join([str(result.path), *options.typed_flags("python", "triton")])
+        return f"go on with `repro shrink {again}`, on {'a machine with that GPU' if launch else 'any machine'}."
     if result.shrunk.failure.kind is Kind.FRONTEND:
         return "mend the line shown above. Report it only if you think that the kernel is valid, or the message poor."
     if launch.get("blame") == "kernel":

@@ -9,7 +9,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from triton_repro.case import Case, KernelCase
+from triton_repro.case import Case, KernelCase, tool_of
 from triton_repro.context import Context
 from triton_repro.explain.autotune import try_configs
 from triton_repro.explain.conditions import Trial, try_conditions
@@ -42,9 +42,7 @@ def explain(case: Case, original: Case | None, context: Context, *, newest: bool
                 fetch_newest(context)
             context.listener.working("Looking for conditions and workarounds")
             # Other releases need processes of their own, which start while the warm ones work.
-            releases = (
-                None if context.settings.tool else thread.submit(try_releases, case, original, found.releases, context)
-            )
+            releases = None if tool_of(case) else thread.submit(try_releases, case, original, found.releases, context)
             if isinstance(case, KernelCase):
                 _vary(case, original, found, context)
             if releases:

@@ -54,9 +54,8 @@ def open_ir(
     if named and str(named) != str(target):
         listener.say(f"{path} was made for {named}, and is compiled for {target}, as --target says.")
     prober = stack.enter_context(Prober(toolchain, jobs=settings.jobs, limits=limits, warm_for=target))
-    release, wanted = prober.triton.version, excerpts[0].header.triton
-    if wanted and wanted != release:
-        listener.say(f"{path} was written for Triton {wanted}, and this is {release}. --triton chooses another.")
+    wanted = excerpts[0].header.triton
+    note_other_release(str(path), wanted, prober, listener)
     suspect = _choose(path, excerpts, BackEnd(prober, target).readings, prober)
     if isinstance(case := suspect.case, IrCase) and case.stage == "ttir" and not case.options and not wanted:
         listener.say(
@@ -64,6 +63,11 @@ def open_ir(
             "To set them, put a line such as `// Options: num_warps=8, num_stages=2` first in it."
         )
     return prober, [suspect]
+
+
+def note_other_release(name: str, wanted: str | None, prober: Prober, listener: Listener) -> None:
+    if (release := prober.triton.version) != wanted and wanted:
+        listener.say(f"{name} was written for Triton {wanted}, and this is {release}. --triton chooses another.")
 
 
 def _choose(

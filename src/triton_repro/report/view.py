@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from triton_repro.bundle.archive import Bundle, failure_from
-from triton_repro.case import Case, KernelCase
+from triton_repro.case import Case, KernelCase, tool_of
 from triton_repro.describe import blame, one_line
 from triton_repro.report import wording
 from triton_repro.system.text import decode
@@ -59,9 +59,7 @@ class View:
 
     @property
     def tool(self) -> str | None:
-        """The program that compiles the case in place of Triton."""
-        case = self.bundle.case
-        return None if isinstance(case, KernelCase) or not case.tool else os.path.basename(case.tool[0])
+        return os.path.basename(tool_of(self.bundle.case) or "") or None
 
     @property
     def needs_gpu(self) -> bool:

@@ -8,7 +8,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from triton_repro import __version__
-from triton_repro.case import Case, IrCase, KernelCase
+from triton_repro.case import Case, KernelCase, tool_of
 from triton_repro.describe import headline
 from triton_repro.failure import Failure, Kind, is_same
 from triton_repro.inputs.finding import Finding
@@ -20,8 +20,8 @@ from triton_repro.system.files import scratch_folder
 
 def final_script(case: Case, finding: Finding) -> str:
     where = f"on Triton {finding.triton.version} for {case.target}"
-    if isinstance(case, IrCase) and case.tool:
-        where = f"in {os.path.basename(case.tool[0])}"
+    if tool := tool_of(case):
+        where = f"in {os.path.basename(tool)}"
     how_often = f" about {finding.rate:.0%} of the time" if finding.rate < 1 else ""
     needs = "torch and that GPU" if isinstance(case, KernelCase) and case.launch else "no GPU"
     docstring = (
@@ -37,7 +37,7 @@ def verify(case: Case, finding: Finding, prober: Prober, tries: int = 1) -> Fail
     is_hang = finding.failure.kind is Kind.HANG
     timeout = 2 * finding.timeout
     # Plain Python shows that it fails with nothing of ours; the traced run shows that it is the same failure.
-    with ThreadPoolExecutor(1) as thread, Prober(finding.toolchain, limits=prober.limits) as fresh:
+    with ThreadPoolExecutor(1) as thread, Prober(finding.toolchain, limits=prober.limits, tool=tool_of(case)) as fresh:
         plain = None if is_hang else thread.submit(_plain_failures, script, finding, timeout, tries)
         for _ in range(tries):
             outcome = fresh.submit(case, lambda: {"script": script, "detail": True, "timeout": timeout}).outcome()
