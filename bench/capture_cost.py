@@ -12,7 +12,7 @@ from triton_repro.toolchains.releases import Releases
 
 # With a driver of its own, the program takes the path that it would on a GPU, up to the launcher itself.
 PROGRAM = """
-import json, statistics, time
+import json, time
 import torch, triton, triton.language as tl
 from triton.backends.compiler import GPUTarget
 
@@ -35,8 +35,13 @@ def seconds(salt, repeats):
 
 triton.runtime.driver.set_active(Driver())
 x = torch.empty(8)
-compiles = [seconds(salt, 1) for salt in range(31)][1:]
-print(json.dumps([statistics.median(compiles), min(seconds(0, 5000) for _ in range(10))]))
+seconds(0, 1)
+# Turns with and without the hook, in one process: two runs of a program differ by more than it costs.
+hooked, compiles = softmax.compile, [[], []]
+for salt in range(1, 101) if hasattr(hooked, "__wrapped__") else ():
+    softmax.compile = hooked if salt % 2 else hooked.__wrapped__
+    compiles[salt % 2].append(seconds(salt, 1))
+print(json.dumps({"compiles": compiles, "launch": min(seconds(0, 5000) for _ in range(10))}))
 """
 
 
@@ -52,12 +57,11 @@ def one_run(toolchain, hooked):
 
 def main():
     toolchain = Releases().toolchain("3.6.0")
-    pairs = [(one_run(toolchain, False), one_run(toolchain, True)) for _ in range(5)]
-    plain, hooked = (
-        [statistics.median(column) for column in zip(*runs, strict=True)] for runs in zip(*pairs, strict=True)
-    )
-    print(f"compile: {plain[0] * 1e3:.1f} ms plain, {hooked[0] * 1e3:.1f} ms hooked ({hooked[0] / plain[0] - 1:+.1%})")
-    print(f"launch: {plain[1] * 1e6:.2f} µs plain, {hooked[1] * 1e6:.2f} µs hooked")
+    without, under = zip(*[(one_run(toolchain, False), one_run(toolchain, True)) for _ in range(3)], strict=True)
+    plain, hooked = (statistics.median(one for run in under for one in run["compiles"][turn]) for turn in (0, 1))
+    print(f"compile: {plain * 1e3:.1f} ms plain, {hooked * 1e3:.1f} ms hooked ({hooked / plain - 1:+.1%})")
+    plain, hooked = (statistics.median(run["launch"] for run in runs) for runs in (without, under))
+    print(f"launch: {plain * 1e6:.2f} µs plain, {hooked * 1e6:.2f} µs hooked")
 
 
 if __name__ == "__main__":

@@ -34,6 +34,8 @@ def install(settings: dict[str, Any]) -> None:
         except Exception as error:
             record.close("failed", error=[kind.__name__ for kind in type(error).__mro__])
             raise
+        finally:
+            getattr(src, "__dict__", {}).pop("make_ir", None)  # a hit in the cache never calls it
         record.close("done")
         return kernel
 

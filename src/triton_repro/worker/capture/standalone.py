@@ -46,7 +46,7 @@ class StandaloneModule:
         lines = sorted(self._imports.values(), key=lambda line: (line.startswith("from"), line))
         origins = {}
         for node, file, shift in self._definitions:
-            text = ast.unparse(ast.fix_missing_locations(node))
+            text = ast.unparse(node)
             lines += ["", ""]
             if file:
                 for old, new in zip(_statements(node), _statements(ast.parse(text).body[0])):
@@ -167,10 +167,11 @@ class StandaloneModule:
         node = ast.parse(function.src).body[0]
         assert isinstance(node, ast.FunctionDef)
         node.name = self._claim(id(function), node.name)
-        self._taken |= bound_names(node)
+        local_names = bound_names(node)
+        self._taken |= local_names
         if ast.get_docstring(node) is not None:
             node.body = node.body[1:] or [ast.Pass(lineno=node.lineno)]
-        resolver = Resolver(self, function.fn, bound_names(node))
+        resolver = Resolver(self, function.fn, local_names)
         node.body = [resolver.visit(statement) for statement in node.body]
         self._rewrite_parameters(node, function, resolver)
         node.decorator_list, node.returns = [_expression(self._decorator(function))], None
