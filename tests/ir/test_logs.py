@@ -245,3 +245,8 @@ def test_repeats_that_fuzzing_found_do_not_stall_the_readers(saved, piece):
     text = piece * 200_000
     assert without_locations(text) == without_debug_info(text) == text
     assert read_excerpts(saved(f"{EMPTY}module {{\n{text}\n}}\n"))[0].language == "mlir"
+
+
+@pytest.mark.parametrize("piece", ["\r", "module attributes {"])
+def test_repeats_before_the_ir_do_not_stall_the_readers(saved, piece):
+    assert read_excerpts(saved(f"start\n{piece * 200_000} end\n{EMPTY}"))[0].text == EMPTY

@@ -100,7 +100,7 @@ def _read_window(path: Path) -> tuple[str, int, str]:
 
 
 def _tidy(text: str) -> str:
-    text = re.sub(r"\r+\n", "\n", text).replace("\r", "\n") if "\r" in text else text
+    text = re.sub(r"(?<!\r)\r+\n", "\n", text).replace("\r", "\n") if "\r" in text else text
     if not text.isascii() or "\0" in text or "\x1a" in text:
         text = text.translate(_PASTE_MARKS)
     return _COLOUR.sub("", text)

@@ -14,7 +14,7 @@ _PREFIX_LIMIT = 300
 
 _START = re.compile(
     r"(?P<header>// -----// IR Dump )|(?P<alias>#[\w.]+ = (?:#\w+\.|affine_))|(?P<resources>\{-#)"
-    r'|(?P<module>(?<![\w.])module(?: @\S+)?(?: attributes \{.*\})? \{(?:\s*//.*)?$|"builtin\.module"\()'
+    r'|(?P<module>(?<![\w.])module(?: @\S+)?(?: attributes \{.{0,4000}\})? \{(?:\s*//.*)?$|"builtin\.module"\()'
     r"|(?P<llvm>; ModuleID = |target (?:datalayout|triple) = )|(?P<ptx>\.version \d+\.\d+$)"
 )
 _DUMP_BEFORE = re.compile(r"Before (?:\S+?: ([\w-]+(?:\{.*\})?)|.*? \(([\w-]+)\))")
