@@ -7,6 +7,8 @@ since a fault costs its context.
 from __future__ import annotations
 
 import collections
+import functools
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 
@@ -45,7 +47,9 @@ class LaunchOracle:
         self._cpus, self._gpu = ThreadPoolExecutor(2 * self.jobs), ThreadPoolExecutor(1)
 
     def ask(self, case: KernelCase) -> _Question:
-        return _Question(self, case)
+        stop = Cancellation()
+        prepared = self._cpus.submit(self._prepare, case, stop)
+        return _Question(prepared, lambda: self._gpu.submit(self._launch, case, prepared, stop), stop)
 
     def keeps_the_flaws(self, case: KernelCase) -> bool:
         """For a case that failed the same way, once its lines can be traced back."""
@@ -125,10 +129,10 @@ class LaunchOracle:
 
 
 class _Question:
-    def __init__(self, oracle: LaunchOracle, case: KernelCase) -> None:
-        self._oracle, self._case, self._stop = oracle, case, Cancellation()
-        self._prepared = oracle._cpus.submit(oracle._prepare, case, self._stop)
-        self._answer: Future[Answer] | None = None
+    """It is launched only once somebody waits for its answer."""
+
+    def __init__(self, prepared: Future[Outcome], launch: Callable[[], Future[Answer]], stop: Cancellation) -> None:
+        self._prepared, self._launched, self._stop = prepared, functools.cache(launch), stop
 
     def ready(self, seconds: float) -> bool:
         return bool(wait([self._launched()], seconds).done)
@@ -139,12 +143,6 @@ class _Question:
     def cancel(self) -> None:
         self._prepared.cancel()
         self._stop.cancel()
-
-    def _launched(self) -> Future[Answer]:
-        self._answer = self._answer or self._oracle._gpu.submit(
-            self._oracle._launch, self._case, self._prepared, self._stop
-        )
-        return self._answer
 
 
 def _flaws_to_keep(evidence: Evidence) -> list[Flaw]:
