@@ -37,6 +37,6 @@ $(VENV)/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -e '.[dev]'
 	$(BIN)/pip install -q '$(TORCH)+cpu' 2>/dev/null \
-		|| $(BIN)/pip install -q --retries 0 --index-url https://download.pytorch.org/whl/cpu '$(TORCH)' \
+		|| $(BIN)/pip install -q --retries 0 --index-url https://download.pytorch.org/whl/cpu '$(TORCH)' 2>/dev/null \
 		|| $(BIN)/pip install -q '$(TORCH)'
 	touch $@

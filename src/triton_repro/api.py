@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from collections.abc import Callable
@@ -88,10 +89,11 @@ def shrink(
     settings, listener = settings or Settings(), listener or Listener()
     _check_output(path, source)
     earlier = Earlier.read(source.path) if isinstance(source, BundleFile) else None
-    with open_failure(source, settings, listener) as (finding, prober):
+    with open_failure(source, settings, listener) as (finding, prober), contextlib.ExitStack() as stack:
         on_failure(finding)
         deadline = None if budget is None else started + budget
         context = Context(finding, prober, settings, listener, started, deadline, include_original)
+        stack.callback(context.close)
         shrunk = run_steps(context, Steps(anonymize, explain, fetch_newest), earlier)
         with interrupts_held() as signals:
             files = bundle_files(shrunk, include_original, earlier)

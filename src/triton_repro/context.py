@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from dataclasses import dataclass, field, replace
 
-from triton_repro.bundle.saved import SavedCase
-from triton_repro.case import Case
+from triton_repro.bundle.saved import Progress
+from triton_repro.case import Case, KernelCase
 from triton_repro.failure import Failure
 from triton_repro.inputs.finding import Finding
 from triton_repro.oracle.flakiness import failure_rate, tries_for
@@ -28,7 +29,8 @@ class Context:
     complete: bool = True  # a step that the budget or Ctrl-C cuts short clears this
     interrupted: bool = False
     side_finds: dict[object, tuple[Case, Failure]] = field(default_factory=dict)
-    progress: list[SavedCase] = field(default_factory=list)  # what a killed run would go on from
+    _progress: Progress | None = None
+    _resources: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     @property
     def seconds(self) -> float:
@@ -51,10 +53,19 @@ class Context:
         self.finding = replace(self.finding, rate=rate)
         return True
 
+    def progress_of(self, original: KernelCase) -> Progress:
+        """What a killed run would go on from. It is ours until `close`."""
+        progress = Progress(original, self.finding.triton.version, self.finding.failure.signature)
+        self._progress = self._resources.enter_context(progress.held())
+        return progress
+
     def forget_progress(self) -> None:
         """Call once the bundle is safe on disk. A run that was cut short keeps it, to go on from."""
-        for saved in self.progress if self.complete else ():
-            saved.forget()
+        if self._progress and self.complete:
+            self._progress.forget()
+
+    def close(self) -> None:
+        self._resources.close()
 
     def cut_short(self, cause: BaseException) -> None:
         """Call with the OutOfTime or KeyboardInterrupt that ended a step."""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import shutil
 import signal
 import time
@@ -28,12 +29,17 @@ def test_twenty_kills_at_random_moments(machine, undisturbed, script_text):
         assert (machine.work / "kernel.py").read_text() == script_text
 
 
-def test_the_same_command_goes_on_after_a_kill(machine):
+def test_the_same_command_goes_on_after_a_kill(machine, script_text):
     process = machine.start()
     machine.wait_for_progress(process)
     process.kill()
     process.communicate()
-    assert "Going on from an earlier run" in machine.shrink()
+    edited = "# The kernel has moved down.\n" * 50 + script_text
+    (machine.work / "kernel.py").write_text(edited)
+    output = machine.shrink()
+    assert "Going on from an earlier run" in output
+    dot = next(number for number, line in enumerate(edited.split("\n"), 1) if "tl.dot(" in line)
+    assert str(dot) in re.findall(r"\d+", re.search("It comes from kernel.py, (.*)", output)[1])
     assert machine.assert_holds_the_crash()["complete"]
 
 
@@ -65,9 +71,16 @@ def test_servers_and_probes_that_die_change_nothing(machine, undisturbed):
     assert read_bundle(machine.bundle).script == read_bundle(undisturbed).script
 
 
-def test_two_runs_share_a_cache(machine):
-    runs = [machine.start("-o", name, "-j", "1") for name in ("one.zip", "two.zip")]
-    for process, name in zip(runs, ("one.zip", "two.zip"), strict=True):
-        output = process.communicate()[0]
-        assert process.returncode == 0, output
-        assert machine.assert_holds_the_crash(machine.work / name)["complete"]
+def test_two_runs_share_a_cache(machine, undisturbed):
+    """The first is suspended half way, so its progress lies in the cache while the second runs."""
+    first = machine.start("-o", "one.zip")
+    machine.wait_for_progress(first)
+    first.send_signal(signal.SIGSTOP)
+    try:
+        assert "Going on from an earlier run" not in machine.shrink("-o", "two.zip")
+        assert list(machine.cache.glob("progress/*.json"))
+    finally:
+        first.send_signal(signal.SIGCONT)
+    output = first.communicate()[0]
+    assert first.returncode == 0, output
+    assert {read_bundle(path).script for path in machine.work.glob("*.zip")} == {read_bundle(undisturbed).script}

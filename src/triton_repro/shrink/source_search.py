@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from triton_repro.bundle.saved import progress_of
 from triton_repro.case import KernelCase
 from triton_repro.context import Context
 from triton_repro.failure import Failure, Verdict
@@ -29,8 +28,7 @@ class SourceSearch:
         finding = context.finding
         self._context = context
         self.oracle = Oracle(context.prober, finding.failure, timeout=wait, tries=context.tries)
-        self._saved = progress_of(original, finding.triton.version, finding.failure.signature)
-        context.progress.append(self._saved)
+        self._saved = context.progress_of(original)
         self._last_saved = Kernel.of(original)
         self.reduction = Reduction(self._last_saved, self.oracle, deadline=deadline, on_progress=self._report)
 
@@ -40,7 +38,7 @@ class SourceSearch:
             raise OutOfTime
         chain, saved = self.reduction.chain, self._saved.load()
         chain[0] = self._last_saved = chain[0].learn(self.oracle.ask(chain[0].case).answer().outcome) or chain[0]
-        if isinstance(saved, KernelCase):
+        if saved:
             answer = self.oracle.ask(saved).answer()
             if answer.verdict is Verdict.SAME and (resumed := Kernel.of(saved).learn(answer.outcome)):
                 chain.append(resumed)
