@@ -97,6 +97,18 @@ def test_a_download_that_is_cut_off_leaves_nothing_and_is_tried_again(index, cac
     assert (folder / "triton/library").stat().st_size == 4 << 20
 
 
+def test_pips_own_settings_hide_no_release(index, monkeypatch, tmp_path):
+    (tmp_path / "pins").write_text("fork==9\n")
+    (tmp_path / "pip.conf").write_text(
+        f"[global]\nquiet = 1\nconstraint = {tmp_path / 'pins'}\n[install]\nuser = yes\n"
+    )
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", os.environ["PIP_INDEX_URL"])  # in place of the machine's own files
+    releases = Releases(package="fork")
+    assert list(map(str, releases.offered())) == ["3.1.0"]
+    assert (releases.toolchain("3.1.0").folders[0] / "triton/library").exists()
+
+
 def test_a_run_that_is_killed_in_a_download_leaves_no_process_and_no_release(index, cache, bundle):
     index.gate.clear()
     with subprocess.Popen(repro_command("versions", bundle, "--package", "fork"), stderr=subprocess.DEVNULL) as process:

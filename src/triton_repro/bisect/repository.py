@@ -68,8 +68,10 @@ class Repository:
         nightly = _NIGHTLY.fullmatch(revision)
         remotes = (f"{remote}/{revision}" for remote in self.git("remote").split())
         for name in (revision, f"v{revision}", *remotes, *([nightly[1]] if nightly else [])):
-            words = ("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-            if re.fullmatch(r"[0-9a-f]+", found := self.git("rev-parse", *words, with_exceptions=False)):
+            if name.startswith("-"):  # git before 2.30 has no --end-of-options here
+                continue
+            found = self.git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}", with_exceptions=False)
+            if re.fullmatch(r"[0-9a-f]+", found):
                 return str(found)
         fetch = "--unshallow --tags" if self._cut_off else "--all --tags"
         raise ReproError(f"{self.path} has no revision {revision}. Check its spelling, or run: {self._fetch(fetch)}")

@@ -75,7 +75,7 @@ class Checkout:
     def _switch_to(self, commit: str) -> None:
         origin, git_folder = self._origin, self.tree / ".git"
         self.tree.mkdir(parents=True, exist_ok=True)
-        self._git("init", "--quiet", "--template=", f"--object-format={origin.object_format}")
+        self._git("init", "--quiet", "--template=")
         for stale in git_folder.glob("*.lock"):
             stale.unlink()
         if origin.shallow:
@@ -97,6 +97,8 @@ class Checkout:
         options = [word for setting in settings for word in ("-c", setting)]
         # Naming the folder keeps git from finding a repository above the cache, if ours is damaged.
         env = {**without_repository(dict(os.environ)), "GIT_DIR": ".git"}
+        # We write its files ourselves, whatever formats the user prefers. An old git would refuse these as flags.
+        env |= {"GIT_DEFAULT_HASH": self._origin.object_format, "GIT_DEFAULT_REF_FORMAT": "files"}
         result = processes.run(["git", *options, *arguments], env=env, cwd=self.tree)
         if result.returncode or "error:" in result.stderr:  # a checkout that cannot read a file may still exit with 0
             raise CheckoutFailed(f"git {arguments[0]}: {result.stderr.strip()}")

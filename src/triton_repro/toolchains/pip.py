@@ -49,5 +49,5 @@ def pip_command(python: str) -> list[str]:
 
 
 def pip_environment() -> dict[str, str]:
-    """A constraint that pins the user's own Triton must not keep us from installing another."""
-    return {**os.environ, "PIP_CONSTRAINT": os.devnull, "PIP_REQUIRE_VIRTUALENV": "0"}
+    """A constraint that pins the user's own Triton must not keep us from another, and a quiet pip lists none."""
+    return {**os.environ, "PIP_CONSTRAINT": os.devnull, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_QUIET": "0"}
