@@ -173,3 +173,14 @@ def test_a_bundle_written_at_once_is_reduced_later(tmp_path):
     reduced = read_bundle(tmp_path / "repro.zip").manifest
     assert (reduced["complete"], reduced["failure"]["message"]) == (True, "IndexError: map::at")
     assert reduced["size"]["source_tokens"][1] <= 62
+
+
+@pytest.mark.parametrize(
+    ("triton", "choice"),
+    [("3.2.0", "import os; os.environ['TRITON_CACHE_DIR'] = {!r}"), ("3.6.0", "triton.knobs.cache.dir = {!r}")],
+    ids=["variable", "knob"],
+)
+def test_a_cache_that_the_program_chooses_stays_as_it_is(script, tmp_path, triton, choice):
+    body = choice.format(str(tmp_path / "theirs")) + "\nfine[(1,)](x)\nrefused[(1,)](x)"
+    assert capture(script(body), triton, "cuda:80").suspect.kernel == "refused"
+    assert not (tmp_path / "theirs").exists()

@@ -57,7 +57,8 @@ def run_program(
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_SITE), env.get("PYTHONPATH")]))
     env["PATH"] = _search_path(toolchain)
     device = target and asdict(device_for(target))
-    env["REPRO_CAPTURE"] = json.dumps({"folder": str(folder), "target": target and vars(target), "device": device})
+    places = {"folder": str(folder), "cache": env["TRITON_CACHE_DIR"]}
+    env["REPRO_CAPTURE"] = json.dumps({**places, "target": target and vars(target), "device": device})
     if shutil.which(command[0], path=env["PATH"]) is None:
         raise ReproError(f"{command[0]}: no such command. Give a program that is on your PATH, or a path to one.")
 

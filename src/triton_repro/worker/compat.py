@@ -83,12 +83,27 @@ def use_environment(switches: dict[str, str]) -> None:
     getattr(sys.modules.get("triton.knobs"), "refresh_knobs", bool)()
 
 
-def skip_hashing_the_library() -> None:
+def skip_hashing_the_library(key: str = "triton-repro") -> None:
     """The cache key hashes all of libtriton.so, which takes up to a second. Our caches hold one Triton only."""
     for name in ("triton.compiler.compiler", "triton.runtime.cache"):
         module: Any = sys.modules.get(name)
         if hasattr(module, "triton_key"):
-            module.triton_key = lambda: "triton-repro"
+            module.triton_key = lambda: key
+
+
+def keep_the_cache_in(folder: str) -> None:
+    """Also where a program chooses a cache of its own, by a variable or a knob."""
+    manager = importlib.import_module("triton.runtime.cache").FileCacheManager
+    real = manager.__init__
+
+    def start(self: Any, key: str, override: bool = False, dump: bool = False) -> None:
+        if override or dump:
+            real(self, key, override=override, dump=dump)
+            return
+        self.key, self.cache_dir, self.lock_path = key, os.path.join(folder, key), os.path.join(folder, key, "lock")
+        os.makedirs(self.cache_dir, exist_ok=True)
+
+    manager.__init__ = start
 
 
 def pass_bindings() -> Iterator[tuple[str, ModuleType, str]]:

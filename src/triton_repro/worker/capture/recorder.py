@@ -23,7 +23,8 @@ _FRAMES = 6000  # to print any kernel that Triton can read
 def install(settings: dict[str, Any]) -> None:
     compiler = sys.modules["triton.compiler.compiler"]
     real = compiler.compile
-    compat.skip_hashing_the_library()
+    compat.keep_the_cache_in(settings["cache"])
+    compat.skip_hashing_the_library(settings["cache"])  # no other run shares it, even in a program's own manager
 
     @functools.wraps(real)
     def recorded(src: Any, target: Any = None, options: Any = None, *rest: Any, **keywords: Any) -> Any:
