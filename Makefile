@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The tests need Triton 3.0.0 and 3.9.0, and only these two Pythons have wheels of both.
+SUITABLE := import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))
+PYTHON ?= $(shell for p in python3 python3.12 python3.11; do $$p -c '$(SUITABLE)' 2>/dev/null && exec echo $$p; done; echo python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 TORCH := torch==2.13.0

@@ -1,4 +1,4 @@
-"""The private checkout, whatever git is set to prefer."""
+"""The private checkout and the user's revisions, whatever git is set to prefer."""
 
 import pytest
 
