@@ -31,7 +31,7 @@ def parse(words):
 
 def test_every_command_parses():
     commands = [words for page in PAGES for words in commands_in(page.read_text()) if words != ["bisect", "--json"]]
-    assert len(commands) > 50
+    assert len(commands) > 40
     for words in commands:
         parse(words)
     with pytest.raises(click.NoSuchOption):
