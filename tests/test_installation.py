@@ -1,5 +1,6 @@
 """The tool as users get it: installed outside the checkout, in an environment of its own."""
 
+import contextlib
 import os
 import pty
 import re
@@ -85,9 +86,11 @@ def test_no_color(variables, coloured):
     reader, terminal = pty.openpty()
     env = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | {"TERM": "xterm", **variables}
     command = repro_command("show", ROOT / "tests/bundle/format-1-kernel.zip")
-    subprocess.run(command, stdout=terminal, stderr=subprocess.DEVNULL, env=env)
-    shown = os.read(reader, 1 << 16).decode()
+    shown = ""
+    with subprocess.Popen(command, stdout=terminal, stderr=subprocess.DEVNULL, env=env), contextlib.suppress(OSError):
+        os.close(terminal)
+        while chunk := os.read(reader, 1 << 16):  # the end of a terminal is an error
+            shown += chunk.decode(errors="replace")
     os.close(reader)
-    os.close(terminal)
     assert "tl." in shown
     assert bool(re.search(r"\x1b\[(\d+;)*[39]\dm", shown)) is coloured

@@ -1,4 +1,5 @@
 import json
+import logging
 import shutil
 import signal
 import socket
@@ -10,6 +11,8 @@ import pytest
 from clusters import Cluster, wait_until
 from histories import crashing_history, wheel_build
 from support import repro, repro_command
+from triton_repro import api
+from triton_repro.cluster.workers import open_workers
 
 
 @pytest.fixture
@@ -49,6 +52,12 @@ def test_three_workers_split_the_range_four_ways_and_one_may_be_killed(cluster, 
     assert not (cache / "builds").exists()
     assert list(cluster.folder.glob("cache-*/checkouts/*/tree/.git/objects/pack/*.pack"))
     assert not list(cluster.folder.glob("cache-*/checkouts/*/tree/.git/objects/info/alternates"))
+
+
+def test_dask_logs_no_traceback_for_what_we_explain():
+    with pytest.raises(api.ReproError, match="no Dask scheduler"), open_workers("no-such-scheme://", 1, api.Listener()):
+        pass
+    assert not logging.getLogger("distributed.client").isEnabledFor(logging.ERROR)
 
 
 @pytest.mark.slow

@@ -1,11 +1,12 @@
 """`repro versions`, `repro bisect` over releases, and `repro cache`, on real wheels."""
 
+import importlib.util
 import json
 import shutil
 
 import pytest
 
-from support import CorpusCase, repro
+from support import CorpusCase, release, repro
 from triton_repro.bisect.versions import choose_failure
 from triton_repro.bundle.archive import read_bundle, write_bundle
 from triton_repro.bundle.saved import original_of
@@ -28,13 +29,17 @@ def test_a_bundle_keeps_its_table_and_the_next_command_is_printed(bundle):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(bool(importlib.util.find_spec("triton")), reason="`same` would be the installed Triton's failure")
 def test_a_script_needs_no_release_named_and_a_gpu_that_is_too_new_is_not_its_failure():
     script = CorpusCase("amd-pointer-select").small
     found = outcomes(repro("versions", script, "--target", "hip:gfx950", "--only", "3.1.0..3.6.0", "--json"))
     assert [found[version] for version in ("3.1.0", "3.5.1", "3.6.0")] == ["other", "ok", "same"]
 
 
-def test_ir_is_read_by_the_newest_release_that_can(shrunk, tmp_path):
+@pytest.mark.parametrize("installed", [None, "3.6.0"])
+def test_ir_is_read_by_the_newest_release_that_can(shrunk, tmp_path, monkeypatch, installed):
+    if installed:
+        monkeypatch.setenv("PYTHONPATH", str(release(installed).folders[0]))
     (tmp_path / "crash.mlir").write_bytes(read_bundle(shrunk(CHAINED.name)).files["crash.mlir"])
     found = outcomes(repro("versions", "crash.mlir", "--only", "3.2.0..3.3.0", "--json", cwd=tmp_path))
     assert found == {"3.2.0": "same", "3.3.0": "unknown"}

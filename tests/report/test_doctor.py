@@ -64,6 +64,12 @@ def test_the_pin_of_torch(site, pin, count):
     assert doctor(site) == [expected] * count
 
 
+def test_the_pin_says_nothing_of_a_folder_that_is_named(site, tmp_path):
+    (tmp_path / "torch-2.9.1.dist-info").mkdir()
+    (tmp_path / "torch-2.9.1.dist-info" / "METADATA").write_text("Name: torch\nRequires-Dist: triton==3.5.1\n")
+    assert doctor(site, env={"PYTHONPATH": str(tmp_path)}) == []
+
+
 def test_a_missing_ptxas(site):
     (site / "triton" / "backends" / "nvidia" / "bin" / "ptxas").unlink()
     assert doctor(site, "--target", "cuda:80") == [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -109,20 +109,25 @@ class _Survey:
         return self._table(None, [min(found, key=lambda outcome: outcome.passed) for found in outcomes])
 
     def _capture(self, source: Input, stack: contextlib.ExitStack) -> tuple[Prober, list[Suspect]]:
-        """With the user's Triton; where there is none, with the newest release that can read the input."""
-        if self.settings.triton or _has_triton(self.settings):
-            return open_suspects(source, self.settings, self.listener, stack, keep_passing=True)
+        """With the first Triton that can read the input."""
         errors = []
-        for release in reversed(self.releases):
-            with self.history.open_folder(release) as folder:
-                settings = replace(self.settings, triton=folder)
+        for triton in self._readers():
             try:
+                settings = replace(self.settings, triton=triton)
                 return open_suspects(source, settings, self.listener, stack, keep_passing=True)
             except ReproError as error:
                 errors.append(error)
                 if not isinstance(error, BrokenToolchain) and not _MISSING_FEATURE.search(str(error)):
                     break
         raise errors[0]
+
+    def _readers(self) -> Iterator[str | None]:
+        """The one that --triton names; or else the installed one, and then the releases from the newest."""
+        if self.settings.triton or _has_triton(self.settings):
+            yield self.settings.triton
+        for release in () if self.settings.triton else reversed(self.releases):
+            with self.history.open_folder(release) as folder:
+                yield folder
 
     def _failure_at_hand(self, source: Input, suspects: Sequence[Suspect], prober: Prober) -> Wanted | None:
         """How the input fails with the Triton that it was captured with. Only --triton can name a missing feature."""

@@ -26,7 +26,8 @@ _LOSSES_PER_JOB = 5  # more than that, and the job itself is what kills them
 
 @contextlib.contextmanager
 def connect(address: str, listener: Listener) -> Iterator[DaskWorkers]:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks for what we explain
+    for name in ("distributed", "distributed.client"):  # each has a level of its own
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # they log tracebacks for what we explain
     try:
         with ThreadPoolExecutor(1) as thread:  # ours may have an event loop already, as in a notebook
             thread.submit(asyncio.run, _greet(address)).result()

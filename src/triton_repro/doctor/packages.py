@@ -47,9 +47,11 @@ def changed_files(installation: Installation, *, quick: bool) -> Iterator[Proble
 
 def not_pinned_by_torch(installation: Installation) -> Iterator[Problem]:
     torch = installation.torch
-    if torch is None or len(installation.owners) != 1 or installation.is_fetched:
+    if torch is None or len(installation.owners) != 1:
         return
     (owner,) = installation.owners
+    if installation.toolchain.folders and owner.folder.parent != torch.folder.parent:
+        return  # --triton put it before the installed one, on purpose
     pins = list(_triton_pins(torch, installation.python_version))
     # A nightly's version ends in its commit, which a pin without one accepts.
     if pins and not any(
