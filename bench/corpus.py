@@ -11,7 +11,7 @@ from triton_repro.reducer.python.size import source_tokens
 from triton_repro.toolchains.releases import Releases
 
 HANG_TIMEOUT = "10"
-COLUMNS = "{:<30}{:>14}{:>7}{:>10}{:>7}{:>8}{:>9}{:>8}{:>8}{:>8}{:>8}{:>7}"
+COLUMNS = "{:<30}{:>14}{:>7}{:>10}{:>7}{:>8}{:>9}{:>8}{:>8}{:>9}{:>8}{:>7}"
 HEADINGS = "case tokens small IR passes probes script_s whole_s plain_s script_x whole_x MiB"
 
 

@@ -36,7 +36,9 @@ SHRINK_RAY_NEEDS = """
 
 def peer_commands():
     shrink_ray, cores = BUILD / "shrinkray/bin/shrinkray", str(processes.usable_cores())
-    if not shutil.which("cvise") or not (shrink_ray.exists() or shutil.which("python3.12")):
+    # A version manager's shim is on PATH even where it does not run.
+    has_python = subprocess.run("python3.12 -V", shell=True, capture_output=True).returncode == 0
+    if not shutil.which("cvise") or not (shrink_ray.exists() or has_python):
         sys.exit("The peers need `cvise` and `python3.12` on PATH.")
     if not shrink_ray.exists():
         subprocess.run(["python3.12", "-m", "venv", BUILD / "shrinkray"], check=True)
