@@ -92,8 +92,7 @@ def shrink(
     with open_failure(source, settings, listener) as (finding, prober), contextlib.ExitStack() as stack:
         on_failure(finding)
         deadline = None if budget is None else started + budget
-        context = Context(finding, prober, settings, listener, started, deadline, include_original)
-        stack.callback(context.close)
+        context = Context(finding, prober, settings, listener, started, deadline, stack, include_original)
         shrunk = run_steps(context, Steps(anonymize, explain, fetch_newest), earlier)
         with interrupts_held() as signals:
             files = bundle_files(shrunk, include_original, earlier)

@@ -25,12 +25,12 @@ class Context:
     listener: Listener
     started: float  # on the monotonic clock, like the deadline
     deadline: float | None
+    resources: contextlib.ExitStack  # closed once the bundle is written
     include_original: bool = False
     complete: bool = True  # a step that the budget or Ctrl-C cuts short clears this
     interrupted: bool = False
     side_finds: dict[object, tuple[Case, Failure]] = field(default_factory=dict)
     _progress: Progress | None = None
-    _resources: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     @property
     def seconds(self) -> float:
@@ -54,18 +54,15 @@ class Context:
         return True
 
     def progress_of(self, original: KernelCase) -> Progress:
-        """What a killed run would go on from. It is ours until `close`."""
+        """What a killed run would go on from. It is ours until the shrink ends."""
         progress = Progress(original, self.finding.triton.version, self.finding.failure.signature)
-        self._progress = self._resources.enter_context(progress.held())
+        self._progress = self.resources.enter_context(progress.held())
         return progress
 
     def forget_progress(self) -> None:
         """Call once the bundle is safe on disk. A run that was cut short keeps it, to go on from."""
         if self._progress and self.complete:
             self._progress.forget()
-
-    def close(self) -> None:
-        self._resources.close()
 
     def cut_short(self, cause: BaseException) -> None:
         """Call with the OutOfTime or KeyboardInterrupt that ended a step."""

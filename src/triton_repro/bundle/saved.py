@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import json
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import Any
 
 from triton_repro.case import Case, KernelCase, SourceLine, case_from_json
 from triton_repro.system.files import cache_root, write_atomically
+from triton_repro.toolchains.shelf import claim, lock_of
 
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError)
 
@@ -53,17 +53,15 @@ class Progress:
     def __init__(self, original: KernelCase, *context: object) -> None:
         self._original = original
         self._saved = SavedCase("progress", original.to_json(), *context)
-        self._lock = self._saved.path.with_suffix(".lock")
+        self._claimed = self._saved.path.with_suffix("")  # so that its lock does not look like saved progress
         self._is_ours = True
 
     @contextlib.contextmanager
     def held(self) -> Iterator[Progress]:
         with contextlib.ExitStack() as stack:
-            try:
+            with contextlib.suppress(OSError):  # a cache that takes no lock can still be read
                 self._saved.make_folder()
-                fcntl.flock(stack.enter_context(self._lock.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:  # a cache that takes no lock can still be read
-                self._is_ours = not isinstance(error, BlockingIOError)
+                self._is_ours = stack.enter_context(claim(self._claimed, wait=False))
             yield self
 
     def load(self) -> KernelCase | None:
@@ -83,7 +81,7 @@ class Progress:
             self._saved.save(case, original_origins=_places(self._original))
 
     def forget(self) -> None:
-        for path in (self._saved.path, self._lock) if self._is_ours else ():
+        for path in (self._saved.path, lock_of(self._claimed)) if self._is_ours else ():
             with contextlib.suppress(OSError):
                 path.unlink()
 

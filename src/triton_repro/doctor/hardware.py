@@ -69,7 +69,8 @@ def cannot_compile(installation: Installation, target: Target | None) -> Iterato
         target = parse_target("cuda:80")
     try:
         with Prober(installation.toolchain) as prober:
-            if not prober.triton or target is None:  # asking raises if it does not import
+            prober.triton  # noqa: B018 - raises if it does not import
+            if target is None:
                 return
             outcome = prober.examine(
                 KernelCase(_SIMPLEST_KERNEL, "fill", (("p", "Pointer('float32')"),), (), (), target)

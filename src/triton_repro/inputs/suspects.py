@@ -95,11 +95,13 @@ def explain_no_failure(source: Script | Command, run: ProgramRun, target: Target
             f"The compile of `{record['kernel']}` failed, but it could not be recorded: {'; '.join(record['gaps'])}.\n"
             "Run the program with MLIR_ENABLE_DUMP=1, and give its log to `repro shrink`."
         )
-    missed_a_gpu = _WANTS_A_GPU.search(last_lines if machine_has_gpu() else run.output)
-    if target is None and not run.compiled and (missed_a_gpu or (run.exit_code == 0 and not machine_has_gpu())):
-        # A laptop's own graphics count as a GPU here, and so does one that this torch was not built for.
-        cause = f"{name} finds no GPU that it can use" if machine_has_gpu() else "This machine has no GPU"
-        raise ReproError(f"{cause}. Name the one to compile for with --target, such as {EXAMPLES}.")
+    if target is None and not run.compiled:
+        advice = f"Name the one to compile for with --target, such as {EXAMPLES}."
+        if machine_has_gpu():  # a laptop's own graphics count, and so does a GPU that this torch was not built for
+            if _WANTS_A_GPU.search(last_lines):
+                raise ReproError(f"{name} finds no GPU that it can use. {advice}")
+        elif run.exit_code == 0 or _WANTS_A_GPU.search(run.output):
+            raise ReproError(f"This machine has no GPU. {advice}")
     if run.exit_code == 0:
         raise NoFailure(f"{name} does not fail: {_what_compiled(run, target)}")
     if isinstance(source, Script):

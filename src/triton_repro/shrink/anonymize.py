@@ -166,15 +166,14 @@ class Renamer:
                 yield from self._edits_of_call(node)
 
     def _edits_of_call(self, call: ast.Call) -> Iterator[tuple[Span, str]]:
-        if called_name(call) in _TAKE_MESSAGES:
+        called = called_name(call)
+        if called in _TAKE_MESSAGES:
             for value in (*call.args, *(keyword.value for keyword in call.keywords)):
                 if isinstance(value, ast.JoinedStr) or (isinstance(value, ast.Constant) and type(value.value) is str):
                     yield Span.of(value), "'text'"
-        elif called_name(call) in ("jit", *_TAKE_FIELD_NAMES):
+        elif called in ("jit", *_TAKE_FIELD_NAMES):
             yield from ((Span.of(text), repr(self.name(str(text.value)))) for text in _strings_in(call))
-        is_users = called_name(call) in self.names and (
-            isinstance(call.func, ast.Name) or called_name(call) in self._members
-        )
+        is_users = called in self.names and (isinstance(call.func, ast.Name) or called in self._members)
         for keyword in call.keywords if is_users and not self._is_tritons(call.func) else ():
             if keyword.arg and keyword.arg in self._parameters | self._members:
                 yield Span.of_word(keyword.arg, keyword.lineno, keyword.col_offset), self.name(keyword.arg)

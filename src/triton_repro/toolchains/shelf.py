@@ -22,13 +22,17 @@ def digest(*key: object) -> str:
 def claim(folder: Path, *, wait: bool = True) -> Iterator[bool]:
     """Keeps other runs from using or removing `folder`. Gives False if one has it and we are not to wait."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with folder.with_name(f".lock-{folder.name}").open("a") as file:
+    with lock_of(folder).open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
             yield False
         else:
             yield True
+
+
+def lock_of(folder: Path) -> Path:
+    return folder.with_name(f".lock-{folder.name}")
 
 
 def remove_unless_claimed(folder: Path) -> None:
