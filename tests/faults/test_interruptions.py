@@ -83,4 +83,6 @@ def test_two_runs_share_a_cache(machine, undisturbed):
         first.send_signal(signal.SIGCONT)
     output = first.communicate()[0]
     assert first.returncode == 0, output
+    for name in ("one.zip", "two.zip"):
+        assert machine.assert_holds_the_crash(machine.work / name)["complete"]
     assert {read_bundle(path).script for path in machine.work.glob("*.zip")} == {read_bundle(undisturbed).script}
