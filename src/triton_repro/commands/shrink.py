@@ -97,7 +97,7 @@ def _shrink(
     if previous:
         job.finding = replace(job.finding, suspect=previous.with_heuristics(job.finding.suspect))
     workspace, suspect, neighbours = job.workspace, job.finding.suspect, Neighbours(job)
-    problems = Task(quick_checks, job.finding.toolchain, suspect.case.target)
+    problems = Task(quick_checks, job.finding.toolchain, suspect.case.target, workspace)
     # What must not reach the bundle goes before the reduction, so that the text that is verified is what ships.
     if isinstance(suspect.case, IrCase):
         suspect = replace(suspect, case=replace(suspect.case, text=without_paths(suspect.case.text)))

@@ -11,6 +11,7 @@ from triton_repro.doctor.variables import stray_variables
 from triton_repro.errors import ReproError
 from triton_repro.model.case import Target
 from triton_repro.model.toolchain import Toolchain
+from triton_repro.runners.workspace import Workspace
 
 
 def all_checks(installation: Installation, target: Target | None) -> list[Problem]:
@@ -32,10 +33,10 @@ def all_checks(installation: Installation, target: Target | None) -> list[Proble
     return list(dict.fromkeys([*problems, *stray_variables(installation)]))
 
 
-def quick_checks(toolchain: Toolchain, target: Target) -> list[Problem]:
+def quick_checks(toolchain: Toolchain, target: Target, workspace: Workspace) -> list[Problem]:
     """They compile nothing and hash no large file, and never stand in the way of a shrink."""
     with contextlib.suppress(ReproError, OSError):
-        installation = Installation.of(toolchain)
+        installation = workspace.once(Installation.of, toolchain)
         too_old = hardware.older_than_gpu(installation, target)
         return [*_of_packages(installation, quick=True), *too_old, *stray_variables(installation)]
     return []

@@ -121,7 +121,7 @@ def find_assembler(original: KernelCase, job: Job, *, thorough: bool) -> tuple[W
         return None
 
     variables = VARIABLES if "ptxas_blackwell" in vocabulary_of(finding.triton.folder).words else VARIABLES[:1]
-    for assembler in assemblers(toolchain, finding.triton)[: _MOST_ASSEMBLERS if thorough else 1]:
+    for assembler in job.workspace.once(assemblers, toolchain, finding.triton)[: _MOST_ASSEMBLERS if thorough else 1]:
         if not (resources := compiled(runner_with(assembler, *variables))):
             continue
         # Which of them it reads for this target shows in the compile.

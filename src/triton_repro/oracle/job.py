@@ -1,11 +1,12 @@
 """The work on one failure: its oracles, and the check that its script fails as its reader will run it."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from triton_repro import __version__
-from triton_repro.model.case import Case
+from triton_repro.model.case import Case, IrCase
 from triton_repro.model.failure import Failure, Verdict
 from triton_repro.model.finding import Finding
 from triton_repro.oracle.goal import Goal
@@ -27,6 +28,7 @@ class Job:
     complete: bool = True  # a step that the budget or Ctrl-C cuts short clears this
     other_failures: dict[object, tuple[Case, Failure]] = field(default_factory=dict)  # that reducing met
     on_success: list[Callable[[], None]] = field(default_factory=list)  # for when a complete bundle is safe on disk
+    is_one_of_many: bool = False  # in its workspace, so it spares what processes it can
 
     @property
     def tries(self) -> int:
@@ -62,13 +64,19 @@ class Job:
 
         Plain Python shows that the script fails with nothing of ours; a watched run, that it is the same failure.
         That run gets `margin` times the timeout.
+
+        One of many jobs starts one interpreter for a steady failure. If the message tells it from others, that is plain
+        Python, and a warm server watches; if only the stack does, it is the watched run. A kernel's IR gets none.
         """
         script, timeout = self.script(case), self.finding.timeout
         checks = [Task(self.goal.cross_check, case, self.complete)]
-        if not self.goal.lasts(timeout):
+        is_frugal = self.is_one_of_many and self.finding.rate == 1 and not self.goal.lasts(timeout)
+        is_extra = isinstance(case, IrCase) and not isinstance(self.finding.case, IrCase)
+        is_warm = is_frugal and (is_extra or not self.goal.failure.generic)
+        if (is_warm and not is_extra) if is_frugal else not self.goal.lasts(timeout):
             checks.append(Task(self._fails_in_plain_python, script))
         try:
-            with self.runner.anew() as fresh:
+            with contextlib.nullcontext(self.runner) if is_warm else self.runner.anew() as fresh:
                 oracle = Oracle(fresh, self.goal, Purpose.REPORT, self.tries, Request(margin * timeout, script))
                 answer = oracle.answer(case)
                 failure = fresh.with_symbols(answer.outcome).failure if answer.verdict is Verdict.SAME else None

@@ -7,9 +7,9 @@ import os
 import shlex
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from triton_repro.errors import NoFailure, OutOfTime, ReproError
 from triton_repro.model.case import Case, CommandCase, IrCase, Target
@@ -25,6 +25,8 @@ from triton_repro.toolchains.builds import TOOL, Build
 from triton_repro.toolchains.choose import choose_toolchain, find_interpreter, is_release_or_folder
 from triton_repro.toolchains.releases import Releases
 from triton_repro.toolchains.revisions import Revisions
+
+R = TypeVar("R")
 
 
 def runner_type(case: Case) -> type[Runner]:
@@ -64,6 +66,7 @@ class Workspace(contextlib.ExitStack):
         self.deadline = None if budget is None else self.started + budget
         self.interrupted = False
         self._runners: dict[tuple[type[Runner], Toolchain], Runner] = {}
+        self._answers: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
         self.push(self._name_idle_settings)
         self._revisions = self.enter_context(Revisions(self.listener))
@@ -134,6 +137,13 @@ class Workspace(contextlib.ExitStack):
                 runner = kind(sample, toolchain, self.limits(kind), self.settings.jobs if warm else None)
                 self._runners[kind, toolchain] = runner
             return self._runners[kind, toolchain]
+
+    def once(self, ask: Callable[..., R], *arguments: Hashable) -> R:
+        """For a question about the machine that starts a process, and that each job of a command would ask again."""
+        if (ask, arguments) not in self._answers:
+            self._answers[ask, arguments] = ask(*arguments)
+        answer: R = self._answers[ask, arguments]
+        return answer
 
     def close_runners(self) -> None:
         while self._runners:
