@@ -1,7 +1,7 @@
 """What a scan costs.
 
     python bench/scan.py time SUITE PLAIN_RUNNER    beside running the suite once for each target and release
-    python bench/scan.py memory [--fake]            for 500 and for 5,000 compiles
+    python bench/scan.py memory                     for 500 and for 5,000 compiles
 
 SUITE is a folder of pytest tests. Its failing-tests.json names the targets and releases, and for each the tests that
 fail. `python PLAIN_RUNNER TARGET script.py` must run a script with no GPU.
@@ -40,7 +40,7 @@ def op_{number}(p, N: tl.constexpr):
 
 @pytest.mark.parametrize("n", range(25))
 def test_op_{number}(n):
-    op_{number}[(1,)](Pointer(), n)
+    op_{number}[(1,)](Pointer(), n, num_warps=64 if {number} == 5 * n else 1)  # every fifth kernel has a problem
 """
 _HEADER = """
 import sys, types, pytest, triton, triton.language as tl
@@ -52,20 +52,7 @@ _SCAN = """
 import atexit, resource, sys
 from triton_repro.cli.main import main
 atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10, file=sys.stderr))
-"""
-# Each outcome is made up, in place of a compile: one in 50 is a failure, and one in 3 has measures that change.
-_FAKE = """
-import zlib
-from triton_repro.model.failure import Failure, Kind
-from triton_repro.model.outcome import Facts, Outcome
-from triton_repro.runners.compile import CompileRunner
-def run(self, case, request):
-    seed, is_later = zlib.crc32(repr(case).encode()), self.triton.version != "3.6.0"
-    if seed % 50 == 0 and (is_later or seed % 7):
-        return Outcome(Failure(Kind.VERIFIER, "ttgir", f"made-up failure {'ABCDEFG'[seed % 7]}"))
-    registers = 16 + seed % 64 + (seed % 23 - 8) * (is_later and seed % 3 == 0)
-    return Outcome(facts=Facts(measures={"shared": 0, "registers": registers, "spills": 0, "seconds": 0.1}))
-CompileRunner.run = run
+main()
 """
 
 
@@ -117,13 +104,12 @@ def compare_times(suite, plain_runner, folder):
     print(f"{'plain runs':12} {seconds:6.1f} s {cpu_seconds:6.1f} CPU s  {runs} runs for {len(columns)} columns")
 
 
-def compare_memory(is_fake, folder):
+def compare_memory(folder):
     for kernels in (5, 50):
         ((place := folder / str(100 * kernels)) / "suite").mkdir(parents=True)
         os.chdir(place / "suite")
         Path("test_ops.py").write_text(_HEADER + "".join(_KERNEL.format(number=number) for number in range(kernels)))
-        start = "-c", _SCAN + _FAKE * is_fake + "main()"
-        run, _, found = scan(place, ["cuda:80", "cuda:90"], ["3.6.0", "3.9.0"], start)
+        run, _, found = scan(place, ["cuda:80", "cuda:90"], ["3.6.0", "3.9.0"], ("-c", _SCAN))
         peaks = f"{run.peak_mib:.0f} MiB in all, {run.stderr.split()[-1]} MiB for the scan's own process"
         print(f"{found['compiles']:5} compiles {run.seconds:6.1f} s  {peaks}", flush=True)
 
@@ -135,11 +121,11 @@ if __name__ == "__main__":
     timing = modes.add_parser("time")
     timing.add_argument("suite", type=Path)
     timing.add_argument("plain_runner", type=Path)
-    modes.add_parser("memory").add_argument("--fake", action="store_true", help="make up the compiler's outcomes")
+    modes.add_parser("memory")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         (work := (given.keep or Path(temporary) / "work").absolute()).mkdir()
         if given.mode == "time":
             compare_times(given.suite.absolute(), given.plain_runner.absolute(), work)
         else:
-            compare_memory(given.fake, work)
+            compare_memory(work)

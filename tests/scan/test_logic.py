@@ -2,7 +2,11 @@
 
 import json
 import os
+import re
+import sys
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -17,6 +21,7 @@ from triton_repro.scan.column import Column
 from triton_repro.scan.compilers import Compiler, Result, _contents
 from triton_repro.scan.problems import group_failures, summarize
 from triton_repro.scan.recording import Ask, Compile, Recording, Start, Stop
+from triton_repro.worker.capture.scan import dependence
 from triton_repro.worker.capture.scan.handlers import Handlers, is_last_statement
 
 TARGET = api.parse_target("cuda:80")
@@ -85,6 +90,43 @@ def test_which_failures_count(ask, failure, counts):
 def test_a_config_that_is_passed_over_does_not_count_beside_one_that_crashes():
     (problem,) = scan_of(column("1", Ask("t", ("a1", "a2")), a1=TOO_LARGE, a2=CRASH)).problems
     assert problem.failure.message == CRASH.message
+
+
+def test_a_compile_whose_failure_does_not_count_is_not_called_ok(tmp_path):
+    write_files(scan_of(column("1", Ask("t", ("a1", "a2")), a1=TOO_LARGE, a2=None)), tmp_path)
+    assert '1 ok, <a href="#excused">1 not counted</a>' in (tmp_path / "report.html").read_text()
+
+
+def test_kernels_of_one_name_are_told_apart(tmp_path):
+    found = scan_of(column("1", Compile("a1", "a", "x"), Compile("a2", "a", "y"), a1=TOO_LARGE, a2=TOO_LARGE))
+    write_files(found, tmp_path)
+    assert [problem.tests for problem in found.problems] == [["a1"], ["a2"]]
+    assert re.findall(r'"row"><code>(.*?)<', (tmp_path / "report.html").read_text()) == ["x.a", "y.a"]
+
+
+@pytest.mark.parametrize(
+    ("source", "depends"),
+    [
+        ("import triton\nimport triton.language as tl\nfrom triton.language import load", False),
+        ("import triton\nNEW = Version(triton.__version__) > OLD", True),
+        ("if compare_version('triton', operator.ge, '3.0.0'): pass", True),
+        ("import triton.language as tl\nHAS = hasattr(tl, 'gather')", True),
+        ("try:\n    from triton import knobs\nexcept ImportError: pass", True),
+        ("from triton.language.math import tanh", True),
+        ("import triton.ops", True),
+    ],
+)
+def test_code_that_may_go_another_way_with_another_triton_is_noticed(source, depends, tmp_path, monkeypatch):
+    (path := tmp_path / "library.py").write_text(source)
+    monkeypatch.setattr(dependence, "_read", set(sys.modules))
+    monkeypatch.setitem(sys.modules, "scanned_library", SimpleNamespace(__file__=str(path)))
+    assert dependence.has_dependent_imports() is depends
+
+
+@pytest.mark.parametrize(("reason", "runs"), [("needs Triton 3.4", True), ("needs Hopper", False)])
+def test_a_test_that_wants_another_triton_gets_a_run_with_it(reason, runs):
+    first = column("1", Stop("t", reason, is_skip=True), a1=None)
+    assert replace(first, is_own=False).needs_a_run(first) is runs
 
 
 def test_changes_come_largest_first_and_noise_in_the_time_is_none():

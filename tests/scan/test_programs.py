@@ -1,7 +1,10 @@
 """Whole scans, with the real compiler."""
 
 import json
+import re
 import shutil
+import sys
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -48,6 +51,7 @@ def test_each_problem_has_its_tests_and_each_gap_is_named(scan):
             'test_crash[<&"]]>]',
             "test_fixture[1]",
             "test_fixture[2]",
+            "test_fixture_by_name",
             "test_subprocess",
             "TestCases::test_crash",
         ],
@@ -56,6 +60,7 @@ def test_each_problem_has_its_tests_and_each_gap_is_named(scan):
         "B is 8": ["test_no_config_works"],
     }
     assert {gap["name"].partition("::")[2]: gap["kind"] for gap in found["gaps"]} == {
+        "test_reports_what_it_caught": "died",
         "test_exit": "died",
         "test_another_error_is_expected": "died",
         "test_skipped": "skipped",
@@ -65,7 +70,7 @@ def test_each_problem_has_its_tests_and_each_gap_is_named(scan):
     # The launches after a crash and after a fallback are among them.
     assert (code, found["complete"], found["compiles"]) == (1, False, 11)
     assert found == json.loads((scan.folder / "scan/scan.json").read_text())
-    assert len(ElementTree.parse(scan.folder / "scan/junit.xml").findall(".//failure")) == 9
+    assert len(ElementTree.parse(scan.folder / "scan/junit.xml").findall(".//failure")) == 10
     assert sorted(path.name for path in scan.folder.iterdir()) == ["kernels.py", "scan", "suite.py"]
 
 
@@ -86,7 +91,7 @@ def test_a_kernel_that_the_program_does_not_use_with_the_next_triton_is_no_probl
 @triton.jit
 def with_block_pointer(p):
     tl.store(tl.make_block_ptr(p, (16,), (1,), (0,), (16,), (0,)), tl.zeros((16,), tl.float32))
-if triton.__version__ == "3.6.0" or {always}:
+if "3.6.0" in triton.__file__ or {always}:
     with_block_pointer[(1,)](Pointer())
 crash()
 """
@@ -95,6 +100,49 @@ crash()
     code, found = scan("--triton", "3.9.0", "--only-new", script=script.format(always=True))
     assert (code, [problem["new"] for problem in found["problems"]]) == (1, [True, False])
     assert [seen["triton"] for seen in found["problems"][0]["seen"]] == ["3.9.0"]
+
+
+@pytest.mark.slow
+def test_a_program_that_asks_for_the_release_runs_with_each(scan):
+    script = """
+def launch(warps):
+    @triton.jit
+    def kernel(p):
+        tl.store(p, 1)
+    kernel[(1,)](Pointer(), num_warps=warps)
+launch(4 if triton.__version__ == "3.6.0" else 64)
+"""
+    _, found = scan("--triton", "3.9.0", script=script)
+    ((seen,),) = [problem["seen"] for problem in found["problems"]]
+    assert (seen["triton"], seen["module"]) == ("3.9.0", "__main__.launch")
+
+
+@pytest.mark.slow
+def test_a_further_crash_starts_only_the_interpreter_that_verifies_it(scan, tmp_path):
+    def started(name, script):
+        """With --python, every interpreter that sees a Triton is this one."""
+        (python := tmp_path / name).write_text(f'#!/bin/sh\necho "$*" >> "$0.log"\nexec {sys.executable} "$@"\n')
+        python.chmod(0o755)
+        _, found = scan("--python", python, "-j", "1", "--shrink", script=script)
+        bundles = [read_bundle(scan.folder / "scan" / problem["bundle"]).manifest for problem in found["problems"]]
+        assert all(bundle["verified"] and "3.9.0" in str(bundle["releases"]) for bundle in bundles)
+        lines = python.with_suffix(".log").read_text().splitlines()
+        return len(bundles), Counter(re.sub(r"\S*/\S* ?", "", line) for line in lines)
+
+    first = """
+@triton.jit
+def hinted(p):
+    tl.store(p, tl.load(p, cache_modifier=".ca", eviction_policy="evict_first"))
+hinted[(1,)](Pointer())
+"""
+    second = """
+@triton.jit
+def ordered(p):
+    tl.store(p, tl.load(p).to(tl.float8e5))
+ordered[(1,)](Pointer("float64"))
+"""
+    (few, alone), (more, both) = started("alone", first), started("both", first + second)
+    assert (few, more, both - alone) == (1, 2, {"repro.py": 1})
 
 
 @pytest.mark.slow

@@ -69,10 +69,11 @@ def _is_ours(path: Path) -> bool:
 
 
 def _rows(scan: Scan) -> Iterator[tuple[str, list[Cell | None]]]:
-    """Kernels with a problem come first."""
+    """Kernels with a problem come first. Those that share a name are told apart by their modules."""
+    names = collections.Counter(kernel for kernel, _ in {(cell.kernel, cell.module) for cell in scan.matrix})
     rows: dict[str, dict[tuple[str, str], Cell]] = collections.defaultdict(dict)
     for cell in scan.matrix:
-        rows[cell.kernel][cell.target, cell.triton] = cell
+        rows[f"{cell.module}." * (names[cell.kernel] > 1) + cell.kernel][cell.target, cell.triton] = cell
     for kernel in sorted(rows, key=lambda name: (not any(cell.problems for cell in rows[name].values()), name)):
         yield kernel, [rows[kernel].get((target, triton)) for target in scan.targets for triton in scan.tritons]
 

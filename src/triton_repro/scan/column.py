@@ -58,7 +58,8 @@ class Column:
         recording, failing = self.recording, self._failing()
         guarded = {key for ask in recording.asks if ask.guard or ask.test in recording.xfails for key in ask.keys}
         return (
-            any(each.gap for each in recording.compiles.values())
+            recording.depends_on_triton
+            or any(each.gap for each in recording.compiles.values())
             or not failing <= first._failing()
             or not all(_ends_alike(first.results[key], self.results[key]) for key in failing | guarded)
         )
@@ -111,11 +112,14 @@ def _ends_alike(before: Result, after: Result) -> bool:
 
 def _gaps_in(recording: Recording) -> Iterator[tuple[str, str, str]]:
     launching = {ask.test for ask in recording.asks}
+    catching = {ask.test for ask in recording.asks if ask.raised and ask.guard == "catches"}
     for test, stops in recording.stops.items():
         for stop in stops:
             is_expected = test in recording.xfails and (stop.escaped or not _WANTS_A_GPU.search(stop.reason))
             if stop.is_skip:
                 yield "skipped", test, stop.reason
+            elif test in catching and not (is_expected or stop.escaped):  # it may be that error which it reports
+                yield "died", test, f"after it had caught an error of Triton's: {stop.reason}"
             elif is_expected or (stop.is_last_check and test in launching):
                 continue
             else:

@@ -109,15 +109,17 @@ def _place(column: Column) -> tuple[str, str]:
 
 
 def _seen(group: Group) -> list[Seen]:
-    rows: dict[tuple[str, str, str], list[tuple[Column, Hit, bool]]] = collections.defaultdict(list)
+    rows: dict[object, list[tuple[Column, Hit, bool]]] = collections.defaultdict(list)
     for column, hit, is_new in group.hits:
-        kernel, target = column.recording.compiles[hit.key].kernel, column.recording.target_of(hit.key)
-        rows[kernel, target.name, column.compiler.name].append((column, hit, is_new))
+        each = column.recording.compiles[hit.key]
+        rows[each.module, each.kernel, each.target, column.compiler.name].append((column, hit, is_new))
 
-    def seen(place: tuple[str, str, str], hits: list[tuple[Column, Hit, bool]]) -> Seen:
+    def seen(hits: list[tuple[Column, Hit, bool]]) -> Seen:
         column, key = hits[0][0], hits[0][1].key
         return Seen(
-            *place,
+            column.recording.compiles[key].kernel,
+            column.recording.target_of(key).name,
+            column.compiler.name,
             tests=list({hit.test: None for _, hit, _ in hits if hit.test}),
             compiles=list({it.recording.compiles[hit.key].label: None for it, hit, _ in hits}),
             messages=list(
@@ -128,7 +130,7 @@ def _seen(group: Group) -> list[Seen]:
             module=column.recording.compiles[key].module,
         )
 
-    return [seen(place, hits) for place, hits in rows.items()]
+    return list(map(seen, rows.values()))
 
 
 def _source_line(column: Column, key: str) -> str | None:
@@ -181,13 +183,15 @@ def _matrix(columns: Sequence[Column], groups: Sequence[Group]) -> list[Cell]:
     for number, group in enumerate(groups, 1):
         for column, hit, _ in group.hits:
             numbers[id(column), hit.key].add(number)
-    cells: dict[tuple[str, str, str], Cell] = {}
+    cells: dict[object, Cell] = {}
     for column in columns:
         for key, result in column.results.items():
-            place = column.recording.compiles[key].kernel, *_place(column)
-            cell, problems = cells.setdefault(place, Cell(*place)), numbers.get((id(column), key), set())
+            each = column.recording.compiles[key]
+            place, problems = (each.kernel, *_place(column)), numbers.get((id(column), key), set())
+            cell = cells.setdefault((each.module, place), Cell(*place, module=each.module))
             cell.compiles += 1
             cell.failing += bool(problems)
+            cell.excused += bool(result.failure and not problems)
             cell.not_tried += bool(result.unknown)
             cell.problems = sorted({*cell.problems, *problems})
     return list(cells.values())

@@ -24,9 +24,9 @@ from triton_repro.model.finding import Suspect
 from triton_repro.runners.runner import Report
 from triton_repro.scan.compilers import Compiler
 from triton_repro.system.files import new_scratch_folder
-from triton_repro.system.tasks import Task
+from triton_repro.system.tasks import Task, retry
 
-MOST_RESUMES = 20
+_MOST_RESUMES = 20
 _IDLE_TIMEOUTS, _LEAST_IDLE_SECONDS = 5, 300.0  # with outputs that nobody wrote, a loop may never end
 
 
@@ -60,6 +60,10 @@ class Made(msgspec.Struct, tag=True):
     is_fresh: bool
 
 
+class Depends(msgspec.Struct, tag=True):
+    """The program has code that may go another way with another Triton."""
+
+
 class Plan(msgspec.Struct, tag=True):
     tests: list[str]
 
@@ -87,7 +91,7 @@ class Stop(msgspec.Struct, tag=True):
     escaped: tuple[str, ...] = ()  # the compiles whose error ended it
 
 
-Event = Compile | Ask | Made | Plan | Start | End | Xfail | Stop
+Event = Compile | Ask | Made | Depends | Plan | Start | End | Xfail | Stop
 
 
 @dataclass
@@ -102,6 +106,7 @@ class Recording:
     tests: dict[str, Literal["planned", "started", "ended"]] = field(default_factory=dict)
     xfails: dict[str, list[str]] = field(default_factory=dict)
     stops: dict[str, list[Stop]] = field(default_factory=dict)
+    depends_on_triton: bool = False
     run: ProgramRun = field(default_factory=lambda: ProgramRun(0, "", (), (), False))
 
     def add(self, event: Event) -> None:
@@ -113,6 +118,8 @@ class Recording:
                 self.asks[event] = None
             case Made(key=key):
                 self.made[key] = event.is_fresh or self.made.get(key, False)
+            case Depends():
+                self.depends_on_triton = True
             case Plan():
                 self.tests.update({test: "planned" for test in event.tests if test not in self.tests})
             case Start() | End():
@@ -121,6 +128,7 @@ class Recording:
                 self.xfails[event.test] = event.errors
             case Stop():
                 self.stops.setdefault(event.test, []).append(event)
+                self.depends_on_triton |= "triton" in event.reason.lower() and not event.escaped
 
     def target_of(self, key: str) -> Target:
         return self.compiles[key].target or self.target
@@ -145,21 +153,7 @@ def record(source: Script | Command, target: Target, compiler: Compiler) -> Reco
     recording = Recording(target, folder := new_scratch_folder())
     for name in ("records", "reports"):
         (folder / name).mkdir()
-    for _ in range(1 + MOST_RESUMES):
-        (folder / "done").write_text(
-            json.dumps([test for test, state in recording.tests.items() if state != "planned"])
-        )
-        (folder / "log").write_bytes(b"")
-        recording.run, has_a_plan = _run(source, recording, compiler), False
-        for event in _events(folder / "log"):
-            recording.add(event)
-            has_a_plan |= isinstance(event, Plan)
-        lost = [test for test, state in recording.tests.items() if state == "started"]
-        for test in lost:
-            recording.add(Stop(test, f"its process {recording.ending if recording.run.exit_code != 0 else 'ended'}"))
-            recording.add(End(test))
-        if not lost or (has_a_plan and "planned" not in recording.tests.values()):
-            break
+    retry(lambda: _run_the_rest(source, recording, compiler), bool, 1 + _MOST_RESUMES)
     for other in {each.triton for each in recording.compiles.values()}:
         if os.path.realpath(other) != os.path.realpath(compiler.triton.folder):
             raise ReproError(
@@ -167,6 +161,22 @@ def record(source: Script | Command, target: Target, compiler: Compiler) -> Reco
                 "Name the command's interpreter with --python EXE, and see that it keeps PYTHONPATH first on its path."
             )
     return recording
+
+
+def _run_the_rest(source: Script | Command, recording: Recording, compiler: Compiler) -> bool:
+    """Says whether another run would add nothing."""
+    begun = [test for test, state in recording.tests.items() if state != "planned"]
+    (recording.folder / "done").write_text(json.dumps(begun))
+    (recording.folder / "log").write_bytes(b"")
+    recording.run, has_a_plan = _run(source, recording, compiler), False
+    for event in _events(recording.folder / "log"):
+        recording.add(event)
+        has_a_plan |= isinstance(event, Plan)
+    lost = [test for test, state in recording.tests.items() if state == "started"]
+    for test in lost:
+        recording.add(Stop(test, f"its process {recording.ending if recording.run.exit_code != 0 else 'ended'}"))
+        recording.add(End(test))
+    return not lost or (has_a_plan and "planned" not in recording.tests.values())
 
 
 def _run(source: Script | Command, recording: Recording, compiler: Compiler) -> ProgramRun:

@@ -84,6 +84,8 @@ class Cell:
     failing: int = 0
     not_tried: int = 0
     problems: list[int] = field(default_factory=list)  # by their numbers, from 1
+    excused: int = 0  # they fail too, and that does not count
+    module: str | None = None  # with the function or class around the kernel
 
 
 @dataclass

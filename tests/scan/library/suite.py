@@ -24,6 +24,19 @@ def test_fixture(crashed, number):
     pass
 
 
+def test_fixture_by_name(request):
+    request.getfixturevalue("crashed")
+
+
+def test_reports_what_it_caught():
+    errors = []
+    try:
+        too_many_threads()
+    except triton.OutOfResources:
+        errors.append("too many threads")
+    assert not errors
+
+
 def test_exit():
     os._exit(3)
 

@@ -17,6 +17,7 @@ from ... import compat
 from ...exceptions import describe_chain
 from ..launch import describe_compile
 from . import forked, log
+from .dependence import has_dependent_imports
 
 _FRAMES = 6000  # to print any kernel that Triton can read
 _LABEL_LIMIT = 300
@@ -48,9 +49,11 @@ class Compile:
         self.is_due = bool(gaps) or os.path.isdir(self._place)  # the scan makes that folder, to ask for the real thing
         record.update(python=sys.executable, triton=os.path.dirname(sys.modules["triton"].__file__ or ""))
         log.save(os.path.join(log.SETTINGS["folder"], "records", key), json.dumps(record).encode())
-        facts = {name: record.get(name) for name in ("kernel", "module", "triton")}
+        facts = {"kernel": record["kernel"], "module": record.get("home"), "triton": record["triton"]}
         target = record.get("ir_case", {}).get("target")
         log.write("Compile", key=key, label=label, gap=next(iter(gaps), None), target=target, **facts)
+        if has_dependent_imports():
+            log.write("Depends")
 
     @classmethod
     def of(cls, source: Any, target: Any, options: Any, is_launch: bool, compile_it: Callable[[], Any]) -> Compile:
@@ -65,6 +68,8 @@ class Compile:
         for name, path in record.get("programs", {}).items():
             if path not in log.SETTINGS["programs"]:
                 record["gaps"].append(f"the program sets {name}")
+        if "module" in record:
+            record["home"] = _home(source.fn)
         identity: Any = [record, str(options), str(target)]
         if "case" in record and not record["gaps"]:
             identity = _what_is_compiled(record["case"], source.fn.params if is_launch else ())
@@ -76,7 +81,7 @@ class Compile:
     @classmethod
     def refused(cls, function: Any, error: Exception, handled: BaseException | None) -> Compile:
         """For a launch whose options or arguments Triton does not take, so that it never comes to a compile."""
-        record = {"kernel": function.fn.__name__, "module": function.fn.__module__, "gaps": ["its launch is refused"]}
+        record = {"kernel": function.fn.__name__, "home": _home(function), "gaps": ["its launch is refused"]}
         made = cls(record, _digest([record, str(error)]), "", lambda: None)
         made._publish({"facts": {"stage": "frontend", "exception": describe_chain(error, handled)}}, is_fresh=False)
         return made
@@ -124,6 +129,11 @@ class Compile:
         self._report = report
         log.save(os.path.join(log.SETTINGS["folder"], "reports", self.key), json.dumps(report).encode())
         log.write("Made", key=self.key, is_fresh=is_fresh)
+
+
+def _home(kernel: Any) -> str:
+    """Its module, and the function or class around it: each test of a file may have a `kernel` of its own."""
+    return f"{kernel.fn.__module__}.{kernel.fn.__qualname__.replace('.<locals>', '')}".rpartition(".")[0]
 
 
 def _is_lasting(report: dict[str, Any]) -> bool:

@@ -122,10 +122,9 @@ def _plugin() -> object:
         def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
             report, name, function = (yield).get_result(), item.nodeid, getattr(item, "function", None)
             error, is_marked = call.excinfo and call.excinfo.value, _expects_failure(function, getattr(item, "cls", 0))
-            if call.when == "setup":  # a fixture runs once, for all the tests of its scope
-                for fixtures in getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).values():
-                    for asked in by_fixture.get(fixtures[-1], ()):
-                        log.ask(*asked)
+            for fixture in getattr(getattr(item, "_request", None), "_fixture_defs", {}).values():
+                for asked in by_fixture.get(fixture, ()):  # it runs once, for all the tests of its scope
+                    log.ask(*asked)
             if call.when == "teardown":
                 _note_xfail(item, is_marked)
             elif isinstance(error, pytest.xfail.Exception):
