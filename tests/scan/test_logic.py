@@ -16,6 +16,7 @@ from triton_repro import api
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.report.scan_files import write_files
+from triton_repro.report.scan_wording import verdict
 from triton_repro.runners.runner import Limits
 from triton_repro.scan.column import Column
 from triton_repro.scan.compilers import Compiler, Result, _contents
@@ -66,6 +67,13 @@ def test_one_more_config_that_does_not_fit_is_new():
 def test_an_old_bug_in_more_places_is_not_new_and_names_them():
     (problem,) = scan_of(column("1", a1=CRASH, a2=None), column("2", a1=CRASH, a2=CRASH)).problems
     assert (problem.new, [seen.new_tests for seen in problem.seen]) == (False, [[], ["a2"]])
+
+
+def test_a_problem_is_not_called_new_or_old_where_the_first_triton_gave_no_answer():
+    first = replace(column("1", a1=None), results={"a1": Result(unknown="no linker")})
+    found = replace(scan_of(first, column("2", a1=CRASH)), only_new=True)
+    assert ([(problem.new, problem.may_be_new) for problem in found.problems], found.exit_code) == ([(False, True)], 1)
+    assert verdict(found) == "1 problem in 2 compiles; none is known to be new against Triton 1, and 1 may be"
 
 
 def test_a_compile_that_failed_before_in_other_words_is_not_new():
@@ -163,15 +171,17 @@ def test_a_wheel_is_known_by_its_record_until_a_file_is_edited(tmp_path):
     def install(name):
         for folder in ("triton", "triton-1.dist-info"):
             (tmp_path / name / folder).mkdir(parents=True)
-        (tmp_path / name / "triton/jit.py").write_text("")
-        (tmp_path / name / "triton-1.dist-info/RECORD").write_text("triton/jit.py,sha256=abc,0\n")
+        for file in ("jit.py", "lib.so"):
+            (tmp_path / name / "triton" / file).write_text("a")
+        (tmp_path / name / "triton-1.dist-info/RECORD").write_text("triton/jit.py,sha256=a,1\ntriton/lib.so,sha256=a,1")
         return tmp_path / name / "triton"
 
-    here, there = install("here"), install("there")
-    os.utime(there / "jit.py", (0, 0))
-    assert list(_contents(here)) == list(_contents(there))
-    os.utime(there / "jit.py", (0, 2**32))
-    assert list(_contents(here)) != list(_contents(there))
+    here, there, edited = install("here"), install("there"), install("edited")
+    os.utime(there / "lib.so", (0, 0))
+    assert set(_contents(here)) == set(_contents(there))
+    os.utime(there / "lib.so", (0, 2**32))
+    (edited / "jit.py").write_text("b")
+    assert set(_contents(there)) != set(_contents(here)) != set(_contents(edited))
 
 
 def test_only_a_handler_that_could_take_a_compile_error_and_go_on_is_a_guard():

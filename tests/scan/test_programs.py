@@ -53,6 +53,8 @@ def test_each_problem_has_its_tests_and_each_gap_is_named(scan):
             "test_fixture[2]",
             "test_fixture_by_name",
             "test_subprocess",
+            "TestSetUp::test_first",
+            "TestSetUp::test_second",
             "TestCases::test_crash",
         ],
         "It needs 2,048 threads, and cuda:80 has 1,024.": ["test_another_error_is_expected", "test_no_config_works"],
@@ -70,7 +72,7 @@ def test_each_problem_has_its_tests_and_each_gap_is_named(scan):
     # The launches after a crash and after a fallback are among them.
     assert (code, found["complete"], found["compiles"]) == (1, False, 11)
     assert found == json.loads((scan.folder / "scan/scan.json").read_text())
-    assert len(ElementTree.parse(scan.folder / "scan/junit.xml").findall(".//failure")) == 10
+    assert len(ElementTree.parse(scan.folder / "scan/junit.xml").findall(".//failure")) == 12
     assert sorted(path.name for path in scan.folder.iterdir()) == ["kernels.py", "scan", "suite.py"]
 
 
@@ -79,7 +81,7 @@ def test_unittest_is_followed_and_a_second_scan_compiles_nothing(scan):
     command = "--", "python", "-m", "unittest", "--failfast", "suite"
     (_, first), (_, second) = scan(*command), scan(*command)
     assert [seen["tests"] for problem in first["problems"] for seen in problem["seen"]] == [
-        ["suite.TestCases.test_crash"]
+        ["suite.TestCases.test_crash", "suite.TestSetUp.test_first", "suite.TestSetUp.test_second"]
     ]
     assert [gap["name"] for gap in first["gaps"]] == ["suite.TestCases.test_skipped"]
     assert (first["compiled"], second) == (2, {**first, "compiled": 0})

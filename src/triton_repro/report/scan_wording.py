@@ -30,6 +30,8 @@ def verdict(scan: Scan) -> str:
     text = f"{found} in {count(scan.compiles, 'compile')}"
     if scan.problems and len(scan.tritons) > 1:
         text += f"; {new or 'none'} {'are' if new > 1 else 'is'} new against Triton {scan.tritons[0]}"
+    if unsure := sum(problem.may_be_new for problem in scan.problems):
+        text = f"{text.replace(' new against', ' known to be new against', 1)}, and {unsure} may be"
     return text
 
 
@@ -42,7 +44,9 @@ def where(problem: Problem) -> str:
 
 
 def spread(problem: Problem, scan: Scan) -> str:
-    """For an old problem that a later Triton has in more places."""
+    """For an old problem that a later Triton has in more places, and for one that may be old or new."""
+    if problem.may_be_new:
+        return f"It may be new: Triton {scan.tritons[0]} gave no answer for these compiles."
     later = [seen for seen in problem.seen if seen.new_tests and not problem.new]
     tests, tritons = {test for seen in later for test in seen.new_tests}, {seen.triton: None for seen in later}
     if not later:

@@ -120,7 +120,11 @@ def _contents(package: Path) -> Iterator[str]:
         folders[:] = set(folders) - {"__pycache__", "include"}
         for path in (os.path.join(parent, name) for name in names):
             relative, (size, changed) = os.path.relpath(path, package.parent), _stamp(path)
-            yield relative if relative in listed and changed <= installed else f"{relative} {size} {changed}"
+            # A build that reuses another's library replaces its Python, perhaps moments after the install.
+            if path.endswith(".py") and os.access(path, os.R_OK):
+                yield f"{relative} {hashlib.sha256(Path(path).read_bytes()).hexdigest()}"
+            else:
+                yield relative if relative in listed and changed <= installed else f"{relative} {size} {changed}"
 
 
 def _stamp(path: str) -> tuple[int, float]:

@@ -24,7 +24,8 @@ class Group:
     """The failures that are one problem."""
 
     failure: Failure
-    hits: list[tuple[Column, Hit, bool]] = field(default_factory=list)  # with: is the first Triton free of problems?
+    # With each: is the first Triton free of problems there? None if it gave no answer.
+    hits: list[tuple[Column, Hit, bool | None]] = field(default_factory=list)
 
     def takes(self, column: Column, hit: Hit) -> bool:
         """ptxas quotes the operands of the instruction that it refuses, and one kernel's tests go through them all."""
@@ -42,13 +43,20 @@ def group_failures(columns: Sequence[Column]) -> list[Group]:
     before: dict[object, list[Failure]] = collections.defaultdict(list)
     by_scope: dict[object, list[Group]] = collections.defaultdict(list)
     by_compile: dict[object, Group] = {}
+    unanswered = {
+        (column.recording.target, column.recording.compiles[key].identity)
+        for column in columns
+        if column.compiler is first
+        for key, result in column.results.items()
+        if result.unknown
+    }
     for column in columns:
         for hit in (hit for hit in column.hits() if not hit.excuse):
             each, failure = column.recording.compiles[hit.key], hit.failure
             twin = column.recording.target, each.identity, failure.kind is Kind.CONDITION
             if column.compiler is first:
                 before[twin].append(failure)
-            is_new, goal = twin not in before, goal_of(failure)
+            is_new, goal = None if twin[:2] in unanswered else twin not in before, goal_of(failure)
             scope: object = None  # failures of another scope are another problem, however alike
             if goal.is_a_property:  # so an upgrade that makes one more config too large is not lost among old ones
                 scope = each.module, each.kernel, is_new
@@ -77,13 +85,19 @@ def summarize(columns: Sequence[Column], groups: Sequence[Group], compiled: int)
         targets=list({run.target: None for run in runs}),
         tritons=list({run.triton: None for run in runs}),
         runs=runs,
-        problems=[Problem(it.failure.stored, _category(it.failure), _is_new(it, columns), _seen(it)) for it in groups],
+        problems=[_problem(group, columns) for group in groups],
         changes=sorted(_changes(columns), key=_size, reverse=True),
         gaps=gaps,
         excused=[excused for column in columns for excused in _excused(column)],
         matrix=_matrix(columns, groups),
         compiled=compiled,
     )
+
+
+def _problem(group: Group, columns: Sequence[Column]) -> Problem:
+    is_new = _is_new(group, columns)
+    may_be_new = not (is_new or _is_on_first(group, columns)) and any(new is None for _, _, new in group.hits)
+    return Problem(group.failure.stored, _category(group.failure), is_new, _seen(group), may_be_new=may_be_new)
 
 
 def _says_nothing_of_its_cause(failure: Failure, errors: Sequence[str]) -> bool:
@@ -94,8 +108,11 @@ def _says_nothing_of_its_cause(failure: Failure, errors: Sequence[str]) -> bool:
 
 def _is_new(group: Group, columns: Sequence[Column]) -> bool:
     """A compile that fails with the first Triton too, in other words, is nothing that an upgrade breaks."""
-    is_on_first = any(column.compiler is columns[0].compiler for column, _, _ in group.hits)
-    return not is_on_first and any(is_new for _, _, is_new in group.hits)
+    return not _is_on_first(group, columns) and any(is_new for _, _, is_new in group.hits)
+
+
+def _is_on_first(group: Group, columns: Sequence[Column]) -> bool:
+    return any(column.compiler is columns[0].compiler for column, _, _ in group.hits)
 
 
 def _category(failure: Failure) -> str:
@@ -109,12 +126,12 @@ def _place(column: Column) -> tuple[str, str]:
 
 
 def _seen(group: Group) -> list[Seen]:
-    rows: dict[object, list[tuple[Column, Hit, bool]]] = collections.defaultdict(list)
+    rows: dict[object, list[tuple[Column, Hit, bool | None]]] = collections.defaultdict(list)
     for column, hit, is_new in group.hits:
         each = column.recording.compiles[hit.key]
         rows[each.module, each.kernel, each.target, column.compiler.name].append((column, hit, is_new))
 
-    def seen(hits: list[tuple[Column, Hit, bool]]) -> Seen:
+    def seen(hits: list[tuple[Column, Hit, bool | None]]) -> Seen:
         column, key = hits[0][0], hits[0][1].key
         return Seen(
             column.recording.compiles[key].kernel,

@@ -31,6 +31,7 @@ class Problem:
     seen: list[Seen]
     bundle: str | None = None  # within the output folder
     no_bundle: str | None = None  # why --shrink made none
+    may_be_new: bool = False  # the first Triton gave no answer for its compiles
 
     @property
     def tests(self) -> list[str]:
@@ -119,7 +120,7 @@ class Scan:
         return sum(run.compiles for run in self.runs)
 
     def counts(self, problem: Problem) -> bool:
-        return problem.new or not self.only_new
+        return problem.new or problem.may_be_new or not self.only_new
 
     @property
     def exit_code(self) -> int:

@@ -57,6 +57,14 @@ def test_xfail():
     crash()
 
 
+@pytest.mark.xfail(raises=ValueError)
+def test_xfail_with_the_librarys_error():
+    try:
+        too_many_threads()
+    except triton.OutOfResources as error:
+        raise ValueError("too many warps") from error
+
+
 def test_fallback():
     try:
         too_many_threads()
@@ -96,6 +104,18 @@ def test_dies():
 def test_wrong_result():
     fill[(1,)](Pointer(), 2, 16)
     pytest.fail("wrong")
+
+
+class TestSetUp(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        crash()
+
+    def test_first(self):
+        pass
+
+    def test_second(self):
+        pass
 
 
 class TestCases(unittest.TestCase):

@@ -17,3 +17,4 @@ def rewire(callbacks: dict[str, list[Callable[[], None]]]) -> None:
     callbacks["triton"] = [step("launches", "keep_the_launch"), *callbacks["triton"], step("launches", "install")]
     callbacks["_pytest.config"] = [step("tests", "install_in_pytest")]
     callbacks.setdefault("unittest.case", []).append(step("tests", "install_in_unittest"))
+    callbacks.setdefault("unittest.suite", []).append(step("tests", "install_in_suites"))

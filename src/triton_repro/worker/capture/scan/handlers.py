@@ -41,6 +41,15 @@ def watch_expectations(context: Any) -> None:
     context.__enter__, context.__exit__ = entered, left
 
 
+@contextlib.contextmanager
+def expecting() -> Iterator[None]:
+    _expecting.append(token := object())
+    try:
+        yield
+    finally:
+        _expecting[:] = [other for other in _expecting if other is not token]
+
+
 class Handlers:
     """Those around the caller. The autotuner's own count only where its work is not followed in another way."""
 

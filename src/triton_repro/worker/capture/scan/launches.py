@@ -18,6 +18,7 @@ from .handlers import Handlers
 
 _CAPTURE = json.loads(os.environ["REPRO_CAPTURE"])
 _own: dict[str, Any] = {}  # Triton's functions
+_owners: dict[str, type] = {}
 _by_hash: dict[str, Compile] = {}  # of the real kernels that the program holds
 
 
@@ -82,13 +83,20 @@ def defer_compiles() -> None:
 
 def keep_the_launch() -> None:
     """The launch that `--target` puts in its place looks into the kernel."""
-    _own["run"] = compat.jit_module().JITFunction.run
+    _keep("run", compat.jit_module().JITFunction, "run")
 
 
 def install() -> None:
     tuner, kernel = sys.modules["triton.runtime.autotuner"].Autotuner, compat.compiler_module().CompiledKernel
-    _own.update(tune=tuner.run, load=kernel._init_handles)
+    _keep("tune", tuner, "run")
+    _keep("load", kernel, "_init_handles")
     compat.jit_module().JITFunction.run, tuner.run, kernel._init_handles = _launch, _tune, _load
+
+
+def _keep(name: str, owner: type, method: str) -> None:
+    """Once for each class: if `triton` is imported again, its classes have our methods by then."""
+    if _owners.get(name) is not owner:
+        _owners[name], _own[name] = owner, getattr(owner, method)
 
 
 def _launch(self: Any, *args: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:

@@ -8,12 +8,13 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from . import log
 
 _REASON_LIMIT = 300
+_by_fixture: dict[object, list[Any]] = {}  # it runs once, and asks for all the tests of its scope
 
 
 @functools.cache
@@ -33,6 +34,23 @@ def _running(name: str) -> Iterator[None]:
     finally:
         log.enter(outer)
     log.write("End", test=name)
+
+
+@contextlib.contextmanager
+def _setting_up(fixture: object) -> Iterator[None]:
+    before = dict(log.asked)
+    log.asked.clear()
+    try:
+        yield
+    finally:
+        _by_fixture.setdefault(fixture, []).extend(log.asked)
+        log.asked.update(before)
+
+
+def _ask_as(*fixtures: object) -> None:
+    for fixture in fixtures:
+        for asked in _by_fixture.get(fixture, ()):
+            log.ask(*asked)
 
 
 def _skipped(name: str, reason: object) -> None:
@@ -74,11 +92,11 @@ def install_in_pytest() -> None:
 def _plugin() -> object:
     import pytest
 
-    from .handlers import watch_expectations
+    from .handlers import expecting, watch_expectations
 
     watch_expectations(type(pytest.raises(Exception)))
     around, last = pytest.hookimpl(hookwrapper=True), pytest.hookimpl(trylast=True)
-    by_fixture: dict[object, list[Any]] = {}
+    as_marked: set[str] = set()  # the tests that ended in the error that their xfail names
 
     class Plugin:
         @last
@@ -112,21 +130,27 @@ def _plugin() -> object:
 
         @around
         def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
-            before = dict(log.asked)
-            log.asked.clear()
-            yield
-            by_fixture[fixturedef] = list(log.asked)
-            log.asked.update(before)
+            _by_fixture.pop(fixturedef, None)  # of its last parameter
+            with _setting_up(fixturedef):
+                yield
+
+        @around
+        def pytest_runtest_call(self, item: Any) -> Generator[None, Any, None]:
+            """A library may turn Triton's error into the one that the mark names, so the test is given it."""
+            kinds = _named_errors(_xfail_mark(item))
+            with expecting() if kinds else contextlib.nullcontext():
+                if (ended := (yield).excinfo) and isinstance(ended[1], kinds):
+                    as_marked.add(item.nodeid)
 
         @around
         def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
             report, name, function = (yield).get_result(), item.nodeid, getattr(item, "function", None)
             error, is_marked = call.excinfo and call.excinfo.value, _expects_failure(function, getattr(item, "cls", 0))
-            for fixture in getattr(getattr(item, "_request", None), "_fixture_defs", {}).values():
-                for asked in by_fixture.get(fixture, ()):  # it runs once, for all the tests of its scope
-                    log.ask(*asked)
+            _ask_as(*getattr(getattr(item, "_request", None), "_fixture_defs", {}).values())
             if call.when == "teardown":
-                _note_xfail(item, is_marked)
+                if (mark := _xfail_mark(item)) or is_marked:
+                    kinds = () if name in as_marked else _named_errors(mark)
+                    log.write("Xfail", test=name, errors=[kind.__name__ for kind in kinds])
             elif isinstance(error, pytest.xfail.Exception):
                 if not is_marked:
                     _skipped(name, f"xfail: {error}")
@@ -143,14 +167,15 @@ def _plugin() -> object:
     return Plugin()
 
 
-def _note_xfail(item: Any, is_marked: bool) -> None:
-    mark = None
+def _xfail_mark(item: Any) -> Any:
     with contextlib.suppress(Exception, sys.modules["pytest"].fail.Exception):  # pytest has reported a broken mark
-        mark = sys.modules["_pytest.skipping"].evaluate_xfail_marks(item)
-    if mark or is_marked:
-        raises = getattr(mark, "raises", None)
-        kinds = raises if isinstance(raises, tuple) else [raises]
-        log.write("Xfail", test=item.nodeid, errors=[kind.__name__ for kind in kinds if isinstance(kind, type)])
+        return sys.modules["_pytest.skipping"].evaluate_xfail_marks(item)
+    return None
+
+
+def _named_errors(mark: Any) -> tuple[type, ...]:
+    raises = getattr(mark, "raises", None)
+    return tuple(kind for kind in (raises if isinstance(raises, tuple) else [raises]) if isinstance(kind, type))
 
 
 def install_in_unittest() -> None:
@@ -168,6 +193,7 @@ def install_in_unittest() -> None:
             return result
         result.failfast = False
         with _running(self.id()):
+            _ask_as(type(self).__module__, type(self))
             if _expects_failure(self, _method_of(self)):
                 log.write("Xfail", test=self.id(), errors=[])
             return run(self, result)
@@ -189,6 +215,31 @@ def install_in_unittest() -> None:
     results.wasSuccessful = lambda _: True  # failures are noted, and a script may have more to run
     for name in ("addSkip", "addError", "addFailure", "addSubTest"):
         noting(name)
+
+
+def install_in_suites() -> None:
+    """For unittest's `setUpModule` and `setUpClass`."""
+    suite = sys.modules["unittest.suite"].TestSuite
+
+    def noting(name: str, fixture_of: Callable[[Any], object]) -> None:
+        set_up = getattr(suite, name)
+
+        def set_up_noted(self: Any, test: Any, result: Any) -> Any:
+            with _setting_up(fixture_of(test)):
+                return set_up(self, test, result)
+
+        setattr(suite, name, set_up_noted)
+
+    def tear_down_apart(self: Any, result: Any) -> Any:
+        """The last module's end comes within the next one's start."""
+        before = dict(log.asked)
+        tear_down(self, result)
+        log.asked.clear()
+        log.asked.update(before)
+
+    noting("_handleModuleFixture", lambda test: type(test).__module__)
+    noting("_handleClassSetUp", type)
+    tear_down, suite._handleModuleTearDown = suite._handleModuleTearDown, tear_down_apart
 
 
 def _method_of(test: Any) -> Any:
