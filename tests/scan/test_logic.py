@@ -137,6 +137,11 @@ def test_a_test_that_wants_another_triton_gets_a_run_with_it(reason, runs):
     assert replace(first, is_own=False).needs_a_run(first) is runs
 
 
+def test_a_command_whose_tests_are_all_skipped_has_run_as_it_should():
+    kinds = [[gap.kind for gap in column("1", *events).gaps()] for events in ([], [Stop("t", "", is_skip=True)])]
+    assert kinds == [["command"], ["skipped"]]
+
+
 def test_changes_come_largest_first_and_noise_in_the_time_is_none():
     before = column("1", a1={"shared": 100, "seconds": 0.1}, a2={"registers": 10, "seconds": 2.0})
     after = column("2", a1={"shared": 150, "seconds": 0.3}, a2={"registers": 40, "seconds": 4.0})

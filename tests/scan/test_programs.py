@@ -120,11 +120,25 @@ launch(4 if triton.__version__ == "3.6.0" else 64)
 
 
 @pytest.mark.slow
+def test_a_compile_is_named_by_all_its_constants(scan):
+    names = [f"A_CONSTANT_WITH_A_LONG_NAME_{number}" for number in range(12)]
+    script = f"""
+@triton.jit
+def kernel({", ".join(f"{name}: tl.constexpr = 0" for name in names)}):
+    pass
+kernel[(1,)](num_warps=64)
+"""
+    (label,) = scan(script=script)[1]["problems"][0]["seen"][0]["compiles"]
+    assert label == ", ".join([*(f"{name}=0" for name in names), "num_warps=64", "num_stages=3"])
+
+
+@pytest.mark.slow
 def test_a_further_crash_starts_only_the_interpreter_that_verifies_it(scan, tmp_path):
     def started(name, script):
         """With --python, every interpreter that sees a Triton is this one."""
         (python := tmp_path / name).write_text(f'#!/bin/sh\necho "$*" >> "$0.log"\nexec {sys.executable} "$@"\n')
         python.chmod(0o755)
+        script += f"print({name!r}, file=open('runs', 'a'), flush=True)"
         _, found = scan("--python", python, "-j", "1", "--shrink", script=script)
         bundles = [read_bundle(scan.folder / "scan" / problem["bundle"]).manifest for problem in found["problems"]]
         assert all(bundle["verified"] and "3.9.0" in str(bundle["releases"]) for bundle in bundles)
@@ -143,8 +157,15 @@ def ordered(p):
     tl.store(p, tl.load(p).to(tl.float8e5))
 ordered[(1,)](Pointer("float64"))
 """
-    (few, alone), (more, both) = started("alone", first), started("both", first + second)
-    assert (few, more, both - alone) == (1, 2, {"repro.py": 1})
+    with_no_message = """
+@triton.jit
+def divided(p):
+    tl.store(p + tl.arange(0, 2), tl.full((2,), 4, tl.int32) // tl.full((2,), 0, tl.int32))
+divided[(1,)](Pointer("int32"))
+"""
+    (few, alone), (more, together) = started("alone", first), started("together", first + second + with_no_message)
+    assert (few, more, (together - alone).total()) == (1, 3, 2), together - alone
+    assert (scan.folder / "runs").read_text().split() == ["alone", "together"]
 
 
 @pytest.mark.slow

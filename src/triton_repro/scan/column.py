@@ -130,5 +130,5 @@ def _gaps_in(recording: Recording) -> Iterator[tuple[str, str, str]]:
     if recording.run.exit_code != 0:  # which tests that fail do not bring about, under the hook
         last_words = last_line(recording.run.output)[:300]
         yield "command", "the command", ": ".join(filter(None, [f"it {recording.ending}", last_words]))
-    elif not recording.compiles:
+    elif not recording.compiles and not any(stop.is_skip for stops in recording.stops.values() for stop in stops):
         yield "command", "the command", "it asked for no compile"

@@ -20,7 +20,7 @@ from . import forked, log
 from .dependence import has_dependent_imports
 
 _FRAMES = 6000  # to print any kernel that Triton can read
-_LABEL_LIMIT = 300
+_VALUE_LIMIT = 80  # in a label
 _SIGNALS_OF_BUGS = (None, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
 _lock = threading.RLock()
 
@@ -166,9 +166,10 @@ def _label(source: Any, options: dict[str, Any]) -> str:
         signature, constants, _ = compat.source_facts(source)
         for index, parameter in enumerate(source.fn.params):
             if parameter.is_constexpr:
-                parts[parameter.name] = re.sub(r" at 0x\w+", "", str(constants.get((index,))))
+                value = re.sub(r" at 0x\w+", "", str(constants.get((index,))))
+                parts[parameter.name] = value[:_VALUE_LIMIT] + "..." * (len(value) > _VALUE_LIMIT)
             elif str(kind := signature.get(parameter.name)).startswith("*"):
                 parts.setdefault(kind, parameter.name)  # the first pointer of each type
     words = [f"{value}={name}" if name.startswith("*") else f"{name}={value}" for name, value in parts.items()]
     words += [f"{name}={options[name]}" for name in ("num_warps", "num_stages") if name in options]
-    return ", ".join(words)[:_LABEL_LIMIT]
+    return ", ".join(words)
