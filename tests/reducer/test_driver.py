@@ -13,7 +13,7 @@ from triton_repro.model.outcome import Outcome
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.oracle.job import Job
 from triton_repro.reducer.driver import Driver, Plan
-from triton_repro.reducer.engine import Pass
+from triton_repro.reducer.passes import Pass
 from triton_repro.runners.workspace import Workspace
 
 START = IrCase("abcdefgh", "ttgir", (), (), NO_TARGET)
@@ -62,7 +62,7 @@ def drive(failure, verifies=lambda text: True, interrupt_at=None):
     with Workspace(None, None) as workspace:
         finding = Finding(Suspect(START, None), failure, Toolchain(), TRITON, 60)
         job = Job(finding, goal_of(failure), FakeRunner(ends), workspace)
-        job.verify = lambda case, _: failure if verifies(case.text) else None
+        job.verify = lambda case, *_, **__: failure if verifies(case.text) else None
         return Stoppable(job, Plan([delete_letters]), START).drive(), job, tried
 
 
@@ -73,15 +73,15 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("failure", [CRASH, Failure(Kind.HANG, "llir")], ids=["crash", "hang"])
 def test_a_run_that_was_cut_short_goes_on_from_its_best(failure):
-    assert not drive(failure, interrupt_at="efgh")[1].complete
+    assert not drive(failure, interrupt_at="bcdefgh")[1].complete
     reduced, job, tried = drive(failure)
     assert (reduced.chain[-1].text, reduced.failure, job.complete) == ("h", failure, True)
-    assert max(tried, key=len) == "efgh"
+    assert max(tried, key=len) == "bcdefgh"
 
 
 def test_it_walks_back_to_the_last_case_that_a_fresh_process_confirms():
     reduced, _, _ = drive(CRASH, verifies=lambda text: "e" in text)
-    assert (reduced.chain[-1].text, reduced.failure) == ("efgh", CRASH)
+    assert (reduced.chain[-1].text, reduced.failure) == ("bcdefgh", CRASH)
 
 
 def test_nothing_is_called_verified_that_was_not():

@@ -9,7 +9,8 @@ import pytest
 from fakes import ANOTHER_CRASH, CRASH, oracle_of
 from triton_repro.errors import OutOfTime
 from triton_repro.model.outcome import Outcome
-from triton_repro.reducer.engine import EVERYTHING, Pass, Reduction, narrow
+from triton_repro.reducer.engine import Reduction, narrow
+from triton_repro.reducer.passes import EVERYTHING, Pass, Tier
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,47 @@ def test_leaps_and_merges_take_the_same_steps_and_rounds_for_any_number_of_jobs(
         runs.append((reduction.chain, reduction.rounds))
     assert runs[0] == runs[1] == runs[2]
     assert set(reduction.best.numbers) == cause
+
+
+def test_edits_that_work_side_by_side_are_tried_together():
+    reduction = Reduction(Numbers(tuple(range(10))), failing_if({9}.issubset))
+    reduction.run([Pass(PASSES[0].propose, most=1)])
+    assert [each.numbers for each in reduction.chain[1:]] == [(1, 2, 3, 4, 5, 6, 7, 8, 9), (9,)]
+    assert reduction.rounds[Numbers] == 3  # the last finds that 9 must stay
+
+
+def test_wins_that_exclude_each_other_are_split():
+    reduction = Reduction(Numbers(tuple(range(6))), failing_if(lambda left: len(left) >= 3))
+    reduction.run([Pass(PASSES[0].propose, most=1)])
+    assert [each.numbers for each in reduction.chain[1:]] == [(1, 2, 3, 4, 5), (3, 4, 5)]
+
+
+def test_only_a_tier_that_retries_takes_up_a_rejected_edit():
+    def left_by(last):
+        reduction = Reduction(
+            Numbers((1, 2, 3, 4)), failing_if(lambda left: 4 in left and (1 in left or 3 not in left))
+        )
+        reduction.run(singly := [Pass(PASSES[0].propose, most=1)], Tier(singly, retry=last))
+        return reduction.best.numbers
+
+    assert (left_by(False), left_by(True)) == ((1, 4), (4,))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_tiers_of_passes_take_the_same_steps_and_rounds_for_any_number_of_jobs(seed):
+    def every(step):
+        return lambda numbers: map(Delete, numbers.numbers[::step])
+
+    luck, runs = random.Random(seed), []
+    causes = [set(luck.sample(range(40), 5)) for _ in range(6)]
+    first = [Pass(every(5), most=1), Pass(every(3), EVERYTHING), Pass(every(2), 4, merge=one_more_each)]
+    second = [Pass(every(1)), *first]
+    for jobs in (1, 2, 16):
+        reduction = Reduction(Numbers(tuple(range(40))), failing_if(lambda left: any(c <= left for c in causes), jobs))
+        reduction.run(first, second, Tier(second, retry=True))
+        runs.append((reduction.chain, reduction.rounds))
+    assert runs[0] == runs[1] == runs[2]
+    assert set(reduction.best.numbers) in causes
 
 
 def test_a_win_on_a_guess_proves_both_in_one_round():

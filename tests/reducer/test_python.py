@@ -12,11 +12,22 @@ from fakes import CRASH, oracle_of
 from support import CORPUS, IMPORTS, compiler, kernel_case
 from triton_repro.lang.python.layout import LINE_WIDTH, render
 from triton_repro.lang.python.size import count_tokens
+from triton_repro.lang.python.syntax import text
 from triton_repro.model.case import SourceLine
 from triton_repro.model.failure import Verdict
-from triton_repro.reducer.engine import EVERYTHING, Pass, Reduction
+from triton_repro.reducer.engine import Reduction
+from triton_repro.reducer.passes import EVERYTHING, Pass
 from triton_repro.reducer.python.kernel import Kernel
-from triton_repro.reducer.python.passes import calls, constants, helpers, settings, sinks, statements, variables
+from triton_repro.reducer.python.passes import (
+    calls,
+    constants,
+    helpers,
+    settings,
+    sinks,
+    statements,
+    substitute,
+    variables,
+)
 from triton_repro.reducer.python.schedule import reduce_kernel
 from triton_repro.runners.runner import Request, StopPoint
 
@@ -66,7 +77,7 @@ COPY_CASE = kernel_case(COPY, options={"num_warps": "8"}, src=FLOATS, dst=FLOATS
 
 def test_all_but_the_failing_call_goes(shrink):
     case = shrink(COPY_CASE, "tl.load")
-    assert body(case) == "def copy(src):\n    tl.device_print('', tl.load(src))\n"
+    assert body(case) == "def copy(src):\n    print('', tl.load(src))\n"
     assert (case.arguments, case.options) == ((("src", FLOATS),), ())
 
 
@@ -172,7 +183,7 @@ def k(p):
     tl.store(tile, tl.dot(tl.load(tile), tl.load(tile)))
 """
     assert body(shrink(kernel_case(source, p=f"Pointer('{dtype}')"), "tl.dot")) == (
-        f"def k():\n    x = tl.full([{size}, {size}], 1, tl.{dtype})\n    tl.device_print('', tl.dot(x, x))\n"
+        f"def k():\n    x = tl.full([{size}, {size}], 1, tl.{dtype})\n    print('', tl.dot(x, x))\n"
     )
 
 
@@ -194,7 +205,7 @@ def k(p):
 """
     case = kernel_case(source, p=FLOATS)
     case = shrink(replace(case, origins={line: SourceLine("k.py", line + 100) for line in (7, 8)}), "volatile")
-    assert body(case) == "def k(p):\n    tl.device_print('', tl.load(p, volatile=True))\n"
+    assert body(case) == "def k(p):\n    print('', tl.load(p, volatile=True))\n"
     assert case.origins == {7: SourceLine("k.py", 107)}
 
 
@@ -212,7 +223,7 @@ def k(p, n):
         "def k(p, n):\n"
         "    window = tl.make_block_ptr(p, [16], [1], [0], [16], [0])\n"
         "    for i in range(n):\n"
-        "        tl.device_print('', tl.load(window))\n"
+        "        print('', tl.load(window))\n"
         "        window = tl.advance(window, [0])\n"
     )
 
@@ -229,7 +240,7 @@ def test_a_cut_prints_no_variable_that_ends_with_its_loop(runner):
     kernel = Kernel.of(case).learn(runner.run(case, Request(types=True, stop_after=StopPoint("frontend"))))
     cuts = [kernel.apply([edit]).case.source for edit in sinks.cut_after(sinks.print_sink)(kernel)]
     assert cuts
-    assert not any("\n    tl.device_print" in cut for cut in cuts)
+    assert not any("\n    print" in cut for cut in cuts)
 
 
 def random_expression(luck, depth):
@@ -258,3 +269,24 @@ def test_long_calls_are_wrapped():
     tree = ast.parse((CORPUS / "generated-expert-ffn/kernel.py").read_text())
     kernel = ast.Module([node for node in tree.body if getattr(node, "decorator_list", None)], [])
     assert max(map(len, render(kernel).splitlines())) <= LINE_WIDTH
+
+
+def test_a_store_takes_the_place_of_a_load_whose_address_matters(shrink):
+    source = "@triton.jit\ndef k(p):\n    print('', tl.load(p + tl.arange(0, 4)))\n"
+    case = shrink(kernel_case(source, p=FLOATS), "arange", only=[sinks.store_for_a_load])
+    assert body(case) == "def k(p):\n    tl.store(p + tl.arange(0, 4), 1)\n"
+
+
+def test_a_branch_tests_a_number_that_is_at_hand_and_an_update_joins_its_reader(shrink):
+    source = "@triton.jit\ndef k(p, n, flag):\n    x = n * n\n    if flag:\n        x -= 2\n"
+    source += "    x *= n\n    tl.store(p, x)\n"
+    passes = [substitute.branch_on_a_number, variables.inline_updates]
+    case = shrink(kernel_case(source, p=FLOATS, n="3", flag="True"), "if", only=passes)
+    assert body(case) == "def k(p, n):\n    x = n * n\n    if n:\n        x -= 2\n    tl.store(p, x * n)\n"
+
+
+@pytest.mark.parametrize("script", sorted(CORPUS.glob("*/kernel.py")), ids=lambda path: path.parent.name)
+def test_a_statement_is_printed_from_its_parts_as_it_is_whole(script):
+    more = "def f():\n    'doc'\n    if a:\n        'b'\n    elif c:\n        d = 'e\\nf'\n    else:\n        pass\n"
+    statements = ast.parse(f"{script.read_text()}\n{more}").body
+    assert [*map(text, statements)] == [*map(ast.unparse, statements)]

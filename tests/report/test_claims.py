@@ -161,16 +161,16 @@ def test_a_later_table_keeps_what_the_original_showed():
 
 
 def test_a_fork_is_compared_only_with_its_own_releases(monkeypatch):
-    cached = {"triton": ["3.5.1", "3.7.1", "3.8.0", "3.9.0"], "fbtriton": ["3.7.4"]}
+    cached = {"triton": ["3.0.0", "3.4.0", "3.5.1", "3.7.1", "3.8.0", "3.9.0"], "fbtriton": ["3.7.4"]}
     monkeypatch.setattr(Releases, "cached", lambda self: [*map(Version, cached.get(self.package, ()))])
 
     def sides(distribution):
         found = Neighbours(job_of(bool, triton=replace(TRITON, distribution=distribution))).sides()
         return [[*map(str, side)] for side in found]
 
-    assert sides("pytorch-triton") == [["3.7.1", "3.9.0"], ["3.5.1"]]
+    assert sides("pytorch-triton") == [["3.7.1", "3.9.0"], ["3.5.1", "3.0.0"]]
     patched = Neighbours(job_of(bool, triton=replace(TRITON, version="3.7.2")))
-    assert [*map(str, patched.sides()[1])] == ["3.7.1", "3.5.1"]
+    assert [*map(str, patched.sides()[1])] == ["3.7.1", "3.5.1", "3.0.0"]
     assert sides("fbtriton") == [["3.7.4"], []]
     assert sides("triton-other") == [[], []]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import gc
 import importlib
 import io
 import json
@@ -31,7 +32,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        gc.disable()  # imports leave no garbage, and looking for it takes a tenth of a second
         command: click.Command = importlib.import_module(f"triton_repro.cli.{cmd_name}").command
+        gc.freeze()
+        gc.enable()
         return command
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from triton_repro import api
 from triton_repro.cli import options
 from triton_repro.cli.main import INTERRUPTED
 from triton_repro.cli.summary import print_failure, print_summary
 from triton_repro.cli.terminal import Terminal
+from triton_repro.commands.shrink import shrink
 from triton_repro.system.interrupts import interrupts_held
 
 
@@ -73,7 +73,7 @@ def command(
         raise click.UsageError("--no-explain tries no other release. Leave out either it or --fetch-newest.")
     source = options.input_from(path)
     with Terminal(as_json) as terminal:
-        result = api.shrink(
+        result = shrink(
             source,
             output,
             options.settings_from(settings),

@@ -8,10 +8,10 @@ import os
 import shlex
 from collections.abc import Callable
 
-from triton_repro.api import ShrinkResult
 from triton_repro.cache.saved import keep_script
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
+from triton_repro.commands.shrink import ShrinkResult
 from triton_repro.goals import goal_of
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.failure import Kind, Verdict

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from triton_repro.bundle.archive import Bundle, read_bundle
-from triton_repro.commands.confirm import FLAKY_TRIES, SUSPECTS_PROBED, confirm
+from triton_repro.commands.confirm import FLAKY_TRIES, REPLAY, SUSPECTS_PROBED, confirm
 from triton_repro.errors import BrokenToolchain, NoFailure, ReproError
 from triton_repro.goals import sought
 from triton_repro.inputs.documents import Document, read_document
@@ -17,7 +17,7 @@ from triton_repro.inputs.ir import note_other_release, open_ir
 from triton_repro.inputs.launch_search import watch_launches
 from triton_repro.inputs.own_failure import failed_suspects, oversized_suspects
 from triton_repro.inputs.prose import Mention
-from triton_repro.inputs.records import suspects_of
+from triton_repro.inputs.records import Record, suspect_of, suspects_of
 from triton_repro.inputs.source import BundleFile, Command, Input, IrFile, Script
 from triton_repro.inputs.suspects import explain_no_failure, run_input
 from triton_repro.model.case import Case, Target
@@ -32,6 +32,7 @@ from triton_repro.runners.compile import CompileRunner, simple_case
 from triton_repro.runners.runner import Runner
 from triton_repro.runners.workspace import Workspace, runner_type
 from triton_repro.system.files import scratch_folder
+from triton_repro.system.tasks import Task
 from triton_repro.toolchains.choose import choose_toolchain
 
 _SEARCH_CPU_SECONDS = 15.0
@@ -154,11 +155,21 @@ def _run_the_program(
     keep_passing: bool,
 ) -> tuple[Runner, list[Suspect]]:
     listener = workspace.listener
-    if target:
-        workspace.runner(simple_case(target), toolchain, warm=True)  # it warms up while the program runs
+    if target:  # it warms up while the program runs
+        warming = workspace.runner(simple_case(target), toolchain, warm=True)
+        workspace.callback(Task(workspace.beside_the_program, warming).cancel)
     listener.working("Running the program")
+
+    def replay_ahead(record: Record) -> None:
+        """If this compile ends badly, its replay would take as long again."""
+        is_ours = target and not keep_passing and warming.jobs > 1 and record.toolchain(toolchain) == toolchain
+        if is_ours and (suspect := suspect_of(record, target)):
+            warming.run_ahead(suspect.case, REPLAY)
+
     timeout, to_its_end = workspace.limits(CompileRunner).timeout, keep_passing or workspace.settings.pick > 1
-    run_it = functools.partial(run_input, source, toolchain, target, timeout, to_its_end=to_its_end)
+    run_it = functools.partial(
+        run_input, source, toolchain, target, timeout, to_its_end=to_its_end, on_slow=replay_ahead
+    )
     on_the_gpu = target is None and machine_has_gpu()
     run, suspects = watch_launches(run_it, workspace, toolchain) if on_the_gpu else (run_it(), [])
     records = [*run.unfinished, *run.compiled]

@@ -17,14 +17,16 @@ from triton_repro.model.outcome import Answer, Outcome
 from triton_repro.oracle.goal import AnyProblem, Goal, goal_types
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Oracle, Purpose
-from triton_repro.runners.runner import Runner
+from triton_repro.runners.runner import Request, Runner
 from triton_repro.runners.workspace import Workspace
 from triton_repro.toolchains.assemblers import chosen_programs
 
 SUSPECTS_PROBED = 32  # an autotuner can fail alike on hundreds of configs
 FLAKY_TRIES = 12  # a failure that shows on half of all compiles is missed once in 4,000 runs
+REPLAY = Request(types=True, detail=True)  # the types spare a reduction its first probe
 
 _STEADY_AFTER = 2
+_DEAR_SECONDS = 2.0  # of such a compile, the program's and one replay are all the samples that we take
 
 
 def confirm(source: Input, suspects: Sequence[Suspect], runner: Runner, workspace: Workspace) -> Job:
@@ -38,13 +40,14 @@ def confirm(source: Input, suspects: Sequence[Suspect], runner: Runner, workspac
     wanted = sought(workspace, *[Kind.RESOURCES] * (is_given_ir or bool(suspects[0].in_program)))
     if len(suspects) > SUSPECTS_PROBED:
         workspace.listener.say(f"Only the first {SUSPECTS_PROBED} of {len(suspects)} compiles are tried.")
-    answers = Oracle(runner, wanted, Purpose.REPORT).in_order(suspects[:SUSPECTS_PROBED], lambda each: each.case)
+    replay = Oracle(runner, wanted, Purpose.REPORT, request=REPLAY)
+    first_tries = list(replay.in_order(suspects[:SUSPECTS_PROBED], lambda each: each.case))
     if isinstance(wanted, AnyProblem):
-        outcomes = [_as_in_the_program(suspect, answer.outcome, runner) for suspect, answer in answers]
+        outcomes = [_as_in_the_program(suspect, answer.outcome, runner) for suspect, answer in first_tries]
         if not any(outcome.failure for _, outcome in outcomes):
             outcomes = [(outcomes[0][0], _try_again(*outcomes[0], runner, FLAKY_TRIES if captured else 3))]
     else:
-        outcomes = _those_that_show_it(list(answers), wanted, runner)
+        outcomes = _those_that_show_it(first_tries, wanted, runner)
 
     failures: list[tuple[Suspect, Failure]] = []
     for suspect, outcome in outcomes:
@@ -64,8 +67,11 @@ def confirm(source: Input, suspects: Sequence[Suspect], runner: Runner, workspac
     others = [(number, *found) for number, found in enumerate(failures, 1) if number != pick]
     goal = goal_of(failure)
     finding = Finding(suspect, failure, runner.toolchain, triton, runner.limits.timeout, others=others)
-    job = _without_idle_programs(Job(finding, goal, runner, workspace))
-    rate = job.oracle(Purpose.VARY).failure_rate(suspect.case, _STEADY_AFTER)
+    replayed = next(outcome for each, outcome in outcomes if each is suspect)
+    job = _without_idle_programs(Job(finding, goal, runner, workspace, replayed={suspect.case: replayed}))
+    failed_twice = suspect.in_program and any(answer.outcome is replayed for _, answer in first_tries)
+    is_settled = failed_twice and replayed.facts.cpu_seconds > _DEAR_SECONDS
+    rate = 1.0 if is_settled else job.oracle(Purpose.VARY).failure_rate(suspect.case, _STEADY_AFTER)
     return replace(job, finding=goal.prepare(replace(job.finding, rate=rate), job.runner, workspace))
 
 

@@ -157,7 +157,7 @@ def _job_for(group: Group, asked: Goal, compiling: Compiling, workspace: Workspa
         failure = runner.with_symbols(Oracle(runner, wanted, Purpose.REPORT).answer(suspect.case).outcome).failure
         if failure and (goal := goal_of(failure)).compare(group.failure) is not Verdict.OTHER:
             finding = Finding(suspect, failure, runner.toolchain, runner.triton, runner.limits.timeout)
-            return Job(goal.prepare(finding, runner, workspace), goal, runner, workspace, is_one_of_many=True)
+            return Job(goal.prepare(finding, runner, workspace), goal, runner, workspace)
     raise ReproError("No copy of the kernel fails in this way by itself. Try `repro shrink` on one of its tests.")
 
 

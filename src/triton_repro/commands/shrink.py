@@ -1,9 +1,13 @@
 """The steps of a shrink, in order."""
 
+import functools
+import itertools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from packaging.version import Version
 
 from triton_repro.bundle.archive import Bundle, is_bundle, write_bundle
 from triton_repro.bundle.previous import PreviousBundle
@@ -11,10 +15,10 @@ from triton_repro.cache.saved import keep_original
 from triton_repro.commands.capture import open_job
 from triton_repro.doctor.checks import quick_checks
 from triton_repro.errors import Inconclusive, ReproError
-from triton_repro.explain.explanation import Explanation, explain
+from triton_repro.explain.explanation import Explaining, Explanation
 from triton_repro.explain.neighbours import Neighbours
 from triton_repro.inputs.source import BundleFile, InputLike, as_input
-from triton_repro.model.case import IrCase, KernelCase
+from triton_repro.model.case import Case, IrCase, KernelCase
 from triton_repro.model.codec import encode
 from triton_repro.model.finding import Finding
 from triton_repro.oracle.goal import Conclusion, Stage
@@ -24,10 +28,13 @@ from triton_repro.reducer.ir import reduce_ir
 from triton_repro.reducer.stages import reduce_case
 from triton_repro.report.contents import Shrunk, bundle_files
 from triton_repro.report.privacy import without_paths
+from triton_repro.report.render import prepare_templates
+from triton_repro.runners.runner import Runner
 from triton_repro.runners.workspace import Workspace
 from triton_repro.settings import Listener, Settings
 from triton_repro.system.interrupts import interrupts_held
-from triton_repro.system.tasks import Task
+from triton_repro.system.tasks import Task, in_parallel
+from triton_repro.variations.releases import NearbyReleases
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,7 @@ def shrink(
     previous = PreviousBundle.read(source.path) if isinstance(source, BundleFile) else None
     _check_output(path)  # before the work, so that none is lost
     with Workspace(settings, listener, budget) as workspace:
+        workspace.beside_the_program = functools.partial(_start_servers, workspace)
         job = open_job(source, workspace)
         on_failure(job.finding)
         explain = explain and job.goal.is_explained_by_variations
@@ -105,9 +113,19 @@ def _shrink(
     old_names = rename_identifiers(job) if anonymize else None
     given = job.finding.case
     original = previous.original(job.finding, renamed=anonymize) if previous else given
+    started: dict[tuple[Case, Case | None], Explaining] = {}
+
+    def start_explaining(case: Case, original: Case | None) -> Explaining | None:
+        for stale in started.keys() - {(case, original)}:
+            started.pop(stale).cancel()
+        if explains and not started:
+            started[case, original] = Explaining(case, original, job, neighbours, newest=newest, private=private)
+        return started.get((case, original))
 
     if isinstance(given, KernelCase):
-        reduced = reduce_case(given, job, neighbours)
+        reduced = reduce_case(
+            given, job, neighbours, lambda best: job.runner.jobs > 1 and start_explaining(best, original)
+        )
         failure, ir, rounds = reduced.failure, None, reduced.rounds
         result = job.goal.conclude(reduced.chain, job.finding, workspace, job.complete)
         result = replace(result, control=result.control or (str(reduced.control) if reduced.control else None))
@@ -122,17 +140,17 @@ def _shrink(
             "within twice the timeout. Run it again, or with another --timeout."
         )
     seconds_to_script, case = workspace.seconds if failure else None, result.case
-    if ir is None and Stage.IR in job.goal.stages and job.finding.failure.stage != "frontend":
-        ir = reduce_ir(case, job)
     if result.launch and original != given:
         result.launch.workarounds = ()  # they were not tried on the original
     original = result.original if original == given else original
     key = keep_original(original) if original and original != case else None
 
+    Task(prepare_templates)
+    explaining = start_explaining(case, original)
+    if ir is None and Stage.IR in job.goal.stages and job.finding.failure.stage != "frontend":
+        ir = reduce_ir(case, job, is_spread=job.goal.is_spread(failure or job.finding.failure))
     complete = job.complete  # it speaks of the reduction alone
-    explanation = Explanation(configs=dict(result.configs))
-    if explains:
-        explanation = explain(case, original, job, neighbours, newest=newest, private=private)
+    explanation = explaining.result() if explaining else Explanation(configs=dict(result.configs))
     return Shrunk(
         finding=job.finding,  # the reduction may have updated its rate
         original=original,
@@ -158,6 +176,19 @@ def _shrink(
         summary=result.summary,
         original_ending=job.goal.ending(original) if original else "",
     )
+
+
+def _start_servers(workspace: Workspace, runner: Runner) -> None:
+    """Those that the checks of a reduced kernel will need, on no more cores than the program leaves."""
+
+    def start(version: Version | None) -> None:
+        if started := nearby.start(version) if version else workspace.witness(runner):
+            started.wait_until_started()
+
+    if runner.jobs > 1:
+        runner.wait_until_started()
+        nearby = NearbyReleases(runner, workspace)
+        list(in_parallel(start, [*itertools.chain(*nearby.sides()), None], runner.jobs - 1))
 
 
 def _check_output(path: Path) -> None:

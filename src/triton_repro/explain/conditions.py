@@ -14,6 +14,8 @@ from triton_repro.runners.runner import Request
 from triton_repro.variations.apply import varied
 from triton_repro.variations.knobs import Knob, knobs_of
 
+EXPLAINING_PATIENCE = 2.0  # most changes leave a hang a hang; one that helps is seen soon, or is of little use
+
 _CPU_SECONDS = 15.0
 _LONGEST_WAIT = 8.0
 
@@ -30,7 +32,8 @@ class Condition:
 
 
 def try_conditions(case: KernelCase, job: Job) -> Iterator[Condition]:
-    oracle = Oracle(job.runner, job.goal, Purpose.VARY, job.tries, Request(min(job.finding.timeout, _LONGEST_WAIT)))
+    wait = min(job.goal.wait(job.finding.timeout, EXPLAINING_PATIENCE), _LONGEST_WAIT)
+    oracle = Oracle(job.runner, job.goal, Purpose.VARY, job.tries, Request(wait))
     variants = (
         (knob, value, varied(case, knob.at(value)))
         for knob in knobs_of(case, job.goal, job.finding.triton)

@@ -1,5 +1,6 @@
 """The last step of a shrink: all that is learned by varying the compile and the compiler."""
 
+import copy
 import time
 from dataclasses import dataclass, field, replace
 
@@ -31,34 +32,51 @@ class Explanation:
     complete: bool = False
 
 
-def explain(
-    case: Case, original: Case | None, job: Job, neighbours: Neighbours, *, newest: bool = False, private: bool = True
-) -> Explanation:
-    """`original` is None when only a reduced kernel is at hand, and `private` if the bundle leaves it out.
+class Explaining:
+    """Starts at once, beside other work.
 
-    When time runs out, this gives what it has.
+    `original` is None when only a reduced kernel is at hand, and `private` if the bundle leaves it out.
     """
-    found, started = Explanation(), time.monotonic()
-    if not job.workspace.has_time():
-        return found
-    try:
-        if newest:
-            fetch_newest(job)
-        job.workspace.listener.working("Looking for conditions and workarounds")
+
+    def __init__(
+        self, case: Case, original: Case | None, job: Job, neighbours: Neighbours, *, newest: bool, private: bool
+    ) -> None:
+        self._job, self._found, self._started = job, Explanation(), time.monotonic()
+
+        def ask_releases() -> None:
+            if newest:
+                fetch_newest(job)
+            if job.runner.uses_triton:
+                try_releases(case, original, self._found.releases, job, neighbours, private)
+
         # Other releases need processes of their own, which start while the warm ones work.
-        ask = (try_releases, case, original, found.releases, job, neighbours, private)
-        releases = Task(*ask) if job.runner.uses_triton else None
-        if isinstance(case, KernelCase):
-            _vary(case, original, found, job)
-        if releases:
-            releases.result()
-        found.complete = True
-    except (OutOfTime, KeyboardInterrupt) as cause:
-        job.cut_short(cause)
-    return replace(found, releases=dict(found.releases), seconds=time.monotonic() - started)
+        has_time = job.workspace.has_time()
+        self._tasks = [Task(_vary, case, original, self._found, job), Task(ask_releases)] if has_time else []
+        job.workspace.callback(self.cancel)
+
+    def cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    def result(self) -> Explanation:
+        """When time runs out, this gives what it has."""
+        if not self._tasks:
+            return self._found
+        self._job.workspace.listener.working("Looking for conditions and workarounds")
+        try:
+            for task in self._tasks:
+                task.result(self._job.workspace.check_the_clock)
+            self._found.complete = True
+        except (OutOfTime, KeyboardInterrupt) as cause:
+            self._job.cut_short(cause)
+            self.cancel()
+        so_far = {name: copy.copy(value) for name, value in vars(self._found).items()}
+        return replace(Explanation(**so_far), seconds=time.monotonic() - self._started)
 
 
-def _vary(case: KernelCase, original: Case | None, found: Explanation, job: Job) -> None:
+def _vary(case: Case, original: Case | None, found: Explanation, job: Job) -> None:
+    if not isinstance(case, KernelCase):
+        return
     found.conditions.extend(try_conditions(case, job))
     if isinstance(original, KernelCase):
         found.configs.update(try_configs(original, job))

@@ -6,9 +6,9 @@ from dataclasses import replace
 from packaging.version import Version
 
 from triton_repro.errors import ReproError
+from triton_repro.explain.conditions import EXPLAINING_PATIENCE
 from triton_repro.explain.neighbours import Neighbours
 from triton_repro.explain.survey import Question, release_row
-from triton_repro.explain.workarounds import EXPLAINING_PATIENCE
 from triton_repro.model.case import Case
 from triton_repro.model.failure import Verdict
 from triton_repro.model.manifest import ReleaseRow

@@ -8,7 +8,7 @@ from dataclasses import replace
 import msgspec
 
 from triton_repro.errors import BrokenToolchain
-from triton_repro.explain.conditions import Condition
+from triton_repro.explain.conditions import EXPLAINING_PATIENCE, Condition
 from triton_repro.explain.costs import losses
 from triton_repro.model.case import KernelCase, pairs
 from triton_repro.model.failure import Verdict
@@ -26,11 +26,11 @@ from triton_repro.variations.knobs import as_workaround, knobs_of
 
 Config = Mapping[str, str]
 
-EXPLAINING_PATIENCE = 2.0  # most changes leave a hang a hang; one that helps is seen soon, or is of little use
 
 _ENOUGH = 3
 _MOST_ASSEMBLERS = 4  # each needs a process of its own
 _CPU_SECONDS = 40.0
+_CPU_SECONDS_WITH_ONE = 8.0  # once there is a workaround, another is not worth as much
 _LASTING_CPU_SECONDS = 24.0  # where a try that does not help takes the whole wait
 _CONFIGS_CPU_SECONDS = 20.0
 
@@ -69,6 +69,7 @@ def _try(
 ) -> Iterator[tuple[Variation, Resources]]:
     """Those that work, each with what it asks of the GPU."""
     solved: list[Variation] = []
+    spent = 0.0
 
     def is_open(variation: Variation) -> bool:
         return not any(
@@ -89,8 +90,9 @@ def _try(
             if answer.verdict is Verdict.OK and is_open(variation) and not resources.excess(original.target):
                 solved.append(variation)
                 yield variation, resources
-                if len(solved) == _ENOUGH:
-                    return
+            spent += answer.outcome.facts.cpu_seconds
+            if len(solved) == _ENOUGH or (solved and spent > _CPU_SECONDS_WITH_ONE):
+                return
 
 
 def _left_reduced_failing(variation: Variation, conditions: Sequence[Condition]) -> bool:

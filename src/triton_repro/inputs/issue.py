@@ -11,8 +11,6 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from markdown_it import MarkdownIt
-
 from triton_repro.inputs.extract import MAIN, Extract, Listing, names_in, parse, parsed
 
 SIZE_LIMIT = 1 << 20
@@ -77,6 +75,8 @@ def lines_outside(blocks: Sequence[Block], text: str) -> list[str]:
 
 
 def _fences(text: str) -> Iterator[tuple[str, Block]]:
+    from markdown_it import MarkdownIt  # slow to import, and most inputs are scripts
+
     # Without HTML, so that a fence counts even if it follows <details> at once.
     for token in MarkdownIt("commonmark", {"html": False}).disable("inline").parse(text):
         if token.type == "fence" and token.map:

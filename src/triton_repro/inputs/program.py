@@ -8,7 +8,7 @@ import select
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from triton_repro.system.tasks import check_cancelled
 from triton_repro.worker.usage import HangClock, usage_of
 
 _POLL_SECONDS = 0.05
+_SLOW_SECONDS = 1.5
 _OUTPUT_KEPT = 64 * 1024
 # Once one of its processes has died, the others often wait for it for ever.
 _QUIET_SECONDS_AFTER_A_DEATH = 5.0
@@ -48,8 +49,12 @@ def run_program(
     scratch: Path,
     extra_env: Mapping[str, str] | None = None,
     to_its_end: bool = False,
+    on_slow: Callable[[Record], None] = lambda _: None,
 ) -> ProgramRun:
-    """With no GPU, a program that compiles nothing for a `timeout` after a crash is stopped, unless `to_its_end`."""
+    """With no GPU, a program that compiles nothing for a `timeout` after a crash is stopped, unless `to_its_end`.
+
+    `on_slow` hears once of each compile that takes long.
+    """
     folder = scratch / "records"
     for state in ("open", "failed", "done", "ir"):
         (folder / state).mkdir(parents=True)
@@ -57,7 +62,7 @@ def run_program(
     if shutil.which(command[0], path=env["PATH"]) is None:
         raise ReproError(f"{command[0]}: no such command. Give a program that is on your PATH, or a path to one.")
 
-    watch = _Watch(folder, timeout, stop_when_quiet=target is not None and not to_its_end)
+    watch = _Watch(folder, timeout, on_slow, stop_when_quiet=target is not None and not to_its_end)
     output = b""
     with processes.start(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as guard:
         assert guard.process.stdout is not None
@@ -88,7 +93,8 @@ def run_program(
 class _Watch:
     """Decides when the program has no more to tell: a compile hangs, or nothing follows a failure."""
 
-    def __init__(self, folder: Path, timeout: float, stop_when_quiet: bool) -> None:
+    def __init__(self, folder: Path, timeout: float, on_slow: Callable[[Record], None], stop_when_quiet: bool) -> None:
+        self._on_slow, self._not_yet_slow = on_slow, dict[str, Record]()
         self._folder, self._timeout, self._stop_when_quiet = folder, timeout, stop_when_quiet
         self.hung = False
         self._clocks: dict[str, tuple[int, HangClock]] = {}
@@ -102,6 +108,7 @@ class _Watch:
         crashed = False
         for name, record in _read(self._folder / "open", skip=self._clocks):
             self._clocks[name] = record.pid, HangClock(now, record.cpu_seconds)
+            self._not_yet_slow[name] = record
         for name in self._clocks.keys() & os.listdir(self._folder / "open"):
             pid, clock = self._clocks[name]
             usage = usage_of(pid)
@@ -109,7 +116,9 @@ class _Watch:
                 crashed = True
                 continue
             self._last_compile = now
-            if clock.read(now, usage) > self._timeout:
+            if (seconds := clock.read(now, usage)) > _SLOW_SECONDS and name in self._not_yet_slow:
+                self._on_slow(self._not_yet_slow.pop(name))
+            if seconds > self._timeout:
                 self.hung = True
                 return True
         if not self._stop_when_quiet or now - self._last_compile < (

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NoReturn
 
@@ -14,6 +14,7 @@ from triton_repro.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.inputs.extract import MAIN, Extract, as_written
 from triton_repro.inputs.launch_watch import LaunchWatch
 from triton_repro.inputs.program import ProgramRun, run_program
+from triton_repro.inputs.records import Record
 from triton_repro.inputs.script import explain_syntax, runnable_copy
 from triton_repro.inputs.source import Command, Script
 from triton_repro.lang.python.limits import NESTING_LIMIT
@@ -40,6 +41,7 @@ def run_input(
     *,
     to_its_end: bool = False,
     variables: Mapping[str, str] | None = None,
+    on_slow: Callable[[Record], None] = lambda _: None,
 ) -> ProgramRun:
     with scratch_folder() as scratch:
         moved: dict[str, str] = {}
@@ -60,7 +62,7 @@ def run_input(
                 toolchain = replace(toolchain, folders=(*toolchain.folders, script.parent))  # for its imports
             command = [toolchain.python, str(copy or script), *source.arguments]
         run = run_program(
-            command, toolchain, target, timeout, scratch, watch.environment if watch else variables, to_its_end
+            command, toolchain, target, timeout, scratch, watch.environment if watch else variables, to_its_end, on_slow
         )
     for record in (*run.unfinished, *run.compiled, *(watch.records.values() if watch else ())):
         record.trace_origins(lambda file, line: places.get((file, line), (moved.get(file, file), line)), scratch)

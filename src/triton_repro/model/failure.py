@@ -71,6 +71,17 @@ class PassRun:
 
 
 @dataclass(frozen=True)
+class Lap:
+    """A part of a compile: one run of a pass or, with no binding, what a stage does outside its passes."""
+
+    stage: str
+    binding: str | None = None
+    occurrence: int = 0
+    began: float = 0.0  # in CPU seconds
+    share: float = 0.0  # of the compile's time
+
+
+@dataclass(frozen=True)
 class Failure:
     kind: Kind
     stage: str
@@ -89,6 +100,7 @@ class Failure:
     line: int | None = None  # the line of the Case's source that the error points at
 
     particulars: Pairs = ()  # what its goal needs to know; this is stored
+    slowest: Lap | None = field(default=None, compare=False, repr=False)  # of a hang; this is not
 
     @property
     def signature(self) -> str:

@@ -137,6 +137,11 @@ class Goal:
 
     # Reducing it
 
+    @property
+    def needs_masks(self) -> bool:
+        """What runs or is measured often does."""
+        return self.needs_stores
+
     def starting_case(self, case: Case) -> Case:
         return case
 
@@ -146,6 +151,10 @@ class Goal:
     def accepts(self, case: Case) -> bool:
         """For a candidate that shows the problem, once its lines can be traced back."""
         return True
+
+    def is_spread(self, seen: Failure) -> bool:
+        """Whether it comes of all that the kernel does, and of no one pass, so that less IR would not show it."""
+        return False
 
     def to_save(self, case: Case) -> Case:
         """Without what lasts only as long as this run."""

@@ -2,16 +2,17 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from triton_repro import __version__
-from triton_repro.model.case import Case, IrCase
+from triton_repro.model.case import Case
 from triton_repro.model.failure import Failure, Verdict
 from triton_repro.model.finding import Finding
+from triton_repro.model.outcome import Answer, Outcome
 from triton_repro.oracle.goal import Goal
 from triton_repro.oracle.oracle import Oracle, Purpose, tries_for
-from triton_repro.runners.plain import run_script
+from triton_repro.runners.plain import run_without_torch
 from triton_repro.runners.runner import Request, Runner
 from triton_repro.runners.workspace import Workspace, render_script
 from triton_repro.system.tasks import Task, retry
@@ -28,7 +29,8 @@ class Job:
     complete: bool = True  # a step that the budget or Ctrl-C cuts short clears this
     other_failures: dict[object, tuple[Case, Failure]] = field(default_factory=dict)  # that reducing met
     on_success: list[Callable[[], None]] = field(default_factory=list)  # for when a complete bundle is safe on disk
-    is_one_of_many: bool = False  # in its workspace, so it spares what processes it can
+    replayed: Mapping[Case, Outcome] = field(default_factory=dict)  # with their types, when the problem was confirmed
+    _finished: dict[object, dict[Case, Answer]] = field(default_factory=dict)
 
     @property
     def tries(self) -> int:
@@ -37,7 +39,10 @@ class Job:
     def oracle(self, purpose: Purpose, patience: float | None = None, runner: Runner | None = None) -> Oracle:
         """Without `patience`, which scales the goal's own wait, a run gets the whole timeout."""
         wait = patience and self.goal.wait(self.finding.timeout, patience)
-        return Oracle(runner or self.runner, self.goal, purpose, self.tries, Request(wait))
+        runner = runner or self.runner
+        # Controls and workarounds ask for the same whole compiles of the original, which are the dearest of all.
+        known = self._finished.setdefault((runner, self.goal, self.tries), {}) if purpose is Purpose.FINISH else None
+        return Oracle(runner, self.goal, purpose, self.tries, Request(wait), known)
 
     def turns_out_flaky(self, case: Case) -> bool:
         """Capture takes few samples, since the original is slow to compile. This takes more, and records the rate."""
@@ -59,24 +64,23 @@ class Job:
         heading = f"{fails}\n\n{self.goal.headline}\nWritten by triton-repro {__version__}."
         return render_script(case, heading, self.goal.ending(case))
 
-    def verify(self, case: Case, margin: float = 2) -> Failure | None:
+    def verify(self, case: Case, margin: float = 2, *, ships: bool = True) -> Failure | None:
         """The failure as a fresh process shows it, or None if that is not the original's.
 
-        Plain Python shows that the script fails with nothing of ours; a watched run, that it is the same failure.
-        That run gets `margin` times the timeout.
-
-        One of many jobs starts one interpreter for a steady failure. If the message tells it from others, that is plain
-        Python, and a warm server watches; if only the stack does, it is the watched run. A kernel's IR gets none.
+        Plain Python shows that a script that `ships` fails with nothing of ours; a watched run, that it is the same
+        failure. That run gets `margin` times the timeout.
         """
         script, timeout = self.script(case), self.finding.timeout
         checks = [Task(self.goal.cross_check, case, self.complete)]
-        is_frugal = self.is_one_of_many and self.finding.rate == 1 and not self.goal.lasts(timeout)
-        is_extra = isinstance(case, IrCase) and not isinstance(self.finding.case, IrCase)
-        is_warm = is_frugal and (is_extra or not self.goal.failure.generic)
-        if (is_warm and not is_extra) if is_frugal else not self.goal.lasts(timeout):
+        if ships and not self.goal.lasts(timeout):
             checks.append(Task(self._fails_in_plain_python, script))
+        is_steady = self.goal.is_quick and self.finding.rate == 1
         try:
-            with contextlib.nullcontext(self.runner) if is_warm else self.runner.anew() as fresh:
+            with (
+                contextlib.nullcontext(self.workspace.witness(self.runner))
+                if is_steady
+                else self.runner.anew() as fresh
+            ):
                 oracle = Oracle(fresh, self.goal, Purpose.REPORT, self.tries, Request(margin * timeout, script))
                 answer = oracle.answer(case)
                 failure = fresh.with_symbols(answer.outcome).failure if answer.verdict is Verdict.SAME else None
@@ -87,6 +91,6 @@ class Job:
 
     def _fails_in_plain_python(self, script: str) -> bool:
         seconds = 120 + 10 * self.finding.timeout  # the clock on the wall allows for a busy machine
-        attempt = functools.partial(run_script, script, self.finding.toolchain, seconds)
+        attempt = functools.partial(run_without_torch, script, self.finding.toolchain, seconds)
         result = retry(attempt, lambda ended: ended is None or ended.returncode, self.tries)
         return bool(result and result.returncode and self.goal.shows_in(result))

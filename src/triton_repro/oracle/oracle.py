@@ -40,17 +40,26 @@ def tries_for(rate: float, miss_chance: float = 0.02, most: int = 40) -> int:
 
 
 class Oracle:
-    def __init__(self, runner: Runner, goal: Goal, purpose: Purpose, tries: int = 1, request: Request = PLAIN) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        goal: Goal,
+        purpose: Purpose,
+        tries: int = 1,
+        request: Request = PLAIN,
+        known: dict[Case, Answer] | None = None,
+    ) -> None:
+        """`known` keeps answers for other oracles that are like this one."""
         self.runner, self.goal, self.purpose, self.tries = runner, goal, purpose, tries
         self.other_failures: dict[object, tuple[Case, Failure]] = {}  # the first case for each
         self._stops_early = purpose in (Purpose.REDUCE, Purpose.VARY)
         self._request = replace(
             request,
             stop_after=goal.stop_after if self._stops_early else None,
-            types=purpose is Purpose.REDUCE,
+            types=request.types or purpose is Purpose.REDUCE,
             detail=purpose in (Purpose.REPORT, Purpose.ELSEWHERE),
         )
-        self._by_case: dict[Case, Answer] = {}
+        self._by_case, self._shares = ({}, False) if known is None else (known, True)
         self._by_ir: dict[object, dict[str, Outcome]] = collections.defaultdict(dict)
 
     def answer(self, case: Case, tick: Callable[[], None] = lambda: None) -> Answer:
@@ -106,6 +115,8 @@ class Oracle:
             self._by_case[case] = answer if answer.verdict is Verdict.SAME else Answer(answer.verdict, bare)
             if answer.verdict is not Verdict.UNKNOWN and (ir := answer.outcome.facts.ir_digest):
                 self._outcomes_by_ir(case)[ir] = bare
+        elif self._shares and answer.verdict is not Verdict.UNKNOWN:
+            self._by_case[case] = answer
         return answer
 
     def _is_final(self, answer: Answer) -> bool:

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from triton_repro.errors import ReproError
 from triton_repro.explain.neighbours import Neighbours
 from triton_repro.model.case import Case, KernelCase, kernel_of
 from triton_repro.model.failure import Verdict, is_same_by_address
@@ -22,14 +21,6 @@ from triton_repro.system.tasks import in_parallel
 from triton_repro.variations.apply import varied
 
 _TARGETS = {"cuda": ("cuda:80", "cuda:90"), "hip": ("hip:gfx942", "cuda:90")}
-
-
-def start_servers(neighbours: Neighbours) -> None:
-    """They import Triton while the reduction runs."""
-    for side in neighbours.sides():
-        for version in side:
-            with contextlib.suppress(ReproError):
-                neighbours.runner(version)
 
 
 def keep_legal(neighbours: Neighbours, driver: Driver) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from triton_repro.model.case import KernelCase, launch_of, with_launch
 from triton_repro.model.launch import Buffer, Summary
 from triton_repro.model.outcome import Outcome
-from triton_repro.reducer.engine import EVERYTHING, Pass
+from triton_repro.reducer.passes import EVERYTHING, Pass
 from triton_repro.scripts.launch import with_buffers
 
 _FILLS = ("zeros", "full", "ramp", "integers", "noise", "addresses", "embedded", "recorded")  # the plainest first

@@ -17,7 +17,8 @@ from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import Variation
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Purpose
-from triton_repro.reducer.engine import Program, Reduction, narrow
+from triton_repro.reducer.engine import Reduction, narrow
+from triton_repro.reducer.passes import Program
 from triton_repro.system.tasks import Task
 
 _CHECKS_AT_ONCE = 3  # of a problem that lasts; each may take gigabytes
@@ -33,6 +34,7 @@ class Plan:
     patience: float = 1.0  # scales the goal's wait
     waits: float = math.inf  # for a problem that lasts: how many of those the whole search may take
     present: Callable[[Driver, Case], Case] = lambda _, case: case  # the form in which a case is verified and ships
+    meanwhile: Callable[[Case], object] = lambda _: None  # starts other work on the result, beside a long check
     is_extra: bool = False  # the bundle's case is another, so this one is not worth a long check
 
 
@@ -63,6 +65,7 @@ class Driver(Reduction[Any]):
         self.control: Variation | None = None
         self.overtime = 0.0  # until then, the budget does not stop the search
         self.verify = functools.cache(self._verify)
+        self._ahead: dict[tuple[Case, float], Task[tuple[Case, Failure] | None]] = {}
         self._activity, self._has_resumed = "Reducing", False
         self._gates.append(lambda program: job.goal.accepts(program.case))
         progress = Progress(job.goal.to_save(cases[0]), job.finding.triton.version, job.finding.failure.signature)
@@ -70,6 +73,8 @@ class Driver(Reduction[Any]):
         job.on_success.append(progress.forget)
         # What lasts is seen only by waiting, so time is kept for the last check.
         self._wait, self._lasts = job.goal.wait(job.finding.timeout, plan.patience), job.goal.lasts(job.finding.timeout)
+        if self._lasts:  # each further win costs a wait
+            self.attempts_after_a_win = 1
         self._end = time.monotonic() + plan.waits * self._wait if self._lasts else math.inf
 
     @property
@@ -111,6 +116,12 @@ class Driver(Reduction[Any]):
         self.walk_back(lambda program: holds(program.case))
         self.reduce()
 
+    def verify_ahead(self) -> None:
+        """Beside the other checks, which seldom change the result."""
+        if self.job.runner.jobs > 1:
+            task = self._ahead[self.case, self.job.finding.rate] = Task(self._in_a_fresh_process, self.case)
+            self._workspace.callback(task.cancel)
+
     def accept(self, program: Any) -> None:
         super().accept(program)
         self._progress.save(self.job.goal.to_save(program.case))
@@ -139,7 +150,12 @@ class Driver(Reduction[Any]):
         good, verified = 0 if self._lasts else len(cases) - 1, None
         try:
             self._afford_a_check()
-            for good in narrow(cases, self.verify, min(self.job.runner.jobs, _CHECKS_AT_ONCE) if self._lasts else 1):
+            if self._lasts:
+                self._plan.meanwhile(cases[-1])
+            # The last nearly always holds, and checks beside it would only take its core.
+            if is_slow := self._lasts and len(cases) > 1 and not self.verify(cases[-1]):
+                self._afford_a_check()
+            for good in narrow(cases, self.verify, min(self.job.runner.jobs, _CHECKS_AT_ONCE) if is_slow else 1):
                 verified = self.verify(cases[good]) if good else None
                 if good < len(cases) - 1:
                     self._afford_a_check()
@@ -157,9 +173,13 @@ class Driver(Reduction[Any]):
         how_long = f"it must last {self._lasts:g} s" if self._lasts else ""
         what = "the IR" if isinstance(case, IrCase) else "repro.py"
         self._workspace.listener.working(f"Verifying {what} in a fresh process", how_long)
+        ahead = self._ahead.pop((case, self.job.finding.rate), None)  # the script states the rate
+        return ahead.result() if ahead else self._in_a_fresh_process(case)
+
+    def _in_a_fresh_process(self, case: Case) -> tuple[Case, Failure] | None:
         # The user's own case need only last the timeout. Ours must leave no doubt on a faster machine.
         margin = 1 if self._lasts and case == self.chain[0].case else 2
-        failure = self.job.verify(case := self._plan.present(self, case), margin)
+        failure = self.job.verify(case := self._plan.present(self, case), margin, ships=not self._plan.is_extra)
         return (case, failure) if failure else None
 
 

@@ -32,8 +32,11 @@ class ReducedIr:
     original_files: Mapping[str, str]  # the unreduced IR by file name
 
 
-def reduce_ir(case: Case, job: Job) -> ReducedIr | None:
-    """`case` is the reduced kernel, or the IR that the user gave. None for a kernel whose IR does not fail alone."""
+def reduce_ir(case: Case, job: Job, *, is_spread: bool = False) -> ReducedIr | None:
+    """`case` is the reduced kernel, or the IR that the user gave. None for a kernel whose IR does not fail alone.
+
+    Where the problem `is_spread`, the IR stays as it enters its stage.
+    """
     traced, best = Trace(Outcome(), ()), case if isinstance(case, IrCase) else None
     is_input, runner, original = best is not None, job.runner, job.finding.case
     wait = job.goal.wait(job.finding.timeout, _PATIENCE)
@@ -42,11 +45,12 @@ def reduce_ir(case: Case, job: Job) -> ReducedIr | None:
         if is_input and job.workspace.has_time():
             job.turns_out_flaky(case)
         tracing = Task(runner.trace, original, wait) if original != case else None
-        traced = _trace(case, job, None if job.workspace.has_time() else wait)
-        start = next(filter(job.oracle(Purpose.REDUCE, _PATIENCE).shows, starts(case, traced)), best)
-        if start is None:
+        traced = _trace(case, job, None if job.workspace.has_time() and not is_spread else wait)
+        is_a_start = _runs_to_the_end if is_spread else job.oracle(Purpose.REDUCE, _PATIENCE).shows
+        if (start := next(filter(is_a_start, starts(case, traced)), best)) is None:
             return None
-        reduced = _drive(best or _fallback(start, case, traced, job), best := start, job, is_input)
+        fallback, best = best or _fallback(start, case, traced, job), start
+        reduced = Reduced([start], None) if is_spread else _drive(fallback, start, job, is_input)
         best = ir_of(reduced.chain[-1])
         before = (tracing and next(starts(original, tracing.result()), None)) or start
         result = _result(best, traced, runner.trace(best, wait) if is_input else traced, job)
@@ -66,10 +70,14 @@ def _trace(case: Case, job: Job, timeout: float | None) -> Trace:
     return traced if shows_it(traced) else Trace(Outcome(), ())
 
 
+def _runs_to_the_end(case: Case) -> bool:
+    return not ir_of(case).passes
+
+
 def _fallback(start: IrCase, kernel: Case, traced: Trace, job: Job) -> IrCase:
     """One slow pass or stage may end in time. All of them together are what the trace saw last."""
     if job.goal.lasts(job.finding.timeout):
-        return [start, *(case for case in starts(kernel, traced) if not case.passes)][-1]
+        return [start, *(case for case in starts(kernel, traced) if _runs_to_the_end(case))][-1]
     return start
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from triton_repro.model.case import IrCase
 from triton_repro.model.outcome import Outcome
-from triton_repro.reducer.engine import EVERYTHING, Pass
+from triton_repro.reducer.passes import EVERYTHING, Pass
 
 
 @dataclass(frozen=True)

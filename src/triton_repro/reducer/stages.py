@@ -1,16 +1,18 @@
 """Reduces a kernel: its source and, for a launch, its grid and its data."""
 
 import functools
+import itertools
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from triton_repro.explain.neighbours import Neighbours
 from triton_repro.lang.python.limits import admit
-from triton_repro.model.case import KernelCase, kernel_of
+from triton_repro.model.case import Case, KernelCase, kernel_of
 from triton_repro.model.outcome import Outcome
 from triton_repro.oracle.goal import Stage
 from triton_repro.oracle.job import Job
-from triton_repro.reducer.controls import keep_legal, start_servers
+from triton_repro.reducer.controls import keep_legal
 from triton_repro.reducer.data import LaunchData, data_passes
 from triton_repro.reducer.driver import Driver, DriverStep, Plan, Reduced, allow_for_flakiness, keep_verified
 from triton_repro.reducer.python.kernel import Kernel
@@ -32,6 +34,8 @@ def reduce_source(driver: Driver) -> None:
 
 def _front_end_only(case: KernelCase, job: Job) -> Outcome:
     """The types are all that is new. How the unreduced kernel ends is known, and is the dearest thing to ask again."""
+    if (replayed := job.replayed.get(case)) and replayed.failure and replayed.facts.types:
+        return replayed
     request = Request(job.goal.wait(job.finding.timeout, 1), stop_after=StopPoint("frontend"), types=True)
     outcome = job.runner.run(case, request)
     return replace(outcome, failure=job.finding.failure) if outcome.passed and case == job.finding.case else outcome
@@ -57,13 +61,14 @@ _STEPS: dict[Stage, DriverStep] = {
 }
 
 
-def reduce_case(case: KernelCase, job: Job, neighbours: Neighbours) -> Reduced:
+def reduce_case(case: KernelCase, job: Job, neighbours: Neighbours, meanwhile: Callable[[Case], object]) -> Reduced:
     admit(case.source)
     stages = [_STEPS[stage] for stage in job.goal.stages if stage in _STEPS]
     checks: list[DriverStep] = []
     if job.goal.is_quick and job.workspace.has_time():
-        start_servers(neighbours)
+        for version in itertools.chain(*neighbours.sides()):  # they import Triton while the reduction runs
+            neighbours.start(version)
     if job.goal.is_quick:
-        checks = [allow_for_flakiness, functools.partial(keep_legal, neighbours), keep_verified]
-    driver = Driver(job, Plan(stages, checks), job.goal.starting_case(case))
+        checks = [Driver.verify_ahead, allow_for_flakiness, functools.partial(keep_legal, neighbours), keep_verified]
+    driver = Driver(job, Plan(stages, checks, meanwhile=meanwhile), job.goal.starting_case(case))
     return replace(driver.drive(), rounds=driver.rounds[Kernel])

@@ -31,6 +31,12 @@ def rerender(files: Mapping[str, bytes]) -> dict[str, bytes]:
     return {**files, **{name: text.encode(errors="replace") for name, text in reports.items()}}
 
 
+def prepare_templates() -> None:
+    """Compiling them takes longer than rendering, and need not wait for the result."""
+    for name in ("report.html", "issue.md"):
+        _templates().get_template(name)
+
+
 def _issue(view: View) -> str:
     template = _templates().get_template("issue.md")
     for count in range(len(_LEFT_OUT) + 1):

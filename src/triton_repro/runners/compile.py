@@ -1,5 +1,6 @@
 """Compiles each Case in a fork of a server that has imported Triton."""
 
+import contextlib
 from dataclasses import replace
 
 from triton_repro.model.case import Case, IrCase, KernelCase, Target, kernel_of
@@ -16,6 +17,7 @@ from triton_repro.runners.trace import TEXT_LIMIT, Trace
 from triton_repro.scripts.ir import ir_script
 from triton_repro.scripts.kernel import kernel_script, source_offset
 from triton_repro.scripts.named_passes import for_target
+from triton_repro.system.tasks import Task
 
 # Touches the parts of the front end that most kernels use, and nothing that is known to break a back end.
 _SIMPLE_KERNEL = """\
@@ -46,14 +48,19 @@ class CompileRunner(Runner):
     def __init__(self, sample: Case, toolchain: Toolchain, limits: Limits, jobs: int | None = None) -> None:
         super().__init__(sample, toolchain, limits, jobs)
         warm_up = self._job(simple_case(sample.target), Request(types=True)) if jobs else None
+        self._ahead: list[tuple[Json, Task[_CompileReport]]] = []
         self._servers = ServerPool(toolchain, "probe.server", self.jobs, warm_up)
 
     @property
     def triton(self) -> TritonInfo:
         return self._servers.triton
 
+    def wait_until_started(self) -> None:
+        self._servers.wait_until_started()
+
     def run(self, case: Case, request: Request = PLAIN) -> Outcome:
-        report = self._servers.ask(self._job(case, request), _CompileReport)
+        job = self._job(case, request)
+        report = ahead.result() if (ahead := self._take_ahead(job)) else self._servers.ask(job, _CompileReport)
         self.probes += 1
         if isinstance(case, IrCase):
             return diagnose_ir(report, case.stage)
@@ -63,6 +70,10 @@ class CompileRunner(Runner):
         return replace(
             outcome, failure=replace(outcome.failure, line=_source_line(kernel_of(case), outcome.failure, report.facts))
         )
+
+    def run_ahead(self, case: Case, request: Request) -> None:
+        self._take_ahead(None)
+        self._ahead.append((job := self._job(case, request), Task(self._servers.ask, job, _CompileReport)))
 
     def trace(self, case: Case, timeout: float | None = None) -> Trace:
         return Trace.of(case, self.run(case, Request(timeout, detail=True, dump=TEXT_LIMIT)))
@@ -87,6 +98,15 @@ class CompileRunner(Runner):
 
     def close(self) -> None:
         self._servers.close()
+
+    def _take_ahead(self, job: Json | None) -> Task[_CompileReport] | None:
+        """A wrong guess is cancelled."""
+        with contextlib.suppress(IndexError):
+            guess, task = self._ahead.pop()
+            if guess == job:
+                return task
+            task.cancel()
+        return None
 
     def _job(self, case: Case, request: Request) -> Json:
         script = request.script or self.script(case)

@@ -66,10 +66,24 @@ def diagnose(report: Report) -> Outcome:
     name = pass_name(facts.step.pipeline) if facts.step and facts.step.pipeline else None
     place = Failure(Kind.SIGNAL, facts.stage or "frontend", pass_name=name, step=facts.step, addresses=report.addresses)
     if facts.timed_out:
-        failure = replace(place, kind=Kind.HANG, addresses=())
+        failure = _where_it_was_slowest(replace(place, kind=Kind.HANG, addresses=()), report)
     else:
         failure = _from_output(place, report.output) or _from_ending(place, report)
     return Outcome(replace(failure, message=_without_paths(failure.message)[:_MESSAGE_LIMIT].strip()), facts=facts)
+
+
+def _where_it_was_slowest(hang: Failure, report: Report) -> Failure:
+    """Where a slow compile happens to be stopped depends on the machine."""
+    laps, whole = report.facts.laps, max(report.waited, 0.01)
+    ends = [*(lap.began for lap in laps[1:]), whole]
+    shares = (replace(lap, share=(end - lap.began) / whole) for lap, end in zip(laps, ends, strict=False))
+    slowest = max(shares, key=lambda lap: lap.share, default=None)
+    if slowest is None or slowest.stage == "frontend":
+        return replace(hang, slowest=slowest)
+    place = (slowest.stage, slowest.binding, slowest.occurrence)
+    step = next((each for each in report.facts.steps if (each.stage, each.binding, each.occurrence) == place), None)
+    name = pass_name(step.pipeline) if step and step.pipeline else None
+    return replace(hang, stage=slowest.stage, pass_name=name, step=step, slowest=slowest)
 
 
 def diagnose_ir(report: Report, first_stage: str) -> Outcome:

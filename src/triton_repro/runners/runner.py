@@ -68,6 +68,7 @@ class Report(msgspec.Struct):
     signal: int | None = None
     exit_code: int | None = None
     cpu_seconds: float = 0.0
+    waited: float = 0.0  # the same, or the timeout that it passed, which counts time asleep too
     output: str = ""
     addresses: tuple[int, ...] = ()
     facts: Facts = Facts()
@@ -157,6 +158,12 @@ class Runner(abc.ABC):
     def with_symbols(self, outcome: Outcome) -> Outcome:
         """Names a failure's frames, which takes a second."""
         return outcome
+
+    def run_ahead(self, case: Case, request: Request) -> None:  # noqa: B027 - it is only a hint
+        """Starts what is likely to be the next run."""
+
+    def wait_until_started(self) -> None:  # noqa: B027 - not every runner starts something
+        pass
 
     def anew(self) -> Runner:
         """With processes of its own. Forks share one heap, where a memory bug can be steadier than it is."""

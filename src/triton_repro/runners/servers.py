@@ -21,7 +21,7 @@ from triton_repro.model.toolchain import Toolchain, TritonInfo, without_working_
 from triton_repro.runners.runner import ATTEMPTS, Report
 from triton_repro.system import processes
 from triton_repro.system.files import new_scratch_folder, read_tail, require_space
-from triton_repro.system.tasks import Task, check_cancelled, on_cancel, retry
+from triton_repro.system.tasks import Task, check_cancelled, in_parallel, on_cancel, retry
 from triton_repro.system.text import last_line
 
 R = TypeVar("R", bound=Report)
@@ -44,15 +44,17 @@ class ServerPool:
         self._lock = threading.Lock()
         self._closed = False
         self._triton: Future[TritonInfo] = Future()
-        for _ in range(size):
-            if eager:
-                Task(self._fill_a_place)
-            else:
-                self._idle.put(None)
+        for _ in range(0 if eager else size):
+            self._idle.put(None)
+        # One core is left to the user's program, which most often runs meanwhile.
+        self._starting = Task(lambda: [*in_parallel(self._fill_a_place, range(size * eager), max(1, size - 1))])
 
     @property
     def triton(self) -> TritonInfo:
         return self._triton.result()
+
+    def wait_until_started(self) -> None:
+        self._starting.ready(threading.TIMEOUT_MAX)
 
     def ask(self, job: Json, model: type[R]) -> R:
         return retry(lambda: self._ask_once(job, model), lambda report: report.is_about_the_case, ATTEMPTS)
@@ -83,7 +85,7 @@ class ServerPool:
                 self._drop(server)
             self._idle.put(None if is_busy else server)
 
-    def _fill_a_place(self) -> None:
+    def _fill_a_place(self, _: int) -> None:
         server = None
         try:
             server = self._start()

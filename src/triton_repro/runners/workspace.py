@@ -21,6 +21,7 @@ from triton_repro.runners.runner import Limits, Runner
 from triton_repro.runners.tool import ToolRunner
 from triton_repro.scripts.spelling import docstring
 from triton_repro.settings import Listener, Settings
+from triton_repro.system.tasks import check_cancelled, in_parallel
 from triton_repro.toolchains.builds import TOOL, Build
 from triton_repro.toolchains.choose import choose_toolchain, find_interpreter, is_release_or_folder
 from triton_repro.toolchains.releases import Releases
@@ -62,10 +63,11 @@ class Workspace(contextlib.ExitStack):
         self.settings: Settings = _WatchedSettings(**vars(self._given))
         self.recorded_timeout: float | None = None  # a bundle's
         self.default_baseline: Callable[[], Toolchain] | None = None  # a bisect's good end
+        self.beside_the_program: Callable[[Runner], None] = lambda _: None  # for the cores that it leaves idle
         self.started = time.monotonic()
         self.deadline = None if budget is None else self.started + budget
         self.interrupted = False
-        self._runners: dict[tuple[type[Runner], Toolchain], Runner] = {}
+        self._runners: dict[Hashable, Runner] = {}
         self._answers: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
         self.push(self._name_idle_settings)
@@ -132,11 +134,13 @@ class Workspace(contextlib.ExitStack):
     def runner(self, sample: Case, toolchain: Toolchain, *, warm: bool = False) -> Runner:
         """It lasts as long as the workspace. `warm` is for many runs, on all cores."""
         kind = runner_type(sample)
-        with self._lock:
-            if (kind, toolchain) not in self._runners:
-                runner = kind(sample, toolchain, self.limits(kind), self.settings.jobs if warm else None)
-                self._runners[kind, toolchain] = runner
-            return self._runners[kind, toolchain]
+        return self._kept(
+            (kind, toolchain), lambda: kind(sample, toolchain, self.limits(kind), self.settings.jobs if warm else None)
+        )
+
+    def witness(self, runner: Runner) -> Runner:
+        """Its like, for verifying: its processes have compiled nothing, so their heap is that of a new script."""
+        return self._kept(runner, runner.anew)
 
     def once(self, ask: Callable[..., R], *arguments: Hashable) -> R:
         """For a question about the machine that starts a process, and that each job of a command would ask again."""
@@ -146,11 +150,19 @@ class Workspace(contextlib.ExitStack):
         return answer
 
     def close_runners(self) -> None:
-        while self._runners:
-            self._runners.popitem()[1].close()
+        with self._lock:
+            runners, self._runners = [*self._runners.values()], {}
+        list(in_parallel(lambda runner: runner.close(), runners, len(runners)))
 
     def has_no_effect(self, flag: str) -> None:
         self.listener.say(no_effect(flag))
+
+    def _kept(self, key: Hashable, make: Callable[[], Runner]) -> Runner:
+        with self._lock:
+            if key not in self._runners:
+                check_cancelled()  # the workspace may have closed
+                self._runners[key] = make()
+            return self._runners[key]
 
     def _built_tool(self) -> str:
         return str(self._build(self.settings.triton, with_tool=True).tool)

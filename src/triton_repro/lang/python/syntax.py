@@ -13,6 +13,7 @@ Replacement = ast.AST | Sequence[ast.AST]
 Position = tuple[int, int, int, int]
 
 _CACHED_NODES = 1 << 15
+_BLOCKS = ("body", "orelse")
 
 # Calls that compute nothing of note. Bugs sit in the others, so edits that keep those usually work.
 _PLAIN_CALLS = """
@@ -77,6 +78,8 @@ def _replaced(node: ast.AST, replacements: dict[ast.AST, Replacement]) -> list[a
         return [
             result for item in ([new] if isinstance(new, ast.AST) else new) for result in _replaced(item, replacements)
         ]
+    if isinstance(node, ast.stmt) and not blocks(node) and replacements.keys().isdisjoint(descendants(node)):
+        return [node]
     return [rebuilt(node, replacements) if isinstance(node, ast.AST) else node]
 
 
@@ -101,11 +104,20 @@ def names_in(node: ast.AST) -> tuple[ast.Name, ...]:
 
 @functools.lru_cache(_CACHED_NODES)
 def text(node: ast.AST) -> str:
-    return ast.unparse(node)
+    return ast.unparse(_outline(node) if isinstance(node, ast.stmt) and blocks(node) else node)
+
+
+@functools.lru_cache(_CACHED_NODES)
+def _outline(statement: ast.stmt) -> ast.stmt:
+    """Prints as `statement` does, from the texts of its simple statements, which most edits leave as they are."""
+    if inner := {name: [*map(_outline, block)] for name in _BLOCKS if (block := getattr(statement, name, None))}:
+        return changed(statement, **inner)
+    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return statement if is_docstring else ast.Expr(ast.Name(text(statement)))
 
 
 def blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
-    return [block for name in ("body", "orelse") if (block := getattr(statement, name, None))]
+    return [block for name in _BLOCKS if (block := getattr(statement, name, None))]
 
 
 def header(statement: ast.stmt) -> list[ast.AST]:

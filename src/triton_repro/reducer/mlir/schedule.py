@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from triton_repro.reducer.engine import EVERYTHING, Pass, Reduction
+from triton_repro.reducer.engine import Reduction
 from triton_repro.reducer.mlir import blocks, functions, operations, regions, shapes
 from triton_repro.reducer.mlir.program import MlirProgram
+from triton_repro.reducer.passes import EVERYTHING, Pass
 
 _PASSES: list[Pass[MlirProgram]] = [
     Pass(operations.remove_operations, batch=EVERYTHING),

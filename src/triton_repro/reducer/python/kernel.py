@@ -157,11 +157,13 @@ class Kernel:
         tree = ast.parse(edited.case.source)
         for new, old in _matching_nodes(tree, edited.tree):
             put_at(new, place(old))
-        known: dict[Position, Type | None] = {}
-        for node, kind in self.types.items():  # the parts of new code share one place
-            known[place(node)] = kind if known.get(place(node), kind) == kind else None
+        known: dict[object, Type | None] = {}
+        for node, kind in self.types.items():
+            known[_identity(node)] = kind if known.get(_identity(node), kind) == kind else None
         nodes = (node for node in ast.walk(tree) if isinstance(node, ast.expr))
-        return replace(edited, tree=tree, types={node: found for node in nodes if (found := known.get(place(node)))})
+        return replace(
+            edited, tree=tree, types={node: found for node in nodes if (found := known.get(_identity(node)))}
+        )
 
     def learn(self, outcome: Outcome) -> Kernel | None:
         tree = ast.parse(self.case.source)
@@ -181,6 +183,11 @@ class Kernel:
         case = replace(self.case, origins=origins)
         failing, blamed = (pointed_at, None) if stage == "frontend" else (None, pointed_at)
         return Kernel(case, tree, self.origins, types, failing, self.allowed or taken, blamed)
+
+
+def _identity(node: ast.AST) -> object:
+    """The parts of new code share one place."""
+    return place(node), type(node), getattr(node, "id", None)
 
 
 def _with_parameters(tree: ast.Module, kernel: str, names: list[str]) -> ast.Module:
@@ -225,5 +232,5 @@ def _types_by_node(tree: ast.Module, rows: Sequence[Sequence[object]]) -> dict[a
 def _telling_place(statement: ast.stmt) -> Position:
     """Inlining gathers several of the user's lines in one statement. This is the one likeliest to matter."""
     calls = [node for part in header(statement) for node in descendants(part) if is_of_note(node)]
-    rank = {"device_print": 2, "load": 1, "store": 1}
+    rank = {"print": 2, "device_print": 2, "load": 1, "store": 1}
     return place(min(calls, key=lambda call: rank.get(called_name(call), 0), default=statement))

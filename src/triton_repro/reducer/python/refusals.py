@@ -6,33 +6,51 @@ import ast
 from collections.abc import Iterator
 
 from triton_repro.lang.python.flow import reads
-from triton_repro.lang.python.syntax import called_name, operands
+from triton_repro.lang.python.syntax import called_name, operands, text
 from triton_repro.reducer.python.types import Tensor, Type
 from triton_repro.reducer.python.values import Value, Values
 
 _NEED_THE_RANK = ("dot", "dot_scaled", "gather")
+_NEED_AN_AXIS = ("sum", "max", "min", "argmax", "argmin", "cumsum", "cumprod", "reduce", "associative_scan", "sort")
 _KEEP_THE_SHAPE = ("load", "to", "cast")
 
 
 def is_refused(values: Values, value: Value, new: Type | None) -> bool:
-    """Whether `value` would lose a dimension that something needs, or give a dot operands of two types."""
+    """Whether `value` would lose a dimension that something needs, or give a dot or a variable two types."""
     old, types = value.type, values.kernel.types
     if not (isinstance(old, Tensor) and isinstance(new, Tensor)):
         return False
+    if old != new and _meets_another_definition(value):
+        return True
     if called_name(value.parent) == "dot" and value.parent in types and value.node in (pair := _factors(value.parent)):
         dtypes = {new.dtype, *(getattr(types.get(node), "dtype", new.dtype) for node in pair if node is not value.node)}
         if len(dtypes) > 1 and not any("8" in dtype for dtype in dtypes):  # kinds of 8 bits may mix
             return True
-    return len(new.shape) < len(old.shape) and any(_needs_its_rank(values, each) for each in _as_narrow(values, value))
+    return len(new.shape) < len(old.shape) and any(
+        _needs_its_rank(values, each, new) for each in _as_narrow(values, value)
+    )
+
+
+def _meets_another_definition(value: Value) -> bool:
+    """After a branch, or round a loop."""
+    if not isinstance(value.parent, ast.Assign):
+        return False
+    seen = (value.flow.definitions(user, name.id) for user in value.flow.scope for name in reads(user))
+    return any(value.parent in definitions and len(definitions) > 1 for definitions in seen)
 
 
 def _factors(dot: ast.AST) -> list[ast.expr]:
     return dot.args[:2] if isinstance(dot, ast.Call) else []
 
 
-def _needs_its_rank(values: Values, value: Value) -> bool:
+def _needs_its_rank(values: Values, value: Value, new: Tensor) -> bool:
     """A call without a type is one that the front end did not get past."""
-    return value.parent in values.kernel.types and called_name(value.parent) in _NEED_THE_RANK
+    needs_it = called_name(value.parent) in _NEED_THE_RANK or (not new.shape and takes_an_axis(value.parent))
+    return needs_it and value.parent in values.kernel.types
+
+
+def takes_an_axis(call: ast.AST) -> bool:
+    return called_name(call) in _NEED_AN_AXIS and isinstance(call, ast.Call) and text(call.func).startswith("tl.")
 
 
 def _as_narrow(values: Values, start: Value) -> Iterator[Value]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from triton_repro.oracle.goal import Goal
-from triton_repro.reducer.engine import EVERYTHING, Pass, Reduction
+from triton_repro.reducer.engine import Reduction
+from triton_repro.reducer.passes import EVERYTHING, Pass, Tier
 from triton_repro.reducer.python.kernel import Kernel
 from triton_repro.reducer.python.passes import (
     calls,
@@ -66,14 +67,18 @@ def reduce_kernel(reduction: Reduction[Kernel], goal: Goal) -> None:
         Pass(calls.drop_keywords, EVERYTHING),
         Pass(statements.drop_targets, EVERYTHING),
         Pass(variables.inline_variables, EVERYTHING),
+        Pass(variables.inline_updates, EVERYTHING),
+        Pass(substitute.branch_on_a_number),
+        Pass(sinks.store_for_a_load),
         *([] if keeps_the_work else [Pass(settings.drop_options, EVERYTHING), Pass(settings.drop_hints, EVERYTHING)]),
     ]
     safe = [constants.fold_constants, helpers.inline_helpers, statements.split_tuples, variables.inline_aliases]
-    safe += [] if goal.needs_stores else [calls.drop_masks]  # what runs or is measured often needs its masks
+    safe += [] if goal.needs_masks else [calls.drop_masks]
     reduction.run(plain[:2])
     is_tidy = reduction.leap(tidied(reduction.best, safe, reduction.tick), cut)
-    reduction.run(big + plain if is_tidy else plain + big)
-    reduction.run(fine + plain + big)
-    reduction.forget_rejections()
-    reduction.run(big + fine + plain)
-    reduction.run(last + fine + plain + big)
+    reduction.run(
+        big + plain if is_tidy else plain + big,
+        fine + plain + big,
+        Tier(big + fine + plain, retry=True),
+        last + fine + plain + big,
+    )

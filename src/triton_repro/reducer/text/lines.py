@@ -11,7 +11,8 @@ from functools import cached_property
 from triton_repro.lang.ir.debug_info import is_llvm, without_unused_metadata
 from triton_repro.model.case import IrCase
 from triton_repro.model.outcome import Outcome
-from triton_repro.reducer.engine import EVERYTHING, Pass, Reduction
+from triton_repro.reducer.engine import Reduction
+from triton_repro.reducer.passes import EVERYTHING, Pass
 
 # What makes the file a kernel for its target. Without it a fixed compiler would still refuse the file.
 _LLVM_FRAME = re.compile(r"define |\}|target |!nvvm\.annotations|!\d+ = |[\w.$-]+:|\s*(?:ret|br|unreachable)\b")

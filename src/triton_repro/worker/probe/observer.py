@@ -76,6 +76,13 @@ class Observer:
         self._stage = stage
         self._runs.clear()
         self.journal.note(stage=stage, step=None)
+        self._begin_lap()
+
+    def _begin_lap(self, binding: str | None = None, occurrence: int = 0) -> None:
+        began = sum(os.times()[:4]) - self._started
+        self.journal.append(
+            "laps", {"stage": self._stage, "binding": binding, "occurrence": occurrence, "began": began}
+        )
 
     def note_types(self) -> None:
         if self.types.wanted and self._stage == "frontend":
@@ -178,6 +185,8 @@ class Observer:
         if self._dumper:
             self._dumper.note(self._stage, each.binding, runner.module)
         self.journal.note(step=step)
+        self._begin_lap(each.binding, occurrence)
         runner.run(manager)
         self.journal.note(step=None)
+        self._begin_lap()
         return occurrence

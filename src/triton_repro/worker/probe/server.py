@@ -125,6 +125,7 @@ class _Server:
                     "signal": number or None,
                     "exit_code": os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
                     "cpu_seconds": usage.ru_utime + usage.ru_stime,
+                    "waited": job["timeout"] if stopped == "timeout" else usage.ru_utime + usage.ru_stime,
                 }
             if thread:
                 if os.WIFSTOPPED(status) and not self._tracer.on_stop(thread, status):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from triton_repro.lang.python.syntax import Replacement, called_name, expression, parameters, text
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
 from triton_repro.reducer.python.legality import DOT_FLOOR, NARROW_DOT_FLOOR
+from triton_repro.reducer.python.refusals import takes_an_axis
 from triton_repro.reducer.python.types import Tensor
 
 _TAKE_SHAPES = ("zeros", "full", "broadcast_to", "make_block_ptr", "advance")
@@ -61,8 +62,9 @@ def drop_dimensions(kernel: Kernel) -> Iterator[Edit]:
     shapes = [each for each in given if isinstance(each, ast.Tuple | ast.List)]
     rank = max((len(shape.elts) for shape in shapes), default=0)
     has_dot = any(called_name(node).startswith("dot") for node in kernel.nodes())
+    least = 2 if has_dot else any(takes_an_axis(node) and node in kernel.types for node in kernel.nodes())
     for kept in (slice(0), slice(1, None), slice(-1)):
-        if len(range(rank)[kept]) >= 2 * has_dot:
+        if len(range(rank)[kept]) >= least:
             highest = (shape for shape in shapes if len(shape.elts) == rank)
             yield Edit(
                 (rank, kept.start, kept.stop),

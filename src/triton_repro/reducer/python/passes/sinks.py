@@ -28,7 +28,7 @@ _CUTS_PER_ROUND = 8
 
 def print_sink(values: Values, at: Value, kind: Tensor) -> Code | None:
     is_gluon = "gluon" in text(values.kernel.entry.decorator_list[0]) and "gl" in values.kernel.names
-    return Code(f"{'gl' if is_gluon else 'tl'}.device_print('', VALUE)")
+    return Code(f"{'gl.device_print' if is_gluon else 'print'}('', VALUE)")
 
 
 def store_sink(values: Values, at: Value, kind: Tensor) -> Code | None:
@@ -76,7 +76,7 @@ def cut_after(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
 
 def sink_in_place(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
     def sink_where_computed(kernel: Kernel) -> Iterator[Edit]:
-        """for ...: total += f(x) → for ...: tl.device_print("", f(x)), and nothing is carried out of the loop"""
+        """for ...: total += f(x) → for ...: print("", f(x)), and nothing is carried out of the loop"""
         values = values_of(kernel)
         for value, kind in values.tensors():
             is_nested = value.flow.ancestors(value.statement) and writes(value.statement)
@@ -92,7 +92,7 @@ def sink_in_place(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
 
 def sink_instead(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
     def sink_a_source(kernel: Kernel) -> Iterator[Edit]:
-        """tl.store(p + i, f(x), mask=m) → tl.device_print("", x)"""
+        """tl.store(p + i, f(x), mask=m) → print("", x)"""
         values = values_of(kernel)
         for value, _ in values.tensors():
             if isinstance(value.statement, ast.Expr) and value.parent is value.statement.value:
@@ -108,3 +108,12 @@ def sink_instead(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
                         yield swap(value.statement, new, code.arguments, label=place(source.node))
 
     return sink_a_source
+
+
+def store_for_a_load(kernel: Kernel) -> Iterator[Edit]:
+    """print("", tl.load(p)) → tl.store(p, 1), where the address is what matters"""
+    for _, statement in kernel.statements():
+        match statement:
+            case ast.Expr(ast.Call(ast.Name("print"), [_, ast.Call(args=[address], keywords=[]) as call])):
+                if text(call.func) == "tl.load":
+                    yield swap(statement, statements("tl.store(ADDRESS, 1)", statement, ADDRESS=address))

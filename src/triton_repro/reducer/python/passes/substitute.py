@@ -118,7 +118,7 @@ def use_any_operand(kernel: Kernel) -> Iterator[Edit]:
         for node in operands(value.node):
             old, new = value.type, kernel.types.get(node)
             is_other = node in values.by_node and old != new and _is_pointer(old) == _is_pointer(new)
-            if is_other and not is_refused(values, value, new):
+            if is_other and (new or not old) and not is_refused(values, value, new):
                 yield swap(value.node, node, label=place(node))
 
 
@@ -142,6 +142,16 @@ def use_a_scalar(kernel: Kernel) -> Iterator[Edit]:
             and (code := Synthesis(values, value).parameter(Tensor(kind.dtype)))
         ):
             yield _written_as(value, code)
+
+
+def branch_on_a_number(kernel: Kernel) -> Iterator[Edit]:
+    """if flag: → if n:"""
+    values = values_of(kernel)
+    for value, _ in values.tensors():
+        if isinstance(value.parent, ast.If) and _is_condition(value):
+            numbers = Synthesis(values, value).variables(Tensor("int32"))
+            for name in dict.fromkeys([*numbers[:1], *numbers[-1:]]):
+                yield _written_as(value, Code(name), label=name)
 
 
 def _broadcasts(value: Value) -> bool:

@@ -9,6 +9,7 @@ from triton_repro.lang.python.layout import LINE_WIDTH
 from triton_repro.lang.python.size import count_tokens
 from triton_repro.lang.python.syntax import (
     Replacement,
+    blocks,
     changed,
     expression,
     is_of_note,
@@ -80,6 +81,18 @@ def inline_variables(kernel: Kernel) -> Iterator[Edit]:
         if all(width + widths.get(user, 0) + growth <= LINE_WIDTH for user, width in lines.items()):
             widths.update({user: widths.get(user, 0) + growth for user in lines})
             yield _inlined(assignment, value, uses)
+
+
+def inline_updates(kernel: Kernel) -> Iterator[Edit]:
+    """x += 1; f(x) → f(x + 1)"""
+    for function in kernel.functions:
+        flow = flow_of(function)
+        for (update, name), uses in _uses(flow).items():
+            if isinstance(update, ast.AugAssign) and len(uses) == 1:
+                block = flow.block[update]
+                if [uses[0][0]] == block[block.index(update) + 1 :][:1] and not blocks(uses[0][0]):
+                    value = ast.copy_location(ast.BinOp(expression(name, update), update.op, update.value), update)
+                    yield _inlined(update, value, uses)
 
 
 def merge_variables(kernel: Kernel) -> Iterator[Edit]:
