@@ -11,12 +11,14 @@ import pytest
 
 from bisect_project import CMAKE, COMPILER, HAND_OVER, SETUP, native
 from histories import History, git
-from support import release
+from support import CorpusCase, release
 from triton_repro.cache.store import digest
 from triton_repro.commands.bisect import bisect
 from triton_repro.commands.run import run
+from triton_repro.commands.scan import scan
 from triton_repro.errors import Inconclusive, ReproError
 from triton_repro.model.failure import Verdict
+from triton_repro.model.targets import parse_target
 from triton_repro.runners.workspace import Workspace
 from triton_repro.settings import Settings
 from triton_repro.toolchains.checkout import open_checkout
@@ -123,6 +125,17 @@ def test_a_revision_without_the_options_is_built_once_and_run(tmp_path, bundle, 
         assert run(bundle, Settings(repo=settings.repo, triton="main")).verdict is Verdict.OK
     assert sorted("reused" in log.read_text() for log in cache.glob("builds/*/build.log")) == [False, True]
     assert git(history.folder, "status", "--porcelain") == ""
+
+
+@builds
+@pytest.mark.slow
+def test_a_scan_builds_the_revisions_and_calls_them_by_their_names(tmp_path):
+    history, case = project(tmp_path, script=SETUP), CorpusCase("pipelined-branch-dot")
+    history.commit("bad", {COMPILER: "CHOICE = 1\n"})
+    settings = Settings(repo=str(history.write().folder), target=parse_target(case.facts["target"]))
+    found = scan(case.script.with_name("small.py"), tmp_path / "scan", settings, tritons=["main~1", "main"])
+    assert (found.tritons, found.complete) == (["main~1", "main"], True)
+    assert [(it.new, it.failure.signal, it.seen[0].triton) for it in found.problems] == [(True, "SIGSEGV", "main")]
 
 
 def test_only_offered_options_are_set_and_the_users_win(monkeypatch):

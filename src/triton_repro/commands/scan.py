@@ -34,6 +34,7 @@ from triton_repro.scan.survey import Survey
 from triton_repro.settings import Listener, Settings
 from triton_repro.system.tasks import in_parallel
 from triton_repro.system.text import last_line
+from triton_repro.toolchains.choose import is_release_or_folder
 
 _NAME_THE_GPU = (
     "import triton\ngpu = triton.runtime.driver.active.get_current_target()\nprint(gpu.backend, gpu.arch, sep=':')"
@@ -107,12 +108,13 @@ def _own_target(toolchain: Toolchain) -> Target:
 def _compilers(
     toolchains: Sequence[Toolchain], names: Sequence[str | None], target: Target, workspace: Workspace
 ) -> list[Compiler]:
-    """Each goes by its version, unless two share one."""
+    """Each goes by its version, unless two share one. A revision never does, since it is not that release."""
     sample = simple_case(target)
     opened = list(in_parallel(lambda it: Compiler.open(it, sample, workspace), toolchains, workspace.settings.jobs))
     versions = [compiler.name for compiler in opened]
+    revisions = [name for name in names if name and not is_release_or_folder(name) and workspace.settings.repo]
     return [
-        replace(compiler, name=str(name)) if versions.count(compiler.name) > 1 else compiler
+        replace(compiler, name=str(name)) if name in revisions or versions.count(compiler.name) > 1 else compiler
         for compiler, name in zip(opened, names, strict=True)
     ]
 
