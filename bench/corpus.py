@@ -103,6 +103,7 @@ def main():
     parser.add_argument("--against", metavar="REVISION", help="also run this commit of the project, case by case")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for the bundles")
     arguments = parser.parse_args()
+    compileall.compile_dir(CORPUS.parent / "src", quiet=1)  # as an installed package is
     print(COLUMNS.format(*HEADINGS.split()))
     with tempfile.TemporaryDirectory() as folder:
         other = arguments.against and unpack(arguments.against, folder)

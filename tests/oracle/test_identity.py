@@ -2,7 +2,7 @@
 
 import pytest
 
-from triton_repro.model.failure import Failure, Kind, PassRun, is_same_by_address
+from triton_repro.model.failure import Failure, Kind, PassRun, Verdict, compare_by_name, is_same_by_address
 from triton_repro.runners.symbols import function_name
 
 PIPELINE = PassRun("passes.ttgpuir.add_pipeline", 0)
@@ -63,3 +63,16 @@ def test_equal_assertions_on_other_lines_are_other_bugs():
 )
 def test_function_names_lose_their_types(signature, name):
     assert function_name(signature) == name
+
+
+@pytest.mark.parametrize(
+    ("frame", "pass_name", "verdict"),
+    [
+        ("getValue", "coalesce", Verdict.SAME),
+        ("getValue", "pipeline", Verdict.OTHER),
+        ("mlir::RemVisitor::getValue", "coalesce", Verdict.UNKNOWN),
+    ],
+)
+def test_a_method_that_a_build_names_without_its_class_is_the_same_in_the_same_pass(frame, pass_name, verdict):
+    wanted = segfault(frame="mlir::DivVisitor::getValue", pass_name="coalesce")
+    assert compare_by_name(wanted, segfault(frame=frame, pass_name=pass_name)) is verdict

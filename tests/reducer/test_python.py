@@ -275,6 +275,7 @@ def test_a_store_takes_the_place_of_a_load_whose_address_matters(shrink):
     source = "@triton.jit\ndef k(p):\n    print('', tl.load(p + tl.arange(0, 4)))\n"
     case = shrink(kernel_case(source, p=FLOATS), "arange", only=[sinks.store_for_a_load])
     assert body(case) == "def k(p):\n    tl.store(p + tl.arange(0, 4), 1)\n"
+    assert body(shrink(case, "store", only=[substitute.use_one_element])) == "def k(p):\n    tl.store(p[None], 1)\n"
 
 
 def test_a_branch_tests_a_number_that_is_at_hand_and_an_update_joins_its_reader(shrink):

@@ -203,12 +203,14 @@ def compare_by_name(wanted: Failure, seen: Failure) -> Verdict:
     Line numbers, pass names and callers move between releases, so this is looser than `is_same_by_address`,
     and answers UNKNOWN where the evidence is mixed.
     """
-    same_frame = wanted.frame is not None and _short_name(wanted.frame) == _short_name(seen.frame or "")
+    same_place = (wanted.stage, wanted.pass_name) == (seen.stage, seen.pass_name)
+    names = sorted((_short_name(each.frame or "") for each in (wanted, seen)), key=len)
+    # Some builds name an inlined method without its class.
+    same_frame = bool(names[0]) and names[0] in (names[1], same_place and names[1].rpartition("::")[2])
     if wanted.kind != seen.kind:
         # A build without assertions may run on into a segfault.
         crashes = {wanted.kind, seen.kind} == {Kind.SIGNAL, Kind.ASSERTION}
         return Verdict.UNKNOWN if crashes and same_frame else Verdict.OTHER
-    same_place = (wanted.stage, wanted.pass_name) == (seen.stage, seen.pass_name)
     texts = {_DIALECT.sub(lambda found: _OLD_DIALECTS[found[0]], each.signature) for each in (wanted, seen)}
     if len(texts) > 1:
         if wanted.kind is Kind.ASSERTION and not wanted.generic and _condition(wanted) == _condition(seen):

@@ -70,6 +70,7 @@ def reduce_kernel(reduction: Reduction[Kernel], goal: Goal) -> None:
         Pass(variables.inline_updates, EVERYTHING),
         Pass(substitute.branch_on_a_number),
         Pass(sinks.store_for_a_load),
+        *([] if goal.needs_stores else [Pass(substitute.use_one_element)]),
         *([] if keeps_the_work else [Pass(settings.drop_options, EVERYTHING), Pass(settings.drop_hints, EVERYTHING)]),
     ]
     safe = [constants.fold_constants, helpers.inline_helpers, statements.split_tuples, variables.inline_aliases]

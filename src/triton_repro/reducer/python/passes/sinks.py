@@ -98,16 +98,20 @@ def sink_instead(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
             if isinstance(value.statement, ast.Expr) and value.parent is value.statement.value:
                 # For each set of operations of note, the cheapest value that needs them all.
                 cheapest: dict[frozenset[ast.AST], Value] = {}
-                for source in sorted([value, *values.sources(value)], key=lambda source: source.cost):
-                    if isinstance(source.type, Tensor) and not source.type.pointer and source.features:
-                        cheapest.setdefault(source.features, source)
-                for source in list(cheapest.values())[::-1][:3]:
+                sources = sorted(filter(_is_data, (value, *values.sources(value))), key=lambda each: each.cost)
+                for source in (each for each in sources if each.features):
+                    cheapest.setdefault(source.features, source)
+                for source in list(cheapest.values())[::-1][:3] or sources[-1:]:
                     assert isinstance(source.type, Tensor)
                     if code := sink(values, value, source.type):
                         new = statements(code.text, value.statement, VALUE=source.node)
                         yield swap(value.statement, new, code.arguments, label=place(source.node))
 
     return sink_a_source
+
+
+def _is_data(value: Value) -> bool:
+    return isinstance(value.type, Tensor) and not value.type.pointer
 
 
 def store_for_a_load(kernel: Kernel) -> Iterator[Edit]:

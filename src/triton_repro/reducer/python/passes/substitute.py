@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 from triton_repro.lang.python.syntax import called_name, descendants, expression, operands, place, text
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
@@ -142,6 +143,15 @@ def use_a_scalar(kernel: Kernel) -> Iterator[Edit]:
             and (code := Synthesis(values, value).parameter(Tensor(kind.dtype)))
         ):
             yield _written_as(value, code)
+
+
+def use_one_element(kernel: Kernel) -> Iterator[Edit]:
+    """p + tl.arange(0, 16) → p[None], where a scalar will not do"""
+    for value, kind in values_of(kernel).tensors():
+        if isinstance(value.node, ast.BinOp) and len(kind.shape) == 1:
+            for node in operands(value.node):
+                if kernel.types.get(node) == replace(kind, shape=()):
+                    yield swap(value.node, expression("X[None]", value.node, X=node))
 
 
 def branch_on_a_number(kernel: Kernel) -> Iterator[Edit]:
