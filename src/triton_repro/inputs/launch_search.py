@@ -21,9 +21,8 @@ from triton_repro.model.toolchain import Toolchain
 from triton_repro.runners.gpu import FAULT, GpuRunner
 from triton_repro.runners.workspace import Workspace
 from triton_repro.settings import Listener
-from triton_repro.system.tasks import Task
 from triton_repro.toolchains.assemblers import VARIABLES, public_version
-from triton_repro.toolchains.bytecode import bytecode_variables, write_bytecode
+from triton_repro.toolchains.bytecode import bytecode_variables
 
 RunAgain = Callable[[LaunchWatch], ProgramRun]
 
@@ -38,12 +37,8 @@ _NOT_A_CHECK = re.compile(
 def watch_launches(rerun: RunAgain, workspace: Workspace, toolchain: Toolchain) -> tuple[ProgramRun, list[Suspect]]:
     """Runs the program, and again if it does not end well. With no suspects, the run is the one to go by."""
     timeout, checks, listener = workspace.limits(GpuRunner).timeout, workspace.settings.check, workspace.listener
-    writing = Task(write_bytecode, toolchain)
-    try:
-        run = rerun(watch := LaunchWatch(timeout, record=checks, keep=True))
-    finally:
-        writing.cancel()
     rerun = functools.partial(_with_bytecode, rerun, toolchain)
+    run = rerun(watch := LaunchWatch(timeout, record=checks, keep=True))
     has_faulted = (run.exit_code != 0 or watch.error) and _went_wrong_on_the_gpu(run, watch)
     if not checks and (has_faulted or _may_have_failed_a_check(run)):
         _warm_up(run, workspace, toolchain)
