@@ -12,6 +12,7 @@ from triton_repro.model.case import KernelCase, with_launch
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Buffer, Launch
 from triton_repro.model.variation import INTERPRETER, REPEAT, Place, Variation
+from triton_repro.reducer.data import LaunchData, data_passes
 from triton_repro.runners.gpu import LaunchReport, diagnose_launch, why_not_here
 from triton_repro.scripts.launch import as_compile, launch_script
 from triton_repro.scripts.tensors import sealed
@@ -72,6 +73,7 @@ def test_the_programs_own_ptxas_is_chosen_before_the_launch():
 def test_real_contents_enter_only_when_asked_for(tmp_path, monkeypatch):
     (tmp_path / "b0.bin").write_bytes(bytes([7, 0, 8, 0, 9, 0, 10, 0, 11, 0]))
     case = with_launch(CASE, buffers=(Buffer("b0", "int16", 4, "recorded", repr(str(tmp_path / "b0.bin"))),))
+    parts.recorded(torch.int16, 4, str(tmp_path / "b0.bin")).zero_()  # a launch must not change the record
     (included,) = sealed(case, include_data=True).launch.buffers
     assert parts.embedded(torch.int16, 4, ast.literal_eval(included.details)).tolist() == [7, 8, 9, 10]
 
@@ -110,3 +112,12 @@ def test_only_the_launch_under_test_can_be_the_failure(report, kind, unknown):
     case = with_launch(CASE, control=Variation(Place.OPTION, "num_warps", 8))
     outcome = diagnose_launch(LaunchReport(**report), case)
     assert (outcome.failure and outcome.failure.kind, outcome.unknown) == (kind, unknown)
+
+
+@pytest.mark.parametrize(
+    ("count", "fills"), [(1 << 10, {"zeros", "full", "ramp", "integers"}), (1 << 31, {"zeros", "full"})]
+)
+def test_a_huge_tensor_gets_no_pattern_that_is_computed_in_64_bits(count, fills):
+    data = LaunchData(with_launch(CASE, buffers=(Buffer("b0", "int8", count, "recorded", "'/b0.bin'"),)))
+    edits = [dict(edit.fields) for step in data_passes({}, 1 << 16) for edit in step.propose(data)]
+    assert {edit["fill"] for edit in edits if "fill" in edit} == fills

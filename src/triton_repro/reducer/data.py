@@ -16,6 +16,7 @@ from triton_repro.scripts.launch import with_buffers
 _FILLS = ("zeros", "full", "ramp", "integers", "noise", "addresses", "embedded", "recorded")  # the plainest first
 _SMALL = (1, 2, 16, 128, 1024)
 _SLOW_TO_FILL = 1 << 24  # elements
+_MOST_COMPUTED = 1 << 28  # elements of a ramp or of random integers, which take up to 24 bytes each as they are made
 
 Summaries = Mapping[str, Summary]
 
@@ -127,8 +128,9 @@ def _patterns(buffer: Buffer, summary: Summary | None) -> Iterator[tuple[str, st
     low, high = (int(summary.low), int(summary.high)) if summary else (0, _SMALL[-1])
     yield "zeros", ""
     yield from (("full", str(value)) for value in _SMALL if value <= high)
-    yield "ramp", "0, 1"
-    if (step := (high - low) // max(1, buffer.count - 1)) > 1:
-        yield "ramp", f"{low}, {step}"
-    yield "integers", f"seed={buffer.name[1:]}, low={low}, high={min(high, 2**62)}"
+    if buffer.count <= _MOST_COMPUTED:
+        yield "ramp", "0, 1"
+        if (step := (high - low) // max(1, buffer.count - 1)) > 1:
+            yield "ramp", f"{low}, {step}"
+        yield "integers", f"seed={buffer.name[1:]}, low={low}, high={min(high, 2**62)}"
     yield from (("full", str(value)) for value in dict.fromkeys([high, low]) if abs(value) < 2**53)

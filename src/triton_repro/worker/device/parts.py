@@ -16,7 +16,7 @@ def zeros(dtype, count):
 
 
 def full(dtype, count, value):
-    return torch.full((count,), value).to(dtype)
+    return torch.tensor([value]).to(dtype).repeat(count)
 
 
 def ramp(dtype, count, start, step):
@@ -37,8 +37,7 @@ def addresses(dtype, count, tensors):
 
 def recorded(dtype, count, path):
     """The raw bytes of a real tensor."""
-    with open(path, "rb") as file:
-        return torch.frombuffer(bytearray(file.read(count * dtype.itemsize)), dtype=torch.uint8).view(dtype)
+    return torch.from_file(path, shared=False, size=count * dtype.itemsize, dtype=torch.uint8).view(dtype)
 
 
 def embedded(dtype, count, text):
@@ -66,7 +65,8 @@ def leave_out(kernel, binding):
     module = functools.reduce(getattr, path, libtriton)
     getattr(module, name)  # it must be there
     setattr(module, name, lambda *_: None)
-    rewrite(kernel, f"{kernel.src}\n# without {binding}\n")  # Triton's cache knows nothing of passes
+    note = f"\n# without {binding}\n"  # Triton's cache knows nothing of passes
+    rewrite(kernel, kernel.src.removesuffix(note) + note)
     recompile(kernel)
 
 
@@ -81,7 +81,8 @@ def use_ptxas(kernel, version):
         if f"V{version}\n" in subprocess.run([path, "--version"], capture_output=True, text=True).stdout:
             for value in list(compiler.values()):
                 getattr(value, "cache_clear", bool)()  # Triton remembers its first ptxas
-            rewrite(kernel, f"{kernel.src}\n# ptxas {version}\n")  # a wrapper around it has the same cache key
+            note = f"\n# ptxas {version}\n"  # a wrapper around it has the same cache key
+            rewrite(kernel, kernel.src.removesuffix(note) + note)
             return recompile(kernel, TRITON_PTXAS_PATH=path, TRITON_PTXAS_BLACKWELL_PATH=path)
     raise RuntimeError(f"this needs ptxas {version}: put its folder on PATH")
 
@@ -96,6 +97,7 @@ def interpret():
         language.tensor.__index__ = lambda tensor: int(tensor.handle.data.item())  # for newer releases of NumPy
         return scope
 
+    interpreter.interpreter_builder.create_assume = lambda _: None
     interpreter._patch_lang, interpreted = patch, functools.cache(interpreter.InterpretedFunction)
     JITFunction.run = lambda self, *args, **keywords: interpreted(self.fn).run(*args, **keywords)
     JITFunction.__call__ = lambda self, *args, **keywords: interpreted(self.fn)(*args, **keywords)
