@@ -9,11 +9,12 @@ from support import kernel_case, release
 from triton_repro.goals.gpu.audit import ASSERTION, audit_of, is_a_witness, without_hints
 from triton_repro.goals.gpu.blame import Diagnosis
 from triton_repro.goals.gpu.candidates import CandidateTest
-from triton_repro.goals.gpu.controls import nearby
+from triton_repro.goals.gpu.controls import nearby, try_each, working
 from triton_repro.goals.gpu.sources import sources_of
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Buffer, Launch
-from triton_repro.runners.gpu import Audit, Flaw, GpuRunner
+from triton_repro.model.variation import Place, Variation
+from triton_repro.runners.gpu import Audit, Flaw, GpuRunner, LaunchReport
 from triton_repro.runners.runner import Limits
 
 FAULT = Failure(Kind.DEVICE, "launch", "illegal memory access")
@@ -185,6 +186,8 @@ def test_a_scalar_has_the_jits_type(launcher, parameter, value, offset, flaws):
         ("tl.store(k + i, (tl.load(x + i) * 3).to(tl.int32))", "float32", False, True),
         ("tl.store(k + i, (tl.load(x + i) * 1e20).to(tl.int32))", "float32", True, False),
         ("tl.store(y + i, tl.atomic_add(x + i * 0, 1.0))", "float32", False, False),
+        ("tl.assume(tl.program_id(0) > 0)\ntl.store(y + i, tl.load(x + i))", "float32", True, True),
+        ("tl.store(y, tl.program_id(0))", "float32", True, False),
     ],
 )
 def test_what_differs_by_design_is_no_evidence(launcher, body, dtype, steady, testifies):
@@ -204,3 +207,16 @@ def test_what_differs_by_design_is_no_evidence(launcher, body, dtype, steady, te
 def test_a_loop_is_endless_only_if_its_state_comes_back(launcher, step, endless):
     found = audit(launcher, launch_case(f"n = 0\ntotal = 0.0\nwhile n < 9:\n    total += 1\n    {step}", grid=1))
     assert [(flaw.line, flaw.sure) for flaw in found.flaws if flaw.kind == "loop"] == [(FIRST_LINE + 2, True)] * endless
+
+
+def test_an_option_may_not_compile_for_much_longer_than_the_case(monkeypatch):
+    def ask(*_, do, timeout):
+        limits.append(timeout)
+        return LaunchReport(stopped="timeout")
+
+    monkeypatch.setattr(GpuRunner, "_ask", ask)
+    case, limits = launch_case("tl.store(y + i, 1.0)"), []
+    controls = [Variation(Place.OPTION, "num_warps", 1), Variation(Place.PASS, "cse", "passes.common.add_cse")]
+    with GpuRunner(case, release("3.6.0"), Limits(10)) as runner:
+        assert working(try_each(controls, case, runner, 10)) == []
+    assert limits == [8, 60]

@@ -141,3 +141,9 @@ def test_the_sanitizer_is_read_down_to_the_statement_and_the_program():
     assert read_sanitizer(output, 1, CASE) == expected
     assert read_sanitizer("========= ERROR SUMMARY: 0 errors\n", 0, CASE) == Sanitized()
     assert read_sanitizer("Traceback\n========= ERROR SUMMARY: 0 errors\n", 1, CASE) is None
+
+
+@pytest.mark.parametrize("failing", [[], ["num_warps"]])
+def test_only_controls_that_were_tried_are_said_not_to_help(failing):
+    said = Diagnosis(HANG, flawed("loop"), failing=failing).sentences(lambda _: None)
+    assert ("No nearby option or switch of the compiler avoids it." in said) == bool(failing)

@@ -77,6 +77,12 @@ def test_a_wrong_result_shows_in_the_script_alone(tmp_path):
         ("ranks", ["--anonymize"], ("kernel_1", "device", "kernel", None, None)),
         ("compiled_narrow_tile", [], ("tile_grads", "mismatch", "compiler", "ptxas", None)),
         ("sum_over_last_axis", [], ("pair_energy", "mismatch", "compiler", "Triton", "triton-combine")),
+        ("stale_carry", [], ("last_step", "mismatch", "compiler", "Triton", None)),
+        (
+            "running_totals",
+            [],
+            ("running_totals", "mismatch", "compiler", "Triton", "tritongpu-optimize-thread-locality"),
+        ),
         ("one_wrong_config", ["--check"], ("project", "mismatch", "compiler", "Triton", None)),
     ],
 )

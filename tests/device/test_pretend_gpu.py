@@ -115,12 +115,12 @@ def test_a_wrong_result_is_reduced_to_a_bundle_without_the_data(settings, tmp_pa
         assert "needs a cuda:90 GPU" in without_a_gpu.stdout + without_a_gpu.stderr
 
 
-def recorded(value, warps=4):
+def recorded(value, warps=4, hint=""):
     """A launch of a program that exited with 0."""
     source = (
         "@triton.jit\ndef kernel(x_ptr, out_ptr):\n"
         "    cell = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]\n"
-        f"    x = tl.load(x_ptr + cell)\n    tl.store(out_ptr + cell, {value})\n"
+        f"    x = tl.load(x_ptr + cell)\n    tl.store(out_ptr + cell, {value})\n    {hint}\n"
     )
     pointers = {"x_ptr": "Pointer('float32', at='b0')", "out_ptr": "Pointer('float32', at='b1')"}
     launch = Launch((1,), (Buffer("b0", "float32", 256, "ramp", "0.5, 1"), Buffer("b1", "float32", 256)))
@@ -148,8 +148,18 @@ def test_the_pass_without_which_it_is_right_is_the_control(runner):
 
 
 @pytest.mark.slow
-def test_the_interpreter_is_the_last_witness(runner):
-    case = find_wrong([recorded("tl.floor(x)")], runner)[0].case
+def test_a_pass_is_left_out_where_the_interpreter_is_no_reference(runner, monkeypatch):
+    monkeypatch.setattr("triton_repro.goals.gpu.search.is_a_witness", lambda *_: False)
+    monkeypatch.setattr("triton_repro.goals.gpu.controls._MOST_VARIANTS", 1)
+    suspect = recorded("tl.sum(x[:, :, None] * x[None, :, :], axis=2)")
+    found, _ = find_wrong([replace(suspect, sighting=replace(suspect.sighting, passed=False))], runner)
+    assert str(found.case.launch.control) == "pass triton-combine left out"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hint", ["", "tl.assume(tl.program_id(0) > 0)"])
+def test_the_interpreter_is_the_last_witness(runner, hint):
+    case = find_wrong([recorded("tl.floor(x)", hint=hint)], runner)[0].case
     assert runner.run(case).failure.message == "The outputs differ from those with Triton's interpreter."
     assert runner.run(replace(case, source=case.source.replace("floor", "ceil"))).passed
 
@@ -158,6 +168,11 @@ def test_the_interpreter_is_the_last_witness(runner):
 def test_each_config_gets_its_row(runner):
     suspect, checked = find_wrong([recorded("tl.sqrt(x)", warps) for warps in (4, 2)], runner)
     assert (suspect.config, as_checked(suspect, checked)) == ({"num_warps": "2"}, {0: "ok", 1: "same"})
+
+
+def test_a_false_hint_that_did_no_harm_is_no_wrong_result(runner):
+    with pytest.raises(api.NoFailure, match=r"`assume` is false.\nMend that all the same"):
+        find_wrong([recorded("tl.sqrt(x)", hint="tl.assume(tl.program_id(0) > 0)")], runner)
 
 
 def test_where_all_references_agree_nobody_is_accused(runner):

@@ -29,6 +29,7 @@ from triton_repro.variations.apply import runner_under
 _FINAL_AUDIT_SECONDS = 20.0
 _PTX = "kernel.ptx"
 _TITLES = {Kind.DEVICE: "Device fault", Kind.MISMATCH: "Wrong result", Kind.HANG: "Hang"}
+_SEARCH_WORDS = {Kind.MISMATCH: ["wrong", "result"], Kind.HANG: ["kernel", "hang"]}  # the message is our own
 
 
 class LaunchFailure(Goal):
@@ -67,7 +68,7 @@ class LaunchFailure(Goal):
 
     @property
     def search_words(self) -> list[str]:
-        return ["kernel", "hang"] if self.failure.kind is Kind.HANG else []
+        return _SEARCH_WORDS.get(self.failure.kind, [])
 
 
 class _Replayed(LaunchFailure):

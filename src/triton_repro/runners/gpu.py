@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,6 +33,7 @@ from triton_repro.system.files import new_scratch_folder
 from triton_repro.toolchains.bytecode import SharingBytecode
 
 _COMPILE_SECONDS = 60.0
+_GUESS_SECONDS, _GUESS_MARGIN = 8.0, 4
 _SERVER_BYTES = 600 << 20
 # What the driver says when a kernel faults. torch and Triton wrap it in words of their own.
 FAULT = re.compile(
@@ -116,7 +118,7 @@ class GpuRunner(Runner):
         super().__init__(sample, toolchain, limits, max(1, (self.processes + 2) // 4))
         self._audits = threading.Semaphore(self.processes)
         self._cache = new_scratch_folder()  # what one process compiles, the other finds here
-        self._files = itertools.count()
+        self._files, self._slowest_compile = itertools.count(), 0.0
         self._gpu = ServerPool(toolchain, "device.server", 1, eager=machine_has_gpu())
         self._cpus = ServerPool(toolchain, "device.server", self.processes, eager=machine_has_gpu())
 
@@ -137,11 +139,17 @@ class GpuRunner(Runner):
         compiled = self.compile(case, request)
         return self.launch(case, request) if compiled.passed else compiled
 
-    def compile(self, case: KernelCase, request: Request = PLAIN) -> Outcome:
+    def compile(self, case: KernelCase, request: Request = PLAIN, is_a_guess: bool = False) -> Outcome:
+        """A guess is given up far sooner: with a warp or two fewer, a large tile can take minutes."""
         self.probes += 1
-        report = self._ask(self._cpus, case, request, do="compile", timeout=max(self.limits.timeout, _COMPILE_SECONDS))
+        started, timeout = time.monotonic(), max(self.limits.timeout, _COMPILE_SECONDS)
+        if is_a_guess:
+            timeout = min(timeout, max(_GUESS_SECONDS, _GUESS_MARGIN * self._slowest_compile))
+        report = self._ask(self._cpus, case, request, do="compile", timeout=timeout)
         if report.types is None:
             return Outcome(unknown=f"it does not compile: {report.trouble}")
+        if not is_a_guess:
+            self._slowest_compile = max(self._slowest_compile, time.monotonic() - started)
         return Outcome(facts=Facts(types=report.types))
 
     def ptx(self, case: KernelCase) -> str | None:

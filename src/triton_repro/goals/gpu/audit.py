@@ -45,6 +45,11 @@ def audit_of(
     return replace(audit, flaws=tuple(flaws))
 
 
+def explains(audit: Audit, failure: Failure) -> bool:
+    """A race spoils results, but is too seldom the cause of a fault or a hang to be taken for it."""
+    return any(flaw.sure and (flaw.kind != "race" or failure.kind is Kind.MISMATCH) for flaw in audit.flaws)
+
+
 def undefined_in(audit: Audit) -> str | None:
     """What the kernel does that may leave its results undefined. Masked lanes that reach no result do not."""
     hazards = audit.hazards - ({"masked lanes have no value"} if audit.steady else set())
@@ -60,9 +65,10 @@ def depends_on_order(case: KernelCase) -> bool:
 
 
 def is_a_witness(audit: Audit, case: KernelCase) -> bool:
-    """Whether the results that it left are a reference for the GPU's."""
+    """Whether the results that it left are a reference for the GPU's. It makes no use of hints, true or false."""
     is_defined = not audit.hazards & (UNDEFINED.keys() - {"masked lanes have no value"})
-    is_faithful = not (audit.inexact or audit.misled or audit.gave_up or audit.flaws)
+    is_flawed = any(flaw.kind not in ("hint", "alignment") for flaw in audit.flaws)
+    is_faithful = not (audit.inexact or audit.misled or audit.gave_up or is_flawed)
     return audit.steady is not None and is_defined and is_faithful and not depends_on_order(case)
 
 

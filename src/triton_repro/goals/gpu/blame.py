@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from triton_repro.goals.gpu.audit import undefined_in
+from triton_repro.goals.gpu.audit import explains, undefined_in
 from triton_repro.goals.gpu.controls import STAGE_SWITCHES, guilty_pass
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.variation import INTERPRETER, Place, Variation
-from triton_repro.runners.gpu import Audit, Flaw
+from triton_repro.runners.gpu import Audit
 from triton_repro.runners.sanitizer import Sanitized
 from triton_repro.toolchains.assemblers import Assembler
 
@@ -57,7 +57,7 @@ class Diagnosis:
 
     @property
     def blame(self) -> str:
-        if any(self._explains(flaw) for flaw in self.audit.flaws):
+        if explains(self.audit, self.failure):
             return KERNEL
         # What no control changes may be a miscompile all the same, so only a flaw convicts the kernel.
         if not self.controls or (self.sanitized_control and self.sanitized_control.error):
@@ -113,10 +113,6 @@ class Diagnosis:
         if self.stage == "Triton" and (others := [each.name for each in self.passes if each != guilty]):
             yield f"It is {'also ' * bool(guilty)}right without any one of these passes: {', '.join(others)}."
 
-    def _explains(self, flaw: Flaw) -> bool:
-        """A race spoils results, but is too seldom the cause of a fault or a hang to be taken for it."""
-        return flaw.sure and (flaw.kind != "race" or self.failure.kind is Kind.MISMATCH)
-
     def _doubt(self) -> str | None:
         """What keeps a working control from convicting the compiler."""
         kind, audit = self.failure.kind, self.audit
@@ -160,7 +156,7 @@ class Diagnosis:
             yield None, f"{hides} with {', or '.join(map(str, self.controls[:4]))}"
             if self.witnessed and self.controls[0] != INTERPRETER:
                 yield None, f"Triton's interpreter gives the results of {self.controls[0]}"
-        elif self.failure.kind is not Kind.MISMATCH:
+        elif self.failing and self.failure.kind is not Kind.MISMATCH:
             yield None, "No nearby option or switch of the compiler avoids it"
         if (checked := self.sanitized_control) and checked.error:
             yield checked.line, f"even with {self.controls[0]}, compute-sanitizer reports: {checked.error}"

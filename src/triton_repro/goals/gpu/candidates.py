@@ -44,7 +44,7 @@ class CandidateTest:
 
     def run(self, case: KernelCase) -> Outcome:
         """A failure only if it is the original's."""
-        compiling = Task(self._runner.compile, case)
+        compiling = Task(lambda: self._runner.compile(case, is_a_guess=True))
         with on_cancel(compiling.cancel), self._runner.results_file() as results:
             audit = self._audits[case] = self._audit(case, results)
             if objection := self._objection(case, audit) or self._doubt_of_the_interpreter(case, audit, results):
@@ -76,7 +76,7 @@ class CandidateTest:
         else:
             seconds = _AUDIT_SECONDS + 2 * original.seconds * bool(self._kept or launch_of(case).control == INTERPRETER)
         first = self._diagnosis.sanitized.program if self._diagnosis.sanitized else ()
-        is_shaken = failure.kind is Kind.MISMATCH and not self._is_kernels
+        is_shaken = failure.kind is Kind.MISMATCH and (not self._is_kernels or launch_of(case).control == INTERPRETER)
         return audit_of(case, failure, self._runner, seconds, first, results if is_shaken else None)
 
     def _doubt_of_the_interpreter(self, case: KernelCase, audit: Audit, results: Path) -> str | None:
@@ -109,13 +109,14 @@ class CandidateTest:
         wanted, timeout = self._diagnosis.failure, self._runner.limits.timeout
         if wanted.kind is Kind.HANG or audit.is_complete:  # or it may be a large, slow launch
             timeout = short_wait(timeout)
+        # The control goes first, so that the context which the failure costs is made anew during the next compile.
+        if self._control and not self._control_runner.launch(under(self._control, case), Request(timeout)).passed:
+            return None
         repeat = _SIGHTINGS if wanted.kind is Kind.MISMATCH else 1
         outcome = self._runner.launch(case, Request(timeout, repeat=repeat))
         if outcome.failure is None or not is_same_by_address(wanted, outcome.failure):
             return None
         if repeat > 1 and round(outcome.facts.wrong_rate * max(repeat, launch_of(case).tries)) < repeat:
-            return None
-        if self._control and not self._control_runner.launch(under(self._control, case), Request(timeout)).passed:
             return None
         return outcome.failure
 

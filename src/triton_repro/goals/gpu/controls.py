@@ -98,7 +98,7 @@ def try_each(
 
     def outcome(control: Variation) -> Outcome:
         trial = under(control, with_launch(case, control=REPEAT) if against else case)
-        compiled = runner.compile(trial)
+        compiled = runner.compile(trial, is_a_guess=control.place is Place.OPTION)
         return runner.launch(trial, Request(timeout, repeat=3), against) if compiled.passed else compiled
 
     return dict(zip(controls, in_parallel(outcome, controls, runner.processes), strict=True))

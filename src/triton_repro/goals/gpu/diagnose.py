@@ -4,7 +4,7 @@ import itertools
 import re
 from pathlib import Path
 
-from triton_repro.goals.gpu.audit import audit_of, depends_on_order, has_hints, is_a_witness
+from triton_repro.goals.gpu.audit import audit_of, depends_on_order, explains, has_hints, is_a_witness
 from triton_repro.goals.gpu.blame import Diagnosis
 from triton_repro.goals.gpu.controls import (
     STAGE_SWITCHES,
@@ -44,8 +44,10 @@ def diagnose(case: KernelCase, failure: Failure, runner: GpuRunner, workspace: W
     with runner.results_file() as results:
         auditing = Task(full_audit, case, failure, runner, (), results if own else None)
         sanitizing = Task(sanitize, case, runner.toolchain) if failure.kind is Kind.DEVICE else None
-        tried = try_each(nearby(case), case, runner, wait) if own != REPEAT else {}
-        convicted = auditing.ready() and any(flaw.sure for flaw in auditing.result().flaws)
+        # Each control that hangs costs a whole wait and a new context, and says little of a flawed kernel.
+        is_settled = failure.kind is Kind.HANG and explains(auditing.result(), failure)
+        tried = {} if own == REPEAT or is_settled else try_each(nearby(case), case, runner, wait)
+        convicted = auditing.ready() and explains(auditing.result(), failure)
         if own != REPEAT and not convicted:
             tried |= try_further(case, tried, runner, wait)
         controls = in_order_of_use(tried, own)

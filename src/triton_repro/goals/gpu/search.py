@@ -7,7 +7,17 @@ from pathlib import Path
 
 from triton_repro.errors import Inconclusive, NoFailure
 from triton_repro.goals.gpu.audit import audit_of, depends_on_order, has_hints, is_a_witness, place_of, undefined_in
-from triton_repro.goals.gpu.controls import STAGE_SWITCHES, as_switch, switches, try_each, under, working
+from triton_repro.goals.gpu.controls import (
+    STAGE_SWITCHES,
+    as_switch,
+    guilty_pass,
+    optional_passes,
+    other_assemblers,
+    switches,
+    try_each,
+    under,
+    working,
+)
 from triton_repro.goals.gpu.diagnose import AUDIT_SECONDS, QUICK_AUDIT_SECONDS, full_audit, in_order_of_use, try_further
 from triton_repro.model.case import KernelCase, kernel_of, launch_of, with_launch
 from triton_repro.model.failure import Failure, Kind, Verdict
@@ -23,6 +33,7 @@ SAMPLES = 8
 
 _WRONG = Failure(Kind.MISMATCH, STAGE)
 _CONTROLS = 5  # for a launch that the interpreter does not clear
+_MANY_WARPS = Variation(Place.OPTION, "num_warps", 32)  # each thread has fewer elements, so a false hint may go unused
 _FEW = 0.005  # where a float decides something, its last bit can change this share of the elements
 
 
@@ -44,10 +55,12 @@ def find_wrong(suspects: Sequence[Suspect], runner: GpuRunner) -> tuple[Suspect,
     with contextlib.ExitStack() as files:
         jobs = [(suspect, files.enter_context(runner.results_file())) for suspect in suspects]
         checked = list(in_parallel(lambda job: _check(*job, runner), jobs, runner.processes))
+        if not any(each.verdict is Verdict.SAME for each in checked):
+            checked = list(in_parallel(lambda each: _check_further(each, runner), checked, runner.processes))
         wrong = [(each, job[1]) for each, job in zip(checked, jobs, strict=True) if each.verdict is Verdict.SAME]
         for each, results in wrong:
             own = each.control and with_launch(each.case, control=each.control)
-            if case := own or _with_a_control(with_launch(each.case, control=REPEAT), results, runner):
+            if case := own or _with_a_control(each, results, runner):
                 return replace(each.suspect, case=case), checked
     if wrong:
         raise Inconclusive(
@@ -66,7 +79,7 @@ def _check(suspect: Suspect, results: Path, runner: GpuRunner) -> Checked:
     """The interpreter's results stay in `results` if the launch differs from them."""
     case = with_launch(kernel_of(suspect.case), control=REPEAT)
     compiling = Task(runner.compile, case)
-    has_failed = not (suspect.sighting and suspect.sighting.passed)
+    has_failed = _has_failed(suspect)
     if has_failed and has_hints(case):
         audit = full_audit(case, _WRONG, runner, (), results)
     else:
@@ -76,23 +89,39 @@ def _check(suspect: Suspect, results: Path, runner: GpuRunner) -> Checked:
     if outcome.failure and outcome.failure.kind is Kind.MISMATCH:
         return Checked(suspect, audit, Verdict.SAME)
     results.unlink(missing_ok=True)
+    if outcome.passed and audit.is_complete:
+        return Checked(suspect, audit, Verdict.OK, by_the_interpreter=True)
     if any(flaw.sure for flaw in audit.flaws):
         control = _exposing_control(case, runner)
         return Checked(suspect, audit, Verdict.SAME if control else Verdict.UNKNOWN, control)
-    if outcome.passed and audit.is_complete:
-        return Checked(suspect, audit, Verdict.OK, by_the_interpreter=True)
-    return Checked(suspect, audit, *_by_controls(case, audit, has_failed, runner))
+    return Checked(suspect, audit, *_by_controls(suspect, audit, switches(case), runner))
+
+
+def _check_further(checked: Checked, runner: GpuRunner) -> Checked:
+    """Many a miscompile ignores every switch. The dearer controls are for a failed check that nothing explains yet."""
+    if checked.by_the_interpreter or not _has_failed(checked.suspect):
+        return checked
+    controls = [*other_assemblers(checked.case, runner), *optional_passes(checked.case, runner)]
+    verdict, control = _by_controls(checked.suspect, checked.audit, controls, runner)
+    return replace(checked, verdict=verdict, control=control) if control else checked
+
+
+def _has_failed(suspect: Suspect) -> bool:
+    return not (suspect.sighting and suspect.sighting.passed)
 
 
 def _by_controls(
-    case: KernelCase, audit: Audit, has_failed: bool, runner: GpuRunner
+    suspect: Suspect, audit: Audit, controls: Sequence[Variation], runner: GpuRunner
 ) -> tuple[Verdict, Variation | None]:
     """One control that differs may be the wrong one itself, so a second must agree with it unless a check failed."""
 
     def share(trial: KernelCase) -> float | None:
-        return runner.share_that_differs(trial) if runner.compile(trial).passed else None
+        control = launch_of(trial).control
+        compiled = runner.compile(trial, is_a_guess=bool(control and control.options))
+        return runner.share_that_differs(trial) if compiled.passed else None
 
-    controls = switches(case)[: None if has_failed else _CONTROLS]
+    case, has_failed = kernel_of(suspect.case), _has_failed(suspect)
+    controls = controls[: None if has_failed else _CONTROLS]
     trials = [with_launch(case, control=control) for control in controls]
     shares = dict(zip(controls, in_parallel(share, trials, runner.processes), strict=True))
     if not any(shares.values()):
@@ -102,7 +131,7 @@ def _by_controls(
     if not differing:
         return Verdict.UNKNOWN, None
     if has_failed:
-        return Verdict.SAME, differing[0]
+        return Verdict.SAME, guilty_pass(differing) or differing[0]
     if depends_on_order(case) or undefined_in(audit) or audit.steady is False:
         return Verdict.UNKNOWN, None
     is_seconded = any(share(under(other, with_launch(case, control=differing[0]))) == 0 for other in differing[1:])
@@ -111,19 +140,19 @@ def _by_controls(
 
 def _exposing_control(case: KernelCase, runner: GpuRunner) -> Variation | None:
     """For a launch that breaks a rule: one from which its outputs differ."""
-    # With more warps each thread has fewer elements, and then a false hint may go unused.
-    for switch in [REPEAT, *switches(case), Variation(Place.OPTION, "num_warps", 32)]:
+    for switch in [REPEAT, *switches(case), _MANY_WARPS]:
         failure = runner.run(with_launch(case, control=switch), Request(repeat=SAMPLES)).failure
         if failure and failure.kind is Kind.MISMATCH:
             return switch
     return None
 
 
-def _with_a_control(case: KernelCase, results: Path, runner: GpuRunner) -> KernelCase | None:
+def _with_a_control(checked: Checked, results: Path, runner: GpuRunner) -> KernelCase | None:
     """For a launch that differs from the interpreter: a way to compile that does not, or else the interpreter."""
-    tried = try_each(switches(case), case, runner, runner.limits.timeout, results)
-    if not any(control.name in STAGE_SWITCHES for control in working(tried)):
-        tried |= try_further(case, tried, runner, runner.limits.timeout, results)
+    case, timeout = with_launch(checked.case, control=REPEAT), runner.limits.timeout
+    tried = try_each([*switches(case), *[_MANY_WARPS] * bool(checked.audit.flaws)], case, runner, timeout, results)
+    if not any(checked.audit.flaws or control.name in STAGE_SWITCHES for control in working(tried)):
+        tried |= try_further(case, tried, runner, timeout, results)
     if controls := in_order_of_use(tried, None):
         return with_launch(case, control=as_switch(controls[0]))
     return _small_enough(with_launch(case, control=INTERPRETER), runner)
@@ -159,7 +188,7 @@ def _nothing_wrong(checked: Sequence[Checked]) -> Exception:
     text = f"Of {len(checked)} recorded launch{'es' * (len(checked) > 1)}, none is shown to be wrong.\n"
     text += f"They agree with their references: {', and '.join(filter(None, counts))}.\n" * bool(fully + partly)
     text += f"No reference could settle the launches of {', '.join(unchecked)}.\n" * bool(unchecked)
-    has_passed = all(each.suspect.sighting and each.suspect.sighting.passed for each in checked)
+    has_passed = not any(_has_failed(each.suspect) for each in checked)
     flaws = [(each.case, flaw) for each in checked for flaw in each.audit.flaws if flaw.sure or not has_passed]
     shown = list(dict.fromkeys(told(*pair) for pair in sorted(flaws, key=lambda pair: not pair[1].sure)))[:3]
     if has_passed and fully + partly:

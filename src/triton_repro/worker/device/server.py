@@ -82,6 +82,7 @@ def main(scratch: str) -> None:
     channel = Channel()
     warnings.simplefilter("ignore")
     os.environ["CUDA_LAUNCH_BLOCKING"] = "0"  # the wait for a kernel is what we time
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # idle threads of NumPy's would use up an audit's CPU time
     try:
         from . import jobs
 
