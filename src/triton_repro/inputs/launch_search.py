@@ -37,7 +37,7 @@ _NOT_A_CHECK = re.compile(
 def watch_launches(rerun: RunAgain, workspace: Workspace, toolchain: Toolchain) -> tuple[ProgramRun, list[Suspect]]:
     """Runs the program, and again if it does not end well. With no suspects, the run is the one to go by."""
     timeout, checks, listener = workspace.limits(GpuRunner).timeout, workspace.settings.check, workspace.listener
-    rerun = functools.partial(_with_bytecode, rerun, toolchain)
+    rerun = functools.partial(with_bytecode, rerun, toolchain)
     run = rerun(watch := LaunchWatch(timeout, record=checks, keep=True))
     has_faulted = (run.exit_code != 0 or watch.error) and _went_wrong_on_the_gpu(run, watch)
     if not checks and (has_faulted or _may_have_failed_a_check(run)):
@@ -61,7 +61,7 @@ def watch_launches(rerun: RunAgain, workspace: Workspace, toolchain: Toolchain) 
     return _with_suspects(run, _replayable(watch, listener))
 
 
-def _with_bytecode(rerun: RunAgain, toolchain: Toolchain, watch: LaunchWatch) -> ProgramRun:
+def with_bytecode(rerun: RunAgain, toolchain: Toolchain, watch: LaunchWatch) -> ProgramRun:
     watch.environment.update(bytecode_variables(toolchain.python))
     return rerun(watch)
 

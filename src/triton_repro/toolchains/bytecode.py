@@ -1,12 +1,16 @@
 """A torch that was installed without bytecode takes three times as long to import, and a run on a GPU imports it
 many times over. So those processes share bytecode in a scratch folder; the installation stays as it is."""
 
+import contextlib
 import functools
 import os
 from pathlib import Path
 
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.system.files import new_scratch_folder
+from triton_repro.toolchains.pip import describe_interpreter
+
+_NOT_IMPORTED = ("site-packages", "dist-packages", "test", "idlelib", "lib2to3", "tkinter")
 
 
 class SharingBytecode(Toolchain):
@@ -20,4 +24,18 @@ def bytecode_variables(python: str) -> dict[str, str]:
     torches = Path(python).parent.parent.glob("lib/python3*/*-packages/torch")
     if os.environ.get("PYTHONPYCACHEPREFIX") or all((torch / "__pycache__").exists() for torch in torches):
         return {}
-    return {"PYTHONPYCACHEPREFIX": str(new_scratch_folder()), "PYTHONDONTWRITEBYTECODE": ""}
+    folder = new_scratch_folder()
+    _link_the_standard_library(python, folder)
+    return {"PYTHONPYCACHEPREFIX": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
+
+
+def _link_the_standard_library(python: str, folder: Path) -> None:
+    """Or it would be compiled again. Python replaces a stale link, and does not write through it."""
+    library = next((entry for entry in describe_interpreter(python).path if os.path.isfile(f"{entry}/os.py")), "")
+    for parent, folders, files in os.walk(library):
+        folders[:] = [name for name in folders if name not in _NOT_IMPORTED]
+        if os.path.basename(parent) == "__pycache__":
+            with contextlib.suppress(OSError):
+                os.makedirs(mirror := f"{folder}{os.path.dirname(parent)}", exist_ok=True)
+                for name in (name for name in files if ".opt-" not in name):
+                    os.symlink(f"{parent}/{name}", f"{mirror}/{name}")
