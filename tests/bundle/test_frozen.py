@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import repro
+from triton_repro import api
 from triton_repro.bundle.archive import read_bundle
 from triton_repro.report.render import rerender
 
@@ -14,6 +15,10 @@ FROZEN = {
     "format-1-full.zip": ("3.2.0", "Assertion failure in pass convert-triton-gpu-to-llvm (stage llir)"),
     "format-1-kernel.zip": ("3.6.0", "ptxas refused Triton's PTX in stage cubin"),
     "format-1-ir.zip": ("3.6.0", "Assertion failure in pass convert-triton-gpu-to-llvm (stage llir)"),
+}
+LAUNCHES = {
+    "format-1-fault.zip": ("Device fault at launch", "kernel", "`multiple_of` is false"),
+    "format-1-mismatch.zip": ("Wrong result at launch", "unknown", "a race is not ruled out"),
 }
 
 
@@ -40,3 +45,21 @@ def test_it_shrinks_further(name, unit, tmp_path):
     assert [new["failure"][key] for key in ("kind", "pass")] == [old["failure"][key] for key in ("kind", "pass")]
     before, after = new["size"][unit]
     assert after < before
+
+
+@pytest.mark.parametrize("name", LAUNCHES)
+def test_a_launch_is_shown_and_reaches_a_new_report(name):
+    headline, blame, sentence = LAUNCHES[name]
+    shown, bundle = repro("show", HERE / name).stdout, api.read_bundle(HERE / name)
+    assert shown.partition("\n")[0] == headline
+    assert (bundle.known.launch.blame, bundle.known.launch.pass_name, bundle.case.launch.grid) == (blame, None, (1,))
+    assert sentence in shown and sentence in rerender(bundle.files)["issue.md"].decode()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", LAUNCHES)
+def test_a_launch_still_fails(name):
+    """On a Hopper GPU, with Triton 3.6.0."""
+    result = repro("run", HERE / name)
+    assert (result.returncode, result.stdout) == (1, f"same: {LAUNCHES[name][0]}\n")
+    assert api.run(api.read_bundle(HERE / name)).verdict == "same"
