@@ -13,7 +13,7 @@ from triton_repro.goals.gpu.controls import nearby, try_each, working
 from triton_repro.goals.gpu.sources import sources_of
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Buffer, Launch
-from triton_repro.model.variation import Place, Variation
+from triton_repro.model.variation import INTERPRETER, Place, Variation
 from triton_repro.runners.gpu import Audit, Flaw, GpuRunner, LaunchReport
 from triton_repro.runners.runner import Limits
 
@@ -220,3 +220,16 @@ def test_an_option_may_not_compile_for_much_longer_than_the_case(monkeypatch):
     with GpuRunner(case, release("3.6.0"), Limits(10)) as runner:
         assert working(try_each(controls, case, runner, 10)) == []
     assert limits == [8, 60]
+
+
+@pytest.mark.parametrize("loop", ["range(n)", "tl.range(1, min(n, 8), step=2, num_stages=2)"])
+def test_a_scripts_interpreter_gives_scalars_their_types(launcher, loop):
+    body = f"    for turn in {loop}:\n        tl.store(x + turn.to(tl.int64), gain.to(tl.float16) * turn)\n"
+    case = kernel_case(
+        f"@triton.jit\ndef kernel(x, n, gain):\n{body}", x="Pointer('float32', at='b0')", n="5", gain="0.5"
+    )
+    case = replace(case, launch=Launch((1,), (Buffer("b0", "float32", 8),), INTERPRETER))
+    with launcher.results_file() as results:
+        assert audit(launcher, case, results=results).is_complete
+        assert launcher.interprets_alike(case, results)
+        assert not launcher.interprets_alike(replace(case, source=case.source.replace("* turn", "+ turn")), results)

@@ -164,9 +164,21 @@ def _ways_to_compile(case: KernelCase) -> list[str]:
 def _switching_to(way: Variation, case: KernelCase) -> list[str]:
     if way.place is Place.INTERPRETER:
         has_halves = re.search(r"float16|[bf][fp]16", f"{case.source} {case.arguments}")
-        return [*(["mend_bfloat16()"] if has_halves else []), "interpret()"]
+        return [
+            *["mend_bfloat16()"] * bool(has_halves),
+            *["mend_scalars()"] * _uses_a_scalars_type(case),
+            "interpret()",
+        ]
     part = {Place.PASS: "leave_out", Place.ASSEMBLER: "use_ptxas"}.get(way.place)
     return [f"{part}({case.kernel}, {way.value!r})"] if part else []
+
+
+def _uses_a_scalars_type(case: KernelCase) -> bool:
+    """As in `step.to(tl.int64)` or `(step * 2).to(tl.int64)`, for a loop's counter or a float argument."""
+    floats = [name for name, text in case.arguments if re.fullmatch(r"-?\d[\d.]*[.e][-+\d]*", text)]
+    names = {*floats, *re.findall(r"\bfor (\w+) in", case.source)}
+    owners = (node.value for node in ast.walk(ast.parse(case.source)) if isinstance(node, ast.Attribute))
+    return any(getattr(node, "id", None) in names for owner in owners for node in ast.walk(owner))
 
 
 def _parts_called_in(text: str) -> set[str]:

@@ -66,7 +66,8 @@ def find_wrong(suspects: Sequence[Suspect], runner: GpuRunner) -> tuple[Suspect,
         raise Inconclusive(
             f"The results of `{wrong[0][0].suspect.kernel}` differ from the interpreter's, under every way to compile "
             "that was tried.\nWe cannot make a script that shows it: the launch is too large for the interpreter, "
-            "or rounding takes part. Try the program on smaller tensors."
+            "rounding takes part, or the interpreter as Triton ships it cannot run the kernel. "
+            "Try the program on smaller tensors."
         )
     raise _nothing_wrong(checked)
 

@@ -104,6 +104,30 @@ def interpret():
     JITFunction.__get__ = lambda self, tensor, _: self if tensor is None else functools.partial(self, tensor)
 
 
+def mend_scalars():
+    """A loop's counter and a float argument are tensors in a compiled kernel, and plain numbers in the interpreter."""
+    import numpy as np
+    import triton.language as tl
+    from triton.runtime import interpreter
+
+    def typed(number, name):
+        return tl.tensor(interpreter.TensorHandle(np.array([number], name), getattr(tl, name)), getattr(tl, name))
+
+    def counters(*bounds, step=None, plain=range, **_):
+        name = "int64" if any("64" in str(getattr(bound, "dtype", "")) for bound in bounds) else "int32"
+        return (typed(number, name) for number in plain(*(bounds if step is None else (0, *bounds, step)[-3:])))
+
+    def patch(function, real=interpreter._patch_lang):
+        scope = real(function)
+        tl.range = globals()["range"] = counters
+        return scope
+
+    def convert(value, real=interpreter._implicit_cvt):
+        return typed(value, "float32") if isinstance(value, float) else real(value)
+
+    interpreter._patch_lang, interpreter._implicit_cvt = patch, convert
+
+
 def mend_bfloat16():
     """Triton's interpreter keeps bfloat16 as raw bits, and computes on those as integers. This makes it real."""
     import numpy as np
