@@ -77,7 +77,6 @@ def test_a_wrong_result_shows_in_the_script_alone(tmp_path):
         ("ranks", ["--anonymize"], ("kernel_1", "device", "kernel", None, None)),
         ("compiled_narrow_tile", [], ("tile_grads", "mismatch", "compiler", "ptxas", None)),
         ("sum_over_last_axis", [], ("pair_energy", "mismatch", "compiler", "Triton", "triton-combine")),
-        ("stale_carry", [], ("last_step", "mismatch", "compiler", "Triton", None)),
         (
             "running_totals",
             [],
@@ -91,6 +90,16 @@ def test_a_launch_is_found_wherever_it_is_made(tmp_path, name, flags, expected):
     _, bundle = shrink(tmp_path, CASES / f"{name}.py", *flags)
     assert (bundle.known.kernel, *verdict(bundle), bundle.known.launch.pass_name) == expected
     assert [row.outcome for row in bundle.known.autotune] == ["same", *["ok"] * 5] * (name == "one_wrong_config")
+    assert repro("run", "repro.zip", cwd=tmp_path).returncode == 1
+
+
+def test_a_front_end_miscompile_shows_against_the_interpreter(tmp_path):
+    needs_the_reported_bug()
+    said, bundle = shrink(tmp_path, CASES / "stale_carry.py")
+    assert verdict(bundle) == ("mismatch", "compiler", "Triton")
+    assert bundle.failure.message == "The outputs differ from those with Triton's interpreter."
+    assert "It is launch 1 of `last_step`, with grid (2048,)." in said
+    assert bundle.manifest["launch"]["grid"] == [[2048], [1]]
     assert repro("run", "repro.zip", cwd=tmp_path).returncode == 1
 
 

@@ -167,7 +167,9 @@ def _suspect(record: SeenLaunch, passed: bool) -> Suspect:
     buffers = tuple(_buffer(buffer, record.folder) for buffer in record.buffers)
     launch = Launch(record.grid, buffers, ptxas=_ptxas(record))
     summaries = {buffer.name: buffer.summary for buffer in record.buffers if buffer.summary}
-    sighting = Sighting(record.kind, record.number, record.tensors, summaries, passed, record.grids, record.model_lines)
+    sighting = Sighting(
+        record.kind, record.number, record.tensors, summaries, passed, record.grids, record.model_lines, launch.grid
+    )
     return replace(suspect, case=replace(kernel_of(suspect.case), launch=launch), sighting=sighting)
 
 

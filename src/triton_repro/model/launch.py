@@ -72,6 +72,7 @@ class Sighting:
     passed: bool = False  # the program exited with 0
     grids: Sequence[tuple[int, ...] | None] = ()  # under each of the autotuner's configs, where known
     model_lines: Sequence[tuple[str, int]] = ()  # from which Inductor generated the kernel
+    grid: tuple[int, ...] | None = None  # a replay's may be smaller
 
     def renamed(self, new_name: Callable[[str], str]) -> "Sighting":
         return replace(self, tensors=[replace(tensor, argument=new_name(tensor.argument)) for tensor in self.tensors])

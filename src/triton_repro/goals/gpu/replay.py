@@ -112,7 +112,10 @@ def _not_reproduced(suspect: Suspect, outcome: Outcome, runner: GpuRunner) -> Ex
 
 def _which(suspect: Suspect, case: KernelCase, failure: Failure, timeout: float) -> list[str]:
     sighting, grid = suspect.sighting, launch_of(case).grid
-    notes = [f"It is launch {sighting.number} of `{suspect.kernel}`, with grid {grid}."] if sighting else []
+    seen = (sighting and sighting.grid) or grid
+    notes = [f"It is launch {sighting.number} of `{suspect.kernel}`, with grid {seen}."] if sighting else []
+    if seen != grid:
+        notes.append(f"What follows is of grid {grid}, which Triton's interpreter can finish.")
     if sighting and sighting.model_lines:
         places = [f"{os.path.basename(file)}, line {line}" for file, line in sighting.model_lines]
         more = "; and more" * (len(places) > _LINES_NAMED)

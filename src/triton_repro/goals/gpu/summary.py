@@ -51,7 +51,8 @@ def launch_row(
             if include_data
             else "If you may share those contents, run this again with --include-data."
         )
-    blame, grids = diagnosis.blame, [launch_of(kernel_of(suspect.case)).grid, launch_of(case).grid]
+    seen = (sighting and sighting.grid) or launch_of(kernel_of(suspect.case)).grid
+    blame, grids = diagnosis.blame, [seen, launch_of(case).grid]
     tensors = [tensor for tensor in (sighting.tensors if sighting else ()) if tensor.argument in kept]
     number, workarounds = (
         sighting.number if sighting else None,
