@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,9 +11,11 @@ from triton_repro.goals.gpu.audit import ASSERTION, audit_of, is_a_witness, with
 from triton_repro.goals.gpu.blame import Diagnosis
 from triton_repro.goals.gpu.candidates import CandidateTest
 from triton_repro.goals.gpu.controls import nearby, try_each, working
+from triton_repro.goals.gpu.diagnose import full_audit
 from triton_repro.goals.gpu.sources import sources_of
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Buffer, Launch
+from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import INTERPRETER, Place, Variation
 from triton_repro.runners.gpu import Audit, Flaw, GpuRunner, LaunchReport
 from triton_repro.runners.runner import Limits
@@ -233,3 +236,14 @@ def test_a_scripts_interpreter_gives_scalars_their_types(launcher, loop):
         assert audit(launcher, case, results=results).is_complete
         assert launcher.interprets_alike(case, results)
         assert not launcher.interprets_alike(replace(case, source=case.source.replace("* turn", "+ turn")), results)
+
+
+@pytest.mark.parametrize(("without_them", "seconds"), [(Outcome(), [8, 45]), (Outcome(FAULT), [8])])
+def test_hints_get_a_long_audit_only_if_the_failure_needs_them(without_them, seconds):
+    given = []
+    runner = SimpleNamespace(
+        audit=lambda _, limit, *__: given.append(limit) or Audit(programs=1, of=2),
+        run=lambda case: Outcome(FAULT) if "multiple_of" in case.source else without_them,
+    )
+    full_audit(launch_case("tl.store(y + tl.multiple_of(i, 16), 1.0)"), FAULT, runner)
+    assert given == seconds

@@ -15,7 +15,7 @@ from triton_repro.inputs.source import classify
 from triton_repro.model.finding import Suspect
 from triton_repro.model.launch import Buffer, Launch, Sighting
 from triton_repro.model.targets import machine_has_gpu
-from triton_repro.runners.gpu import GpuRunner
+from triton_repro.runners.gpu import Audit, GpuRunner
 from triton_repro.runners.runner import Limits
 from triton_repro.runners.workspace import Workspace
 from triton_repro.toolchains.assemblers import Assembler, version_of
@@ -173,6 +173,15 @@ def test_each_config_gets_its_row(runner):
 def test_a_false_hint_that_did_no_harm_is_no_wrong_result(runner):
     with pytest.raises(api.NoFailure, match=r"`assume` is false.\nMend that all the same"):
         find_wrong([recorded("tl.sqrt(x)", hint="tl.assume(tl.program_id(0) > 0)")], runner)
+
+
+@pytest.mark.slow
+def test_a_hint_that_the_first_audit_does_not_reach_is_still_named(runner, monkeypatch):
+    monkeypatch.setattr("triton_repro.goals.gpu.search.audit_of", lambda *_: Audit(of=1))
+    monkeypatch.setattr("triton_repro.goals.gpu.controls._MOST_VARIANTS", 1)
+    suspect = recorded("x + 1", hint="tl.assume(tl.program_id(0) > 0)")
+    with pytest.raises(api.Inconclusive, match="`assume` is false"):
+        find_wrong([replace(suspect, sighting=replace(suspect.sighting, passed=False))], runner)
 
 
 def test_where_all_references_agree_nobody_is_accused(runner):

@@ -4,7 +4,7 @@ import itertools
 import re
 from pathlib import Path
 
-from triton_repro.goals.gpu.audit import audit_of, depends_on_order, explains, has_hints, is_a_witness
+from triton_repro.goals.gpu.audit import audit_of, depends_on_order, explains, has_hints, is_a_witness, without_hints
 from triton_repro.goals.gpu.blame import Diagnosis
 from triton_repro.goals.gpu.controls import (
     STAGE_SWITCHES,
@@ -19,7 +19,7 @@ from triton_repro.goals.gpu.controls import (
     working_release,
 )
 from triton_repro.model.case import KernelCase, launch_of, with_launch
-from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.failure import Failure, Kind, is_same_by_address
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import INTERPRETER, REPEAT, Place, Variation
 from triton_repro.runners.gpu import Audit, GpuRunner
@@ -140,5 +140,7 @@ def full_audit(
     if results and is_within_reach and not (audit.programs == audit.of or audit.flaws or audit.gave_up):
         audit = audit_of(case, failure, runner, AUDIT_SECONDS, first, results)
     if has_hints(case) and not first and audit.programs < audit.of and not audit.flaws and not audit.gave_up:
-        return audit_of(case, failure, runner, _AUDIT_SECONDS_WITH_HINTS, (), results)
+        plain = runner.run(without_hints(case)).failure
+        if not (plain and is_same_by_address(failure, plain)):  # or no hint is the cause, false or not
+            return audit_of(case, failure, runner, _AUDIT_SECONDS_WITH_HINTS, (), results)
     return audit

@@ -56,7 +56,8 @@ def find_wrong(suspects: Sequence[Suspect], runner: GpuRunner) -> tuple[Suspect,
         jobs = [(suspect, files.enter_context(runner.results_file())) for suspect in suspects]
         checked = list(in_parallel(lambda job: _check(*job, runner), jobs, runner.processes))
         if not any(each.verdict is Verdict.SAME for each in checked):
-            checked = list(in_parallel(lambda each: _check_further(each, runner), checked, runner.processes))
+            again = [(each, job[1]) for each, job in zip(checked, jobs, strict=True)]
+            checked = list(in_parallel(lambda job: _check_further(*job, runner), again, runner.processes))
         wrong = [(each, job[1]) for each, job in zip(checked, jobs, strict=True) if each.verdict is Verdict.SAME]
         for each, results in wrong:
             own = each.control and with_launch(each.case, control=each.control)
@@ -76,12 +77,11 @@ def told(case: KernelCase, flaw: Flaw) -> str:
     return f"{place_of(case, flaw.line) or f'In `{case.kernel}`'}: {'' if flaw.sure else 'perhaps '}{flaw.text}.\n"
 
 
-def _check(suspect: Suspect, results: Path, runner: GpuRunner) -> Checked:
+def _check(suspect: Suspect, results: Path, runner: GpuRunner, in_full: bool = False) -> Checked:
     """The interpreter's results stay in `results` if the launch differs from them."""
     case = with_launch(kernel_of(suspect.case), control=REPEAT)
     compiling = Task(runner.compile, case)
-    has_failed = _has_failed(suspect)
-    if has_failed and has_hints(case):
+    if in_full:
         audit = full_audit(case, _WRONG, runner, (), results)
     else:
         audit = audit_of(case, _WRONG, runner, QUICK_AUDIT_SECONDS, (), results)
@@ -98,10 +98,15 @@ def _check(suspect: Suspect, results: Path, runner: GpuRunner) -> Checked:
     return Checked(suspect, audit, *_by_controls(suspect, audit, switches(case), runner))
 
 
-def _check_further(checked: Checked, runner: GpuRunner) -> Checked:
-    """Many a miscompile ignores every switch. The dearer controls are for a failed check that nothing explains yet."""
+def _check_further(checked: Checked, results: Path, runner: GpuRunner) -> Checked:
+    """For a failed check that nothing explains yet. A hint may be false in one program, and many a miscompile
+    ignores every switch."""
     if checked.by_the_interpreter or not _has_failed(checked.suspect):
         return checked
+    if has_hints(checked.case) and checked.audit.programs < checked.audit.of:
+        checked = _check(checked.suspect, results, runner, in_full=True)
+        if checked.by_the_interpreter or checked.verdict is Verdict.SAME:
+            return checked
     controls = [*other_assemblers(checked.case, runner), *optional_passes(checked.case, runner)]
     verdict, control = _by_controls(checked.suspect, checked.audit, controls, runner)
     return replace(checked, verdict=verdict, control=control) if control else checked
