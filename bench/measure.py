@@ -28,13 +28,16 @@ class Measured:
 
 
 def measure(command, env=None):
-    """Memory is the sum of proportional set sizes, sampled five times a second: forks share most pages."""
+    """Memory is the sum of proportional set sizes, since forks share most pages.
+
+    Reading them is dear, and would slow a command that keeps every core busy, so it is done once a second.
+    """
     started, peak, done = time.monotonic(), 0, threading.Event()
     process = psutil.Popen(list(map(str, command)), env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     def sample():
         nonlocal peak
-        while not done.wait(0.2):
+        while not done.wait(1):
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(map(_memory, [process, *process.children(recursive=True)])))
 

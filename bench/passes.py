@@ -18,8 +18,13 @@ COLUMNS = "{:<30}{:>8}{:>8}{:>8}{:>9}"
 def reduce(name, tallies):
     class Watched(Driver):
         def observe(self, pass_name, candidate, answer, has_won):
-            gain, seconds = has_won * (self.best.tokens - candidate.tokens), answer.outcome.facts.cpu_seconds
-            tallies[pass_name].update(tries=1, wins=int(has_won), gain=gain, seconds=seconds)
+            self.last = tallies[pass_name]
+            self.last.update(tries=1, wins=int(has_won), seconds=answer.outcome.facts.cpu_seconds)
+
+        def accept(self, program):
+            """A round's further wins are accepted together, so their gain is that of `merged_wins`."""
+            self.last.update(gain=self.best.tokens - program.tokens)
+            super().accept(program)
 
     facts = facts_of(name)
     with Workspace(Settings(target=parse_target(facts["target"]), triton=facts["triton"], jobs=1), None) as workspace:

@@ -26,16 +26,20 @@ SCRIPT, TARGET = CORPUS / CASE / "kernel.py", facts_of(CASE)["target"]
 
 def by_cores(triton):
     results = {}
-    for jobs in sorted({1, 2, 4, usable_cores()} & set(range(usable_cores() + 1))):
+    for jobs in (1, 2, 16):
         settings = Settings(target=parse_target(TARGET), triton=triton, jobs=jobs)
         with Workspace(settings, None) as workspace:
             job, started = open_job(classify(SCRIPT), workspace), time.monotonic()
             driver = Driver(job, Plan([reduce_source]), job.finding.case)
             driver.reduce()
             results[jobs] = time.monotonic() - started, driver.case
+            for forget_progress in job.on_success:
+                forget_progress()
         seconds, case = results[jobs]
         same = "the same result" if case == results[1][1] else "ANOTHER RESULT"
-        print(f"-j {jobs}: {seconds:.1f} s, {results[1][0] / seconds:.1f} times as fast, {same}", flush=True)
+        print(
+            f"-j {jobs} on {usable_cores()} cores: {driver.rounds.total()} rounds, {seconds:.1f} s, {same}", flush=True
+        )
 
 
 def lengthened(times):

@@ -1,5 +1,7 @@
 """The exact minimum that the reducer reaches. A real Triton verifies each candidate; a pattern plays the bug."""
 
+import itertools
+import random
 import re
 import textwrap
 
@@ -13,7 +15,7 @@ from triton_repro.model.targets import parse_target
 from triton_repro.reducer import pipeline
 from triton_repro.reducer.engine import Reduction
 from triton_repro.reducer.mlir.program import MlirProgram
-from triton_repro.reducer.mlir.schedule import reduce_mlir
+from triton_repro.reducer.mlir.schedule import PASSES, reduce_mlir
 from triton_repro.worker.locations import without_locations
 
 TARGET = parse_target("cuda:80")
@@ -101,6 +103,16 @@ tt.func public @k(%n: i32, %x: f32, %c: i1) {
   tt.return
 }
 """
+
+
+@pytest.mark.parametrize("text", [LOOP, TILE, BLOCKS, WHILE], ids=["loop", "tile", "blocks", "while"])
+def test_edits_of_any_passes_can_be_tried_together(runner_for, text):
+    case = IrCase(text, "ttir", (), (), TARGET)
+    program = MlirProgram(parse(without_locations(printed(case, "generic", runner_for("3.6.0")))), case)
+    edits, chance = [edit for step in PASSES for edit in step.propose(program)], random.Random(0)
+    groups = [*itertools.permutations(edits, 2), *(chance.sample(edits, 5) for _ in range(500))]
+    results = [program.apply(group) for group in groups]
+    assert sum(result.size < program.size for result in results if result and result.case.text) > len(groups) / 2
 
 
 def test_functions_loops_branches_and_arguments_go(reduced):

@@ -34,10 +34,17 @@ class Editor:
         self.hints: dict[Value, str] = {}  # the attributes of arguments, where they are to change
 
     def apply(self, edits: Iterable[Edit]) -> Module | None:
-        """None if a value is left without a definition outside of any function."""
+        """None if the edits clash, or leave a value without a definition outside of any function."""
+        made: set[Callable[..., None]] = set()
         for edit in edits:
             if edit.operation not in self._replacements:
-                edit.change(self, self._operations[edit.operation], *edit.details)
+                try:
+                    edit.change(self, self._operations[edit.operation], *edit.details)
+                except (LookupError, ValueError, StopIteration):
+                    if made <= {edit.change}:
+                        raise
+                    return None  # another kind of edit took away what this one looks for
+                made.add(edit.change)
         return None if self._finish(self.module.root) else self.module
 
     def replace(self, operation: Operation, others: list[Operation]) -> None:

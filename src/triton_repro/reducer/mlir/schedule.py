@@ -7,7 +7,7 @@ from triton_repro.reducer.mlir import blocks, functions, operations, regions, sh
 from triton_repro.reducer.mlir.program import MlirProgram
 from triton_repro.reducer.passes import EVERYTHING, Pass
 
-_PASSES: list[Pass[MlirProgram]] = [
+PASSES: list[Pass[MlirProgram]] = [
     Pass(operations.remove_operations, batch=EVERYTHING),
     Pass(blocks.flatten_blocks),
     Pass(regions.drop_carried_values, batch=EVERYTHING),
@@ -33,7 +33,7 @@ def reduce_mlir(reduction: Reduction[MlirProgram]) -> None:
     """Ends when no single edit works. May raise OutOfTime."""
     while True:
         before = reduction.best.size[:2]
-        reduction.run(_PASSES)
+        reduction.run(PASSES)
         if reduction.best.size[:2] == before:
             return
         reduction.forget_rejections()
