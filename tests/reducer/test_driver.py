@@ -86,3 +86,15 @@ def test_it_walks_back_to_the_last_case_that_a_fresh_process_confirms():
 
 def test_nothing_is_called_verified_that_was_not():
     assert drive(CRASH, verifies=lambda _: False)[0].failure is None
+
+
+@pytest.mark.parametrize(("is_extra", "left"), [(False, 300), (True, 301)])
+def test_an_extra_case_that_barely_shrinks_is_left_as_it_is(is_extra, left):
+    needed = "".join(map(chr, range(256, 556)))
+    start = replace(START, text=f"{needed}a")
+    with Workspace(None, None) as workspace:
+        finding = Finding(Suspect(start, None), CRASH, Toolchain(), TRITON, 60)
+        job = Job(finding, goal_of(CRASH), FakeRunner(lambda case: needed in case.text), workspace)
+        job.verify = lambda *_, **__: CRASH
+        reduced = Driver(job, Plan([delete_letters], is_extra=is_extra), start).drive()
+    assert (len(reduced.chain[-1].text), job.complete) == (left, True)

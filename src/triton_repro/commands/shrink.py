@@ -137,7 +137,7 @@ def _shrink(
         raise Inconclusive(
             "The kernel fails in our probes, but not in the same way as a script in a fresh process.\n"
             "That points to a bug that depends on the layout of memory or, for a hang, to a run that ends "
-            "within twice the timeout. Run it again, or with another --timeout."
+            "soon after the timeout. Run it again, or with another --timeout."
         )
     seconds_to_script, case = workspace.seconds if failure else None, result.case
     if result.launch and original != given:

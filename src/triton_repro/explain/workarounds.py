@@ -8,7 +8,7 @@ from dataclasses import replace
 import msgspec
 
 from triton_repro.errors import BrokenToolchain
-from triton_repro.explain.conditions import EXPLAINING_PATIENCE, Condition
+from triton_repro.explain.conditions import Condition
 from triton_repro.explain.costs import losses
 from triton_repro.model.case import KernelCase, pairs
 from triton_repro.model.failure import Verdict
@@ -19,6 +19,7 @@ from triton_repro.model.variation import REPEAT, Cost, Place, Variation
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Purpose
 from triton_repro.runners.runner import Runner
+from triton_repro.system.tasks import in_parallel
 from triton_repro.toolchains.assemblers import VARIABLES, Assembler, assemblers
 from triton_repro.toolchains.vocabulary import vocabulary_of
 from triton_repro.variations.apply import varied
@@ -27,6 +28,7 @@ from triton_repro.variations.knobs import as_workaround, knobs_of
 Config = Mapping[str, str]
 
 
+_PATIENCE = 3  # more than for a condition, since these compile the original
 _ENOUGH = 3
 _MOST_ASSEMBLERS = 4  # each needs a process of its own
 _CPU_SECONDS = 40.0
@@ -77,7 +79,7 @@ def _try(
             for cure in solved
         )
 
-    oracle, suspect = job.oracle(Purpose.FINISH, EXPLAINING_PATIENCE), job.finding.suspect
+    oracle, suspect = job.oracle(Purpose.FINISH, _PATIENCE), job.finding.suspect
     cases = (
         (variation, case)
         for variation in filter(is_open, candidates)
@@ -116,15 +118,17 @@ def find_assembler(original: KernelCase, job: Job, *, thorough: bool) -> tuple[W
 
     def compiled(runner: Runner) -> Resources | None:
         with contextlib.suppress(BrokenToolchain):
-            oracle = job.oracle(Purpose.FINISH, EXPLAINING_PATIENCE, runner)
+            oracle = job.oracle(Purpose.FINISH, _PATIENCE, runner)
             answer = oracle.answer(original, job.workspace.check_the_clock)
             resources = answer.outcome.facts.resources or Resources()
             return resources if answer.verdict is Verdict.OK and not resources.excess(original.target) else None
         return None
 
     variables = VARIABLES if "ptxas_blackwell" in vocabulary_of(finding.triton.folder).words else VARIABLES[:1]
-    for assembler in job.workspace.once(assemblers, toolchain, finding.triton)[: _MOST_ASSEMBLERS if thorough else 1]:
-        if not (resources := compiled(runner_with(assembler, *variables))):
+    others = job.workspace.once(assemblers, toolchain, finding.triton)[: _MOST_ASSEMBLERS if thorough else 1]
+    results = in_parallel(lambda assembler: compiled(runner_with(assembler, *variables)), others, job.runner.jobs)
+    for assembler, resources in zip(others, results, strict=True):
+        if not resources:
             continue
         # Which of them it reads for this target shows in the compile.
         for variable in variables:
@@ -151,7 +155,7 @@ def _compile_configs(
 ) -> Iterator[tuple[int, Verdict]]:
     launched = ((at, as_launched(original, job.finding.suspect, configs[at], variation)) for at in configs)
     cases = ((index, case) for index, case in launched if case)
-    oracle, tick = job.oracle(Purpose.FINISH, EXPLAINING_PATIENCE, runner), job.workspace.check_the_clock
+    oracle, tick = job.oracle(Purpose.FINISH, _PATIENCE, runner), job.workspace.check_the_clock
     for (index, _), answer in oracle.in_order(cases, lambda pair: pair[1], tick, _CONFIGS_CPU_SECONDS):
         yield index, answer.verdict
 

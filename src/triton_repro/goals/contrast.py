@@ -13,7 +13,8 @@ from triton_repro.oracle.goal import Conclusion, Goal, Stage
 from triton_repro.runners.difference import first_difference, pass_outputs
 from triton_repro.runners.runner import Request, Runner
 from triton_repro.runners.workspace import Workspace
-from triton_repro.variations.apply import neighbouring_releases, runner_under
+from triton_repro.variations.apply import runner_under
+from triton_repro.variations.releases import NearbyReleases
 
 _OPERATION = re.compile(r"(?m)^\s*(?:%[^=\n]*= )?\"?(?:\w+\.)+(\w+)")
 _LAYOUT = re.compile(r"#(?:ttg|triton_gpu)\.(\w*(?:mma|mfma))\b")
@@ -43,7 +44,7 @@ class ContrastGoal(Goal):
     def find_contrast(self, case: Case, runner: Runner, workspace: Workspace) -> Runner | None:
         """The cached release on either side, the older first, under which `case` lacks the problem."""
         request = Request(stop_after=self.stop_after)
-        for release in neighbouring_releases(runner)[::-1] if isinstance(case, KernelCase) else ():
+        for release in NearbyReleases(runner, workspace).nearest()[::-1] if isinstance(case, KernelCase) else ():
             with contextlib.suppress(BrokenToolchain):
                 if self.probe(other := runner_under(release, runner, workspace), case, request).passed:
                     return other

@@ -1,7 +1,7 @@
 """The compile does not end in time.
 
 Every win of a search costs the whole wait, so a search waits less than the timeout. It may thus slide to a kernel
-that is only slow, and nothing that it finds counts until it has lasted twice the timeout in a fresh process.
+that is only slow, and nothing that it finds counts until it has outlasted the timeout in a fresh process.
 """
 
 import math
@@ -15,7 +15,8 @@ from triton_repro.oracle.goal import Goal
 from triton_repro.runners.runner import Request, Runner, StopPoint
 
 _WAIT_SHARE = 1 / 15
-_WAIT_LEAST = 3.0
+_MARGIN = 1.25  # the CPU time of one compile varies from run to run
+_WAIT_LEAST = 2.0
 _WAIT_LEAST_WITH_A_CONTROL = 1.0
 _TIMES_THE_CONTROL = 4
 _STUCK_SHARE = 0.75
@@ -39,8 +40,8 @@ class Hang(Goal):
         if (slowest := self.failure.slowest) is None:
             return self.probe(runner, case, request)
         place, longest = _place_of(slowest), request.timeout or runner.limits.timeout
-        short = min(longest, max(_WAIT_LEAST_WITH_A_CONTROL, (_TIMES_THE_CONTROL + 1) * self._control))
-        for wait in dict.fromkeys([short, longest]):
+        short = max(_WAIT_LEAST_WITH_A_CONTROL, (_TIMES_THE_CONTROL + 1) * self._control)
+        for wait in [short, longest] if short <= longest / 2 else [longest]:
             outcome = self.probe(runner, case, replace(request, timeout=wait, stop_after=place))
             if not outcome.facts.timed_out:
                 break
@@ -60,7 +61,7 @@ class Hang(Goal):
         return Verdict.SAME if seen.kind is Kind.HANG and seen.stage != STAGE else Verdict.OTHER
 
     def lasts(self, timeout: float) -> float:
-        return 2 * timeout
+        return _MARGIN * timeout
 
     def details(self, timeout: float | None) -> list[str]:
         return [f"The compile was still going after {timeout:g} s of CPU time."] if timeout else []

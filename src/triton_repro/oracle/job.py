@@ -64,11 +64,11 @@ class Job:
         heading = f"{fails}\n\n{self.goal.headline}\nWritten by triton-repro {__version__}."
         return render_script(case, heading, self.goal.ending(case))
 
-    def verify(self, case: Case, margin: float = 2, *, ships: bool = True) -> Failure | None:
+    def verify(self, case: Case, seconds: float = 0.0, *, ships: bool = True) -> Failure | None:
         """The failure as a fresh process shows it, or None if that is not the original's.
 
         Plain Python shows that a script that `ships` fails with nothing of ours; a watched run, that it is the same
-        failure. That run gets `margin` times the timeout.
+        failure. That run gets `seconds`, or else twice the timeout.
         """
         script, timeout = self.script(case), self.finding.timeout
         checks = [Task(self.goal.cross_check, case, self.complete)]
@@ -81,7 +81,7 @@ class Job:
                 if is_steady
                 else self.runner.anew() as fresh
             ):
-                oracle = Oracle(fresh, self.goal, Purpose.REPORT, self.tries, Request(margin * timeout, script))
+                oracle = Oracle(fresh, self.goal, Purpose.REPORT, self.tries, Request(seconds or 2 * timeout, script))
                 answer = oracle.answer(case)
                 failure = fresh.with_symbols(answer.outcome).failure if answer.verdict is Verdict.SAME else None
             return failure if failure and all(check.result() for check in checks) else None

@@ -79,7 +79,9 @@ class Oracle:
     ) -> Generator[tuple[T, Answer], None, None]:
         """Answers in the order of `items`, until that much time is spent. Other cores run ahead."""
         # Beyond one for each core, a few wait in line, so that a slow run leaves no core idle.
-        answers = tasks.in_order(items, lambda item: self._ask(case_of(item)), 2 * self.runner.jobs - 1, tick)
+        # Where a run may last, one that jumped the line would keep an earlier one waiting as long.
+        jobs, lasts = self.runner.jobs, self.goal.lasts(self.runner.limits.timeout)
+        answers = tasks.in_order(items, lambda item: self._ask(case_of(item)), jobs if lasts else 2 * jobs - 1, tick)
         with contextlib.closing(answers):
             for item, answer in answers:
                 if answer.verdict is Verdict.OTHER and (other := answer.outcome.failure):

@@ -60,7 +60,7 @@ def _keep_alike(neighbours: Neighbours, driver: Driver) -> list[Version]:
         return verdict in (Verdict.OK, Verdict.SAME) and judge(seen).verdict is not verdict
 
     def is_held(case: Case) -> bool:
-        return all(is_alike(version, case) for version in held)
+        return all(in_parallel(lambda version: is_alike(version, case), held, job.runner.jobs))
 
     held: list[Version] = []
     while True:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import math
 import time
@@ -13,7 +14,7 @@ from triton_repro.cache.saved import Progress
 from triton_repro.errors import OutOfTime
 from triton_repro.model.case import Case, IrCase
 from triton_repro.model.failure import Failure
-from triton_repro.model.outcome import Outcome
+from triton_repro.model.outcome import Answer, Outcome
 from triton_repro.model.variation import Variation
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Purpose
@@ -23,6 +24,7 @@ from triton_repro.system.tasks import Task
 
 _CHECKS_AT_ONCE = 3  # of a problem that lasts; each may take gigabytes
 _START_SECONDS = 3.0  # of a fresh process
+_STALL_ANSWERS, _STALL_SHARE = 200, 0.9  # an extra case is left as it is once that many answers leave that much of it
 
 DriverStep = Callable[["Driver"], None]
 
@@ -35,7 +37,7 @@ class Plan:
     waits: float = math.inf  # for a problem that lasts: how many of those the whole search may take
     present: Callable[[Driver, Case], Case] = lambda _, case: case  # the form in which a case is verified and ships
     meanwhile: Callable[[Case], object] = lambda _: None  # starts other work on the result, beside a long check
-    is_extra: bool = False  # the bundle's case is another, so this one is not worth a long check
+    is_extra: bool = False  # the bundle's case is another, so this one is not worth a long search or check
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class Driver(Reduction[Any]):
         self.verify = functools.cache(self._verify)
         self._ahead: dict[tuple[Case, float], Task[tuple[Case, Failure] | None]] = {}
         self._activity, self._has_resumed = "Reducing", False
+        self._sizes: collections.deque[int] = collections.deque(maxlen=_STALL_ANSWERS)  # at the latest answers
         self._gates.append(lambda program: job.goal.accepts(program.case))
         progress = Progress(job.goal.to_save(cases[0]), job.finding.triton.version, job.finding.failure.signature)
         self._progress = self._workspace.enter_context(progress.held())
@@ -107,6 +110,7 @@ class Driver(Reduction[Any]):
         program = program.learn(outcome) or program
         self.chain[len(self.chain) - (program.case == self.case) :] = [program]
         self.forget_rejections()
+        self._sizes.clear()
         if self._has_resumed:
             self._has_resumed = False
             self._workspace.listener.say(f"Going on from an earlier run, at {program.extent}.")
@@ -125,6 +129,12 @@ class Driver(Reduction[Any]):
     def accept(self, program: Any) -> None:
         super().accept(program)
         self._progress.save(self.job.goal.to_save(program.case))
+
+    def observe(self, pass_name: str, candidate: Any, answer: Answer, has_won: bool) -> None:
+        self._sizes.append(size := (candidate if has_won else self.best).size[0])
+        if self._plan.is_extra and len(self._sizes) == _STALL_ANSWERS and size > _STALL_SHARE * self._sizes[0]:
+            self._end = 0.0
+            raise OutOfTime
 
     def tick(self) -> None:
         workspace, now = self._workspace, time.monotonic()
@@ -178,8 +188,8 @@ class Driver(Reduction[Any]):
 
     def _in_a_fresh_process(self, case: Case) -> tuple[Case, Failure] | None:
         # The user's own case need only last the timeout. Ours must leave no doubt on a faster machine.
-        margin = 1 if self._lasts and case == self.chain[0].case else 2
-        failure = self.job.verify(case := self._plan.present(self, case), margin, ships=not self._plan.is_extra)
+        seconds = self.job.finding.timeout if self._lasts and case == self.chain[0].case else self._lasts
+        failure = self.job.verify(case := self._plan.present(self, case), seconds, ships=not self._plan.is_extra)
         return (case, failure) if failure else None
 
 

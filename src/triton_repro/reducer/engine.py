@@ -80,7 +80,7 @@ class Reduction(Generic[P]):
         """Called often. It may raise, to end the reduction."""
 
     def observe(self, pass_name: str, candidate: P, answer: Answer, has_won: bool) -> None:
-        """For statistics. Called with each answer that counts, before a win is accepted."""
+        """Called with each answer that counts, before a win is accepted. It may raise, to end the reduction."""
 
     def _round(self, turn: Round[P], attempts: Iterator[Attempt[P]], left: int) -> list[Attempt[P]]:
         """The attempts that worked. The first is accepted, and `left` more are made after it."""

@@ -52,7 +52,9 @@ def reduce_ir(case: Case, job: Job, *, is_spread: bool = False) -> ReducedIr | N
         fallback, best = best or _fallback(start, case, traced, job), start
         reduced = Reduced([start], None) if is_spread else _drive(fallback, start, job, is_input)
         best = ir_of(reduced.chain[-1])
-        before = (tracing and next(starts(original, tracing.result()), None)) or start
+        # A trace that was cut short ends in an earlier stage, whose size says nothing of this IR.
+        unreduced = starts(original, tracing.result()) if tracing else ()
+        before = next((each for each in unreduced if each.stage == start.stage), start)
         result = _result(best, traced, runner.trace(best, wait) if is_input else traced, job)
         sizes, files = (measure(before, runner), measure(best, runner)), {_file_name(before): before.text}
         return replace(result, failure=reduced.failure, operations=sizes, original_files=files)

@@ -63,14 +63,6 @@ class Releases:
         folders = filter(_holds_its_release, self._folder.glob(f"{self.package}==*"))
         return _in_order([Version(folder.name.partition("==")[2]) for folder in folders])
 
-    def cached_beside(self, version: str) -> list[Version]:
-        """The next newer and the next older of the cached releases."""
-        try:
-            ours, cached = Version(Version(version).base_version), self.cached()
-        except InvalidVersion:
-            return []
-        return [other for other in cached if other > ours][:1] + [other for other in cached if other < ours][-1:]
-
     def toolchain(self, version: str | Version) -> Toolchain:
         """Fetches the release unless the cache has it."""
         wanted = parse_version(str(version))

@@ -53,13 +53,6 @@ def runner_under(variation: Variation, runner: Runner, workspace: Workspace, *, 
     return workspace.runner(runner.sample, replace(toolchain, programs=runner.toolchain.programs), warm=warm)
 
 
-def neighbouring_releases(runner: Runner) -> list[Variation]:
-    """The cached releases on either side, where a bisect would end."""
-    releases = Releases.of(runner.toolchain, runner.triton)
-    versions = releases.cached_beside(runner.triton.version)
-    return [Variation(Place.RELEASE, releases.package, str(version)) for version in versions]
-
-
 def source_edits(case: KernelCase, variation: Variation) -> Iterator[tuple[Span, str]]:
     module, name, value = KernelModule(case), variation.name, repr(variation.value)
     match variation.place:

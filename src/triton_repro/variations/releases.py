@@ -44,6 +44,10 @@ class NearbyReleases:
         earlier_series = [each for each in older if each.release[:2] != ours.release[:2]]
         return sorted({*newer[:1], *newer[-1:]}), sorted({*older[-1:], *earlier_series[-1:], *older[:1]}, reverse=True)
 
+    def nearest(self) -> list[Variation]:
+        """The next newer and the next older."""
+        return [self.variation(version) for side in self.sides() for version in side[:1]]
+
     def variation(self, version: Version) -> Variation:
         return Variation(Place.RELEASE, self._releases.package, str(version))
 

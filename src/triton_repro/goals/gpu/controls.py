@@ -19,8 +19,9 @@ from triton_repro.runners.runner import Request, Runner
 from triton_repro.runners.workspace import Workspace
 from triton_repro.system.tasks import in_parallel
 from triton_repro.toolchains.assemblers import Assembler, assemblers
-from triton_repro.variations.apply import neighbouring_releases, runner_under, varied
+from triton_repro.variations.apply import runner_under, varied
 from triton_repro.variations.knobs import Knob, knobs_of
+from triton_repro.variations.releases import NearbyReleases
 
 # The later the stage that a switch acts on, the more it tells, so these come first.
 STAGE_SWITCHES = {"DISABLE_PTXAS_OPT": "ptxas", "DISABLE_LLVM_OPT": "LLVM"}
@@ -109,7 +110,7 @@ def working(tried: dict[Variation, Outcome]) -> list[Variation]:
 
 
 def working_release(case: KernelCase, runner: Runner, workspace: Workspace, timeout: float) -> Iterator[Variation]:
-    for release in neighbouring_releases(runner):
+    for release in NearbyReleases(runner, workspace).nearest():
         with contextlib.suppress(BrokenToolchain):
             if runner_under(release, runner, workspace).run(case, Request(timeout, repeat=3)).passed:
                 yield release
