@@ -54,7 +54,6 @@ class Goal:
     needs_the_work: ClassVar[bool] = False
     needs_stores: ClassVar[bool] = False
     is_explained_by_variations: ClassVar[bool] = True
-    survives_renaming: ClassVar[bool] = True
     is_a_property: ClassVar[bool] = False  # of a kernel that compiles: two kernels that have it are two problems
 
     takes_a_vote: ClassVar[bool] = False  # its probe settles noise by itself, so one bad run among many proves nothing

@@ -58,10 +58,6 @@ _BEFORE_USERS_STRING = re.compile(
 def rename_identifiers(job: Job) -> dict[str, str]:
     """Gives the job its finding under other names. Returns the old name for each new one."""
     finding = job.finding
-    if not job.goal.survives_renaming:
-        raise ReproError(
-            "--anonymize does not work on this kind of failure. Leave it out, and read the bundle before you share it."
-        )
     job.workspace.listener.working("Renaming identifiers")
     if isinstance(finding.case, KernelCase):
         suspect, names = _kernel_suspect(finding.suspect, finding.case, vocabulary_of(finding.triton.folder))

@@ -85,15 +85,15 @@ def hint_at_addresses(program: MlirProgram) -> Iterator[Edit]:
     for operation in reversed(program.operations):
         if len(operation.results) == 1 and operation.results[0] in addresses:
             shape = SHAPE.search(program.module.types[operation.results[0]])
-            extents = shape[0].split("x")[:-1] if shape else []
-            for axis in reversed(range(len(extents))):
-                runs = ", ".join(extent if at == axis else "1" for at, extent in enumerate(extents))
-                kind = f"tensor<{len(extents)}xi32>"
-                hints = f"{{tt.contiguity = dense<[{runs}]> : {kind}, tt.divisibility = dense<16> : {kind}}}"
-                yield Edit(_make_argument, operation.id, (hints,))
+            for axis in reversed(range(shape[0].count("x") if shape else 0)):
+                yield Edit(_make_argument, operation.id, (axis,))
 
 
-def _make_argument(editor: Editor, operation: Operation, hints: str) -> None:
+def _make_argument(editor: Editor, operation: Operation, axis: int) -> None:
+    extents = SHAPE.findall(editor.module.types[operation.results[0]])[0].split("x")[:-1]
+    runs = ", ".join(extent if at == axis else "1" for at, extent in enumerate(extents))
+    kind = f"tensor<{len(extents)}xi32>"
+    hints = f"{{tt.contiguity = dense<[{runs}]> : {kind}, tt.divisibility = dense<16> : {kind}}}"
     editor.hints[operation.results[0]] = hints
     editor.replace(operation, [])
 

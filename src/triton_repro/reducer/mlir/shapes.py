@@ -28,12 +28,13 @@ def shrink_dimensions(program: MlirProgram) -> Iterator[Edit]:
 
 def _resize(editor: Editor, root: Operation, old: str, new: str) -> None:
     def resized(text: str) -> str:
+        text = _CONTIGUITY.sub(lambda runs: re.sub(rf"\b{old}\b", new, runs[0]), text)
         return SHAPE.sub(lambda shape: "x".join(new if part == old else part for part in shape[0].split("x")), text)
 
     kinds = {kind: resized(kind) for kind in set(editor.module.types.values())}
     editor.module.types = {value: kinds[kind] for value, kind in editor.module.types.items()}
+    editor.hints = {value: resized(hints) for value, hints in editor.hints.items()}
     for operation in root.walk():
         operation.properties, operation.attributes = resized(operation.properties), resized(operation.attributes)
-        operation.properties = _CONTIGUITY.sub(lambda runs: re.sub(rf"\b{old}\b", new, runs[0]), operation.properties)
         if operation.name == "tt.make_range" and operation.get("end") == f"{old} : i32":
             operation.set("end", f"{new} : i32")
