@@ -62,8 +62,8 @@ class Explaining:
         """When time runs out, this gives what it has."""
         if not self._tasks:
             return self._found
-        self._job.workspace.listener.working("Looking for conditions and workarounds")
         try:
+            self._job.workspace.listener.working("Looking for conditions and workarounds")
             for task in self._tasks:
                 task.result(self._job.workspace.check_the_clock)
             self._found.complete = True
