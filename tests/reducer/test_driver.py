@@ -13,7 +13,7 @@ from triton_repro.model.outcome import Outcome
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.oracle.job import Job
 from triton_repro.reducer.driver import Driver, Plan
-from triton_repro.reducer.passes import Pass
+from triton_repro.reducer.passes import EVERYTHING, Pass
 from triton_repro.runners.workspace import Workspace
 
 START = IrCase("abcdefgh", "ttgir", (), (), NO_TARGET)
@@ -81,7 +81,7 @@ def test_a_run_that_was_cut_short_goes_on_from_its_best(failure):
 
 def test_it_walks_back_to_the_last_case_that_a_fresh_process_confirms():
     reduced, _, _ = drive(CRASH, verifies=lambda text: "e" in text)
-    assert (reduced.chain[-1].text, reduced.failure) == ("bcdefgh", CRASH)
+    assert (reduced.chain[-1].text, reduced.failure) == ("efgh", CRASH)
 
 
 def test_nothing_is_called_verified_that_was_not():
@@ -98,3 +98,19 @@ def test_an_extra_case_that_barely_shrinks_is_left_as_it_is(is_extra, left):
         job.verify = lambda *_, **__: CRASH
         reduced = Driver(job, Plan([delete_letters], is_extra=is_extra), start).drive()
     assert (len(reduced.chain[-1].text), job.complete) == (left, True)
+
+
+def test_small_wins_do_not_take_the_turn_of_a_pass_that_halves_long_ir():
+    text = "".join(map(chr, range(256, 556)))
+    start, runner = replace(START, text=text), FakeRunner(lambda case: text[150] in case.text)
+
+    def two_passes(driver):
+        driver.read(Letters(driver.case), "Reducing")
+        halves = Pass(lambda letters: map(Delete, letters.case.text), EVERYTHING)
+        driver.run([halves, Pass(lambda letters: map(Delete, letters.case.text[::-1]), most=1)])
+
+    with Workspace(None, None) as workspace:
+        job = Job(Finding(Suspect(start, None), CRASH, Toolchain(), TRITON, 60), goal_of(CRASH), runner, workspace)
+        driver = Driver(job, Plan([two_passes]), start)
+        driver.reduce()
+    assert driver.case.text == text[150] and runner.probes < 40

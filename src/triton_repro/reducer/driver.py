@@ -76,7 +76,9 @@ class Driver(Reduction[Any]):
         job.on_success.append(progress.forget)
         # What lasts is seen only by waiting, so time is kept for the last check.
         self._wait, self._lasts = job.goal.wait(job.finding.timeout, plan.patience), job.goal.lasts(job.finding.timeout)
-        if self._lasts:  # each further win costs a wait
+        if isinstance(cases[0], IrCase):  # it falls in halves, and small wins of other passes would take their turn
+            self.attempts_after_a_win = 0
+        elif self._lasts:  # each further win costs a wait
             self.attempts_after_a_win = 1
         self._end = time.monotonic() + plan.waits * self._wait if self._lasts else math.inf
 
