@@ -5,40 +5,30 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from triton_repro.bisect.bisection import Bisection, Edge, Flaky, History, UnbuiltEnds
-from triton_repro.bisect.branches import find_across_branches
+from triton_repro.bisect.bisection import Bisection, History
+from triton_repro.bisect.checked import search_and_check
 from triton_repro.bisect.commits import CommitHistory
+from triton_repro.bisect.conclusion import conclude, without_original
 from triton_repro.bisect.releases import ReleaseHistory
 from triton_repro.bisect.result import BisectResult
-from triton_repro.bisect.search import Side
-from triton_repro.bisect.summary import summarise
-from triton_repro.bisect.trial import Release, Trial, run_trials
 from triton_repro.bundle.archive import Bundle, read_bundle
 from triton_repro.cluster.workers import open_workers
 from triton_repro.commands.capture import open_job
 from triton_repro.commands.question import is_about, question_asked, question_in, question_of
-from triton_repro.errors import Inconclusive, NoFailure, ReproError
-from triton_repro.explain.survey import Question, outcome_text
+from triton_repro.errors import NoFailure, ReproError
+from triton_repro.explain.survey import Question
 from triton_repro.inputs.source import BundleFile, Command, Input, InputLike, as_input
 from triton_repro.model.failure import Verdict
-from triton_repro.model.outcome import Answer
 from triton_repro.report.contents import save_in_bundle
-from triton_repro.runners.difference import first_difference
 from triton_repro.runners.workspace import Workspace
 from triton_repro.settings import Listener, Settings
 from triton_repro.toolchains.build_errors import Unbuilt
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
 from triton_repro.toolchains.repository import open_repository
-
-_LEFT_OUT = {
-    Verdict.SAME: "the same failure",
-    Verdict.OTHER: "another failure, whose words are left out with the original kernel",
-    Verdict.UNKNOWN: "no answer, for a reason that is left out with the original kernel",
-}
 
 
 def bisect(
@@ -88,10 +78,10 @@ def bisect(
         bisection = Bisection(history, workers, listener, python, question, fixed, recipe_key, retry_failed)
         if commits and commits.lean:
             _check_lean_build(bisection, commits, names, ask)
-        result = _conclude(bisection, *_search_and_check(bisection, names), old, new)
+        result = conclude(bisection, *search_and_check(bisection, names), old, new)
         if bundle is None or not isinstance(source, BundleFile) or not is_about(bundle, question):
             return result
-        stored = _without_original(result, bisection) if _leaves_out(bundle, question) else result
+        stored = without_original(result, bisection) if _leaves_out(bundle, question) else result
         saved = save_in_bundle(source.path, bundle, "bisect", lambda _: stored.to_json(), workspace)
     return replace(result, saved_in=saved)
 
@@ -100,17 +90,6 @@ def _leaves_out(bundle: Bundle, question: Question) -> bool:
     """Also where it holds the original under other names."""
     held = bundle.original and replace(bundle.original, target=question.case.target)
     return question.original not in (None, held)
-
-
-def _without_original(result: BisectResult, bisection: Bisection) -> BisectResult:
-    """A failure's message and a pass's output may quote the kernel."""
-    steps, summary = list(result.steps), result.summary
-    for index, step in sorted(enumerate(result.steps), key=lambda pair: -len(pair[1].detail)):
-        if step.of_original and step.verdict in _LEFT_OUT:
-            steps[index] = replace(step, detail=_LEFT_OUT[step.verdict])
-            summary = [line.replace(step.detail.partition("\n")[0], steps[index].detail) for line in summary]
-    difference = None if bisection.on_original else result.first_difference
-    return replace(result, steps=steps, summary=summary, first_difference=difference)
 
 
 def _question(
@@ -168,123 +147,3 @@ def _check_lean_build(
         commits.use_full_builds(f"{names[bad]} {what}")
         bisection.recipe_key = commits.recipe.key
         bisection.look_for(ask())  # anew, since a baseline must come from the same kind of build
-
-
-def _search_and_check(bisection: Bisection, names: dict[str, str]) -> tuple[Edge, bool | None]:
-    """Also says whether the original kernel agrees. A reduced one can reach a bug sooner or later than it does."""
-    original = bisection.question.original
-    edge = _search(bisection, names)
-    agrees = _original_agrees(bisection, edge)
-    if agrees is not False or original is None or edge.culprit is None:
-        return edge, agrees
-    note = f"The reduced kernel points at {bisection.history.label(edge.culprit)}, and the original kernel disagrees."
-    bisection.listener.say(f"{note} Bisecting the original.")
-    reduced, verdicts = bisection.question, dict(bisection.verdicts)
-    bisection.look_for(
-        replace(reduced, case=original, original=None, is_reduced=False, is_private=reduced.original_is_private)
-    )
-    bisection.on_original = True
-    try:
-        edge = _search(bisection, names)
-    except (NoFailure, Inconclusive) as error:
-        bisection.on_original = False
-        bisection.look_for(reduced)
-        bisection.verdicts.update(verdicts)
-        return replace(edge, notes=[*edge.notes, f"{note} It cannot be bisected in this range: {error.cause}"]), False
-    notes = [f"{note} This result is the original's.", *edge.notes]
-    return replace(edge, notes=notes), True if edge.culprit else None
-
-
-def _search(bisection: Bisection, names: dict[str, str]) -> Edge:
-    (old, new), history = names, bisection.history
-    while True:
-        try:
-            bisection.check_ends(old, new, names)
-            if isinstance(history, CommitHistory):
-                return find_across_branches(bisection, history.repository, old, new)
-            return bisection.find(old, new)
-        except Flaky as flaky:
-            bisection.try_harder(str(flaky))
-        except UnbuiltEnds as unbuilt:
-            assert isinstance(history, CommitHistory)
-            raise history.refusal(unbuilt.errors, names) from None
-
-
-def _original_agrees(bisection: Bisection, edge: Edge) -> bool | None:
-    if bisection.question.original is None or edge.culprit is None or edge.parent is None:
-        return None
-    before, after = (bisection.side_of(_of_original(edge, point).verdict) for point in (edge.parent, edge.culprit))
-    if before is Side.NEW or after is Side.OLD:
-        return False
-    return True if (before, after) == (Side.OLD, Side.NEW) else None
-
-
-def _of_original(edge: Edge, point: str) -> Answer:
-    """Where nothing could run, the reason holds for the original too."""
-    evidence = edge.confirmation[point].evidence[0]
-    return evidence.of_original or evidence.answer
-
-
-def _conclude(bisection: Bisection, edge: Edge, original_agrees: bool | None, old: str, new: str) -> BisectResult:
-    history, question, culprit, parent = bisection.history, bisection.question, edge.culprit, edge.parent
-    commits = history if isinstance(history, CommitHistory) else None
-    confirmed = bool(culprit and parent and (bisection.side(parent), bisection.side(culprit)) == (Side.OLD, Side.NEW))
-    traces = [edge.confirmation[point].passes for point in (parent, culprit) if point and culprit]
-    notes = [*(commits.notes if commits else ()), *edge.notes]
-    try_wheel = functools.partial(_try_wheel, bisection, notes)
-    result = BisectResult(
-        over=f"{history.noun}s",
-        fixed=bisection.fixed,
-        old=old,
-        new=new,
-        culprit=culprit,
-        candidates=edge.candidates,
-        parent=parent,
-        confirmed=confirmed,
-        confirmed_with_original=original_agrees,
-        confidence=question.confidence(question.tries * (1 + confirmed)) if question.rate < 1 else None,
-        edges=_edges(bisection, edge),
-        commit=commits.describe(culprit, parent, try_wheel) if commits and culprit else None,
-        first_difference=first_difference(*traces) if len(traces) == 2 else None,
-        steps=bisection.steps,
-        probes=bisection.probes,
-        builds=bisection.builds + (commits.own_builds if commits else 0),
-        rounds=bisection.rounds,
-    )
-    if culprit and question.original and original_agrees is None:
-        notes += _why_not_the_original(bisection, edge)
-    if skipped := sum(point not in bisection.verdicts for point in edge.candidates):
-        notes.append(f"{skipped} of them were left out, since they lie between others that cannot be tested.")
-    if cut_short := bisection.cut_short.intersection(edge.candidates):
-        notes.append(f"The machine stopped {len(cut_short)} of their builds. Another run tries those again.")
-    return replace(result, summary=[*summarise(result, question, history.label), *notes])
-
-
-def _try_wheel(bisection: Bisection, notes: list[str], tag: str) -> bool | None:
-    """Whether the release behaves as the culprit does."""
-    release = Release("triton", tag.removeprefix("v"))
-    bisection.listener.working(f"Testing the wheel of {release.version}")
-    [(_, result)] = run_trials([Trial(release, bisection.python, [bisection.question])], bisection.workers)
-    bisection.probes += result.probes
-    verdict = result.evidence[0].decisive.verdict
-    seen = {Verdict.SAME: "has the failure", Verdict.OK: "compiles the kernel"}.get(verdict, "gave no answer")
-    if (goal := bisection.question.goal).success and verdict in (Verdict.SAME, Verdict.OK):
-        seen = "is one " + goal.on("which", verdict is Verdict.SAME)
-    notes.append(f"The history leaves it open whether {tag} holds it. The wheel of Triton {release.version} {seen}.")
-    return {Side.NEW: True, Side.OLD: False}.get(bisection.side_of(verdict))
-
-
-def _why_not_the_original(bisection: Bisection, edge: Edge) -> Iterator[str]:
-    for point in edge.confirmation:
-        if bisection.side_of((answer := _of_original(edge, point)).verdict) is Side.UNKNOWN:
-            reason = outcome_text(answer.outcome, "")
-            yield f"The original kernel does not confirm it. On {bisection.history.label(point)}: {reason}"
-
-
-def _edges(bisection: Bisection, edge: Edge) -> dict[str, str | None] | None:
-    if edge.culprit or Verdict.OTHER not in map(bisection.verdicts.get, edge.candidates):
-        return None
-    first, last = edge.candidates[0], edge.candidates[-1]
-    if bisection.fixed:
-        return {"failure_stops": first, "first_compiles": last if bisection.side(last) is Side.NEW else None}
-    return {"stops_compiling": first if edge.parent else None, "failure_starts": last}

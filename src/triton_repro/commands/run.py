@@ -50,7 +50,7 @@ def run(
         except BrokenToolchain as error:
             return Rerun(Verdict.UNKNOWN, str(error), None, 1)
         failure = runner.with_symbols(answer.outcome).failure
-    passed = (bundle.goal.success or runner.success) + (f", {answer.tries} times" if answer.tries > 1 else "")
+    passed = bundle.goal.success_with(type(runner)) + (f", {answer.tries} times" if answer.tries > 1 else "")
     passed += f" ({answer.outcome.remark})" * bool(answer.outcome.remark)
     detail = goal_of(failure).headline if failure else answer.outcome.unknown or passed
     return Rerun(answer.verdict, detail, failure, answer.tries)

@@ -84,15 +84,13 @@ class Question:
             answer, withheld = _unquoted(answer), outcome_text(answer.outcome, "")
         if of_original and self.original_is_private:
             of_original, withheld = _unquoted(of_original), outcome_text(of_original.outcome, "")
-        return Evidence(self.subject, answer, of_original, self.goal.success or runner.success, withheld)
+        return Evidence(self.subject, answer, of_original, self.goal.success_with(type(runner)), withheld)
 
     def unanswered(self, reason: str) -> Evidence:
         return self.recalled(Outcome(unknown=reason.replace("\n", " ")))
 
     def recalled(self, outcome: Outcome) -> Evidence:
-        return Evidence(
-            self.subject, self.goal.judge(outcome), success=self.goal.success or runner_type(self.case).success
-        )
+        return Evidence(self.subject, self.goal.judge(outcome), success=self.goal.success_with(runner_type(self.case)))
 
 
 def outcome_text(outcome: Outcome, success: str) -> str:

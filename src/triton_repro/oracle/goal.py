@@ -229,6 +229,9 @@ class Goal:
         """What it means not to have the problem, where that is more than a run that ends well."""
         return None
 
+    def success_with(self, runner: type[Runner]) -> str:
+        return self.success or runner.success
+
     def on(self, name: str, present: bool) -> str:
         """`3.6.0 fails`, or `3.5.1 compiles`"""
         if self.success is None:
