@@ -90,6 +90,14 @@ def test_ir_and_old_rows_say_nothing_of_a_kernel():
     assert claims("3.9.0=same", program=None).text == "The bundle's case fails in the same way with 3.9.0."
 
 
+def test_what_both_kernels_do_not_do_is_said_in_the_negative():
+    rows = convert(
+        [{"version": "3.1.0", "outcome": "same", "original": "same", "program": "reduced"}], list[ReleaseRow]
+    )
+    said = ReleaseClaims(rows, "3.2.0", verbs=("fits", "does not fit"))
+    assert said.text == "The reduced kernel does not fit with 3.1.0, and neither does the original kernel."
+
+
 def test_a_refusal_gives_its_reason_and_hides_no_fix():
     said = claims("3.8.0=ok=ok 3.9.0=other", program="original", refused=True, detail="no more")
     assert said.text.endswith(" 3.9.0 refuses the original kernel on purpose: `no more`.")

@@ -115,7 +115,7 @@ class ReleaseClaims:
         if original is None or own == self._whole:
             return f"{own} {text}."
         if original is row.outcome:
-            return f"{own} {text}, and so does {self._whole}."
+            return f"{own} {text}, and {'neither' if text.startswith('does not') else 'so'} does {self._whole}."
         return f"{own} {text}, but {self._whole} {self._verbs[original]} there."
 
 
