@@ -63,6 +63,11 @@ class Hang(Goal):
     def lasts(self, timeout: float) -> float:
         return _MARGIN * timeout
 
+    @property
+    def common_headline(self) -> str:
+        """Another kernel may be slowest in another pass."""
+        return "Hang in the compiler"
+
     def details(self, timeout: float | None) -> list[str]:
         return [f"The compile was still going after {timeout:g} s of CPU time."] if timeout else []
 

@@ -208,6 +208,11 @@ class Goal:
         return f"{self.title} in {where}"
 
     @property
+    def common_headline(self) -> str:
+        """What holds of every case that has this problem, for a script that is written before it is run."""
+        return self.headline
+
+    @property
     def in_one_line(self) -> str:
         return ": ".join(filter(None, [self.headline, " ".join(self.failure.message.split())]))
 

@@ -61,7 +61,7 @@ class Job:
         """`repro.py`, as it ships."""
         rate, run = self.finding.rate, self.runner.describe(case, self.finding.triton.stored)
         fails = f"Fails {run.where}{f' about {rate:.0%} of the time' if rate < 1 else ''}; needs {run.needs}."
-        heading = f"{fails}\n\n{self.goal.headline}\nWritten by triton-repro {__version__}."
+        heading = f"{fails}\n\n{self.goal.common_headline}\nWritten by triton-repro {__version__}."
         return render_script(case, heading, self.goal.ending(case))
 
     def verify(self, case: Case, seconds: float = 0.0, *, ships: bool = True) -> Failure | None:
