@@ -4,12 +4,15 @@ from pathlib import Path
 
 from triton_repro.goals import goal_of
 from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.finding import Finding
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.targets import parse_target
 from triton_repro.model.toolchain import Toolchain, TritonInfo
+from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Oracle, Purpose
 from triton_repro.runners.compile import CompileRunner, simple_case
 from triton_repro.runners.runner import PLAIN, Limits, Runner
+from triton_repro.runners.workspace import Workspace
 
 CRASH = Failure(Kind.VERIFIER, "ttgir", "it is wrong")
 ANOTHER_CRASH = Failure(Kind.VERIFIER, "ttir", "something else is wrong")
@@ -43,3 +46,8 @@ class FakeRunner(CompileRunner):
 
 def oracle_of(ends, jobs=1, purpose=Purpose.REDUCE, **options):
     return Oracle(FakeRunner(ends, jobs), goal_of(CRASH), purpose, **options)
+
+
+def fake_job(suspect, ends=bool, failure=CRASH, triton=TRITON, workspace=None):
+    finding = Finding(suspect, failure, Toolchain(), triton, 60)
+    return Job(finding, goal_of(failure), FakeRunner(ends), workspace or Workspace(None, None))

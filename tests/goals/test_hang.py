@@ -1,16 +1,13 @@
 """Where a hang is said to be, and how long its search waits. No compiler runs."""
 
-from fakes import TRITON, FakeRunner
+from fakes import FakeRunner, fake_job
 from support import kernel_case
 from triton_repro.goals import goal_of
 from triton_repro.model.failure import Failure, Kind, Lap
-from triton_repro.model.finding import Finding, Suspect
+from triton_repro.model.finding import Suspect
 from triton_repro.model.outcome import Facts, Outcome
-from triton_repro.model.toolchain import Toolchain
-from triton_repro.oracle.job import Job
 from triton_repro.runners.diagnosis import diagnose
 from triton_repro.runners.runner import Report, Request, StopPoint
-from triton_repro.runners.workspace import Workspace
 
 CASE = kernel_case("def k(): pass")
 HANG = Failure(Kind.HANG, "ttgir", slowest=Lap("ttgir", "add_pipeline", share=0.9))
@@ -37,6 +34,5 @@ def test_a_hang_is_where_most_time_went_and_not_where_it_was_stopped():
 
 
 def test_a_reduced_script_is_not_said_to_hang_where_the_original_did():
-    finding = Finding(Suspect(CASE, None), HANG, Toolchain(), TRITON, 60)
-    script = Job(finding, goal_of(HANG), FakeRunner(bool), Workspace(None, None)).script(CASE)
+    script = fake_job(Suspect(CASE, None), failure=HANG).script(CASE)
     assert "\nHang in the compiler\n" in script and "ttgir" not in script

@@ -4,14 +4,11 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from fakes import CRASH, TRITON, FakeRunner
-from triton_repro.goals import goal_of
+from fakes import CRASH, fake_job
 from triton_repro.model.case import NO_TARGET, IrCase
 from triton_repro.model.failure import Failure, Kind
-from triton_repro.model.finding import Finding, Suspect
+from triton_repro.model.finding import Suspect
 from triton_repro.model.outcome import Outcome
-from triton_repro.model.toolchain import Toolchain
-from triton_repro.oracle.job import Job
 from triton_repro.reducer.driver import Driver, Plan
 from triton_repro.reducer.passes import EVERYTHING, Pass
 from triton_repro.runners.workspace import Workspace
@@ -60,8 +57,7 @@ def drive(failure, verifies=lambda text: True, interrupt_at=None):
                 raise KeyboardInterrupt
 
     with Workspace(None, None) as workspace:
-        finding = Finding(Suspect(START, None), failure, Toolchain(), TRITON, 60)
-        job = Job(finding, goal_of(failure), FakeRunner(ends), workspace)
+        job = fake_job(Suspect(START, None), ends, failure, workspace=workspace)
         job.verify = lambda case, *_, **__: failure if verifies(case.text) else None
         return Stoppable(job, Plan([delete_letters]), START).drive(), job, tried
 
@@ -93,8 +89,7 @@ def test_an_extra_case_that_barely_shrinks_is_left_as_it_is(is_extra, left):
     needed = "".join(map(chr, range(256, 556)))
     start = replace(START, text=f"{needed}a")
     with Workspace(None, None) as workspace:
-        finding = Finding(Suspect(start, None), CRASH, Toolchain(), TRITON, 60)
-        job = Job(finding, goal_of(CRASH), FakeRunner(lambda case: needed in case.text), workspace)
+        job = fake_job(Suspect(start, None), lambda case: needed in case.text, workspace=workspace)
         job.verify = lambda *_, **__: CRASH
         reduced = Driver(job, Plan([delete_letters], is_extra=is_extra), start).drive()
     assert (len(reduced.chain[-1].text), job.complete) == (left, True)
@@ -102,7 +97,7 @@ def test_an_extra_case_that_barely_shrinks_is_left_as_it_is(is_extra, left):
 
 def test_small_wins_do_not_take_the_turn_of_a_pass_that_halves_long_ir():
     text = "".join(map(chr, range(256, 556)))
-    start, runner = replace(START, text=text), FakeRunner(lambda case: text[150] in case.text)
+    start = replace(START, text=text)
 
     def two_passes(driver):
         driver.read(Letters(driver.case), "Reducing")
@@ -110,7 +105,7 @@ def test_small_wins_do_not_take_the_turn_of_a_pass_that_halves_long_ir():
         driver.run([halves, Pass(lambda letters: map(Delete, letters.case.text[::-1]), most=1)])
 
     with Workspace(None, None) as workspace:
-        job = Job(Finding(Suspect(start, None), CRASH, Toolchain(), TRITON, 60), goal_of(CRASH), runner, workspace)
+        job = fake_job(Suspect(start, None), lambda case: text[150] in case.text, workspace=workspace)
         driver = Driver(job, Plan([two_passes]), start)
         driver.reduce()
-    assert driver.case.text == text[150] and runner.probes < 40
+    assert driver.case.text == text[150] and job.runner.probes < 40

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from packaging.version import Version
 
-from fakes import CRASH, TRITON, FakeRunner
+from fakes import CRASH, TRITON, FakeRunner, fake_job
 from support import compiler, kernel_case
 from triton_repro.bundle.archive import Bundle, json_bytes
 from triton_repro.bundle.previous import PreviousBundle
@@ -17,17 +17,15 @@ from triton_repro.explain.workarounds import as_launched, find_workarounds, try_
 from triton_repro.goals import goal_of
 from triton_repro.model.codec import convert, encode
 from triton_repro.model.failure import Failure, Kind, Verdict, compare_by_name
-from triton_repro.model.finding import Finding, Suspect
+from triton_repro.model.finding import Suspect
 from triton_repro.model.manifest import Manifest, ReleaseRow, WorkaroundRow
 from triton_repro.model.outcome import Outcome, Resources, Subject
-from triton_repro.model.toolchain import Toolchain
 from triton_repro.model.variation import REPEAT, Place, Variation
-from triton_repro.oracle.job import Job
+from triton_repro.oracle.goal import Goal
 from triton_repro.reducer.controls import keep_legal
 from triton_repro.report import wording
 from triton_repro.report.releases import LATE_IR, ReleaseClaims
 from triton_repro.runners.runner import Limits
-from triton_repro.runners.workspace import Workspace
 from triton_repro.toolchains.releases import Releases
 from triton_repro.variations.knobs import knobs_of
 
@@ -40,16 +38,15 @@ ORIGINAL = kernel_case(SOURCE, options={"num_warps": "4"}, p="Pointer('int8')", 
 REDUCED = kernel_case("@triton.jit\ndef k():\n    pass\n")
 
 
-def claims(outcomes, is_ir=False, program="reduced", **more):
+def claims(outcomes, is_ir=False, program="reduced", verbs=Goal.verbs, **more):
     keys = ("version", "outcome", "original")
     rows = [{**dict(zip(keys, row.split("="), strict=False)), "program": program} for row in outcomes.split()]
     rows[-1].update(more)
-    return ReleaseClaims(convert(rows, list[ReleaseRow]), "3.2.0+git1a2b3c4d", is_ir)
+    return ReleaseClaims(convert(rows, list[ReleaseRow]), "3.2.0+git1a2b3c4d", is_ir, verbs)
 
 
 def job_of(ends, suspect=None, triton=TRITON):
-    finding = Finding(suspect or Suspect(ORIGINAL, "k"), CRASH, Toolchain(), triton, 60)
-    return Job(finding, goal_of(CRASH), FakeRunner(ends), Workspace(None, None))
+    return fake_job(suspect or Suspect(ORIGINAL, "k"), ends, triton=triton)
 
 
 @pytest.mark.parametrize(
@@ -91,10 +88,7 @@ def test_ir_and_old_rows_say_nothing_of_a_kernel():
 
 
 def test_what_both_kernels_do_not_do_is_said_in_the_negative():
-    rows = convert(
-        [{"version": "3.1.0", "outcome": "same", "original": "same", "program": "reduced"}], list[ReleaseRow]
-    )
-    said = ReleaseClaims(rows, "3.2.0", verbs=("fits", "does not fit"))
+    said = claims("3.1.0=same=same", verbs=("fits", "does not fit"))
     assert said.text == "The reduced kernel does not fit with 3.1.0, and neither does the original kernel."
 
 
