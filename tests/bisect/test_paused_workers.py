@@ -1,9 +1,11 @@
-"""A Dask worker that is short of memory stays listed, and starts nothing."""
+"""Which workers get jobs. One that is short of memory stays listed, and starts nothing."""
 
 import distributed
 import pytest
 
+from triton_repro.cluster import dask
 from triton_repro.cluster.dask import DaskWorkers
+from triton_repro.errors import ReproError
 from triton_repro.settings import Listener
 
 
@@ -35,3 +37,9 @@ def test_a_paused_worker_finishes_its_job_and_gets_no_other(client):
     assert list(workers.map(pause_own_worker, ["pause"], [first])) == [(0, first)]
     assert workers.count() == 1
     assert list(workers.map(pause_own_worker, ["other"], [first])) == [(0, second)]
+
+
+def test_a_worker_with_other_code_is_refused(client, monkeypatch):
+    monkeypatch.setattr(dask, "code_digest", lambda: "that of another commit")
+    with pytest.raises(ReproError, match="whose code differs"):
+        DaskWorkers(client, "here", Listener())

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from triton_repro import __version__
 from triton_repro.cache.store import cache_root, digest, keep, read_record
 from triton_repro.explain.survey import Question
 from triton_repro.model.codec import convert, encode
 from triton_repro.model.failure import StoredFailure
 from triton_repro.model.outcome import Outcome
+from triton_repro.system.own_code import code_digest
 
 
 class _Entry(NamedTuple):
@@ -27,7 +27,7 @@ class SavedOutcomes:
     def __init__(self, question: Question, recipe_key: str) -> None:
         cases = [case and case.to_json() for case in (question.case, question.original)]
         asked = [question.goal.failure.stored] if question.goal.is_a_property else []  # crashes are judged anew
-        key = digest(__version__, cases, question.limits.timeout, question.tries, recipe_key, *encode(asked))
+        key = digest(code_digest(), cases, question.limits.timeout, question.tries, recipe_key, *encode(asked))
         self._path = journals_folder() / f"{key}.json"
         self._entries = read_record(self._path, lambda data: convert(data, dict[str, _Entry])) or {}
 

@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 
 import distributed
 
-from triton_repro import __version__
 from triton_repro.errors import Inconclusive, ReproError
 from triton_repro.settings import Listener
+from triton_repro.system.own_code import code_digest
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -150,7 +150,7 @@ class DaskWorkers:
                 self._user.working(f"Waiting for a worker to join {self._address}")
                 time.sleep(_POLL_SECONDS)
             if unchecked := [worker for worker in workers if worker not in self._checked]:
-                self._check_versions(unchecked)
+                self._check_code(unchecked)
         return workers
 
     def _usable(self) -> list[str]:
@@ -162,18 +162,22 @@ class DaskWorkers:
             running.update(filter(busy.get, paused))
         return sorted(running)
 
-    def _check_versions(self, workers: list[str]) -> None:
-        def installed() -> str | None:  # a local function travels whole, so it runs where this package is missing
+    def _check_code(self, workers: list[str]) -> None:
+        """Refuse a worker whose code is not ours, since its answers are stored as ours."""
+
+        def its_digest() -> str | None:  # a local function travels whole, so it runs where this package is missing
             try:
-                import triton_repro
+                from triton_repro.system import own_code
             except ImportError:
                 return None
-            return triton_repro.__version__
+            return own_code.code_digest()
 
-        for worker, version in self._client.run(installed, workers=workers, on_error="ignore").items():
-            if version != __version__:
-                has = f"triton-repro {version}" if version else "no triton-repro"
-                raise ReproError(f"Worker {worker} has {has}. Install {__version__} there, and start it again.")
+        for worker, digest in self._client.run(its_digest, workers=workers, on_error="ignore").items():
+            if digest != code_digest():
+                raise ReproError(
+                    f"Worker {worker} has no triton-repro, or one whose code differs from this machine's.\n"
+                    "Install the same commit of triton-repro there, and start the worker again."
+                )
             self._checked.add(worker)
 
     @contextlib.contextmanager

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import msgspec
 
-from triton_repro import __version__
 from triton_repro.cache.store import cache_root, digest, keep, read_record
 from triton_repro.model.case import Case
 from triton_repro.model.codec import convert, encode
@@ -26,6 +25,7 @@ from triton_repro.oracle.oracle import Oracle, Purpose
 from triton_repro.runners.runner import PLAIN, Limits, Request, Runner
 from triton_repro.runners.workspace import Workspace, runner_type
 from triton_repro.system.files import new_scratch_folder
+from triton_repro.system.own_code import code_digest
 from triton_repro.worker.variables import Role, role_of
 
 MEASURES = ("shared", "registers", "spills", "seconds")
@@ -88,7 +88,7 @@ class Compiler:
         named = {name: path for name, path in sorted(os.environ.items()) if role_of(name) is Role.PROGRAM}
         programs = [os.path.abspath(place) for path in named.values() for place in (path, shutil.which(path) or path)]
         tools = [(name, _stamp(shutil.which(path) or path)) for name, path in named.items()]
-        key = digest(__version__, triton.python, limits.timeout, tools, sorted(_contents(triton.folder)), length=20)
+        key = digest(code_digest(), triton.python, limits.timeout, tools, sorted(_contents(triton.folder)), length=20)
         store = results_folder() / key
         if not keep(store / "triton", triton.version.encode()):
             workspace.listener.say(f"Cannot write to {results_folder()}, so the results are not kept for another scan.")

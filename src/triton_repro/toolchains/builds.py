@@ -27,6 +27,7 @@ from triton_repro.cache.store import (
 from triton_repro.errors import Inconclusive
 from triton_repro.settings import Listener
 from triton_repro.system.files import write_atomically
+from triton_repro.system.own_code import code_digest
 from triton_repro.toolchains.checkout import Checkout, CheckoutFailed, Origin, open_checkout
 from triton_repro.toolchains.objects import cmake_folders
 from triton_repro.toolchains.recipes import BuildFailed, Recipe
@@ -65,6 +66,12 @@ class Build:
     reused: bool = False  # it has the library of another build
     copied: tuple[str, ...] = ()  # the installed files that are plain copies from the checkout
     with_tool: bool = False
+    made_by: str = ""  # the digest of our code
+
+    @property
+    def is_final(self) -> bool:
+        """Whether another try would end alike. A build that failed may work once our own code has changed."""
+        return self.lasting and (self.error is None or self.made_by == code_digest())
 
     @property
     def folder(self) -> Path:
@@ -95,7 +102,7 @@ def read_build(folder: Path) -> Build | None:
 def kept_builds(recipe_key: str) -> list[Build]:
     """Those that need not be made again, failed ones included."""
     builds = map(read_build, sorted(builds_folder().glob(f"[!.]*-{recipe_key}")))
-    return [build for build in builds if build and build.lasting]
+    return [build for build in builds if build and build.is_final]
 
 
 @contextlib.contextmanager
@@ -160,7 +167,7 @@ def _share(folder: Path) -> Iterator[IO[str]]:
 
 def _usable(blank: Build, commit: Commit) -> Build | None:
     build = read_build(blank.folder)
-    if build is None or not build.lasting or (build.error and commit.retry_failed):
+    if build is None or not build.is_final or (build.error and commit.retry_failed):
         return None
     return None if commit.with_tool and not build.with_tool else build
 
@@ -197,7 +204,7 @@ def _make(build: Build, commit: Commit, recipe: Recipe, listener: Listener) -> B
         except BuildFailed as failed:
             build = replace(build, error=str(failed), lasting=failed.lasting)
             shutil.rmtree(build.site, ignore_errors=True)
-    build = replace(build, seconds=time.monotonic() - started)
+    build = replace(build, seconds=time.monotonic() - started, made_by=code_digest())
     _record(build)
     return build
 
