@@ -13,7 +13,7 @@ demo: $(VENV)/ready
 # The files whose tests need no Triton.
 QUICK := test_layout test_manual bundle/test_saved \
 	capture/test_device_code capture/test_documents device/test_blame ir/test_streams oracle/test_identity \
-	oracle/test_oracle reducer/test_driver reducer/test_engine report/test_knobs scan/test_logic bisect/test_search
+	oracle/test_oracle reducer/test_driver reducer/test_engine report/test_knobs scan/test_logic scan/test_gate bisect/test_search
 
 quick: lint
 	$(BIN)/pytest -q -n 2 $(QUICK:%=tests/%.py)

@@ -1,52 +1,20 @@
-"""Grouping, what is new, changes and the reports, from plain data."""
+"""Grouping, changes and the reports, from plain data."""
 
 import json
 import os
 import re
-import sys
-from dataclasses import replace
-from pathlib import Path
-from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
-from fakes import ANOTHER_CRASH, CRASH, TRITON
+from columns import TARGET, TOO_LARGE, column, problems_in, scan_of
+from fakes import CRASH
 from triton_repro import api
 from triton_repro.model.failure import Failure, Kind
-from triton_repro.model.toolchain import Toolchain
 from triton_repro.report.scan_files import write_files
-from triton_repro.report.scan_wording import verdict
-from triton_repro.runners.runner import Limits
-from triton_repro.scan.column import Column
-from triton_repro.scan.compilers import Compiler, Result, _contents
-from triton_repro.scan.problems import group_failures, summarize
-from triton_repro.scan.recording import Ask, Compile, Recording, Start, Stop
-from triton_repro.worker.capture.scan import dependence
+from triton_repro.scan.compilers import _contents
+from triton_repro.scan.recording import Ask, Compile, Start, Stop
 from triton_repro.worker.capture.scan.handlers import Handlers, is_last_statement
-
-TARGET = api.parse_target("cuda:80")
-TOO_LARGE = Failure(Kind.RESOURCES, "llir", "It needs more.", particulars=(("resource", "shared memory"),))
-
-
-def column(version, *events, **ends):
-    """Each compile is named by its kernel's letter and a number, and has a test of that name."""
-    recording = Recording(TARGET, Path("nowhere"))
-    asks = [] if any(isinstance(event, Ask) for event in events) else [Ask(key, (key,)) for key in ends]
-    for event in (*(Compile(key, key[0], label=key) for key in ends), *asks, *events):
-        recording.add(event)
-    results = {
-        key: Result(end.stored) if isinstance(end, Failure) else Result(measures=end or {}) for key, end in ends.items()
-    }
-    return Column(Compiler(version, Toolchain(), TRITON, Limits(60), 0, [], Path()), recording, results)
-
-
-def scan_of(*columns):
-    return summarize(columns, group_failures(columns), 0)
-
-
-def problems_in(*columns):
-    return [(problem.new, problem.tests) for problem in scan_of(*columns).problems]
 
 
 def test_a_bug_is_one_problem_in_all_kernels_and_a_limit_is_one_for_each():
@@ -57,27 +25,6 @@ def test_a_bug_is_one_problem_in_all_kernels_and_a_limit_is_one_for_each():
 def test_ptxas_refusing_one_kernel_for_several_operands_is_one_problem():
     first, second = (Failure(Kind.PTXAS, "cubin", f"Feature '{name}' is refused") for name in ("x", "y"))
     assert problems_in(column("1", a1=first, a2=second, b1=second)) == [(False, ["a1", "a2"]), (False, ["b1"])]
-
-
-def test_one_more_config_that_does_not_fit_is_new():
-    found = problems_in(column("1", a1=TOO_LARGE, a2=None), column("2", a1=TOO_LARGE, a2=TOO_LARGE))
-    assert found == [(True, ["a2"]), (False, ["a1"])]
-
-
-def test_an_old_bug_in_more_places_is_not_new_and_names_them():
-    (problem,) = scan_of(column("1", a1=CRASH, a2=None), column("2", a1=CRASH, a2=CRASH)).problems
-    assert (problem.new, [seen.new_tests for seen in problem.seen]) == (False, [[], ["a2"]])
-
-
-def test_a_problem_is_not_called_new_or_old_where_the_first_triton_gave_no_answer():
-    first = replace(column("1", a1=None), results={"a1": Result(unknown="no linker")})
-    found = replace(scan_of(first, column("2", a1=CRASH)), only_new=True)
-    assert ([(problem.new, problem.may_be_new) for problem in found.problems], found.exit_code) == ([(False, True)], 1)
-    assert verdict(found) == "1 problem in 2 compiles; none is known to be new against Triton 1, and 1 may be"
-
-
-def test_a_compile_that_failed_before_in_other_words_is_not_new():
-    assert problems_in(column("1", a1=CRASH), column("2", a1=ANOTHER_CRASH)) == [(False, ["a1"]), (False, ["a1"])]
 
 
 @pytest.mark.parametrize(
@@ -110,31 +57,6 @@ def test_kernels_of_one_name_are_told_apart(tmp_path):
     write_files(found, tmp_path)
     assert [problem.tests for problem in found.problems] == [["a1"], ["a2"]]
     assert re.findall(r'"row"><code>(.*?)<', (tmp_path / "report.html").read_text()) == ["x.a", "y.a"]
-
-
-@pytest.mark.parametrize(
-    ("source", "depends"),
-    [
-        ("import triton\nimport triton.language as tl\nfrom triton.language import load", False),
-        ("import triton\nNEW = Version(triton.__version__) > OLD", True),
-        ("if compare_version('triton', operator.ge, '3.0.0'): pass", True),
-        ("import triton.language as tl\nHAS = hasattr(tl, 'gather')", True),
-        ("try:\n    from triton import knobs\nexcept ImportError: pass", True),
-        ("from triton.language.math import tanh", True),
-        ("import triton.ops", True),
-    ],
-)
-def test_code_that_may_go_another_way_with_another_triton_is_noticed(source, depends, tmp_path, monkeypatch):
-    (path := tmp_path / "library.py").write_text(source)
-    monkeypatch.setattr(dependence, "_read", set(sys.modules))
-    monkeypatch.setitem(sys.modules, "scanned_library", SimpleNamespace(__file__=str(path)))
-    assert dependence.has_dependent_imports() is depends
-
-
-@pytest.mark.parametrize(("reason", "runs"), [("needs Triton 3.4", True), ("needs Hopper", False)])
-def test_a_test_that_wants_another_triton_gets_a_run_with_it(reason, runs):
-    first = column("1", Stop("t", reason, is_skip=True), a1=None)
-    assert replace(first, is_own=False).needs_a_run(first) is runs
 
 
 def test_a_command_whose_tests_are_all_skipped_has_run_as_it_should():

@@ -76,6 +76,37 @@ def test_each_problem_has_its_tests_and_each_gap_is_named(scan):
     assert sorted(path.name for path in scan.folder.iterdir()) == ["kernels.py", "scan", "suite.py"]
 
 
+def test_an_upgrade_that_breaks_working_tests_fails_the_gate(scan):
+    (scan.folder / "upgrade.py").write_text("""
+import triton
+from kernels import *
+IS_OLD = "3.6.0" in triton.__file__
+def test_always_fails():
+    crash()
+def test_comes_to_the_crash():
+    crash() if not IS_OLD else fill[(1,)](Pointer(), 2, 16)
+def test_uses_what_is_gone():
+    triton.jit if IS_OLD else triton.gone
+""")
+    code, found = scan("--triton", "3.9.0", "--only-new", "--", "pytest", "upgrade.py")
+    assert (code, [(each["category"], each["new"]) for each in found["problems"]]) == (
+        1,
+        [("crash", True), ("test", True)],
+    )
+    cases = ElementTree.parse(scan.folder / "scan/junit.xml").findall(".//failure/..")
+    assert [case.get("name").partition("::")[2] for case in cases] == [
+        "test_comes_to_the_crash",
+        "test_uses_what_is_gone",
+    ]
+
+
+def test_a_failure_that_the_program_catches_is_named_on_the_terminal(scan):
+    (scan.folder / "bench.py").write_text("import kernels\ntry: kernels.too_many_threads()\nexcept Exception: pass")
+    result = repro("scan", "bench.py", "--target", "cuda:80", "--triton", "3.6.0", cwd=scan.folder)
+    assert result.returncode == 0, result.stderr
+    assert "fill on cuda:80 (3.6.0): the program catches this error\n    It needs 2,048 threads" in result.stdout
+
+
 @pytest.mark.slow
 def test_unittest_is_followed_and_a_second_scan_compiles_nothing(scan):
     command = "--", "python", "-m", "unittest", "--failfast", "suite"
@@ -105,14 +136,14 @@ crash()
 
 
 @pytest.mark.slow
-def test_a_program_that_asks_for_the_release_runs_with_each(scan):
+def test_a_program_runs_with_each_triton(scan):
     script = """
 def launch(warps):
     @triton.jit
     def kernel(p):
         tl.store(p, 1)
     kernel[(1,)](Pointer(), num_warps=warps)
-launch(4 if triton.__version__ == "3.6.0" else 64)
+launch(4 if "3.6.0" in triton.__file__ else 64)
 """
     _, found = scan("--triton", "3.9.0", script=script)
     ((seen,),) = [problem["seen"] for problem in found["problems"]]
@@ -185,9 +216,12 @@ fill[(1,)](Pointer(), 2, 16)
 @pytest.mark.slow
 def test_a_condition_is_a_problem_beside_the_others_and_each_gets_a_bundle(scan):
     script = "fill[(1,)](Pointer(), 2, 3)\nfill[(1,)](Pointer(), 2, 16)\nfill[(1,)](Pointer('float16'), 2, 16)"
+    (scan.folder / "scan/1").mkdir(parents=True)
+    (scan.folder / "scan/1/repro.zip").write_bytes(b"")
     _, found = scan("--when", "'f16' in ttir", "--shrink", "--budget", "0", "--no-explain", script=script)
     bundles = [read_bundle(scan.folder / "scan" / problem["bundle"]) for problem in found["problems"]]
     assert [bundle.failure.kind.value for bundle in bundles] == ["frontend", "condition"]
+    assert [problem["bundle"] for problem in found["problems"]] == ["1-2/repro.zip", "2/repro.zip"]
     assert found["problems"][1]["seen"][0]["compiles"] == ["p=*fp16, B=16, num_warps=4, num_stages=3"]
 
 

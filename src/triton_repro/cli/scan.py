@@ -91,12 +91,14 @@ def command(
 
 
 def _print(scan: Scan, folder: Path, terminal: Terminal) -> None:
-    for number, problem in enumerate(scan.problems[:_PROBLEMS_SHOWN], 1):
+    numbered = sorted(enumerate(scan.problems, 1), key=lambda row: not (row[1].new or row[1].may_be_new))
+    for number, problem in numbered[:_PROBLEMS_SHOWN]:
         title = f"{number:2}  {problem.category:11}  {'NEW: ' * problem.new}{words.headline(problem)}"
         terminal.result(title, "bold red" if scan.counts(problem) else "bold")
         for line in filter(None, _details(problem, scan, folder)):
             terminal.result(" " * 17 + _short(line))
     _rest(len(scan.problems) - _PROBLEMS_SHOWN, terminal)
+    _print_excused(scan, terminal)
     if scan.changes:
         terminal.result(f"\nThe largest changes from Triton {scan.tritons[0]}:", "bold")
     for change in scan.changes[:_ROWS_SHOWN]:
@@ -106,26 +108,34 @@ def _print(scan: Scan, folder: Path, terminal: Terminal) -> None:
     if causes := words.gaps_by_cause(scan):
         terminal.result(f"\nNot complete: {words.gap_counts(scan)}.", "bold yellow")
     for gap, where, names in causes[:_ROWS_SHOWN]:
-        terminal.result(f"  {words.GAPS[gap.kind]}: {_short(_first_of(names))}, on {where}")
+        mark = "NEW: " if gap.new else ""
+        terminal.result(f"  {mark}{words.GAPS[gap.kind]}: {_short(words.first_of(names))}, on {where}")
         terminal.result(f"    {_short(gap.reason)}", "dim")
     _rest(len(causes) - _ROWS_SHOWN, terminal)
     terminal.result(f"\n{words.verdict(scan)}.", "bold")
     terminal.result(f"Compiled {scan.compiled:,} now. Wrote report.html, junit.xml and scan.json to {folder}.")
+    if stale := sorted(scan.checksums.keys() - {problem.bundle for problem in scan.problems}):
+        terminal.result(f"Left from an earlier scan, whose problems may be others: {words.first_of(stale)}.")
+
+
+def _print_excused(scan: Scan, terminal: Terminal) -> None:
+    if scan.excused:
+        terminal.result("\nThese compiles fail, and do not count:", "bold")
+    for row in scan.excused[:_ROWS_SHOWN]:
+        terminal.result("  " + _short(f"{row.kernel} on {row.target} ({row.triton}): {row.why}"))
+        terminal.result("    " + _short(row.message), "dim")
+    _rest(len(scan.excused) - _ROWS_SHOWN, terminal)
 
 
 def _details(problem: Problem, scan: Scan, folder: Path) -> list[str]:
-    tests = problem.tests
+    tests, kernels = problem.tests, problem.kernels
     return [
         problem.failure.message or (f"in {problem.failure.frame}" if problem.failure.frame else ""),
-        f"{_first_of(problem.kernels)} on {words.where(problem)}",
-        _first_of(tests) if tests else "",
+        f"{words.first_of(kernels) if kernels else 'outside a compile'} on {words.where(problem)}",
+        words.first_of(tests) if tests else "",
         words.spread(problem, scan),
         str(folder / problem.bundle) if problem.bundle else f"No bundle: {problem.no_bundle}" * bool(problem.no_bundle),
     ]
-
-
-def _first_of(names: list[str]) -> str:
-    return names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1)
 
 
 def _short(text: str) -> str:

@@ -21,6 +21,7 @@ from triton_repro.model.toolchain import Toolchain
 from triton_repro.oracle.goal import AnyProblem, Goal
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Oracle, Purpose
+from triton_repro.report.scan_bundles import ScanBundles
 from triton_repro.report.scan_files import check_folder, write_files
 from triton_repro.runners.compile import simple_case
 from triton_repro.runners.plain import run_script
@@ -28,14 +29,17 @@ from triton_repro.runners.workspace import Workspace
 from triton_repro.scan.column import Column
 from triton_repro.scan.compilers import Compiler
 from triton_repro.scan.compiling import Compiling
+from triton_repro.scan.novelty import Age
 from triton_repro.scan.problems import Group, group_failures, summarize
 from triton_repro.scan.summary import Gap, Problem, Scan, Seen
 from triton_repro.scan.survey import Survey
 from triton_repro.settings import Listener, Settings
+from triton_repro.system.files import scratch_folder
 from triton_repro.system.tasks import in_parallel
 from triton_repro.system.text import last_line
 from triton_repro.toolchains.choose import is_release_or_folder
 
+_THIS_GPU = "this machine's GPU"
 _NAME_THE_GPU = (
     "import triton\ngpu = triton.runtime.driver.active.get_current_target()\nprint(gpu.backend, gpu.arch, sep=':')"
 )
@@ -77,24 +81,31 @@ def scan(
         columns = _columns(source, targets, compilers, goal, compiling, workspace, keeps_servers=shrink)
         groups = group_failures(columns)
         found = replace(summarize(columns, groups, len(compiling.fresh)), only_new=only_new)
-        jobs = _check_on_the_gpu(source, compilers, found, workspace) if workspace.settings.check else []
+        origins: dict[int, Group | Job] = dict(enumerate(groups, 1))  # by the problem's number
+        if workspace.settings.check:
+            next_number = len(found.problems) + 1
+            origins.update(enumerate(_check_on_the_gpu(source, compilers, found, workspace), next_number))
+        bundles = ScanBundles(folder)
+        found.checksums = bundles.checksums
         write_files(found, folder)  # before the bundles, which take far longer
-        origins: list[Group | Job] = [*groups, *jobs]
-        for number, (problem, origin) in enumerate(zip(found.problems, origins, strict=True), 1):
+        for number, problem in enumerate(found.problems, 1):
             if shrink and found.counts(problem):
                 workspace.listener.say(f"Reducing problem {number} of {len(found.problems)}.")
                 workspace.started = time.monotonic()
                 workspace.deadline = None if budget is None else workspace.started + budget
                 try:
-                    job = origin if isinstance(origin, Job) else _job_for(origin, goal, compiling, workspace)
-                    (folder / str(number)).mkdir(exist_ok=True)
-                    shrink_job(job, folder / str(number) / "repro.zip", explain)
-                    problem.bundle = f"{number}/repro.zip"
-                except (ReproError, FileExistsError) as error:
+                    job = _job_for(origins.get(number), goal, compiling, workspace)
+                    with scratch_folder() as scratch:
+                        shrink_job(job, scratch / "repro.zip", explain)
+                        problem.bundle = bundles.add(number, (scratch / "repro.zip").read_bytes())
+                except (ReproError, OSError) as error:
                     problem.no_bundle = str(error).partition("\n")[0]
                 write_files(found, folder)
                 if workspace.interrupted:
                     raise KeyboardInterrupt
+        if shrink:
+            bundles.remove_stale()
+            write_files(found, folder)
     return found
 
 
@@ -134,12 +145,9 @@ def _columns(
     for compiler in compilers:
         if compiling.stays_here(compiler) and not (compiler.store / "results").exists():
             workspace.runner(sample, compiler.toolchain, warm=True)  # it warms up while the command runs
-        if columns:
-            columns += [survey.column_beside(first, compiler) for first in columns[: len(targets)]]
-        else:
-            columns = survey.first_columns(targets, compiler)
-            if all(it.recording.run.exit_code and not (it.recording.compiles or it.recording.stops) for it in columns):
-                explain_no_failure(source, columns[0].recording.run, targets[0])
+        columns += survey.columns(targets, compiler)
+        if all(it.recording.run.exit_code and not (it.recording.compiles or it.recording.stops) for it in columns):
+            explain_no_failure(source, columns[0].recording.run, targets[0])
         for column in () if isinstance(goal, AnyProblem) else columns[-len(targets) :]:
             results, recording = column.results, column.recording
             column.conditions = compiling.conditions(goal, results, recording, compiler, baseline.store.name)
@@ -148,10 +156,15 @@ def _columns(
     return columns
 
 
-def _job_for(group: Group, asked: Goal, compiling: Compiling, workspace: Workspace) -> Job:
-    """Of the problem's first compile whose copy shows it."""
+def _job_for(group: Group | Job | None, asked: Goal, compiling: Compiling, workspace: Workspace) -> Job:
+    """Open the job of the problem's first compile whose copy shows it. What the upgrade breaks comes first."""
+    if group is None:
+        raise ReproError("No compile fails, so there is no kernel to reduce.")
+    if isinstance(group, Job):
+        return group
     wanted = asked if asked.failure.kind == group.failure.kind else AnyProblem()
-    copies = ((column, column.recording.suspect(hit.key)) for column, hit, _ in group.hits[:8])
+    hits = sorted(group.hits, key=lambda row: row[2] is not Age.NEW)
+    copies = ((column, column.recording.suspect(hit.key)) for column, hit, _ in hits[:8])
     for column, suspect in copies:
         if suspect is None:
             continue
@@ -171,6 +184,7 @@ def _check_on_the_gpu(
     problems: dict[str, Problem] = {}
     is_first_clear = True
     for compiler in compilers:
+        is_later = compiler is not compilers[0]
         try:
             job = open_job(source, workspace, compiler.toolchain)
             if job.finding.suspect.sighting is None:
@@ -178,13 +192,17 @@ def _check_on_the_gpu(
         except NoFailure:
             continue
         except ReproError as error:
-            found.gaps.append(Gap("not-tried", "--check", "this machine's GPU", compiler.name, error.cause))
-            is_first_clear &= compiler is not compilers[0]
+            is_first_clear &= is_later
+            found.gaps.append(Gap("not-tried", "--check", _THIS_GPU, compiler.name, error.cause, new=is_first_clear))
             continue
-        kernel, is_new = job.finding.suspect.kernel or "", compiler is not compilers[0] and is_first_clear
-        jobs.setdefault(kernel, job)
-        problem = problems.setdefault(kernel, Problem(job.finding.failure.stored, "run", is_new, []))
-        problem.seen.append(Seen(kernel, job.finding.case.target.name, compiler.name, []))
-        is_first_clear &= compiler is not compilers[0]  # it stopped there, and may have the later ones' too
+        is_first_clear &= is_later
+        kernel = job.finding.suspect.kernel or ""
+        if kernel not in problems:
+            jobs[kernel] = job
+            # If the first Triton stopped at another launch, nobody knows how it does with this one.
+            may_be_new = is_later and not is_first_clear
+            problems[kernel] = Problem(job.finding.failure.stored, "run", is_first_clear, [], may_be_new=may_be_new)
+        is_old = not (problems[kernel].new or problems[kernel].may_be_new)
+        problems[kernel].seen.append(Seen(kernel, job.finding.case.target.name, compiler.name, [], old=is_old))
     found.problems += problems.values()
     return list(jobs.values())

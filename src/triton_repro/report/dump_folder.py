@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,10 +11,11 @@ from triton_repro.errors import ReproError
 from triton_repro.goals import goal_of
 from triton_repro.model.outcome import Outcome
 from triton_repro.runners.trace import PassDump
-from triton_repro.system.files import write_atomically
+from triton_repro.system.files import checksum, is_as_written, write_atomically
 
 INDEX = "index.txt"
 _INDEX_TITLE = "IR before each pass, written by `repro dump`.\n"
+_CHECKSUMS = "A later dump replaces only files with these checksums: "
 
 
 def status(dump: PassDump) -> str:
@@ -27,28 +29,41 @@ def index_of(passes: Sequence[PassDump], outcome: Outcome) -> str:
 
 
 def write_folder(folder: Path, files: Mapping[str, str]) -> None:
-    """Only the files that an earlier dump lists as its own are replaced or removed."""
+    """Write `files`, one of which is the index. Only what an earlier dump wrote, and nobody changed, is replaced."""
+    contents = {name: text.encode() for name, text in files.items() if name != INDEX}
+    checksums = {checksum(data) for data in contents.values()}
     try:
-        earlier = _earlier_dump(folder)
-        for name in files.keys() - earlier:
-            if (folder / name).exists() or (folder / name).is_symlink():
+        earlier, earlier_checksums = _earlier_dump(folder)
+        for name in sorted(files.keys() - earlier):
+            if os.path.lexists(folder / name):
                 raise ReproError(
-                    f"-o {folder}: {name} is there already, and is not from a dump. Choose another folder."
+                    f"-o {folder}: {name} is there already, and is not from a dump or has been changed. "
+                    "Choose another folder."
                 )
         folder.mkdir(parents=True, exist_ok=True)
         # The index lists the old and the new while both are there, so that a dump that is killed can be repeated.
         listing = "".join(f"{'writing':<10} {name}\n" for name in sorted({*earlier, *files} - {INDEX}))
-        write_atomically(folder / INDEX, (_INDEX_TITLE + listing).encode(), durable=False)
+        _write_index(folder, _INDEX_TITLE + listing, checksums | earlier_checksums)
         for name in earlier - files.keys():
             (folder / name).unlink(missing_ok=True)
-        for name, text in files.items():
-            write_atomically(folder / name, text.encode(), durable=False)
+        for name, data in contents.items():
+            write_atomically(folder / name, data, durable=False)
+        _write_index(folder, files[INDEX], checksums)
     except OSError as error:
         raise ReproError(f"Cannot write {folder}: {error.strerror}. Choose another place with -o.") from None
 
 
-def _earlier_dump(folder: Path) -> set[str]:
-    index = (folder / INDEX).read_text("utf-8", "replace") if (folder / INDEX).is_file() else ""
-    if not index.startswith(_INDEX_TITLE):
-        return set()
-    return {INDEX, *re.findall(r"(?m)^.{10} (\d{3,}-[\w.-]+)$", index)}
+def _write_index(folder: Path, text: str, checksums: set[str]) -> None:
+    heading = f"{_INDEX_TITLE}{_CHECKSUMS}{' '.join(sorted(checksums))}\n"
+    write_atomically(folder / INDEX, (heading + text.removeprefix(_INDEX_TITLE)).encode(), durable=False)
+
+
+def _earlier_dump(folder: Path) -> tuple[set[str], set[str]]:
+    """Return the names of the files that are as an earlier dump wrote them, and that dump's checksums."""
+    path = folder / INDEX
+    index = path.read_text("utf-8", "replace") if path.is_file() and not path.is_symlink() else ""
+    if not index.startswith(_INDEX_TITLE + _CHECKSUMS):
+        return set(), set()
+    checksums = set(index.split("\n")[1].removeprefix(_CHECKSUMS).split())
+    listed = re.findall(r"(?m)^.{10} (\d{3,}-[\w.-]+)$", index)
+    return {INDEX, *(name for name in listed if is_as_written(folder / name, checksums))}, checksums

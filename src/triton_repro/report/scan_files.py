@@ -17,7 +17,8 @@ import markupsafe
 from triton_repro import __version__
 from triton_repro.errors import ReproError
 from triton_repro.report import scan_wording
-from triton_repro.scan.summary import Cell, Run, Scan
+from triton_repro.scan.column import COMMAND
+from triton_repro.scan.summary import Cell, Excused, Gap, Run, Scan, Seen
 from triton_repro.system.files import write_atomically
 
 _NAMES = ("scan.json", "junit.xml", "report.html")
@@ -31,6 +32,7 @@ class TestCase:
     name: str
     failures: list[tuple[str, str, str]] = field(default_factory=list)  # the kind, one line, and all the details
     skipped: str | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 def check_folder(folder: Path) -> None:
@@ -62,7 +64,7 @@ def write_files(scan: Scan, folder: Path) -> None:
 
 
 def _is_ours(path: Path) -> bool:
-    if not (path.is_file() and os.access(path, os.R_OK)):
+    if path.is_symlink() or not (path.is_file() and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as file:
         return bool(_SIGNATURE.search(file.read(200)))
@@ -81,23 +83,44 @@ def _rows(scan: Scan) -> Iterator[tuple[str, list[Cell | None]]]:
 def _test_cases(scan: Scan, run: Run) -> list[TestCase]:
     """What has no test is named by its kernel, so that every problem and every gap shows."""
     cases = {name: TestCase(name) for name in run.tests}
-    for gap in scan.gaps:
-        is_shared = gap.triton == run.recorded_with and gap.kind != "not-tried"
-        if (gap.target == run.target or gap.target not in scan.targets) and (gap.triton == run.triton or is_shared):
-            cases.setdefault(gap.name, TestCase(gap.name)).skipped = f"{scan_wording.GAPS[gap.kind]}: {gap.reason}"
+
+    def case(name: str) -> TestCase:
+        return cases.setdefault(name, TestCase(name))
+
+    def is_here(row: Seen | Gap | Excused) -> bool:
+        return row.triton == run.triton and (row.target == run.target or row.target not in scan.targets)
+
     for number, problem in enumerate(scan.problems, 1):
         line = f"Problem {number}: {scan_wording.headline(problem)}"
-        for seen in problem.seen:
-            if seen.triton != run.triton or (seen.target != run.target and seen.target in scan.targets):
-                continue
-            details = "\n".join([f"{seen.kernel} for {seen.target}", *seen.messages[:10]])
-            for name in seen.tests or [seen.kernel]:
-                case = cases.setdefault(name, TestCase(name))
-                if scan.counts(problem):
-                    case.failures.append((problem.failure.kind.value, line, details))
+        for seen in filter(is_here, problem.seen):
+            details = "\n".join([f"{seen.kernel or 'Outside a compile'} for {seen.target}", *seen.messages[:10]])
+            for name, is_old in _names_with_age(seen).items():
+                if scan.only_new and is_old:
+                    case(name).skipped = f"{line}. It is not new."
                 else:
-                    case.skipped = f"{line}. It is not new."
-    return list(cases.values()) or [TestCase("the command")]
+                    case(name).failures.append((problem.failure.kind.value, line, details))
+    for gap in filter(is_here, scan.gaps):
+        line = f"{scan_wording.GAPS[gap.kind]}: {gap.reason}"
+        if scan.stops_the_upgrade(gap):
+            case(gap.name).failures.append(("gap", line, f"Triton {scan.tritons[0]} gets further."))
+        else:
+            case(gap.name).skipped = case(gap.name).skipped or line
+    for row in filter(is_here, scan.excused):
+        line = f"A compile of {row.kernel} fails, and {row.why}: {row.message}"
+        for name in row.tests:
+            case(name).notes.append(line)
+        if not row.tests:
+            case(row.kernel).skipped = case(row.kernel).skipped or line
+    return list(cases.values()) or [TestCase(COMMAND)]
+
+
+def _names_with_age(seen: Seen) -> dict[str, bool]:
+    """Return the names of the row's test cases, and whether each has its problem with the first Triton too."""
+    old_tests = set(seen.old_tests)
+    names = {test: test in old_tests for test in seen.tests}
+    if not names or (all(names.values()) and not seen.old):  # a compile outside any test
+        names[seen.kernel] = seen.old
+    return names
 
 
 def _as_text(value: object) -> object:

@@ -32,6 +32,10 @@ def verdict(scan: Scan) -> str:
         text += f"; {new or 'none'} {'are' if new > 1 else 'is'} new against Triton {scan.tritons[0]}"
     if unsure := sum(problem.may_be_new for problem in scan.problems):
         text = f"{text.replace(' new against', ' known to be new against', 1)}, and {unsure} may be"
+    if new_gaps := len({gap.name for gap in scan.gaps if gap.new}):
+        text += f"; {count(new_gaps, 'new gap')}"
+    if excused := sum(row.compiles for row in scan.excused):
+        text += f"; {count(excused, 'failed compile')} not counted"
     return text
 
 
@@ -44,16 +48,18 @@ def where(problem: Problem) -> str:
 
 
 def spread(problem: Problem, scan: Scan) -> str:
-    """For an old problem that a later Triton has in more places, and for one that may be old or new."""
+    """Say what is new of a bug that the first Triton has too, or that a problem may be old or new."""
+    first = scan.tritons[0]
     if problem.may_be_new:
-        return f"It may be new: Triton {scan.tritons[0]} gave no answer for these compiles."
-    later = [seen for seen in problem.seen if seen.new_tests and not problem.new]
-    tests, tritons = {test for seen in later for test in seen.new_tests}, {seen.triton: None for seen in later}
-    if not later:
+        return f"It may be new: Triton {first} gave no answer for these compiles."
+    if not (problem.new and any(seen.triton == first for seen in problem.seen)):
         return ""
-    return (
-        f"With {', '.join(tritons)} it also hits compiles that {scan.tritons[0]} does not: {count(len(tests), 'test')}."
-    )
+    names = {name: None for seen in problem.seen if not seen.old for name in seen.new_tests or [seen.kernel]}
+    return f"Triton {first} has this bug elsewhere. It is new in {first_of(list(names))}."
+
+
+def first_of(names: list[str]) -> str:
+    return f"{names[0]} and {len(names) - 1:,} more" if len(names) > 1 else names[0]
 
 
 def amounts(change: Change) -> str:
@@ -62,15 +68,15 @@ def amounts(change: Change) -> str:
 
 
 def gaps_by_cause(scan: Scan) -> list[tuple[Gap, str, list[str]]]:
-    """The first gap of each cause, where it is met, and the names of all."""
-    causes: dict[tuple[str, str], list[Gap]] = collections.defaultdict(list)
+    """The first gap of each cause, where it is met, and the names of all. New ones come first."""
+    causes: dict[tuple[str, str, bool], list[Gap]] = collections.defaultdict(list)
     for gap in scan.gaps:
-        causes[gap.kind, gap.reason].append(gap)
+        causes[gap.kind, gap.reason, gap.new].append(gap)
     rows = [
         (gaps[0], ", ".join({f"{gap.target} ({gap.triton})": 0 for gap in gaps}), list({gap.name: 0 for gap in gaps}))
         for gaps in causes.values()
     ]
-    return sorted(rows, key=lambda row: -len(row[2]))
+    return sorted(rows, key=lambda row: (not row[0].new, -len(row[2])))
 
 
 def gap_counts(scan: Scan) -> str:

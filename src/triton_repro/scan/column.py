@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from triton_repro.goals import goal_of
-from triton_repro.model.failure import Failure, Kind, Verdict
+from triton_repro.model.failure import Failure, Kind
 from triton_repro.scan.compilers import Compiler, Result
-from triton_repro.scan.recording import Ask, Recording
+from triton_repro.scan.recording import Ask, Compile, Recording
 from triton_repro.scan.summary import Gap
-from triton_repro.system.text import last_line
+
+COMMAND = "the command"  # in place of a test's name
+CAUGHT = "the program catches this error"
 
 _TUNERS_PASS_OVER = {"OutOfResources", "CompileTimeAssertionFailure", "PTXASError"}
 _REFUSALS = (Kind.FRONTEND, Kind.PTXAS, Kind.RESOURCES, Kind.VERIFIER, Kind.EXCEPTION)  # the rest are crashes
@@ -25,15 +27,29 @@ class Hit(NamedTuple):
     failure: Failure
     excuse: str | None  # why it is no problem
 
+    @property
+    def is_condition(self) -> bool:
+        return self.failure.kind is Kind.CONDITION
+
 
 @dataclass
 class Column:
     compiler: Compiler
     recording: Recording
     results: dict[str, Result]
-    is_own: bool = True  # otherwise the recording was made with the first Triton
+    first: Column | None = None  # the first Triton's for this target, unless this is that one
     conditions: dict[str, Result] = field(default_factory=dict)
     failed_run: Recording | None = None  # with this Triton, which came to no compile
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the recording was made with this Triton, and not with the first."""
+        return self.first is None or self.recording is not self.first.recording
+
+    @property
+    def own_run(self) -> Recording:
+        """The latest run of the command with this Triton."""
+        return self.failed_run or self.recording
 
     def hits(self) -> Iterator[Hit]:
         failures = {key: result.failure.loaded for key, result in self.results.items() if result.failure}
@@ -48,32 +64,31 @@ class Column:
 
     def unconfirmed(self) -> set[str]:
         """The front end may refuse our copy of a kernel only because the copy lacks something."""
-        keys = self._failing() - (self.recording.made.keys() if self.is_own else set())
+        keys = self._failing() - self.recording.made.keys()
         return {key for key in keys if (failure := self.results[key].failure) and failure.stage == "frontend"}
-
-    def needs_a_run(self, first: Column | None) -> bool:
-        """A library may choose other kernels for another Triton, or meet an error there that it handles."""
-        if self.is_own or first is None:
-            return bool(self.unconfirmed())
-        recording, failing = self.recording, self._failing()
-        guarded = {key for ask in recording.asks if ask.guard or ask.test in recording.xfails for key in ask.keys}
-        return (
-            recording.depends_on_triton
-            or any(each.gap for each in recording.compiles.values())
-            or not failing <= first._failing()
-            or not all(_ends_alike(first.results[key], self.results[key]) for key in failing | guarded)
-        )
 
     def gaps(self) -> Iterator[Gap]:
         def gap(kind: str, name: str, reason: str) -> Gap:
             return Gap(kind, name, self.recording.target.name, self.compiler.name, reason)
 
-        if self.is_own or self.failed_run:
-            yield from (gap(*facts) for facts in _gaps_in(self.failed_run or self.recording))
+        yield from (gap(*facts) for facts in _gaps_in(self.own_run))
         for key, result in (*self.results.items(), *self.conditions.items()):
             if result.unknown:
                 each = self.recording.compiles[key]
                 yield gap("not-tried", f"{each.kernel}({each.label})", result.unknown)
+
+    def compiles_well(self, wanted: Compile) -> bool:
+        """Say whether this Triton has no failure in that compile or, if it was not asked for, in its kernel."""
+        return self._passed.get(wanted.identity, self._passed.get((wanted.module, wanted.kernel), False))
+
+    @functools.cached_property
+    def _passed(self) -> dict[object, bool]:
+        passed: dict[object, bool] = {}
+        for key, result in self.results.items():
+            each = self.recording.compiles[key]
+            for subject in (each.identity, (each.module, each.kernel)):
+                passed[subject] = passed.get(subject, True) and result.failure is None
+        return passed
 
     def _failing(self) -> set[str]:
         return {hit.key for hit in self.hits() if not hit.excuse and self.results[hit.key].failure}
@@ -98,16 +113,11 @@ class Column:
             return None
         if ask.guard == "expects":
             return "the test expects this error"
+        if self.first and self.first.compiles_well(recording.compiles[key]):
+            return None  # the upgrade breaks it, and a handler only hides that
         went_on = bool(ask.test) or recording.run.exit_code == 0
         is_a_refusal = failure.kind in _REFUSALS and not (failure.generic and failure.kind is Kind.EXCEPTION)
-        return "the program catches this error" if went_on and is_a_refusal else None
-
-
-def _ends_alike(before: Result, after: Result) -> bool:
-    if before.failure is None or after.failure is None:
-        return before.failure is after.failure or bool(after.unknown)
-    is_same = goal_of(before.failure.loaded).compare(after.failure.loaded) is Verdict.SAME
-    return is_same and before.errors[:1] == after.errors[:1]
+        return CAUGHT if went_on and is_a_refusal else None
 
 
 def _gaps_in(recording: Recording) -> Iterator[tuple[str, str, str]]:
@@ -125,10 +135,9 @@ def _gaps_in(recording: Recording) -> Iterator[tuple[str, str, str]]:
             else:
                 yield "died", test, f"{'after a' if test in launching else 'before any'} launch: {stop.reason}"
             break
-    for test in (test for test, state in recording.tests.items() if state == "planned"):
+    for test in recording.not_run():
         yield "not-run", test, f"the command {recording.ending} before it"
     if recording.run.exit_code != 0:  # which tests that fail do not bring about, under the hook
-        last_words = last_line(recording.run.output)[:300]
-        yield "command", "the command", ": ".join(filter(None, [f"it {recording.ending}", last_words]))
+        yield "command", COMMAND, f"it {recording.last_words}"
     elif not recording.compiles and not any(stop.is_skip for stops in recording.stops.values() for stop in stops):
-        yield "command", "the command", "it asked for no compile"
+        yield "command", COMMAND, "it asked for no compile"

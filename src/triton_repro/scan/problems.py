@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from triton_repro.goals import goal_of
 from triton_repro.model.case import KernelCase
 from triton_repro.model.failure import Failure, Kind, Verdict
-from triton_repro.scan.column import Column, Hit
-from triton_repro.scan.summary import Cell, Change, Excused, Gap, Problem, Run, Scan, Seen
+from triton_repro.scan.column import CAUGHT, Column, Hit
+from triton_repro.scan.novelty import Age, broken_tests, gaps_with_age, problem_hits
+from triton_repro.scan.summary import Cell, Change, Excused, Problem, Run, Scan, Seen
 
 _UNSUPPORTED = re.compile(r"(?i)unsupported|not (?:yet )?(?:be )?support|only support|requires? (?:\.target|sm_?\d)")
 _CATEGORIES = {Kind.RESOURCES: "limit", Kind.CONDITION: "condition", Kind.FRONTEND: "error"}
@@ -24,8 +25,10 @@ class Group:
     """The failures that are one problem."""
 
     failure: Failure
-    # With each: is the first Triton free of problems there? None if it gave no answer.
-    hits: list[tuple[Column, Hit, bool | None]] = field(default_factory=list)
+    hits: list[tuple[Column, Hit, Age]] = field(default_factory=list)
+
+    def has(self, wanted: Age) -> bool:
+        return any(age is wanted for _, _, age in self.hits)
 
     def takes(self, column: Column, hit: Hit) -> bool:
         """ptxas quotes the operands of the instruction that it refuses, and one kernel's tests go through them all."""
@@ -39,27 +42,16 @@ class Group:
 
 def group_failures(columns: Sequence[Column]) -> list[Group]:
     """The first Triton's columns come first. New problems lead the result, and then those with more tests."""
-    first = columns[0].compiler
-    before: dict[object, list[Failure]] = collections.defaultdict(list)
     by_scope: dict[object, list[Group]] = collections.defaultdict(list)
     by_compile: dict[object, Group] = {}
-    unanswered = {
-        (column.recording.target, column.recording.compiles[key].identity)
-        for column in columns
-        if column.compiler is first
-        for key, result in column.results.items()
-        if result.unknown
-    }
     for column in columns:
-        for hit in (hit for hit in column.hits() if not hit.excuse):
+        for hit, age in problem_hits(column):
             each, failure = column.recording.compiles[hit.key], hit.failure
-            twin = column.recording.target, each.identity, failure.kind is Kind.CONDITION
-            if column.compiler is first:
-                before[twin].append(failure)
-            is_new, goal = None if twin[:2] in unanswered else twin not in before, goal_of(failure)
+            twin = column.recording.target, each.identity, hit.is_condition
+            goal = goal_of(failure)
             scope: object = None  # failures of another scope are another problem, however alike
             if goal.is_a_property:  # so an upgrade that makes one more config too large is not lost among old ones
-                scope = each.module, each.kernel, is_new
+                scope = each.module, each.kernel, age
             elif _says_nothing_of_its_cause(failure, column.results[hit.key].errors):
                 scope = each.module, each.kernel
             # Between releases a crash may move a little. If it is the same compile too, that settles the doubt.
@@ -68,10 +60,10 @@ def group_failures(columns: Sequence[Column]) -> list[Group]:
                 group = next((it for it in by_scope[scope] if it.takes(column, hit)), None)
             if group is None:
                 by_scope[scope].append(group := Group(failure))
-            group.hits.append((column, hit, is_new))
+            group.hits.append((column, hit, age))
             by_compile.setdefault(twin, group)
     groups = (group for its in by_scope.values() for group in its)
-    return sorted(groups, key=lambda it: (not _is_new(it, columns), -len({hit.test for _, hit, _ in it.hits})))
+    return sorted(groups, key=lambda it: (not it.has(Age.NEW), -len({hit.test for _, hit, _ in it.hits})))
 
 
 def summarize(columns: Sequence[Column], groups: Sequence[Group], compiled: int) -> Scan:
@@ -80,23 +72,23 @@ def summarize(columns: Sequence[Column], groups: Sequence[Group], compiled: int)
         Run(*_place(it), it.compiler.name if it.is_own else first, len(it.results), list(it.recording.tests))
         for it in columns
     ]
-    gaps: list[Gap] = [gap for column in columns for gap in column.gaps()]
+    excused = [row for column in columns for row in _excused(column)]
     return Scan(
         targets=list({run.target: None for run in runs}),
         tritons=list({run.triton: None for run in runs}),
         runs=runs,
-        problems=[_problem(group, columns) for group in groups],
+        problems=[*map(_problem, groups), *broken_tests(columns)],
         changes=sorted(_changes(columns), key=_size, reverse=True),
-        gaps=gaps,
-        excused=[excused for column in columns for excused in _excused(column)],
+        gaps=[gap for column in columns for gap in gaps_with_age(column)],
+        excused=sorted(excused, key=lambda row: row.why != CAUGHT),  # nobody planned for those, so they lead
         matrix=_matrix(columns, groups),
         compiled=compiled,
     )
 
 
-def _problem(group: Group, columns: Sequence[Column]) -> Problem:
-    is_new = _is_new(group, columns)
-    may_be_new = not (is_new or _is_on_first(group, columns)) and any(new is None for _, _, new in group.hits)
+def _problem(group: Group) -> Problem:
+    is_new = group.has(Age.NEW)
+    may_be_new = not is_new and group.has(Age.UNKNOWN)
     return Problem(group.failure.stored, _category(group.failure), is_new, _seen(group), may_be_new=may_be_new)
 
 
@@ -104,15 +96,6 @@ def _says_nothing_of_its_cause(failure: Failure, errors: Sequence[str]) -> bool:
     """A crash with neither message nor stack, a hang, or a kernel's own `static_assert`."""
     is_vague = (failure.generic or not failure.message) and failure.frame is None
     return is_vague or failure.message.startswith("CompileTimeAssertionFailure") or "NameError" in errors
-
-
-def _is_new(group: Group, columns: Sequence[Column]) -> bool:
-    """A compile that fails with the first Triton too, in other words, is nothing that an upgrade breaks."""
-    return not _is_on_first(group, columns) and any(is_new for _, _, is_new in group.hits)
-
-
-def _is_on_first(group: Group, columns: Sequence[Column]) -> bool:
-    return any(column.compiler is columns[0].compiler for column, _, _ in group.hits)
 
 
 def _category(failure: Failure) -> str:
@@ -126,25 +109,29 @@ def _place(column: Column) -> tuple[str, str]:
 
 
 def _seen(group: Group) -> list[Seen]:
-    rows: dict[object, list[tuple[Column, Hit, bool | None]]] = collections.defaultdict(list)
-    for column, hit, is_new in group.hits:
+    rows: dict[object, list[tuple[Column, Hit, Age]]] = collections.defaultdict(list)
+    for column, hit, age in group.hits:
         each = column.recording.compiles[hit.key]
-        rows[each.module, each.kernel, each.target, column.compiler.name].append((column, hit, is_new))
+        rows[each.module, each.kernel, each.target, column.compiler.name].append((column, hit, age))
 
-    def seen(hits: list[tuple[Column, Hit, bool | None]]) -> Seen:
+    def seen(hits: list[tuple[Column, Hit, Age]]) -> Seen:
         column, key = hits[0][0], hits[0][1].key
+        tests = list({hit.test: None for _, hit, _ in hits if hit.test})
+        not_old = {hit.test for _, hit, age in hits if age is not Age.OLD}
         return Seen(
             column.recording.compiles[key].kernel,
             column.recording.target_of(key).name,
             column.compiler.name,
-            tests=list({hit.test: None for _, hit, _ in hits if hit.test}),
+            tests=tests,
             compiles=list({it.recording.compiles[hit.key].label: None for it, hit, _ in hits}),
             messages=list(
                 {dict(hit.failure.particulars).get("values") or hit.failure.message: 0 for _, hit, _ in hits}
             ),
-            new_tests=list({hit.test: None for _, hit, is_new in hits if hit.test and is_new}),
+            new_tests=list({hit.test: None for _, hit, age in hits if hit.test and age is Age.NEW}),
             place=_source_line(column, key),
             module=column.recording.compiles[key].module,
+            old=not not_old,
+            old_tests=[test for test in tests if test not in not_old],
         )
 
     return list(map(seen, rows.values()))
@@ -184,15 +171,16 @@ def _size(change: Change) -> tuple[float, float]:
 
 
 def _excused(column: Column) -> list[Excused]:
-    rows: dict[tuple[str, str], dict[str, str]] = collections.defaultdict(dict)
+    hits: dict[tuple[str, str], list[Hit]] = collections.defaultdict(list)
     for hit in column.hits():
         if hit.excuse:
-            message = hit.failure.message or goal_of(hit.failure).headline
-            rows[column.recording.compiles[hit.key].kernel, hit.excuse][hit.key] = message
-    return [
-        Excused(kernel, *_place(column), why, next(iter(messages.values())), len(messages))
-        for (kernel, why), messages in rows.items()
-    ]
+            hits[column.recording.compiles[hit.key].kernel, hit.excuse].append(hit)
+    rows = []
+    for (kernel, why), its in hits.items():
+        message = its[0].failure.message or goal_of(its[0].failure).headline
+        tests = list({hit.test: None for hit in its if hit.test})
+        rows.append(Excused(kernel, *_place(column), why, message, len({hit.key for hit in its}), tests))
+    return rows
 
 
 def _matrix(columns: Sequence[Column], groups: Sequence[Group]) -> list[Cell]:

@@ -25,6 +25,7 @@ from triton_repro.runners.runner import Report
 from triton_repro.scan.compilers import Compiler
 from triton_repro.system.files import new_scratch_folder
 from triton_repro.system.tasks import Task, retry
+from triton_repro.system.text import last_line
 
 _MOST_RESUMES = 20
 _IDLE_TIMEOUTS, _LEAST_IDLE_SECONDS = 5, 300.0  # with outputs that nobody wrote, a loop may never end
@@ -60,10 +61,6 @@ class Made(msgspec.Struct, tag=True):
     is_fresh: bool
 
 
-class Depends(msgspec.Struct, tag=True):
-    """The program has code that may go another way with another Triton."""
-
-
 class Plan(msgspec.Struct, tag=True):
     tests: list[str]
 
@@ -91,7 +88,7 @@ class Stop(msgspec.Struct, tag=True):
     escaped: tuple[str, ...] = ()  # the compiles whose error ended it
 
 
-Event = Compile | Ask | Made | Depends | Plan | Start | End | Xfail | Stop
+Event = Compile | Ask | Made | Plan | Start | End | Xfail | Stop
 
 
 @dataclass
@@ -106,7 +103,6 @@ class Recording:
     tests: dict[str, Literal["planned", "started", "ended"]] = field(default_factory=dict)
     xfails: dict[str, list[str]] = field(default_factory=dict)
     stops: dict[str, list[Stop]] = field(default_factory=dict)
-    depends_on_triton: bool = False
     run: ProgramRun = field(default_factory=lambda: ProgramRun(0, "", (), (), False))
 
     def add(self, event: Event) -> None:
@@ -118,8 +114,6 @@ class Recording:
                 self.asks[event] = None
             case Made(key=key):
                 self.made[key] = event.is_fresh or self.made.get(key, False)
-            case Depends():
-                self.depends_on_triton = True
             case Plan():
                 self.tests.update({test: "planned" for test in event.tests if test not in self.tests})
             case Start() | End():
@@ -128,7 +122,6 @@ class Recording:
                 self.xfails[event.test] = event.errors
             case Stop():
                 self.stops.setdefault(event.test, []).append(event)
-                self.depends_on_triton |= "triton" in event.reason.lower() and not event.escaped
 
     def target_of(self, key: str) -> Target:
         return self.compiles[key].target or self.target
@@ -139,6 +132,24 @@ class Recording:
 
     def report(self, key: str) -> Report:
         return convert(json.loads((self.folder / "reports" / key).read_bytes()), Report)
+
+    def failures(self) -> dict[str, str]:
+        """Return the reason of each test that failed, but for those that are marked as expected to."""
+        reasons: dict[str, str] = {}
+        for test, stops in self.stops.items():
+            for stop in stops:
+                if not stop.is_skip and test not in self.xfails:
+                    reasons.setdefault(test, stop.reason)
+        return reasons
+
+    def not_run(self) -> list[str]:
+        return [test for test, state in self.tests.items() if state == "planned"]
+
+    @property
+    def last_words(self) -> str:
+        """How the command ended, with the last line of its output."""
+        line = last_line(self.run.output)[:300]
+        return f"{self.ending}: {line}" if line else self.ending
 
     @property
     def ending(self) -> str:

@@ -12,22 +12,24 @@ from triton_repro.model.failure import StoredFailure
 
 @dataclass
 class Seen:
-    kernel: str
+    kernel: str  # empty for tests that fail outside a compile
     target: str
     triton: str
     tests: list[str]  # without the name of any, the compile was asked for outside a test
     compiles: list[str] = field(default_factory=list)  # the types, constants and options of each
     messages: list[str] = field(default_factory=list)  # the distinct ones
-    new_tests: list[str] = field(default_factory=list)  # whose compile has no problem with the first Triton
+    new_tests: list[str] = field(default_factory=list)  # which, or whose compile, have no problem with the first Triton
     place: str | None = None  # file:line, where the error names one
     module: str | None = None
+    old: bool = False  # the first Triton has a problem wherever this row has one
+    old_tests: list[str] = field(default_factory=list)  # of which that is true
 
 
 @dataclass
 class Problem:
     failure: StoredFailure
-    category: str  # crash, unsupported, error, limit, condition or run
-    new: bool
+    category: str  # crash, unsupported, error, limit, condition, test or run
+    new: bool  # it hits a test or a compile that has no problem with the first Triton
     seen: list[Seen]
     bundle: str | None = None  # within the output folder
     no_bundle: str | None = None  # why --shrink made none
@@ -39,7 +41,7 @@ class Problem:
 
     @property
     def kernels(self) -> list[str]:
-        return list({seen.kernel: None for seen in self.seen})
+        return list({seen.kernel: None for seen in self.seen if seen.kernel})
 
 
 @dataclass(slots=True)
@@ -60,6 +62,7 @@ class Gap:
     target: str
     triton: str
     reason: str
+    new: bool = False  # the first Triton has no such gap, or gets further
 
 
 @dataclass
@@ -72,6 +75,7 @@ class Excused:
     why: str
     message: str  # the first one's
     compiles: int
+    tests: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -110,6 +114,7 @@ class Scan:
     matrix: list[Cell]
     compiled: int  # how many of the compiles were made now, and not taken from the cache
     only_new: bool = False
+    checksums: dict[str, str] = field(default_factory=dict)  # of the bundles that scans wrote to the folder
 
     @property
     def complete(self) -> bool:
@@ -122,9 +127,15 @@ class Scan:
     def counts(self, problem: Problem) -> bool:
         return problem.new or problem.may_be_new or not self.only_new
 
+    def stops_the_upgrade(self, gap: Gap) -> bool:
+        """Say whether a gap fails the scan. Nearly every suite has old gaps, so a CI job lets 125 pass."""
+        return self.only_new and gap.new
+
     @property
     def exit_code(self) -> int:
-        return 1 if any(map(self.counts, self.problems)) else 0 if self.complete else 125
+        if any(map(self.counts, self.problems)) or any(map(self.stops_the_upgrade, self.gaps)):
+            return 1
+        return 0 if self.complete else 125
 
     def to_json(self) -> Json:
         head = {"written_by": f"triton-repro {__version__}", "complete": self.complete, "compiles": self.compiles}

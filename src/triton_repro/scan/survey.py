@@ -1,4 +1,4 @@
-"""Fills a scan's columns: runs the command where that is needed, and compiles all that it asks for."""
+"""Fills a scan's columns: runs the command for each target with each Triton, and compiles all that it asks for."""
 
 from __future__ import annotations
 
@@ -14,31 +14,41 @@ from triton_repro.scan.compiling import Compiling
 from triton_repro.scan.recording import Recording, record
 from triton_repro.system.tasks import Task, check_cancelled
 
-_MOST_RERUNS = 2  # a run with another Triton may bring new kernels, whose failures need one more
+_MOST_RERUNS = 2  # a run that makes a compile itself may go on to new kernels, whose failures need one more
 
 
 class Survey:
     def __init__(self, source: Script | Command, compiling: Compiling, workspace: Workspace) -> None:
         self._source, self._compiling, self._workspace = source, compiling, workspace
         self._alone = threading.Lock()  # two runs of a command would share its files and ports
+        self._firsts: dict[Target, Column] = {}
 
-    def first_columns(self, targets: Sequence[Target], compiler: Compiler) -> list[Column]:
-        """The command runs for the next target while this one's kernels compile."""
+    def columns(self, targets: Sequence[Target], compiler: Compiler) -> list[Column]:
+        """Return a column for each target. Those of the first call are what the later ones are compared with.
+
+        The command runs for the next target while this one's kernels compile.
+        """
         columns, ahead = [], self._start(targets[0], compiler)
         for target, following in zip(targets, [*targets[1:], None], strict=True):
             recording = self._wait(ahead, target, compiler)
             ahead = self._start(following, compiler) if following else ahead
-            columns.append(self._settled(self._column(recording, compiler), None))
+            columns.append(self._confirmed(self._column(recording, compiler)))
+            self._firsts.setdefault(target, columns[-1])
         return columns
 
-    def column_beside(self, first: Column, compiler: Compiler) -> Column:
-        results = self._compiling.results(first.recording, compiler, is_own=False)
-        return self._settled(Column(compiler, first.recording, results, is_own=False), first)
+    def _column(self, recording: Recording, compiler: Compiler) -> Column:
+        """Compile what `recording` asks for or, if it came to no compile, what the first Triton's run did."""
+        first = self._firsts.get(recording.target)
+        if first and first.recording.compiles and not recording.compiles:
+            results = self._compiling.results(first.recording, compiler, is_own=False)
+            return Column(compiler, first.recording, results, first, failed_run=recording)
+        return Column(compiler, recording, self._compiling.results(recording, compiler, is_own=True), first)
 
-    def _settled(self, column: Column, first: Column | None) -> Column:
+    def _confirmed(self, column: Column) -> Column:
+        """Run the command again while it has to make a compile itself."""
         compiler, target = column.compiler, column.recording.target
         for _ in range(_MOST_RERUNS):
-            if not column.needs_a_run(first):
+            if not (column.is_own and column.unconfirmed()):
                 break
             for key in column.unconfirmed():
                 compiler.ask_the_program(key)
@@ -48,9 +58,6 @@ class Survey:
                 break
             column = self._column(recording, compiler)
         return column
-
-    def _column(self, recording: Recording, compiler: Compiler) -> Column:
-        return Column(compiler, recording, self._compiling.results(recording, compiler, is_own=True))
 
     def _start(self, target: Target, compiler: Compiler) -> Task[Recording]:
         def in_turn() -> Recording:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import atexit
 import contextlib
 import errno
+import hashlib
 import os
 import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from triton_repro.system.processes import Guard
@@ -59,6 +60,18 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]
+
+
+def is_as_written(path: Path, checksums: Collection[str]) -> bool:
+    """Say whether `path` still holds what we wrote. An edited file is the user's, and so is a link."""
+    try:
+        return path.is_file() and not path.is_symlink() and checksum(path.read_bytes()) in checksums
+    except OSError:
+        return False
 
 
 def read_tail(path: Path, limit: int = 64 * 1024) -> str:

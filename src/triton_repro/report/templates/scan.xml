@@ -11,7 +11,8 @@
 {{ details }}
 {% endfor %}</failure>
 {%- elif case.skipped %}<skipped message="{{ case.skipped }}"/>
-{%- endif %}</testcase>
+{%- endif %}
+{%- if case.notes %}<system-out>{{ case.notes | join("\n") }}</system-out>{% endif %}</testcase>
 {% endfor %}
 </testsuite>
 {% endfor %}

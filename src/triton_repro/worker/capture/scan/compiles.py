@@ -17,7 +17,6 @@ from ... import compat
 from ...exceptions import describe_chain
 from ..launch import describe_compile
 from . import forked, log
-from .dependence import has_dependent_imports
 
 _FRAMES = 6000  # to print any kernel that Triton can read
 _VALUE_LIMIT = 80  # in a label
@@ -52,8 +51,6 @@ class Compile:
         facts = {"kernel": record["kernel"], "module": record.get("home"), "triton": record["triton"]}
         target = record.get("ir_case", {}).get("target")
         log.write("Compile", key=key, label=label, gap=next(iter(gaps), None), target=target, **facts)
-        if has_dependent_imports():
-            log.write("Depends")
 
     @classmethod
     def of(cls, source: Any, target: Any, options: Any, is_launch: bool, compile_it: Callable[[], Any]) -> Compile:

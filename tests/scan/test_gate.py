@@ -1,0 +1,148 @@
+"""What an upgrade breaks, and how the exit code and junit.xml say so."""
+
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+
+from columns import TOO_LARGE, column, problems_in, scan_of
+from fakes import ANOTHER_CRASH, CRASH
+from triton_repro.model.failure import Failure, Kind
+from triton_repro.report.scan_files import write_files
+from triton_repro.report.scan_wording import spread, verdict
+from triton_repro.scan.compilers import Result
+from triton_repro.scan.recording import Ask, Plan, Stop, Xfail
+
+HOLDS = Failure(Kind.CONDITION, "cubin", "spills > 0")
+CATCHES = Ask("t", ("a1",), guard="catches", raised=("a1",))
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """A function that gives the exit code of `--only-new`, and the test cases that fail in junit.xml."""
+
+    def run(*columns):
+        found = replace(scan_of(*columns), only_new=True)
+        write_files(found, tmp_path)
+        failing = ElementTree.parse(tmp_path / "junit.xml").findall(".//failure/..")
+        return found.exit_code, [case.get("name") for case in failing]
+
+    return run
+
+
+def exiting(code, each):
+    each.recording.run = replace(each.recording.run, exit_code=code, output="AttributeError: gone")
+    return each
+
+
+@pytest.mark.parametrize("failure", [CRASH, TOO_LARGE])
+@pytest.mark.parametrize("broken", ["a2", "b1"])
+def test_a_compile_that_breaks_is_new_whoever_else_has_that_failure(gate, failure, broken):
+    before, after = column("1", a1=failure, **{broken: None}), column("2", a1=failure, **{broken: failure})
+    assert gate(before, after) == (1, [broken])
+
+
+def test_a_bug_that_spreads_stays_one_problem_and_names_its_new_tests():
+    found = scan_of(column("1", a1=CRASH, a2=None), column("2", a1=CRASH, a2=CRASH))
+    (problem,) = found.problems
+    assert (problem.new, [seen.new_tests for seen in problem.seen]) == (True, [[], ["a2"]])
+    assert spread(problem, found) == "Triton 1 has this bug elsewhere. It is new in a2."
+
+
+@pytest.mark.parametrize("failure", [CRASH, TOO_LARGE])
+def test_a_test_that_comes_to_a_compile_which_always_failed_is_new(gate, failure):
+    before = column("1", Ask("old", ("a1",)), Ask("t", ("a2",)), a1=failure, a2=None)
+    after = column("2", Ask("old", ("a1",)), Ask("t", ("a1",)), a1=failure)
+    assert gate(before, after) == (1, ["t"])
+
+
+def test_a_condition_that_reaches_another_test_is_new(gate):
+    before = column("1", Ask("old", ("a1",)), Ask("t", ("a2",)), a1=None, a2=None)
+    after = column("2", Ask("old", ("a1",)), Ask("t", ("a1",)), a1=None)
+    before.conditions = after.conditions = {"a1": Result(HOLDS.stored)}
+    assert gate(before, after) == (1, ["t"])
+
+
+@pytest.mark.parametrize(("test", "case"), [("t", "t"), ("", "b")])
+def test_a_kernel_that_breaks_is_new_in_a_test_or_script_that_failed_already(gate, test, case):
+    asks = Ask(test, ("a1",)), Ask(test, ("b1",))
+    assert gate(column("1", *asks, a1=CRASH, b1=None), column("2", *asks, a1=CRASH, b1=CRASH)) == (1, [case])
+
+
+def test_the_same_bug_with_other_constants_is_not_new(gate):
+    assert gate(column("1", Ask("t", ("a1",)), a1=CRASH), column("2", Ask("t", ("a2",)), a2=CRASH)) == (0, [])
+
+
+def test_one_more_config_that_does_not_fit_is_new():
+    found = problems_in(column("1", a1=TOO_LARGE, a2=None), column("2", a1=TOO_LARGE, a2=TOO_LARGE))
+    assert found == [(True, ["a2"]), (False, ["a1"])]
+
+
+def test_a_problem_is_not_called_new_or_old_where_the_first_triton_gave_no_answer():
+    first = replace(column("1", a1=None), results={"a1": Result(unknown="no linker")})
+    found = replace(scan_of(first, column("2", a1=CRASH)), only_new=True)
+    assert ([(problem.new, problem.may_be_new) for problem in found.problems], found.exit_code) == ([(False, True)], 1)
+    assert verdict(found) == "1 problem in 2 compiles; none is known to be new against Triton 1, and 1 may be"
+
+
+def test_a_compile_that_failed_before_in_other_words_is_not_new():
+    assert problems_in(column("1", a1=CRASH), column("2", a1=ANOTHER_CRASH)) == [(False, ["a1"]), (False, ["a1"])]
+
+
+def test_an_old_bug_counts_where_the_first_triton_gave_no_answer(gate):
+    before = column("1", a1=CRASH, a2=None)
+    before.results["a2"] = Result(unknown="no memory")
+    assert gate(before, column("2", a1=CRASH, a2=CRASH)) == (1, ["a2"])
+
+
+def test_a_handler_does_not_hide_a_compile_that_the_upgrade_breaks(gate):
+    after = column("2", CATCHES, a1=CRASH)
+    assert gate(column("1", Ask("t", ("a1",), guard="catches"), a1=None), after) == (1, ["t"])
+    assert gate(column("1", CATCHES, a1=CRASH), after) == (0, [])
+
+
+def test_a_caught_failure_is_in_every_report(tmp_path):
+    write_files(found := scan_of(column("1", CATCHES, a1=CRASH)), tmp_path)
+    assert verdict(found) == "No problem in 1 compile; 1 failed compile not counted"
+    for name in ("scan.json", "junit.xml", "report.html"):
+        assert CRASH.message in (tmp_path / name).read_text()
+
+
+@pytest.mark.parametrize("is_last_check", [False, True])
+def test_a_test_that_fails_outside_a_compile_with_the_later_triton_is_a_new_problem(gate, is_last_check):
+    stop = Stop("a1", "AttributeError: gone", is_last_check=is_last_check)
+    before, after = column("1", a1=None), column("2", stop, a1=None)
+    (problem,) = scan_of(before, after).problems
+    assert (problem.category, problem.new, problem.failure.message) == ("test", True, stop.reason)
+    assert gate(before, after) == (1, ["a1"])
+    assert gate(column("1", stop, a1=None), after) == (0 if is_last_check else 125, [])
+
+
+def test_a_test_that_is_marked_to_fail_with_the_later_triton_is_no_problem(gate):
+    assert gate(column("1", a1=None), column("2", Stop("a1", "no"), Xfail("a1", []), a1=None)) == (0, [])
+
+
+def test_a_command_that_fails_with_the_later_triton_is_a_new_problem(gate):
+    before, after = column("1", a1=None), exiting(1, column("2", a1=None))
+    (problem,) = scan_of(before, after).problems
+    assert problem.failure.message == "The command exited with 1: AttributeError: gone"
+    assert gate(before, after) == (1, ["the command"])
+
+
+@pytest.mark.parametrize("event", [Stop("t", "needs Triton 1", is_skip=True), Plan(["t"])])
+def test_a_new_gap_stops_the_upgrade_and_an_old_one_gives_125(gate, event):
+    before, after = column("1", a1=None), column("2", event, a1=None)
+    assert gate(before, after) == (1, ["t"])
+    assert gate(column("1", event, a1=None), after) == (125, [])
+    assert scan_of(before, after).exit_code == 125
+
+
+def test_a_compile_with_no_answer_from_the_later_triton_stops_the_upgrade(gate):
+    after = replace(column("2", a1=None), results={"a1": Result(unknown="it needs too much memory")})
+    assert gate(column("1", a1=None), after) == (1, ["a(a1)"])
+
+
+def test_a_test_that_dies_before_a_kernel_that_it_used_to_reach_stops_the_upgrade(gate):
+    before = column("1", Ask("t", ("a1",)), Ask("t", ("b1",)), Stop("t", "garbage"), a1=None, b1=None)
+    after = column("2", Ask("t", ("a1",)), Stop("t", "ImportError"), a1=None)
+    assert gate(before, after) == (1, ["t"])
