@@ -1,8 +1,10 @@
 """What the tests share: the corpus, real Triton releases, and the command as users run it."""
 
+import contextlib
 import functools
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -115,3 +117,23 @@ def with_kept_original(path, original):
     bundle = read_bundle(path)
     manifest = {**bundle.manifest, "original_key": keep_original(original)}
     write_bundle(path, {**bundle.files, "manifest.json": json_bytes(manifest)})
+
+
+class TooSlow(BaseException):
+    """No `except Exception` of the code under test takes it."""
+
+
+@contextlib.contextmanager
+def cpu_limit(seconds):
+    """Raise TooSlow once this process has used that much more CPU time, however busy the machine is."""
+
+    def stop(*_):
+        raise TooSlow(f"it took more than {seconds} CPU seconds")
+
+    before = signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, before)

@@ -42,13 +42,13 @@ class Change:
     @cached_property
     def numbers(self) -> list[str]:
         """Its pull request, and for a pick, the one in the subject that it kept."""
-        kept = "" if self.is_revert else "".join(re.findall(r'(?:\(#\d+\)["\s]*)+$', self.subject))
+        kept = "" if self.is_revert else "".join(re.findall(r'(?:\(#\d+\)["\s]*){1,8}$', self.subject))
         return [*re.findall(r"\d+", kept), *map(str, filter(None, [pull_request(self.subject)]))]
 
     @cached_property
     def title(self) -> list[str]:
         """The words that a pick, a revert and a reland all keep."""
-        text = re.sub(rf"\[[^]]*\]|{_NUMBER}\d+|{_REVERT}|{_RELAND}", " ", self.subject, flags=re.IGNORECASE)
+        text = re.sub(rf"\[[^\[\]]*\]|{_NUMBER}\d+|{_REVERT}|{_RELAND}", " ", self.subject, flags=re.IGNORECASE)
         return re.findall(r"\w+", text.lower())
 
 

@@ -87,7 +87,7 @@ def cannot_compile(installation: Installation, target: Target | None) -> Iterato
             f"The linker ld.lld is missing, and this Triton needs it for {target}.",
             "Install ROCm or your system's lld package, and set TRITON_HIP_LLD_PATH to its ld.lld.",
         )
-    elif missing := re.search(r"(?:Cannot find \S*|Permission denied.*)(ptxas(?:-blackwell)?)", reason):
+    elif missing := re.search(r"(?:Cannot find \S*|Permission denied.{0,1000})(ptxas(?:-blackwell)?)", reason):
         variable = f"TRITON_{missing[1].upper()}_PATH"
         if installation.python_mentions("ptxas_blackwell"):  # the first releases that had it keep the hyphen
             variable = variable.replace("-", "_")

@@ -16,9 +16,9 @@ from triton_repro.runners.workspace import Workspace
 from triton_repro.variations.apply import runner_under
 from triton_repro.variations.releases import NearbyReleases
 
-_OPERATION = re.compile(r"(?m)^\s*(?:%[^=\n]*= )?\"?(?:\w+\.)+(\w+)")
+_OPERATION = re.compile(r"(?m)^[ \t]*(?:%[^=\n]*= )?\"?(?:\w+\.)+(\w+)")
 _LAYOUT = re.compile(r"#(?:ttg|triton_gpu)\.(\w*(?:mma|mfma))\b")
-_BUFFER = re.compile(r"(?m)local_alloc\b.*memdesc<((?:\d+x)+\w+)")
+_BUFFER = re.compile(r"(?m)local_alloc\b(?:(?!local_alloc).)*memdesc<((?:\d+x)+\w+)")
 
 
 class ContrastGoal(Goal):

@@ -221,7 +221,7 @@ def _names(steps: Sequence[PassRun]) -> list[str]:
 
 def _settings(spelling: str) -> set[str]:
     """Without those that only print: MLIR_ENABLE_DUMP changes them."""
-    return {match for match in re.findall(r"[\w-]+=[^\s}]+", spelling) if not match.startswith("dump-")}
+    return {match for match in re.findall(r"(?<![\w-])[\w-]+=[^\s}]+", spelling) if not match.startswith("dump-")}
 
 
 def _same_name(spelling: str, step: PassRun) -> bool:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 MODULES = frozenset({"triton", "tl", "libdevice", "tl_math", "triton_helpers"})
 
@@ -92,7 +92,8 @@ def _in_function(function: ast.FunctionDef, defined: set[str]) -> Iterator[Objec
     names = [node for node in ast.walk(function) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
     bound = {parameter.arg: parameter for parameter in given.args} | {node.id: node for node in names}
     yield from ((node, f"the name `{name}`") for name, node in bound.items() if not _may_bind(name))
-    known, waiting = defined | bound.keys() | _BUILTINS, list[ast.AST](reversed(function.body))
+    known: list[Collection[str]] = [defined, bound, _BUILTINS]
+    waiting = list[ast.AST](reversed(function.body))
     while waiting:  # not by recursion, since the nesting is the stranger's choice
         node = waiting.pop()
         children = list(ast.iter_child_nodes(node))
@@ -109,9 +110,9 @@ def _in_function(function: ast.FunctionDef, defined: set[str]) -> Iterator[Objec
         waiting += reversed(children)
 
 
-def _is_allowed(node: ast.AST, known: Collection[str]) -> bool:
+def _is_allowed(node: ast.AST, known: Iterable[Collection[str]]) -> bool:
     if isinstance(node, ast.Name):
-        return node.id in known
+        return any(node.id in names for names in known)
     if isinstance(node, ast.Attribute):
         return _is_read(node) and bool(_ATTRIBUTES.fullmatch(node.attr))
     if isinstance(node, ast.keyword):  # `_semantic` and its like are the front end's own

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from triton_repro.lang.python.limits import has_an_endless_name
 from triton_repro.model.case import SourceLine, Target
 
 MAIN = "main.py"
@@ -74,6 +75,8 @@ def as_written(output: str, places: Mapping[tuple[str, int], SourceLine]) -> str
 
 def parse(text: str) -> ast.Module:
     """Raises SyntaxError, whatever is wrong."""
+    if has_an_endless_name(text):
+        raise SyntaxError("it is nested too deeply")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

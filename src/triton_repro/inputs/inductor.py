@@ -121,8 +121,7 @@ def program_for(
 ) -> Extract:
     """`asked` is the user's target, and `stated` one that the rest of the text names."""
     found = list(dict.fromkeys(found))
-    if len(found) > KERNEL_LIMIT:
-        raise ReproError(f"{page.name} holds more than {KERNEL_LIMIT:,} kernels, the limit. Give the one that fails.")
+    _check_count(len(found), page)
     files, kernels, errors = {}, [], []
     for number, each in enumerate(found, 1):
         try:
@@ -132,6 +131,7 @@ def program_for(
             if each.metadata != "":  # another rank may have logged all of a kernel that was cut off
                 raise
             errors.append(error)
+    _check_count(len(kernels), page)  # one module may have many
     if not kernels:
         raise (
             errors[0] if errors else ReproError(f"{page.name} holds no kernel with Inductor's metadata. Give its file.")
@@ -155,6 +155,11 @@ def program_for(
     call = f"main({json.dumps(plan)!r}, {page.name!r}, {trusted})"
     main = Listing().add([f"from {PACKAGE}.capture.inductor_kernels import main", call])
     return Extract(page.name, {**files, MAIN: main}, notes, target, folder)
+
+
+def _check_count(kernels: int, page: Page) -> None:
+    if kernels > KERNEL_LIMIT:
+        raise ReproError(f"{page.name} holds more than {KERNEL_LIMIT:,} kernels, the limit. Give the one that fails.")
 
 
 def _module(found: Found, page: Page, trusted: bool) -> tuple[Listing, list[tuple[str, Metadata, set[str]]]]:
@@ -200,7 +205,8 @@ def _module(found: Found, page: Page, trusted: bool) -> tuple[Listing, list[tupl
     text = ast.unparse(tree)
     pairs = zip(statements(tree), statements(parse(text)), strict=True)
     moved = {new.lineno: places[old.lineno] for old, new in pairs if old.lineno in places}
-    return listing.extend(Listing(text.split("\n"), moved)), [(*kernel, members_in(tree)) for kernel in kernels]
+    members = members_in(tree)
+    return listing.extend(Listing(text.split("\n"), moved)), [(*kernel, members) for kernel in kernels]
 
 
 def _take_metadata(function: ast.FunctionDef, found: Found) -> Iterator[Metadata]:

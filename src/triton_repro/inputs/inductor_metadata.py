@@ -115,23 +115,27 @@ def _as_value_error() -> Iterator[None]:
 
 def _read(stated: Json, function: ast.FunctionDef, device: Json, configs: Sequence[Any], options: Json) -> Metadata:
     names = [parameter.arg for parameter in function.args.args]
+    places = {name: place for place, name in enumerate(names)}
 
     def name_of(key: Any) -> str:
         (key,) = key if isinstance(key, tuple) else (key,)
-        return names[key if isinstance(key, int) else names.index(key)]
+        return names[key if isinstance(key, int) else places[key]]
+
+    def constants_in(config: Json) -> Json:
+        return {name: config[name] for name in sorted(places.keys() & config, key=lambda name: places[name])}
 
     signature = {name_of(key): kind for key, kind in stated["signature"].items()}
     defaults = dict(zip(reversed(names), map(data_of, reversed(function.args.defaults)), strict=False))
     constants = {name: value for name, value in defaults.items() if signature.get(name, "constexpr") == "constexpr"}
     given = stated.get("constants", {})  # some releases of torch keep options among them
-    constants |= {name_of(key): value for key, value in given.items() if key in names or not isinstance(key, str)}
+    constants |= {name_of(key): value for key, value in given.items() if key in places or not isinstance(key, str)}
     hints: dict[str, list[tuple[str, int]]] = {}
     for key, kind, value in _hints((stated.get("configs") or [{}])[0] or {}):
         if kind == "tt.equal_to":
             constants[name_of(key)] = 1
         elif kind in ("tt.divisibility", "tt.pointer_range") and isinstance(value, int):
             hints.setdefault(name_of(key), []).append((kind, value))
-    configs = [{name: config[name] for name in names if name in config} | _options(config) for config in configs]
+    configs = [constants_in(config) | _options(config) for config in configs]
     for name, kind in signature.items():
         if name not in constants and not _TYPE.fullmatch(kind):
             raise ValueError(f"we do not know the type of `{name}`")

@@ -70,7 +70,7 @@ def _hint(excerpt: Excerpt, reason: str, runner: Runner) -> str:
         return "Give IR with one kernel, or name the passes to run in a `// RUN:` line."
     if "triton_gpu" in reason:
         return f"It has the syntax of Triton 3.2 or earlier, where `ttg` was called `triton_gpu`. {choose}"
-    if re.search(r"#ttn?g\b|[\"'!]ttn?g['\"]|[\"']ttn?g\.\S+ is unknown|dialect \W?ttn?g\b", reason):
+    if re.search(r"#ttn?g\b|[\"'!]ttn?g['\"]|[\"']ttn?g\.\S{1,100} is unknown|dialect \W?ttn?g\b", reason):
         return f"It may have the syntax of a later release: `triton_gpu` is called `ttg` from Triton 3.3. {choose}"
     if re.search(r"unknown|unregistered|unexpected key|requires attribute|expected (?:'|attribute)", reason):
         return f"If it was not edited or cut off, it has the syntax of another release. {choose}"

@@ -21,7 +21,7 @@ _SIGNS = re.compile(
     r"|^\W{0,4}(?:Describe the (?:bug|issue)|Environment details|PyTorch version:)"
 )
 _OF_TRITON = re.compile(r"\b(?:import|from) (?:torch|triton)\b|@(?:triton|gluon|torch)\.|\btorch\.\w+\(|\]\(")
-_FIRST_IMPORT = re.compile(r"(?m)^ *(?:import [\w.]+(?: as \w+|(?:, [\w. ]+)*)|from [\w.]+ import .+) *$")
+_FIRST_IMPORT = re.compile(r"(?m)^ *(?:import [\w.]+(?:(?: as \w+)? *|(?:, [\w. ]+)+)|from [\w.]+ import .+)$")
 _USUAL_IMPORTS = {
     "torch": "import torch",
     "triton": "import triton",
@@ -139,7 +139,8 @@ def extract_of(program: Sequence[Block], name: str, file: str) -> Extract:
     """Raises SyntaxError, with the line in the issue."""
     code, notes = Listing(), [f"Running the Python of {name}, {lines_of(program)}."]
     for block in program:
-        parse("\n" * (block.first - 1) + block.text)
+        if parsed(block.text) is None:
+            parse("\n" * (block.first - 1) + block.text)
         code.add(block.text.split("\n"), file, block.first)
     unbound = names_in(parse(code.text))[1]
     imports = [line for module, line in _USUAL_IMPORTS.items() if module in unbound]

@@ -17,7 +17,7 @@ _START = re.compile(
     r'|"builtin\.module"\()'
     r"|(?P<llvm>; ModuleID = |target (?:datalayout|triple) = )|(?P<ptx>\.version \d+\.\d+$)"
 )
-_END_OF_ATTRIBUTES = re.compile(r"\} \{\s*(?://.*)?$")
+_END_OF_ATTRIBUTES = re.compile(r"\} \{\s*(?://|$)")
 _DUMP_BEFORE = re.compile(r"Before (?:\S+?: ([\w-]+(?:\{.*\})?)|.*? \(([\w-]+)\))")
 _ANOTHER_START = re.compile(r"#[\w.]+ = #\w+\.|module attributes \{")
 _STRING_OR_COMMENT = re.compile(rf"{STRING}|//.*")

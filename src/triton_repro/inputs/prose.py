@@ -53,7 +53,7 @@ _CLAUSE = re.compile(r"(?<=[a-z0-9)])[.;!?,] |\b(?:but|while|whereas|although|ho
 _WORKS = re.compile(
     r"(?<!not )(?<!n't )(?<!no longer )\b(?:work(?:s|ed|ing)?|fine|pass(?:es|ed)|ok(?:ay)?|good|fixed|succeeds)\b"
     r"|\b(?:no|without) (?:such )?(?:problem|issue|crash|error)|(?:not|n't) (?:crash|fail|happen|occur|reproduc)"
-    r"|(?:upgrad|updat|regress)\w* from",
+    r"|(?:upgrad|updat|regress)\w{0,8} from",
     re.IGNORECASE,
 )
 
@@ -84,7 +84,7 @@ def _best(lines: Sequence[str], find: Callable[[str], Iterator[tuple[str, str]]]
     """A labelled line outranks a sentence. A clause that says where all is well does not count."""
     labelled: dict[str, Mention] = {}
     others: dict[str, Mention] = {}
-    for line in lines:
+    for line in dict.fromkeys(lines):
         line = line[:_LINE_LIMIT]
         for clause in _CLAUSE.split(line) if any(find(line)) else ():
             for value, words in () if _WORKS.search(clause) else find(clause):

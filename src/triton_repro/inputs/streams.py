@@ -20,6 +20,7 @@ SHAPES_LIMIT = 8  # kinds of prefix in one log
 _LANDMARKS_READ = 200  # the last
 _LANDMARKS_SAMPLED, _LINES_SAMPLED = 20, 300
 _LINES_AHEAD = 64
+_FIELDS_TRIED = 32  # as names of a writer
 
 _COLOUR = re.compile(r"(?:\x1b|#033|\^\[)\[[0-9;?]*[A-Za-z]")
 _LANDMARK = re.compile(
@@ -30,7 +31,6 @@ _LANDMARK = re.compile(
 )
 _GOES_ON = re.compile(r"\s|#|module\b")
 _PART = re.compile(r"(?P<field>(?:[\w./+-]|(?<=\d)[:,](?=\d))+)|(?P<space>\s+)|.")
-_FIELD = r"([\w./+-]+(?:(?<=\d)[:,]\d[\w./+-]*)*)(?![\w./+-])"
 _CLOCK = re.compile(r"\d:\d\d")
 
 
@@ -88,15 +88,18 @@ def _unwrapped(lines: list[Line]) -> list[Line]:
     # Docker keeps each line's end, and cuts a long line into several records.
     keeps_ends = 2 * sum(record.get(key, "").endswith("\n") for record in records) > sum(key in r for r in records)
     unwrapped, is_open = list[Line](), False
+    rests: dict[int, list[str]] = collections.defaultdict(list)  # of the lines that were cut, by their index
     for line, record in zip(lines, records, strict=True):
         if (message := record.pop(key, None)) is None:
             unwrapped.append(line)
             continue
         texts = without_colours(message).replace("\r\n", "\n").removesuffix("\n").split("\n")
         if is_open:
-            unwrapped[-1].text += texts.pop(0)
+            rests[len(unwrapped) - 1].append(texts.pop(0))
         unwrapped += [Line(line.number, text, tuple(record.values()), ("json", *record)) for text in texts]
         is_open = keeps_ends and not message.endswith("\n")
+    for index, rest in rests.items():
+        unwrapped[index].text += "".join(rest)
     return unwrapped
 
 
@@ -111,7 +114,7 @@ def _record(text: str) -> dict[str, str]:
 def _flattened(key: str, value: object) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for name, inner in value.items():
-            yield from _flattened(f"{key}.{name}", inner)
+            yield from _flattened(f"{key[-PREFIX_LIMIT:]}.{name}", inner)
     else:
         yield key, str(value).encode(errors="replace").decode()  # JSON can spell half of a character
 
@@ -168,13 +171,25 @@ def _shape(prefix: str) -> str:
         text, is_last = part[0], part.end() == len(prefix)
         if part["space"] or part["field"] is None:
             return r"\s*" if part["space"] else re.escape(text)
+        field = _field_like(part)
         if any(map(str.isdigit, text)):
-            return rf"\s*(?=[^\s\d]{{0,40}}\d){_FIELD}" if text[0].isdigit() else _FIELD
+            return rf"\s*(?=[^\s\d]{{0,40}}\d){field}" if text[0].isdigit() else field
         if is_last and re.fullmatch("[A-Z]{4,}|[A-Z][a-z]{2}", text):  # a level or a month
             return r"([A-Z]{4,}|[A-Z][a-z]{2})\b"
-        return re.escape(text) if is_last or not text.strip("./+-") else _FIELD
+        return re.escape(text) if is_last or not text.strip("./+-") else field
 
     return _PART.sub(pattern, prefix).replace(r"\s*\s*", r"\s*")
+
+
+def _field_like(part: re.Match[str]) -> str:
+    """Return a pattern for a field, such as `node1` or `12:00:01,500`.
+
+    Before another `:` or `,` it has a fixed number of them, or a line of such numbers could match in countless ways.
+    """
+    joints = "*"
+    if part.string.startswith((":", ","), part.end()):
+        joints = f"{{{part[0].count(':') + part[0].count(',')}}}"
+    return rf"([\w./+-]+(?:(?<=\d)[:,]\d[\w./+-]*){joints})(?![\w./+-])"
 
 
 def _find_writers(lines: list[Line]) -> None:
@@ -185,6 +200,7 @@ def _find_writers(lines: list[Line]) -> None:
         lines[at] for at in sorted({at for mark in marks for at in range(len(lines))[mark : mark + _LINES_SAMPLED]})
     ]
     candidates = [index for index in range(len(lines[0].fields)) if _takes_turns(line.fields[index] for line in sample)]
+    del candidates[_FIELDS_TRIED:]
 
     def disorder(indexes: list[int]) -> tuple[int, int]:
         """With as few breaks, more writers are likelier if they all print one landmark, as ranks do."""

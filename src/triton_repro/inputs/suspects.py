@@ -27,7 +27,7 @@ from triton_repro.worker.capture.inductor_kernels import REFUSAL
 
 _TORCH_TRIED = "torch 2.6, 2.11 and 2.13"
 _WANTS_A_GPU = re.compile(
-    r"not compiled with (CUDA|XPU)|no NVIDIA driver|No (CUDA|HIP) GPUs|0 active drivers|libcuda\.so|CUDA.*available",
+    r"not compiled with (CUDA|XPU)|no NVIDIA driver|No (CUDA|HIP) GPUs|0 active drivers|libcuda\.so|CUDA.{0,200}available",
     re.IGNORECASE,
 )
 

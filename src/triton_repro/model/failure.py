@@ -13,6 +13,8 @@ import msgspec
 from triton_repro.model.codec import Json, convert, encode
 from triton_repro.model.variation import Pairs
 
+MESSAGE_LIMIT = 2000  # characters
+
 
 class Kind(str, enum.Enum):
     SIGNAL = "signal"
@@ -105,7 +107,7 @@ class Failure:
     @property
     def signature(self) -> str:
         """The message without what changes from kernel to kernel and from release to release."""
-        text = self.message
+        text = self.message[:MESSAGE_LIMIT]  # a bundle's may be longer, and each level of brackets takes a pass
         for pattern, replacement in _ASSERTION_NOISE if self.kind is Kind.ASSERTION else _DIAGNOSTIC_NOISE:
             count = 1
             while count:  # nested brackets go from the inside out
@@ -160,10 +162,10 @@ _DIAGNOSTIC_NOISE = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"^\w+(?:Error|Exception): ", ""),  # a C++ exception has another type when Python never sees it
-        (r"\S+\.py:\d+(?::\d+)?(?: @\[[^\[\]]*\])?", ""),
+        (r"(?<!\S)\S+\.py:\d+(?::\d+)?(?: @\[[^\[\]]*\])?", ""),
         (r"(?<=[\w.])<[^<>]*>", ""),  # shapes and layouts
         (r"\[[^\[\]]*\]|\([\d, ]+\)", ""),
-        (r"'(?:tensor|vector|!tt\.ptr|b?f\d+\w*|[su]?i\d+)'", "type"),
+        (r"'(?:tensor|vector|!tt\.ptr|b?f\d\w*|[su]?i\d+)'", "type"),
         (r"%(?!llvm\.)[\w.#]+", "value"),
         (r"\b(?:0x[0-9a-f]+|t\d+|\d+)\b", "N"),
         (r"N(?:, N)+", "N"),

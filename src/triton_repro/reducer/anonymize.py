@@ -35,20 +35,23 @@ _COMPILERS_STRING = re.compile(
     r"|[\W\d]*|[\d.<>^+#]+[a-z]"
 )
 _ASSEMBLY = re.compile(r"\$\d")
-_ASSEMBLY_COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
-_ASSEMBLY_DECLARATION = re.compile(r"\.(?:reg|local|shared)\b([^;]*);|(\w+):(?!:)\s")
+_ASSEMBLY_COMMENT = re.compile(r"//.*|/\*(?s:.*?)(?:\*/|\Z)")
+_ASSEMBLY_DECLARATION = re.compile(r"\.(?:reg|local|shared)\b([^;]*)(?:;|\Z)|\b(\w+):(?!:)\s")
 _NEW_NAME = re.compile(r"(?<![A-Za-z0-9])(?:kernel|helper|arg|var|GLOBAL|text)_\d+")
 
-_STRING = r'"(?:[^"\\\n]|\\.)*"'
+_STRING = r'(?<!\\)"(?:[^"\\\n]|\\.)*"'
 _SYMBOL = rf"[\w$.]+|{_STRING}"
 _MLIR_TOKEN = re.compile(
     rf"@(?P<symbol>{_SYMBOL})|%(?P<value>[A-Za-z_$][\w$.]*)|(?P<string>{_STRING})|//.*|(?P<alias>[#!^][A-Za-z_][\w$]*)(?![\w.<])"
 )
-_MLIR_ALIAS = re.compile(r"^\s*([#!][A-Za-z_][\w$]*) =|^\s*(\^[A-Za-z_][\w$]*)", re.M)
+_MLIR_ALIAS = re.compile(r"^[ \t]*([#!][A-Za-z_][\w$]*) =|^[ \t]*(\^[A-Za-z_][\w$]*)", re.M)
 _PRINTERS_ALIAS = re.compile(r"(?:#(?:loc|blocked|mma|shared|smem|linear|tmem|tmem_scales|map)|\^bb)\d*")
+_UP_TO_THE_NEXT_FUNCTION = r'(?:(?!\.func\b[^@\n"]{0,100}@|"(?:tt|func)\.func").)*'
 # Not the functions that are only declared, such as libdevice's.
 _MLIR_FUNCTION = re.compile(
-    rf'\.func\b[^@\n"]*@({_SYMBOL})\(.*\{{\s*$|"(?:tt|func)\.func".*sym_name = ({_STRING})|\bmodule @({_SYMBOL})', re.M
+    rf'\.func\b[^@\n"]{{0,100}}@({_SYMBOL})\({_UP_TO_THE_NEXT_FUNCTION}\{{\s*$'
+    rf'|"(?:tt|func)\.func"{_UP_TO_THE_NEXT_FUNCTION}sym_name = ({_STRING})|\bmodule @({_SYMBOL})',
+    re.M,
 )
 _BEFORE_USERS_STRING = re.compile(
     r"(?:\b(?:loc|callsite)\(| at |fused\[|:\d+, )$|(?:\bprefix|\bmessage) = $|\btt\.(?:print|assert) (?:%\S+, )?$"

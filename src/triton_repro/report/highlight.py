@@ -11,9 +11,11 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexer import RegexLexer
 from pygments.lexers.diff import DiffLexer
 from pygments.lexers.python import PythonLexer
+from pygments.lexers.special import TextLexer
 from pygments.token import Comment, Keyword, Name, Number, String, Text
 
 _SHOWN_CHARACTERS = 60_000
+_WIDEST = 4000  # Pygments takes quadratic time on a longer line or run of blank lines
 
 
 class _IrLexer(RegexLexer):
@@ -21,8 +23,8 @@ class _IrLexer(RegexLexer):
 
     tokens: ClassVar[dict[str, Any]] = {
         "root": [
-            (r"(?://|^\s*;).*", Comment),
-            (r'"(?:[^"\\\n]|\\.)*"', String),
+            (r"(?://|^[ \t]*;).*", Comment),
+            (r'"(?:[^"\\\n]|\\.)*"?', String),
             (r"%[\w.#]+", Name.Variable),
             (r"[@#!^][\w.$]+", Name.Function),
             (r"[a-z_]\w*(?:\.\w+)+", Keyword),
@@ -38,7 +40,9 @@ _LEXERS = {"python": PythonLexer, "diff": DiffLexer, "ir": _IrLexer}
 def highlight(text: str, language: str) -> Markup:
     if len(text) > _SHOWN_CHARACTERS:
         text = text[:_SHOWN_CHARACTERS] + "\n... (the rest is in the bundle)"
-    html = format_tokens(_LEXERS[language]().get_tokens(text), HtmlFormatter(nowrap=True))
+    is_too_wide = any(len(part) > _WIDEST for part in [*text.split("\n"), *re.findall(r"\s+", text)])
+    lexer = TextLexer if is_too_wide else _LEXERS[language]
+    html = format_tokens(lexer().get_tokens(text), HtmlFormatter(nowrap=True))
     return Markup('<pre class="code {}">{}</pre>').format(language, Markup(html.rstrip("\n")))
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 # Compilers quote paths, so they may hold spaces. A bare one, in a message or a comment, may not.
-_QUOTED_FOLDER = re.compile(r"""(?<=["'])/(?:[\w.~-][^"'\n/]*/)+(?=[\w.~-][^"'\n]*["'])""")
-_BARE_FOLDER = re.compile(r"(?<![^\s(=,:`])/(?:[\w.+=@~-]+/)+(?=[\w.+-])")
+_QUOTED_FOLDER = re.compile(r"""(?<=["'])/(?:[\w.~-][^"'\n/]*/){1,64}(?=[\w.~-][^"'\n]*["'])""")
+_BARE_FOLDER = re.compile(r"(?<![^\s(=,:`])/(?:[\w.+=@~-]+/){1,64}(?=[\w.+-])")
 _DEBUG_FOLDER = re.compile(r'(?<=directory: ")[^"\n]*(?=")')
 # These say nothing about anyone, and are words of compilers too.
 _COMMON_NAMES = {"root", "user", "admin", "localhost", "runner", "ubuntu", "triton", "test", "build", "linux", "main"}

@@ -37,7 +37,7 @@ def search_link(failure: Failure) -> str:
     words = []
     if not failure.generic:
         text = replace(failure, kind=Kind.EXCEPTION, message=_gist(failure.message)).signature
-        words = [word for word in re.findall(r"[A-Za-z_][\w.]*\w\w", text) if word.lower() not in _COMMON_WORDS]
+        words = [word for word in re.findall(r"[A-Za-z_][\w.]{0,200}\w\w", text) if word.lower() not in _COMMON_WORDS]
     if words and (file := re.match(r"\w+\.(?:cpp|h)(?=:)", failure.message)):
         words.insert(0, file[0])
     names = [name for name in (failure.frame or "").split("::") if name not in _COMMON_METHODS]

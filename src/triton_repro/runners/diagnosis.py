@@ -10,14 +10,15 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from triton_repro.lang.ir.lit import pass_name
-from triton_repro.model.failure import Failure, Frame, Kind
+from triton_repro.model.failure import MESSAGE_LIMIT, Failure, Frame, Kind
 from triton_repro.model.outcome import Outcome, Raised
 from triton_repro.runners.runner import Report
 
-_MESSAGE_LIMIT = 2000
 _ERRORS_KEPT = 100
 
-_ASSERTION = re.compile(r"(?P<file>[^\s:]+):(?P<line>\d+): .*?(?P<text>Assertion [`'](?P<test>.*)' failed\.)")
+_SITE = re.compile(r"(?<![^\s:])(?P<file>[^\s:]+):(?P<line>\d+): ")
+_START_OF_ASSERTION = re.compile(r"Assertion [`']")
+_END_OF_ASSERTION = "' failed."
 _UNREACHABLE = re.compile(r"(?:^(?P<text>.*)\n)?UNREACHABLE executed(?: at (?P<file>\S+):(?P<line>\d+))?!", re.M)
 _LLVM_ERROR = re.compile(r"LLVM ERROR: .*")
 _UNCAUGHT = re.compile(r"terminate called after throwing an instance of '.*'\n\s*what\(\):\s*(.*)")
@@ -27,7 +28,7 @@ _START_OF_DIAGNOSTIC = re.compile(r"^(?:(?!\s).*?: )?(error|warning|note|remark)
 _MLIR_SYNTAX = re.compile(r'^(?:.*\.mlir"?:(\d+):\d+\)?: |.*?: )?error: (.*)', re.MULTILINE)
 # What each reader of text below MLIR says when the text is not in its language.
 _TEXT_SYNTAX = re.compile(
-    r"failed to parse (?:LLVM )?IR: (?P<llvm>.*?)\s*(?:lineno:|at line) (?P<llvm_line>\d+)"
+    r"failed to parse (?:LLVM )?IR: (?P<llvm>.{0,2000}?)\s{0,4}(?:lineno:|at line) (?P<llvm_line>\d+)"
     r"|, line (?P<ptx_line>\d+); (?:fatal|error)\s*: "
     r"(?P<ptx>(?:Parsing error|Missing \.|Unsupported \.version|Not a name of any known instr|Unexpected non-ASCII).*)"
     r"|^(?:\S+:(?P<asm_line>\d+):\d+: )?error: "
@@ -46,7 +47,7 @@ _PTXAS_CODE = re.compile(r"`ptxas` failed with error code (-?\d+)")
 _LOCATED_ERROR = re.compile(r"(?::\d+:\d+\)?: error: |\berror: (?='\w+\.))(?!Failures have been detected)(.*)")
 _SCRIPT_LINE = re.compile(r'repro\.py"?:(\d+):\d+')
 _LIBRARY_HEADER = re.compile(r"/(?:llvm|mlir|c\+\+)[/-]")
-_MISSING_TOOL = re.compile(r"ld\.lld\b.*not found|Cannot find \S+|No space left on device")
+_MISSING_TOOL = re.compile(r"ld\.lld\b.{0,500}not found|Cannot find \S+|No space left on device")
 _MISSING_FROM_MACHINE = {"OSError", "MemoryError", "ImportError"}
 _MLIR_FAILED = ("PassManager::run failed", "error encountered during parsing")
 
@@ -69,7 +70,7 @@ def diagnose(report: Report) -> Outcome:
         failure = _where_it_was_slowest(replace(place, kind=Kind.HANG, addresses=()), report)
     else:
         failure = _from_output(place, report.output) or _from_ending(place, report)
-    return Outcome(replace(failure, message=_without_paths(failure.message)[:_MESSAGE_LIMIT].strip()), facts=facts)
+    return Outcome(replace(failure, message=_without_paths(failure.message)[:MESSAGE_LIMIT].strip()), facts=facts)
 
 
 def _where_it_was_slowest(hang: Failure, report: Report) -> Failure:
@@ -89,7 +90,7 @@ def _where_it_was_slowest(hang: Failure, report: Report) -> Failure:
 def diagnose_ir(report: Report, first_stage: str) -> Outcome:
     """IR that Triton cannot read says nothing about the compiler. The fact `unreadable` has its line and the reason."""
     pieces = _START_OF_DIAGNOSTIC.split(report.output, 2 * _ERRORS_KEPT)
-    errors = (text[:_MESSAGE_LIMIT] for kind, text in zip(pieces[1::2], pieces[2::2], strict=True) if kind == "error")
+    errors = (text[:MESSAGE_LIMIT] for kind, text in zip(pieces[1::2], pieces[2::2], strict=True) if kind == "error")
     outcome = diagnose(report)
     outcome = replace(
         outcome, facts=replace(outcome.facts, errors=[e for e in errors if not e.startswith("Failures have")])
@@ -119,7 +120,7 @@ def diagnose_ir(report: Report, first_stage: str) -> Outcome:
             reason = output.strip().partition("\n")[0]
     if reason is None:
         return replace(outcome, failure=replace(failure, line=None))
-    reason = _without_paths(reason)[:_MESSAGE_LIMIT]
+    reason = _without_paths(reason)[:MESSAGE_LIMIT]
     return Outcome(unknown=f"the IR does not parse: {reason}", facts=replace(outcome.facts, unreadable=(line, reason)))
 
 
@@ -172,9 +173,8 @@ def _why_unknown(report: Report) -> str | None:
 def _from_output(place: Failure, output: str) -> Failure | None:
     """Aborts say why on stderr, whether or not Triton then catches the signal."""
     aborted = replace(place, signal="SIGABRT")
-    if found := _ASSERTION.search(output):
-        vague = bool(_LIBRARY_HEADER.search(found["file"])) or found["test"] in ("false", "0")
-        return replace(aborted, kind=Kind.ASSERTION, message=f"{_site(found)}: {found['text']}", generic=vague)
+    if assertion := _failed_assertion(aborted, output):
+        return assertion
     if found := _UNREACHABLE.search(output):
         message = f"{_site(found)}: UNREACHABLE executed: {found['text'] or ''}".removesuffix(": ")
         vague = not found["text"] or bool(_LIBRARY_HEADER.search(found["file"] or ""))
@@ -185,6 +185,22 @@ def _from_output(place: Failure, output: str) -> Failure | None:
         return replace(aborted, kind=Kind.LLVM_ERROR, message=found[0], line=_line_of(_DIAGNOSTIC.search(output)))
     if found := _UNCAUGHT.search(output):
         return replace(aborted, kind=Kind.EXCEPTION, message=found[1], generic=True)
+    return None
+
+
+def _failed_assertion(aborted: Failure, output: str) -> Failure | None:
+    """Read "FILE:LINE: FUNCTION: Assertion `TEST' failed.", part by part: one pattern would take quadratic time."""
+    if _END_OF_ASSERTION not in output:
+        return None
+    for line in output.split("\n"):
+        before_its_end = line.rpartition(_END_OF_ASSERTION)[0]
+        site = _SITE.search(before_its_end)
+        start = site and _START_OF_ASSERTION.search(before_its_end, site.end())
+        if site and start:
+            test = before_its_end[start.end() :]
+            vague = bool(_LIBRARY_HEADER.search(site["file"])) or test in ("false", "0")
+            message = f"{_site(site)}: {start[0]}{test}{_END_OF_ASSERTION}"
+            return replace(aborted, kind=Kind.ASSERTION, message=message, generic=vague)
     return None
 
 
@@ -251,4 +267,4 @@ def _site(found: re.Match[str]) -> str:
 
 
 def _without_paths(text: str) -> str:
-    return re.sub(r"(?<![\w.])(?:/[\w.+=@-]+)+/(?=[\w.+-])", "", text)
+    return re.sub(r"(?<![\w.])(?:/[\w.+=@-]+){1,64}/(?=[\w.+-])", "", text)

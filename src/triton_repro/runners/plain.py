@@ -21,7 +21,7 @@ def run_script(
 
 def run_without_torch(script: str, toolchain: Toolchain, seconds: float) -> subprocess.CompletedProcess[str] | None:
     """For a script that claims to need only Triton. Triton imports torch if it can, which takes seconds."""
-    if not re.search(r"(?m)^\s*(?:import|from) torch", script):
+    if not re.search(r"(?m)^[ \t]*(?:import|from) torch", script):
         files = {"repro.py": script, "torch.py": f"raise ModuleNotFoundError({_NO_TORCH!r}, name='torch')"}
         if not (result := _run(files, toolchain, seconds, (), {})) or _NO_TORCH not in result.stderr:
             return result

@@ -23,6 +23,7 @@ _FRAMES_KEPT = 16
 _SECONDS = 120
 
 _LIBRARY_FILE = re.compile(r"/(?:llvm|mlir|c\+\+|pybind11|nanobind)[/-]|^/usr/|^/opt/rh/")
+_DEEPEST_BRACKETS = 100
 _LIBRARY_FUNCTION = re.compile(r"(?:llvm|std|__gnu_cxx|pybind11|nanobind|mlir(?!::triton))::")
 _PROJECT_ROOT = re.compile(r"^.*?/(?=(?:third_party|lib|include|python/src)/)")
 
@@ -64,7 +65,7 @@ def _frames_at(library: Path, addresses: tuple[int, ...]) -> list[list[Frame]]:
 def _parse(block: str) -> Iterator[Frame]:
     lines = block.splitlines()
     for function, place in zip(lines[::2], lines[1::2], strict=False):
-        found = re.match(r"(.*/.*):([1-9]\d*)", place)
+        found = re.match(r"[^/]*/.*:[1-9]\d*", place)
         yield _frame(function, found[0] if found else None)
 
 
@@ -79,9 +80,10 @@ def function_name(signature: str) -> str:
     """`void ns::(anonymous namespace)::f<int>(int) const` → `ns::f`"""
     text = signature.replace("(anonymous namespace)::", "").replace("[abi:cxx11]", "")
     text = re.sub(r"operator(?:\(\)|[<>=!+*/&|^~\[\]-]+| \w+)", "operator", text)
-    count = 1
-    while count:
-        text, count = re.subn(r"<[^<>]*>|\([^()]*\)(?: const)?|\[clone [^]]*\]", "", text)
+    for _ in range(_DEEPEST_BRACKETS):
+        text, count = re.subn(r"<[^<>]*>|\([^()]*\)(?: const)?|\[clone [^\[\]]*\]", "", text)
+        if not count:
+            break
     words = text.split()
     return re.sub(r"::(?:\{lambda#\d+\}|'lambda\d*'|\$_\d+)::.*", "", words[-1]) if words else "??"
 

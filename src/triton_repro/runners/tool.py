@@ -38,7 +38,7 @@ _FORMS = {
 }
 # A command with passes of its own cannot be made to skip them, but it can print what the first one gets.
 _BEFORE_PASSES = ["--mlir-print-ir-before-all", "--mlir-print-ir-module-scope", "--mlir-disable-threading"]
-_FIRST_DUMP = re.compile(r"(?ms)^// -----// IR Dump Before [^\n]*\n(.*?^\}[^\n]*\n(?:#loc[^\n]*\n)*)")
+_FIRST_DUMP = re.compile(r"(?m)^// -----// IR Dump Before .*\n((?:(?!// -----// ).*\n)*?\}.*\n(?:#loc.*\n)*)")
 # LLVM prints `#3 0x7f12 function (library+0x12)`, or without a symbolizer `3  library 0x7f12 function + 18`.
 _STACK_LINE = re.compile(r"(?m)^ *(?:#\d+|\d+ +(?P<library>\S+)) +0x(?P<address>[0-9a-f]+) *(?P<rest>.*)")
 _IN_LIBC = re.compile(r"libc[.-]|libpthread|__restore_rt|\./(?:nptl|signal|stdlib|assert)/|sysdeps/|__assert_fail")

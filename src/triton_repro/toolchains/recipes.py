@@ -49,7 +49,7 @@ _NOT_THE_COMMITS_FAULT = re.compile(
     r"|urlopen error|Temporary failure in name resolution"
     r"|Could(?: not|n't) (?:resolve|connect to) (?:host|proxy|server)"
     r"|Connection (?:reset|timed out|refused)|Network is unreachable|Failed to connect to|operation timed out"
-    r"|(?:HTTP Error|returned error:) (?:5\d\d|40[1378]|429)|curl: \((?!22\))\d+\)|'curl'.* exit status (?!22)\d+"
+    r"|(?:HTTP Error|returned error:) (?:5\d\d|40[1378]|429)|curl: \((?!22\))\d+\)|'curl'.{0,2000} exit status (?!22)\d+"
     r"|RPC failed|early EOF|IncompleteRead|RemoteDisconnected|ContentTooShortError|ssl\.SSL\w*Error|^ *TimeoutError"
     r"|tarfile\.ReadError|BadZipFile|BadGzipFile|Compressed file ended before",
     re.MULTILINE,

@@ -107,7 +107,7 @@ class Releases:
         result = self._pip("install", "--no-deps", "--no-user", "--only-binary=:all:", *target, exact, tmp=partial)
         if result.returncode == 0:
             return
-        listed = re.search(r"\(from versions: (\d.*)\)", result.stderr)
+        listed = re.search(r"\(from versions: (\d[^()\n]*)\)", result.stderr)
         if listed:
             name, _, wanted = requirement.partition("==")
             spellings = [str(known) for known in _supported(listed[1]) if wanted and known == Version(wanted)]

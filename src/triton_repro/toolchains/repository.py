@@ -20,7 +20,7 @@ from triton_repro.toolchains.sources import LLVM_PINS, is_native
 
 COMMIT_LIMIT = 20_000  # between the ends; the search keeps a bit for each pair of them
 
-_NIGHTLY = re.compile(r"v?\d[\w.]*\+(?:.*git)?([0-9a-f]{7,40})\b.*")
+_NIGHTLY = re.compile(r"v?\d[\w.]*\+(?:.{0,100}git)?([0-9a-f]{7,40})\b.*")
 
 
 @contextlib.contextmanager

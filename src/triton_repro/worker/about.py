@@ -25,7 +25,7 @@ def describe() -> dict[str, Any]:
 
     folder = os.path.dirname(triton.__file__)
     distribution, version = _owner(os.path.dirname(folder), triton.__version__)
-    commit = re.search(r"\+(?:.*git)?([0-9a-f]{7,40})\b", version)
+    commit = re.search(r"\+(?:.{0,100}git)?([0-9a-f]{7,40})\b", version)
     return {
         "version": version,
         "distribution": distribution,

@@ -230,7 +230,7 @@ def pipeline_text(manager: Any, reproducer: str) -> str | None:
 
 def pipeline_in_reproducer(path: str) -> str | None:
     with contextlib.suppress(OSError), open(path, errors="replace") as file:
-        if found := re.search(r'pipeline: "[\w.]+\((.*)\)"', file.read()):
+        if found := re.search(r'(?m)^ *pipeline: "[\w.]+\((.*)\)"', file.read()):
             return _without_anchor(found[1])
     return None
 

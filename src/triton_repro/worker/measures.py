@@ -31,7 +31,7 @@ def read_registers(asm: dict[str, Any]) -> int:
 def read_spills(asm: dict[str, Any]) -> int:
     """The bytes of local memory for each thread."""
     if "cubin" in asm:
-        return sum(map(int, re.findall(r"STACK:(\d+).*LOCAL:(\d+)", cuobjdump(asm, "-res-usage"))[0]))
+        return sum(map(int, re.findall(r"STACK:(\d+)\b.{0,100}LOCAL:(\d+)", cuobjdump(asm, "-res-usage"))[0]))
     return int(re.findall(r"\.private_segment_fixed_size: +(\d+)", asm["amdgcn"])[0])
 
 

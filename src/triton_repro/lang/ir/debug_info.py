@@ -11,7 +11,7 @@ _LLVM_NOISE = re.compile(
 _NODE = re.compile(r"(?m)^(!\d+) = (.*)\n?")
 _ASSEMBLY_NOISE = re.compile(r"(?m)^[ \t]*\.(?:loc|file)\s.*\n|(?<![ \t])[ \t]*(?://|;) \S+\.py:\d+:\d+.*")
 _PTX_SECTION = re.compile(r"(?m)^[ \t]*\.section\s+\.debug_\w+\s*\{[^{}]*\}")
-_ELF_SECTION = re.compile(r"(?m)^[ \t]*\.section\s+\.debug_.*\n(?:(?!\s*\.(?:section|text|amdgpu_metadata)\b).*\n)*")
+_ELF_SECTION = re.compile(r"(?m)^[ \t]*\.section\s+\.debug_.*\n(?:(?![ \t]*\.(?:section|text|amdgpu_metadata)\b).*\n)*")
 _PATH_IN_STRING = re.compile(r'(?<=")(?:/|[A-Za-z]:\\\\)(?:[^"/\\\n]+(?:/|\\\\))+|(?<=directory: ")[^"\n]+')
 
 

@@ -18,7 +18,7 @@ from triton_repro.model.targets import GFX
 from triton_repro.model.variation import Pairs
 from triton_repro.worker.variables import Role, role_of
 
-_FIELD = re.compile(r"(?m)^[ \t]*(?://|;)+[ \t]*(RUN|Triton|Target|Stage|Options|Environment):[ \t]*(.*?)[ \t]*$")
+_FIELD = re.compile(r"(?m)^[ \t]*(?://|;)+[ \t]*(RUN|Triton|Target|Stage|Options|Environment):(.*)")
 # Flags of mlir-opt that are no passes. They are never handed on, since some load code or write files.
 _NOT_A_PASS = re.compile(
     r"(?:split-input|verify-|allow-|mlir-|load-|irdl|debug|log-|run-repro|emit-|dump-|no-|output-|remarks?-|o$|color|stats)"
@@ -120,7 +120,7 @@ def pass_flags(pipeline: Sequence[str]) -> list[str]:
 def read_header(text: str) -> Header:
     fields: dict[str, str] = {}
     for name, value in _FIELD.findall(re.sub(r"\\\n[ \t]*//[ \t]*RUN:", " ", text)):
-        fields.setdefault(name, value)
+        fields.setdefault(name, value.strip(" \t"))
     call = next((pipe[0] for pipe in parse_command(fields.get("RUN", ""))), Call())
     run = [*map("=".join, call.environment), *call.words]
     processor = re.search(rf"(?:mcpu|gpu-name|arch)=(?:sm_(\d+)|({GFX}))", " ".join(run))

@@ -17,7 +17,7 @@ LINE_LIMIT = 2_000_000  # lines that `cat` may put together
 
 _DIRECTIVE = re.compile(r"[ \t]*(?://|;|#)+[ \t]*(RUN|DEFINE|REDEFINE):(.*)")
 _PART = re.compile(r"(?://|.)--- +(\S+)")  # of split-file
-_EXPECTED = re.compile(r"expected-error(-re)? *(?:@\S+? *)?\{\{(.*)\}\}")
+_EXPECTED = re.compile(r"expected-error(-re)? *(?:@[^\s{]{1,20} *)?\{\{(.{0,4000})\}\}")
 _ONLY_CHECKS = re.compile(r"%?FileCheck(?:-\d+)?|grep|count|diff|cmp|rm|mkdir|true")
 
 Lines = Sequence[tuple[int, str]]  # with their numbers in the file
@@ -37,7 +37,7 @@ class Chunk:
         """A stranger's pattern could run for ever, so it stands for any text, and only the words around it count."""
         for is_pattern, text in self.expected_errors:
             at = 0
-            for piece in re.split(r"\{\{.*?\}\}+", text) if is_pattern else [text]:
+            for piece in re.split(r"\{\{.{0,400}?\}\}+", text) if is_pattern else [text]:
                 at = at if at < 0 else message.find(piece.strip(), at)
             if at >= 0:
                 return True
@@ -99,6 +99,10 @@ def _commands(lines: Lines) -> Iterator[tuple[int, str]]:
                 )
             yield start, command
         else:
+            if len(defined) >= RUN_LIMIT:
+                raise ReproError(
+                    f"Line {start}: a lit test may DEFINE {RUN_LIMIT:,} names, and no more. Split the test."
+                )
             name, _, value = command.partition("=")
             defined[name.strip()] = value.strip()
         command = ""

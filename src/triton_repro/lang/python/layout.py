@@ -10,7 +10,7 @@ from triton_repro.lang.python.syntax import text
 
 LINE_WIDTH = 100
 
-_STRUCTURE = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[][(){},]""")
+_STRUCTURE = re.compile(r"""(?<!\\)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|[][(){},]""")
 
 
 def render(module: ast.Module) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 
 from triton_repro.errors import ReproError
@@ -10,6 +11,7 @@ from triton_repro.errors import ReproError
 SIZE_LIMIT = 2 << 20
 NESTING_LIMIT = 1000  # Triton's own front end runs out of stack at about a third of this
 _FRAMES_PER_LEVEL = 6
+_DOTTED_PARTS = re.compile(r"(?:\.[\s\\]*\w+[\s\\]*)+")
 
 
 def admit(source: str) -> None:
@@ -25,7 +27,14 @@ def admit(source: str) -> None:
         )
 
 
+def has_an_endless_name(source: str) -> bool:
+    """Say whether a dotted name is past the limit. In an import, Python's parser takes quadratic time for one."""
+    return any(found[0].count(".") > NESTING_LIMIT for found in _DOTTED_PARTS.finditer(source))
+
+
 def _nesting(source: str) -> float:
+    if has_an_endless_name(source):
+        return float("inf")
     try:
         level: list[ast.AST] = [ast.parse(source)]
     except (RecursionError, MemoryError):

@@ -12,7 +12,7 @@ from triton_repro.reducer.mlir.program import SHAPE, MlirProgram
 _SMALLEST = 16  # what a dot needs; less would be no easier to read
 # Other layouts are made for their tile. The verifier would accept a smaller one, but Triton never writes that.
 _TIED_TO_ITS_SHAPE = re.compile(r"#(?!(?:\w+\.)?(?:blocked|slice))")
-_CONTIGUITY = re.compile(r"tt\.contiguity = dense<[^>]*>")
+_CONTIGUITY = re.compile(r"tt\.contiguity = dense<[^<>]*>")
 
 
 def shrink_dimensions(program: MlirProgram) -> Iterator[Edit]:

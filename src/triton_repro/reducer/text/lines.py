@@ -16,7 +16,7 @@ from triton_repro.reducer.passes import EVERYTHING, Pass
 
 # What makes the file a kernel for its target. Without it a fixed compiler would still refuse the file.
 _LLVM_FRAME = re.compile(r"define |\}|target |!nvvm\.annotations|!\d+ = |[\w.$-]+:|\s*(?:ret|br|unreachable)\b")
-_ASSEMBLY_FRAME = re.compile(r"\s*(?:\.(?:version|target|address_size|amdgcn_target)\b|.*\.entry\b|[(){}]\s*$|ret;)")
+_ASSEMBLY_FRAME = re.compile(r"\s*(?:\.(?:version|target|address_size|amdgcn_target)\b|[(){}]\s*$|ret;)|.*\.entry\b")
 _TOP_LEVEL = re.compile(r"[.@!%]|(?:define|declare|attributes|target) ")
 _HELPER = re.compile(r"(?:\.\w+\s+)*\.func\b|define (?![^@]*_kernel )")
 _DEFINED = re.compile(r"\s*(%[\w.$-]+) = ")
@@ -49,7 +49,7 @@ class LinesProgram:
     def of(cls, case: IrCase, outcome: Outcome) -> LinesProgram:
         llvm = not case.is_mlir and is_llvm(case.text)
         text = _with_named_values(case.text) if llvm else case.text
-        lines = (re.sub(r"\s+; preds = .*|^\s*(?://|; ).*", "", line).rstrip() for line in text.split("\n"))
+        lines = (re.sub(r"\s; preds = .*|^\s*(?://|; ).*", "", line).rstrip() for line in text.split("\n"))
         return cls(dict(enumerate(filter(None, lines))), case, llvm, _complaints(outcome))
 
     @cached_property
@@ -167,7 +167,7 @@ def drop_parameters(program: LinesProgram) -> Iterator[Rewrite]:
     """An LLVM function that uses none of its parameters loses them, and its attributes."""
     for function in program.functions:
         head, *body = function.values()
-        found = re.fullmatch(r"(define .*?@[^(]+)\((.*)\).*\{", head)
+        found = re.fullmatch(r"(define [^@]*@[^(]+)\((.*)\)[^)]*\{", head)
         if found and set(_LOCAL.findall(found[2])).isdisjoint(_LOCAL.findall("\n".join(body))):
             yield Rewrite((min(function),), f"{found[1]}() {{")
 

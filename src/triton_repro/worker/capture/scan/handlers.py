@@ -118,7 +118,7 @@ def _may_go_on(block: list[ast.stmt]) -> bool:
     if not (isinstance(last, ast.Raise) or (isinstance(call, ast.Call) and _GIVES_UP.search(ast.unparse(call.func)))):
         return True
     return bool(
-        re.search(r"(?m)^\s*(?:return|continue|break)\b|(?i:skip|xfail)\w*\(", "\n".join(map(ast.unparse, block)))
+        re.search(r"(?m)^ *(?:return|continue|break)\b|(?i:skip|xfail)\w{0,100}\(", "\n".join(map(ast.unparse, block)))
     )
 
 

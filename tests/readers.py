@@ -1,0 +1,129 @@
+"""Each reader of outside text as one function, with a text that it takes. None of them starts a process."""
+
+import contextlib
+import io
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from capture.test_documents import FORMS, code
+from triton_repro.bundle.archive import Bundle, json_bytes, read_bundle
+from triton_repro.cli.show import print_overview
+from triton_repro.cli.terminal import Terminal
+from triton_repro.errors import ReproError
+from triton_repro.inputs.documents import read_document
+from triton_repro.inputs.excerpts import read_excerpts
+from triton_repro.inputs.ir_text import kernel_in, target_in
+from triton_repro.inputs.quotes import quotes_in
+from triton_repro.inputs.source import IrFile, Script
+from triton_repro.lang.ir import parser
+from triton_repro.lang.ir.debug_info import without_debug_info, without_folders
+from triton_repro.lang.ir.lit import without_header
+from triton_repro.lang.ir.lit_test import read_runs
+from triton_repro.model.failure import Kind, compare_by_name
+from triton_repro.model.outcome import Facts
+from triton_repro.report.privacy import without_paths
+from triton_repro.report.render import rerender
+from triton_repro.report.view import View
+from triton_repro.runners.diagnosis import diagnose_ir
+from triton_repro.runners.runner import Report
+from triton_repro.runners.symbols import function_name
+from triton_repro.settings import Settings
+from triton_repro.worker.locations import without_locations
+
+LIT_TEST = """\
+// DEFINE: %{opt} = triton-opt --cse
+// RUN: %{opt} %s -split-input-file --pass-pipeline='builtin.module(a{b=1})' | FileCheck %s
+// Options: num_warps=4
+module attributes {ttg.target = "cuda:80"} {
+  // expected-error-re @+1 {{no {{.*}} here}}
+  tt.func @f() { tt.return loc("/a/b.py":1:2) }
+}
+"""
+IR_LOG = "".join(
+    f"host:rank0 12:00:01 | {line}\n"
+    for line in [
+        "// -----// IR Dump Before CSE (cse) //----- //",
+        "#a = #ttg.blocked<{}>",
+        "module {",
+        '  tt.func @f() { tt.return } loc("a")',
+        "}",
+        '{-# external_resources: { mlir_reproducer: { pipeline: "builtin.module(cse)" } } #-}',
+        "f.py:1:2: error: 'tt.dot' op is wrong",
+    ]
+)
+JSON_LOG = "".join(json.dumps({"pod": "a", "log": f"{line}\n"}) + "\n" for line in ["module {", "  tt.func @f()", "}"])
+GENERIC = '"builtin.module"() ({\n^bb0(%a: i32 loc("f")):\n  %0 = "a.b"(%a) <{c = [1]}> : (i32) -> tensor<1xi32>\n}) : () -> ()'
+OUTPUT = (
+    "opt: /src/lib/A.cpp:12: void f(T<a>): Assertion `x && \"y\"' failed.\n/a/f.py:1:2: error: 'a.b' op [1, 2] <c>\n"
+)
+FROZEN = read_bundle(Path(__file__).parent / "bundle/format-1-ir.zip")
+
+
+def read_file(name, text):
+    """Do what `shrink` does with a file in the working folder, up to the first compile."""
+    path = Path(name)
+    path.write_text(text)
+    source = Script(path) if path.suffix in (".py", ".ipynb") else IrFile(path)
+    for trust in (False, True):
+        with contextlib.suppress(ReproError):
+            document = read_document(source, Settings(trust=trust))
+            for make in document.programs if document else ():
+                make()
+    if isinstance(source, IrFile):
+        with contextlib.suppress(ReproError):
+            _read_ir(read_excerpts(path)[0])
+
+
+def _read_ir(excerpt):
+    quotes_in(excerpt.source)
+    for read in (kernel_in, target_in, without_header, without_locations, without_debug_info, without_folders):
+        read(excerpt.text)
+    for run in read_runs(excerpt.text)[:1]:
+        for chunk in run.chunks():
+            chunk.expects("a message")
+
+
+def read_generic_form(text):
+    with contextlib.suppress(parser.ParseError):
+        parser.parse(text)
+
+
+def read_output(text):
+    """Do what is done with the words of a compiler that has crashed."""
+    for stage in ("frontend", "llir"):
+        failure = diagnose_ir(Report(exit_code=1, output=text, facts=Facts(stage=stage)), stage).failure
+        if failure:
+            compare_by_name(failure, replace(failure, kind=Kind.VERIFIER, message=text))
+    function_name(text)
+    without_paths(text)
+
+
+def show_bundle(text):
+    """Show and render a bundle that has `text` wherever a stranger can put words."""
+    failure = {**FROZEN.manifest["failure"], "message": text, "frame": text, "stack": [{"function": text}]}
+    manifest = {**FROZEN.manifest, "failure": failure, "kernel": text, "notes": [text], "launch": {"summary": [text]}}
+    files = {name: data for name, data in FROZEN.files.items() if not name.startswith("passes/")}
+    files |= {"manifest.json": json_bytes(manifest), "repro.py": text.encode(), "crash.mlir": text.encode()}
+    with contextlib.redirect_stdout(io.StringIO()):
+        print_overview(View(Bundle.of(files)), Terminal())
+    rerender(files)
+
+
+def _of_a_file(name):
+    return lambda text: read_file(name, text)
+
+
+READERS = {
+    **{name: (_of_a_file(name), text) for name, text in FORMS.items() if name != "nb.ipynb"},
+    "cell": (
+        lambda text: read_file("nb.ipynb", code(text)),
+        "import os\n%env A=1\nx = !ls\n%time f(1)\n!A=1 python a.py\n",
+    ),
+    "lit test": (_of_a_file("test.mlir"), LIT_TEST),
+    "IR log": (_of_a_file("job.log"), IR_LOG),
+    "JSON log": (_of_a_file("pod.log"), JSON_LOG),
+    "generic form": (read_generic_form, GENERIC),
+    "output": (read_output, OUTPUT),
+    "bundle": (show_bundle, "a.py:1: `b` <c>"),
+}
