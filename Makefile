@@ -34,6 +34,7 @@ ifndef CASES
 	$(BIN)/python bench/scaling.py cores --triton 3.6.0
 	$(BIN)/python bench/ir_scaling.py
 	$(BIN)/python bench/capture_cost.py
+	$(BIN)/python bench/protection_cost.py
 	$(BIN)/python bench/bisect_builds.py
 endif
 ifdef PEERS

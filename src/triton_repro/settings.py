@@ -26,6 +26,7 @@ class Settings:
     baseline: str | None = None  # a release or a folder to compare with; its values are `base.NAME`
     test: str | None = None  # the problem is that this shell command fails
     repeat: int = 1  # how often to run `test` on each Triton, for a majority
+    allow_writes: bool = False  # a program whose kernels are skipped may change the user's files
 
 
 class Listener:

@@ -37,6 +37,7 @@ _CANDIDATES_SHOWN = 20
 )
 @ranges.package
 @options.trust
+@options.allow_writes
 @options.for_many_compilers
 def command(ends: str, path: str | None, as_json: bool, **given: Any) -> int:
     """Find the first release or commit where the outcome changes.

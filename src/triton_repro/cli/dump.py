@@ -31,6 +31,7 @@ _OTHERS_SHOWN = 10
 @click.option("--pick", type=click.IntRange(1), metavar="N", help="Dump the Nth of a program's compiles.")
 @click.option("--tool", metavar="CMD", help="For IR: compile with this triton-opt-like command.")
 @options.trust
+@options.allow_writes
 @options.as_json
 def command(path: str | None, output: Path, as_json: bool, **settings: Any) -> int:
     """Write the IR before every pass of every stage into numbered files.

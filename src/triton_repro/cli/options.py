@@ -42,6 +42,12 @@ repo = click.option(
 trust = click.option(
     "--trust", is_flag=True, default=None, help="Run Python that was found in an issue's text or in a log."
 )
+allow_writes = click.option(
+    "--allow-writes",
+    is_flag=True,
+    default=None,
+    help="Let the program change your files although its kernels do not run, as with --target.",
+)
 check = click.option(
     "--check", is_flag=True, default=None, help="On a GPU: look for wrong results even if the program exits with 0."
 )
@@ -102,7 +108,9 @@ def typed_flags(*names: str) -> list[str]:
     for name in names:
         if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
             value = context.params[name]
-            words += [f"--{name}", f"{value:g}" if isinstance(value, float) else str(value)]
+            words.append(f"--{name.replace('_', '-')}")
+            if value is not True:
+                words.append(f"{value:g}" if isinstance(value, float) else str(value))
     return words
 
 

@@ -22,7 +22,7 @@ def same_input(path: str | None, *, package: bool = True) -> list[str]:
     words = [
         *filter(None, [path]),
         *options.typed_flags(
-            "target", "python", "timeout", "when", "baseline", "test", "repeat", *["package"] * package
+            "target", "python", "timeout", "when", "baseline", "test", "repeat", "allow_writes", *["package"] * package
         ),
     ]
     return [*words, "--", *rest] if (rest := click.get_current_context().meta["after_dashes"]) else words

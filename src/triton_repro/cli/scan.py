@@ -35,6 +35,7 @@ _PROBLEMS_SHOWN, _ROWS_SHOWN, _WIDTH = 20, 5, 160
 @options.when
 @options.baseline
 @options.check
+@options.allow_writes
 @options.jobs
 @options.timeout
 @options.memory

@@ -40,6 +40,7 @@ from triton_repro.system.interrupts import interrupts_held
 @options.baseline
 @options.check
 @options.trust
+@options.allow_writes
 @options.as_json
 def command(
     path: str | None,

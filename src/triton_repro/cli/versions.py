@@ -24,6 +24,7 @@ _STYLES = {Verdict.SAME: "red", Verdict.OK: "green", Verdict.OTHER: "yellow", Ve
 @click.option("--only", metavar="OLD..NEW", help="Just these releases; either end may be left out.")
 @ranges.package
 @options.trust
+@options.allow_writes
 @options.for_many_compilers
 def command(path: str | None, only: str | None, package: str, cluster: str | None, as_json: bool, **given: Any) -> int:
     """Compile a case on every release that pip offers for this Python: same, ok, other or unknown.

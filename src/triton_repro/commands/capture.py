@@ -32,6 +32,7 @@ from triton_repro.runners.compile import CompileRunner, simple_case
 from triton_repro.runners.runner import Runner
 from triton_repro.runners.workspace import Workspace, runner_type
 from triton_repro.system.files import scratch_folder
+from triton_repro.system.protection.writes import notes_on
 from triton_repro.system.tasks import Task
 from triton_repro.toolchains.choose import choose_toolchain
 
@@ -167,11 +168,21 @@ def _run_the_program(
             warming.run_ahead(suspect.case, REPLAY)
 
     timeout, to_its_end = workspace.limits(CompileRunner).timeout, keep_passing or workspace.settings.pick > 1
+    allow_writes = target is not None and workspace.settings.allow_writes
     run_it = functools.partial(
-        run_input, source, toolchain, target, timeout, to_its_end=to_its_end, on_slow=replay_ahead
+        run_input,
+        source,
+        toolchain,
+        target,
+        timeout,
+        to_its_end=to_its_end,
+        on_slow=replay_ahead,
+        allow_writes=allow_writes,
     )
     on_the_gpu = target is None and machine_has_gpu()
     run, suspects = watch_launches(run_it, workspace, toolchain) if on_the_gpu else (run_it(), [])
+    for note in notes_on([run.writes]):
+        listener.say(note)
     records = [*run.unfinished, *run.compiled]
     if run.exit_code is None and not run.hung:
         listener.say("The program went on after a crash, and compiled no more, so it was stopped.")

@@ -35,6 +35,7 @@ from triton_repro.scan.summary import Gap, Problem, Scan, Seen
 from triton_repro.scan.survey import Survey
 from triton_repro.settings import Listener, Settings
 from triton_repro.system.files import scratch_folder
+from triton_repro.system.protection.writes import notes_on
 from triton_repro.system.tasks import in_parallel
 from triton_repro.system.text import last_line
 from triton_repro.toolchains.choose import is_release_or_folder
@@ -79,6 +80,8 @@ def scan(
         workers = workspace.enter_context(open_workers(cluster, 1, workspace.listener)) if cluster else None
         compilers, compiling = _compilers(toolchains, names, targets[0], workspace), Compiling(workspace, workers)
         columns = _columns(source, targets, compilers, goal, compiling, workspace, keeps_servers=shrink)
+        for note in notes_on(writes for column in columns for writes in column.recording.writes):
+            workspace.listener.say(note)
         groups = group_failures(columns)
         found = replace(summarize(columns, groups, len(compiling.fresh)), only_new=only_new)
         origins: dict[int, Group | Job] = dict(enumerate(groups, 1))  # by the problem's number

@@ -33,7 +33,9 @@ class CommandFails(Goal):
         return cls(Failure(Kind.TEST, "test", command), workspace.settings.repeat)
 
     def own_case(self, workspace: Workspace) -> Case:
-        return CommandCase(self.failure.message, os.getcwd(), workspace.settings.target or NO_TARGET)
+        target = workspace.settings.target
+        allow_writes = target is not None and workspace.settings.allow_writes
+        return CommandCase(self.failure.message, os.getcwd(), target or NO_TARGET, allow_writes=allow_writes)
 
     def probe(self, runner: Runner, case: Case, request: Request) -> Outcome:
         outcomes = [runner.run(case, request) for _ in range(self._repeat)]
@@ -43,7 +45,8 @@ class CommandFails(Goal):
         unclear = [each for each in outcomes if each.unknown]
         split = f"{len(failed)} of {len(outcomes)} runs failed" + f", and {len(unclear)} could not tell" * bool(unclear)
         majority = next((side for side in (failed, passed, unclear) if 2 * len(side) > len(outcomes)), None)
-        return replace(majority[-1] if majority else Outcome(unknown="there is no majority"), remark=split)
+        outcome = majority[-1] if majority else Outcome(unknown="there is no majority")
+        return replace(outcome, remark="; ".join(filter(None, [split, outcome.remark])))
 
     def compare(self, seen: Failure) -> Verdict:
         return Verdict.SAME

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from triton_repro.errors import ReproError
@@ -17,9 +17,9 @@ from triton_repro.inputs.records import Record
 from triton_repro.model.case import Target
 from triton_repro.model.codec import convert
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.runners.hooked import program_environment
-from triton_repro.system import processes
+from triton_repro.runners.hooked import program_environment, program_for
 from triton_repro.system.files import require_space
+from triton_repro.system.protection.writes import Writes
 from triton_repro.system.tasks import check_cancelled
 from triton_repro.worker.usage import HangClock, usage_of
 
@@ -39,6 +39,7 @@ class ProgramRun:
     skipped_launches: bool
     hung: bool = False  # we stopped it in a compile that passed the timeout
     torch_that_failed: str | None = None  # its version, if `torch.compile` raised with no GPU
+    writes: Writes = field(default_factory=Writes)
 
 
 def run_program(
@@ -50,10 +51,13 @@ def run_program(
     extra_env: Mapping[str, str] | None = None,
     to_its_end: bool = False,
     on_slow: Callable[[Record], None] = lambda _: None,
+    *,
+    allow_writes: bool = False,
+    own_folders: Sequence[Path] = (),
 ) -> ProgramRun:
     """With no GPU, a program that compiles nothing for a `timeout` after a crash is stopped, unless `to_its_end`.
 
-    `on_slow` hears once of each compile that takes long.
+    `on_slow` hears once of each compile that takes long. `own_folders` are where the hook writes, beside `scratch`.
     """
     folder = scratch / "records"
     for state in ("open", "failed", "done", "ir"):
@@ -64,7 +68,8 @@ def run_program(
 
     watch = _Watch(folder, timeout, on_slow, stop_when_quiet=target is not None and not to_its_end)
     output = b""
-    with processes.start(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as guard:
+    with program_for(target, [scratch, *own_folders], allow_writes=allow_writes) as program:
+        guard = program.start(command, env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         assert guard.process.stdout is not None
         with guard.process.stdout as pipe:
             while not (stopped := watch.has_seen_enough()):
@@ -76,9 +81,10 @@ def run_program(
                         break
                     output = (output + chunk)[-_OUTPUT_KEPT:]
             guard.close()
+        text = output.decode(errors="replace")
+        writes = program.writes(text)
     require_space(scratch)
     exit_code = None if stopped else guard.process.returncode
-    text = output.decode(errors="replace")
     return ProgramRun(
         exit_code,
         text,
@@ -87,6 +93,7 @@ def run_program(
         skipped_launches=(folder / "launched").exists(),
         hung=watch.hung,
         torch_that_failed=note.read_text() if (note := folder / "torch-compile").exists() else None,
+        writes=writes,
     )
 
 

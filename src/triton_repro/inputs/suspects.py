@@ -6,8 +6,9 @@ import json
 import os
 import re
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NoReturn
 
 from triton_repro.errors import Inconclusive, NoFailure, ReproError
@@ -22,6 +23,7 @@ from triton_repro.model.case import SourceLine, Target
 from triton_repro.model.targets import EXAMPLES, machine_has_gpu
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.system.files import scratch_folder
+from triton_repro.system.protection.writes import advice_on, describe_refusal
 from triton_repro.system.text import last_line
 from triton_repro.worker.capture.inductor_kernels import REFUSAL
 
@@ -42,6 +44,8 @@ def run_input(
     to_its_end: bool = False,
     variables: Mapping[str, str] | None = None,
     on_slow: Callable[[Record], None] = lambda _: None,
+    allow_writes: bool = False,
+    own_folders: Sequence[Path] = (),
 ) -> ProgramRun:
     with scratch_folder() as scratch:
         moved: dict[str, str] = {}
@@ -62,7 +66,16 @@ def run_input(
                 toolchain = replace(toolchain, folders=(*toolchain.folders, script.parent))  # for its imports
             command = [toolchain.python, str(copy or script), *source.arguments]
         run = run_program(
-            command, toolchain, target, timeout, scratch, watch.environment if watch else variables, to_its_end, on_slow
+            command,
+            toolchain,
+            target,
+            timeout,
+            scratch,
+            watch.environment if watch else variables,
+            to_its_end,
+            on_slow,
+            allow_writes=allow_writes,
+            own_folders=own_folders,
         )
     for record in (*run.unfinished, *run.compiled, *(watch.records.values() if watch else ())):
         record.trace_origins(lambda file, line: places.get((file, line), (moved.get(file, file), line)), scratch)
@@ -85,6 +98,12 @@ def explain_no_failure(source: Script | Command | Extract, run: ProgramRun, targ
         raise Inconclusive(
             f"The compile of `{record.kernel}` failed, but it could not be recorded: {'; '.join(record.gaps)}.\n"
             "Run the program with MLIR_ENABLE_DUMP=1, and give its log to `repro shrink`."
+        )
+    if run.writes.may_have_stopped_it:
+        output = f"Its last output: {last_line(run.output)[:300]}\n" if run.exit_code else ""
+        raise Inconclusive(
+            f"No compile failed, but {name} may have ended early: {describe_refusal(run.writes)}.\n"
+            f"{output}{advice_on(run.writes)}"
         )
     if target is None and not run.compiled:
         advice = f"Name the one to compile for with --target, such as {EXAMPLES}."

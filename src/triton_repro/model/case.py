@@ -114,9 +114,10 @@ class CommandCase:
     target: Target  # NO_TARGET leaves the machine's GPU to it
     options: Pairs = ()
     environment: Pairs = ()
+    allow_writes: bool = False  # with a target, its writes are otherwise held back
 
     def to_json(self) -> Json:
-        return {"command": self.command}
+        return {"command": self.command, "allow_writes": self.allow_writes}
 
 
 Case = KernelCase | IrCase | CommandCase

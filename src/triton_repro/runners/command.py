@@ -12,11 +12,11 @@ from triton_repro.model.case import NO_TARGET, Case, CommandCase
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
 from triton_repro.runners.compile import CompileRunner
-from triton_repro.runners.hooked import program_environment
+from triton_repro.runners.hooked import program_environment, program_for
 from triton_repro.runners.runner import PLAIN, Request
 from triton_repro.runners.trace import Trace
-from triton_repro.system import processes
 from triton_repro.system.files import read_tail, scratch_folder
+from triton_repro.system.protection.writes import Writes, describe_refusal, listed
 from triton_repro.system.tasks import on_cancel
 
 _CANNOT_TELL = 125
@@ -35,28 +35,36 @@ class CommandRunner(CompileRunner):
             return Outcome(unknown=f"the machine that was to run the test has no {case.folder}")
         self.probes += 1
         with scratch_folder() as scratch:
-            status = self._status(case, scratch)
+            status, writes = self._status(case, scratch)
             last_line = "".join(read_tail(scratch / "output", _OUTPUT_READ).strip().splitlines()[-1:])
+        if writes.may_have_stopped_it:
+            return Outcome(unknown=f"the test may need --allow-writes: {describe_refusal(writes)}")
+        remark = f"not kept without --allow-writes: {listed(writes.held_back)}" if writes.held_back else ""
         if status == 0:
-            return Outcome()
+            return Outcome(remark=remark)
         how = self._ending(status) + f": {last_line}" * bool(last_line)
-        return Outcome(unknown=how) if status == _CANNOT_TELL else Outcome(Failure(Kind.TEST, "test", how))
+        if status == _CANNOT_TELL:
+            return Outcome(unknown=how, remark=remark)
+        return Outcome(Failure(Kind.TEST, "test", how), remark=remark)
 
     def trace(self, case: Case, timeout: float | None = None) -> Trace:
         return Trace(Outcome(unknown="we do not see into a test"), [])
 
-    def _status(self, case: CommandCase, scratch: Path) -> int | None:
-        env = program_environment(self.toolchain, None if case.target == NO_TARGET else case.target, scratch)
-        with (scratch / "output").open("wb") as output:
+    def _status(self, case: CommandCase, scratch: Path) -> tuple[int | None, Writes]:
+        target = None if case.target == NO_TARGET else case.target
+        env = program_environment(self.toolchain, target, scratch)
+        program = program_for(target, [scratch], allow_writes=case.allow_writes)
+        with program, (scratch / "output").open("wb") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             with (
-                processes.start(["sh", "-c", case.command], env=env, cwd=case.folder, **streams) as guard,
+                program.start(["sh", "-c", case.command], env, cwd=case.folder, **streams) as guard,
                 on_cancel(guard.kill),
             ):
                 try:
-                    return guard.process.wait(None if math.isinf(self.limits.timeout) else self.limits.timeout)
+                    status = guard.process.wait(None if math.isinf(self.limits.timeout) else self.limits.timeout)
                 except subprocess.TimeoutExpired:
-                    return None
+                    status = None
+            return status, program.writes(read_tail(scratch / "output"))
 
     def _ending(self, status: int | None) -> str:
         if status is None:

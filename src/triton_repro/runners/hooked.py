@@ -1,10 +1,11 @@
-"""The environment of a user's own program: its Triton, and the hook that records compiles or plays a GPU."""
+"""How a user's own program runs: its Triton, the hook that records compiles or plays a GPU, and what it may write."""
 
 from __future__ import annotations
 
 import importlib.util
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,8 +13,17 @@ from triton_repro import worker
 from triton_repro.model.case import Target
 from triton_repro.model.targets import device_for
 from triton_repro.model.toolchain import Toolchain
+from triton_repro.system.protection.program import Program, ProtectedProgram
 
 _SITE = Path(worker.__file__).with_name("site")
+
+
+def program_for(target: Target | None, own_folders: Sequence[Path], *, allow_writes: bool) -> Program:
+    """Prepare a run of the user's program. With a target its kernels are skipped, so it must not change their files.
+
+    `own_folders` are ours, and it may always write there.
+    """
+    return Program() if target is None or allow_writes else ProtectedProgram(own_folders)
 
 
 def program_environment(

@@ -12,6 +12,7 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.scan.compilers import Compiler, Result
 from triton_repro.scan.recording import Ask, Compile, Recording
 from triton_repro.scan.summary import Gap
+from triton_repro.system.protection.writes import describe_refusal
 
 COMMAND = "the command"  # in place of a test's name
 CAUGHT = "the program catches this error"
@@ -137,7 +138,9 @@ def _gaps_in(recording: Recording) -> Iterator[tuple[str, str, str]]:
             break
     for test in recording.not_run():
         yield "not-run", test, f"the command {recording.ending} before it"
-    if recording.run.exit_code != 0:  # which tests that fail do not bring about, under the hook
+    if stopped := next((writes for writes in recording.writes if writes.may_have_stopped_it), None):
+        yield "command", COMMAND, f"it may have ended early without --allow-writes: {describe_refusal(stopped)}"
+    elif recording.run.exit_code != 0:  # which tests that fail do not bring about, under the hook
         yield "command", COMMAND, f"it {recording.last_words}"
     elif not recording.compiles and not any(stop.is_skip for stops in recording.stops.values() for stop in stops):
         yield "command", COMMAND, "it asked for no compile"

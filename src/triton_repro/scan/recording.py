@@ -24,6 +24,7 @@ from triton_repro.model.finding import Suspect
 from triton_repro.runners.runner import Report
 from triton_repro.scan.compilers import Compiler
 from triton_repro.system.files import new_scratch_folder
+from triton_repro.system.protection.writes import Writes
 from triton_repro.system.tasks import Task, retry
 from triton_repro.system.text import last_line
 
@@ -103,6 +104,8 @@ class Recording:
     tests: dict[str, Literal["planned", "started", "ended"]] = field(default_factory=dict)
     xfails: dict[str, list[str]] = field(default_factory=dict)
     stops: dict[str, list[Stop]] = field(default_factory=dict)
+    allow_writes: bool = False
+    writes: list[Writes] = field(default_factory=list)  # of each run
     run: ProgramRun = field(default_factory=lambda: ProgramRun(0, "", (), (), False))
 
     def add(self, event: Event) -> None:
@@ -159,9 +162,9 @@ class Recording:
         return f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
 
 
-def record(source: Script | Command, target: Target, compiler: Compiler) -> Recording:
+def record(source: Script | Command, target: Target, compiler: Compiler, *, allow_writes: bool = False) -> Recording:
     """If a test ends its process, the command runs again for the tests that are left."""
-    recording = Recording(target, folder := new_scratch_folder())
+    recording = Recording(target, folder := new_scratch_folder(), allow_writes=allow_writes)
     for name in ("records", "reports"):
         (folder / name).mkdir()
     retry(lambda: _run_the_rest(source, recording, compiler), bool, 1 + _MOST_RESUMES)
@@ -180,6 +183,7 @@ def _run_the_rest(source: Script | Command, recording: Recording, compiler: Comp
     (recording.folder / "done").write_text(json.dumps(begun))
     (recording.folder / "log").write_bytes(b"")
     recording.run, has_a_plan = _run(source, recording, compiler), False
+    recording.writes.append(recording.run.writes)
     for event in _events(recording.folder / "log"):
         recording.add(event)
         has_a_plan |= isinstance(event, Plan)
@@ -201,7 +205,16 @@ def _run(source: Script | Command, recording: Recording, compiler: Compiler) -> 
             raise OutOfTime
 
     task = Task(
-        lambda: run_input(source, compiler.toolchain, recording.target, timeout, to_its_end=True, variables=variables)
+        lambda: run_input(
+            source,
+            compiler.toolchain,
+            recording.target,
+            timeout,
+            to_its_end=True,
+            variables=variables,
+            allow_writes=recording.allow_writes,
+            own_folders=[recording.folder, compiler.store],
+        )
     )
     try:
         return task.result(stop_if_idle)

@@ -63,7 +63,7 @@ class Survey:
         def in_turn() -> Recording:
             with self._alone:
                 check_cancelled()
-                return record(self._source, target, compiler)
+                return record(self._source, target, compiler, allow_writes=self._workspace.settings.allow_writes)
 
         task = Task(in_turn)
         self._workspace.callback(task.cancel)

@@ -14,31 +14,34 @@ import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from triton_repro.system.guard import remove_folder
 from triton_repro.system.processes import Guard
 
 _LEAST_FREE = 1 << 20
 
-_scratch_roots: dict[int, Path] = {}
+_scratch_roots: dict[tuple[int, str], Path] = {}  # by process and parent folder
 _scratch_lock = threading.Lock()
 
 
-def new_scratch_folder() -> Path:
+def new_scratch_folder(parent: str | None = None) -> Path:
     """A private folder that lasts at most as long as this process, even if that is killed."""
+    parent = parent or tempfile.gettempdir()
+    key = (os.getpid(), parent)
     with _scratch_lock:
-        if os.getpid() not in _scratch_roots:
-            root = _scratch_roots[os.getpid()] = Path(tempfile.mkdtemp(prefix="triton-repro-"))
+        if key not in _scratch_roots:
+            root = _scratch_roots[key] = Path(tempfile.mkdtemp(prefix="triton-repro-", dir=parent))
             quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
             atexit.register(Guard(["remove", str(root)], **quiet).close)
-    return Path(tempfile.mkdtemp(dir=_scratch_roots[os.getpid()]))
+    return Path(tempfile.mkdtemp(dir=_scratch_roots[key]))
 
 
 @contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    folder = new_scratch_folder()
+def scratch_folder(parent: str | None = None) -> Iterator[Path]:
+    folder = new_scratch_folder(parent)
     try:
         yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_folder(str(folder))
 
 
 def require_space(folder: Path) -> None:

@@ -82,12 +82,23 @@ def _exit_like(status: int | None) -> None:
     os._exit(code)
 
 
-def _remove(lifeline: int, folder: str) -> None:
+def remove_folder(folder: str) -> None:
+    """Remove what can be removed, also inside folders that an overlay or a program has closed to their owner."""
     import shutil
 
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, folders, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in folders):
+            if not os.path.islink(path):
+                with contextlib.suppress(OSError):
+                    os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove(lifeline: int, folder: str) -> None:
     os.read(lifeline, 1)
     for _ in range(50):  # the parent's other children may still be writing as they die
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_folder(folder)
         if not os.path.exists(folder):
             return
         time.sleep(0.02)

@@ -24,7 +24,7 @@ class Guard:
             # Its own session keeps Ctrl-C, and a kill of our process group, from taking the guard first.
             self.process: subprocess.Popen[bytes] = subprocess.Popen(
                 [sys.executable, "-I", "-S", _GUARD, str(watched), *arguments],
-                pass_fds=[watched],
+                pass_fds=[watched, *popen_options.pop("pass_fds", ())],
                 start_new_session=True,
                 **popen_options,
             )

@@ -83,6 +83,8 @@ def install() -> None:
             callbacks["torch"].append(installer("device.recorder", launches, "install_in_torch"))
     if "REPRO_SCAN" in os.environ and settings["target"] and settings["folder"]:
         importlib.import_module(".scan", __package__).rewire(callbacks)
+    if "REPRO_WRITES" in os.environ:
+        importlib.import_module(".file_writes", __package__).install(callbacks)
     sys.meta_path.insert(0, _AfterImport(callbacks))
     for name in callbacks.keys() & sys.modules.keys():  # a .pth file got there first
         for callback in callbacks[name]:
