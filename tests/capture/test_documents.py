@@ -4,6 +4,7 @@ import ast
 import json
 import random
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -201,15 +202,16 @@ def test_the_release_and_the_gpu(text, releases, gpus):
 def test_a_notebook_runs_without_its_magics_and_keeps_its_places(tmp_path, monkeypatch):
     monkeypatch.setenv("SWITCH", "")
     monkeypatch.setattr("sys.argv", ["main.py"])
-    cells = ["%env SWITCH=on\nnames = !touch made\nos?", "%%bash\ntouch made", "x = (7\n% 4)\n%time y = x + 1", "def ("]
-    cells += ["%%writefile lib.py\nimport sys\nz = sys.argv[1]", "!python lib.py 5"]
+    monkeypatch.setattr("sys.path", [*sys.path])
+    cells = ["%env SWITCH=on\n!touch made\nos?", "%%bash\ntouch made", "x = (7\n% 4)\n%time y = x + 1", "def ("]
+    cells += ["%%writefile lib.py\nimport sys\nz = sys.argv[1]", "%run lib.py 5"]
     extract = program("nb.ipynb", code(*cells))
     extract.write(tmp_path / "code")
     names = runpy.run_path(str(tmp_path / "code" / MAIN))
     assert (names["y"], names["z"], __import__("os").environ["SWITCH"]) == (4, "5", "on")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["code", "nb.ipynb"]
     assert places_of(extract.files[MAIN])["y = x + 1"] == ("nb.ipynb, cell 4", 3)
-    assert [note.partition(":")[0] for note in extract.notes[1:]] == ["Cell 3 is left out", "Cell 5 is left out"]
+    assert [part.partition(",")[0] for part in extract.not_run] == ["cell 2", "cell 3", "cell 5"]
 
 
 def test_a_log_in_a_notebook_s_outputs_counts():
@@ -249,7 +251,7 @@ def test_the_limits(monkeypatch):
     monkeypatch.setattr(inductor, "KERNEL_LIMIT", 1)
     with pytest.raises(ReproError, match="more than 1 kernels"):
         program("x.log", LOG + LOG.replace("128", "64"))
-    assert "more than 200 magics" in program("nb.ipynb", code("%a\n" * 201)).notes[1]
+    assert "more than 200 magics" in program("nb.ipynb", code("%ls\n" * 201)).notes[1]
     monkeypatch.setattr(notebook, "SIZE_LIMIT", 10)
     with pytest.raises(ReproError, match="the limit for a notebook"):
         document("nb.ipynb", NOTEBOOK)

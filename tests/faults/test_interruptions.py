@@ -44,16 +44,28 @@ def test_the_same_command_goes_on_after_a_kill(machine, script_text):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
-def test_an_interrupt_writes_the_best_so_far(machine, number):
+def test_an_interrupt_keeps_the_kernel_out_of_the_bundle_and_the_same_command_goes_on(machine, number):
     process = machine.start()
     machine.wait_for_progress(process)
     os.killpg(process.pid, number)
+    output = process.communicate()[0]
+    assert (process.returncode, "No bundle was written" in output) == (130, True), output
+    assert not machine.bundle.exists()
+    machine.assert_left_nothing()
+    assert "Going on from an earlier run" in machine.shrink()
+
+
+def test_with_a_budget_an_interrupt_writes_the_best_so_far(machine):
+    process = machine.start("--budget", "600")
+    machine.wait_for_progress(process)
+    os.killpg(process.pid, signal.SIGTERM)
     output = process.communicate()[0]
     assert (process.returncode, "was interrupted" in output) == (130, True), output
     machine.assert_left_nothing()
     manifest = machine.assert_holds_the_crash()
     before, after = manifest["size"]["source_tokens"]
     assert after < before and not manifest["complete"]
+    assert f"({after} of {before} tokens)" in read_bundle(machine.bundle).files["issue.md"].decode()
     assert repro("run", machine.bundle, "--triton", "3.6.0").returncode == 1
 
 

@@ -1,11 +1,12 @@
 import json
+import sys
 
 import pytest
 
 from clusters import Cluster
 from fakes import FakeRunner
 from goals.kernels import SQUARE
-from support import repro
+from support import release, repro
 from triton_repro.goals.command import CommandFails
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
@@ -62,3 +63,20 @@ def test_it_runs_on_a_cluster(folder):
         ran = repro("versions", "--only", "3.2.0..3.3.0", *flags, "--json")
     rows = json.loads(ran.stdout)["releases"]
     assert [row["outcome"] for row in rows] == ["ok", "same"] and "2 of 2 runs failed" in rows[1]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("PYTHONPATH={other} python -c 'import triton'", "imported another Triton, from {other}"),
+        ("python -I -c 'import triton'", "was not seen to import Triton"),
+        ("env -i PYTHONPATH={other} {python} -c 'import triton'", "was not seen to import Triton"),
+    ],
+)
+def test_a_test_that_takes_another_triton_says_nothing_of_this_one(folder, command, reason):
+    folder("", "3.2.0")
+    places = {"other": release("3.6.0").folders[0].resolve(), "python": sys.executable}
+    ran = repro("versions", "--only", "3.2.0..3.2.0", "--test", command.format(**places), "--json")
+    (row,) = json.loads(ran.stdout)["releases"]
+    assert row["outcome"] == "unknown"
+    assert reason.format(**places) in row["detail"]

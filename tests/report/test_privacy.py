@@ -107,5 +107,5 @@ def test_paths_go(text, expected, monkeypatch):
 def test_what_only_the_user_can_remove_is_pointed_out(monkeypatch):
     monkeypatch.setenv("HOME", "/home/someone")
     monkeypatch.setenv("LOGNAME", "someone")
-    assert traces_of_this_machine(["extern_libs={'a': '/home/someone/a.bc'}"]) == ["your home folder", "your user name"]
+    assert traces_of_this_machine(["extern_libs={'a': '/home/someone/a.bc'}"]) == ["your user name"]
     assert traces_of_this_machine(["tl.load(p)"]) == []

@@ -98,6 +98,7 @@ def read_bundle(path: str | os.PathLike[str]) -> Bundle:
     path = Path(path)
     try:
         with zipfile.ZipFile(path) as archive:
+            _refuse_other_file(path, archive)
             _refuse_traps(path, archive.infolist())
             # With a size, zipfile unpacks no more than the member declares, whatever it really holds.
             files = {
@@ -117,7 +118,7 @@ def read_bundle(path: str | os.PathLike[str]) -> Bundle:
 def is_bundle(path: Path) -> bool:
     """Of any format, and with nothing around it."""
     with contextlib.suppress(OSError, ValueError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return {"manifest.json", "case.json", "repro.py"} <= set(archive.namelist())
+        return _starts_the_file(archive) and {"manifest.json", "case.json", "repro.py"} <= set(archive.namelist())
     return False
 
 
@@ -129,6 +130,16 @@ def write_bundle(path: Path, files: Mapping[str, bytes]) -> None:
             member.external_attr = (stat.S_IFREG | 0o644) << 16
             archive.writestr(member, data, zipfile.ZIP_DEFLATED)
     write_atomically(path, packed.getvalue())
+
+
+def _starts_the_file(archive: zipfile.ZipFile) -> bool:
+    """Return whether nothing stands before the zip. A zip is read from its end, so any file can have one there."""
+    return min((member.header_offset for member in archive.infolist()), default=0) == 0
+
+
+def _refuse_other_file(path: Path, archive: zipfile.ZipFile) -> None:
+    if not _starts_the_file(archive):
+        raise ReproError(f"{path} is another kind of file with a zip at its end, so it is not a bundle.\n{ASK_AGAIN}")
 
 
 def _refuse_traps(path: Path, members: list[zipfile.ZipInfo]) -> None:

@@ -40,7 +40,10 @@ repo = click.option(
     "--repo", metavar="PATH", help="A clone of Triton. Then --triton is a revision, which is built once."
 )
 trust = click.option(
-    "--trust", is_flag=True, default=None, help="Run Python that was found in an issue's text or in a log."
+    "--trust",
+    is_flag=True,
+    default=None,
+    help="Run Python, and take any compiler option, that was found in an issue, a log or IR.",
 )
 allow_writes = click.option(
     "--allow-writes",

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from triton_repro.bundle.archive import Bundle, read_bundle
+from triton_repro.bundle.code import code_beside_the_kernel, files_with_code
 from triton_repro.cli import options
 from triton_repro.cli.summary import print_findings
 from triton_repro.cli.terminal import Terminal, printable
@@ -27,7 +28,7 @@ _FRAMES = 6
 def command(path: Path, member: str | None, as_json: bool) -> int:
     """Print what a bundle holds, or one of its files. Nothing in it is run.
 
-    Other commands run the Python in a bundle's repro.py and case.json, so read a stranger's first.
+    Other commands run the code in a bundle's repro.py, case.json and manifest.json, so read a stranger's first.
     Control characters are shown as `?`, unless the output goes to a file.
 
     \b
@@ -78,7 +79,10 @@ def print_overview(view: View, terminal: Terminal) -> None:
     for sentence in view.manifest.bisect.summary if view.manifest.bisect else ():
         terminal.result(sentence)
     terminal.result(f"Files: {_listing(view.bundle)}")
-    terminal.result("Nothing was run. Other commands run the Python in repro.py and case.json.")
+    for place, code in code_beside_the_kernel(view.bundle):
+        terminal.result(f"{place}: {code}")
+    *files, last = files_with_code(view.bundle)
+    terminal.result(f"Nothing was run. Other commands run the code in {', '.join(files)} and {last}.")
     terminal.result(f"Is it reported already? {wording.search_link(view.failure)}")
 
 

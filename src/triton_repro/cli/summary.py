@@ -19,7 +19,7 @@ from triton_repro.model.finding import Finding
 from triton_repro.model.manifest import LaunchRow
 from triton_repro.reducer.anonymize import restore_names
 from triton_repro.report import wording
-from triton_repro.report.privacy import traces_of_this_machine
+from triton_repro.report.privacy import home_paths_in, traces_of_this_machine
 from triton_repro.report.view import View
 from triton_repro.runners.workspace import runner_type
 
@@ -80,7 +80,9 @@ def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
     terminal.result(f"{reduced} {shrunk.probes:,} probes and {shrunk.seconds:.1f} s.")
     if not shrunk.complete:
         cause = "was interrupted" if shrunk.interrupted else "ran out of budget"
-        terminal.result(f"The reduction {cause}: the bundle may hold your original kernel, or much of it.", "yellow")
+        terminal.result(f"The run {cause}. {view.how_much_is_left}", "yellow")
+    for path, file in home_paths_in(result.bundle.files).items():
+        terminal.result(f"{file} holds the path {path}. Read it before you attach the bundle.", "yellow")
     for trace in traces_of_this_machine([json.dumps(shrunk.case.to_json(), ensure_ascii=False)]):
         terminal.result(f"repro.py may show {trace}. Read it before you attach the bundle.", "yellow")
     how = "with your tensors, which it leaves out" if launch.data == "left out" else "in a fresh process"
@@ -152,7 +154,7 @@ def _next_step(result: ShrinkResult, view: View) -> str:
     if not result.shrunk.complete:
         if launch and launch.data == "left out":
             return "run it again with a larger --budget."
-        again = shlex.join([str(result.path), *options.typed_flags("python", "repo", "triton")])
+        again = shlex.join([str(result.path), *options.typed_flags("python", "repo", "triton", "baseline")])
         return f"go on with `repro shrink {again}`, on {view.run.machine}."
     if result.shrunk.advice and not view.is_fixed:
         return result.shrunk.advice

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from triton_repro.bundle.archive import Bundle, read_bundle
 from triton_repro.commands.confirm import FLAKY_TRIES, REPLAY, SUSPECTS_PROBED, confirm
-from triton_repro.errors import BrokenToolchain, NoFailure, ReproError
+from triton_repro.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError
 from triton_repro.goals import sought
 from triton_repro.inputs.documents import Document, read_document
 from triton_repro.inputs.extract import Extract
@@ -37,13 +37,30 @@ from triton_repro.system.tasks import Task
 from triton_repro.toolchains.choose import choose_toolchain
 
 _SEARCH_CPU_SECONDS = 15.0
+_PARTS_NAMED = 12
 
 
 def open_job(source: Input, workspace: Workspace, toolchain: Toolchain | None = None) -> Job:
     """`toolchain` takes the place of the one that the settings name."""
     runner, suspects = open_suspects(source, workspace, toolchain)
     workspace.listener.working("Confirming the failure")
-    return confirm(source, suspects, runner, workspace)
+    try:
+        return confirm(source, suspects, runner, workspace)
+    except NoFailure:
+        if suspects[0].not_run:
+            raise cannot_tell(suspects[0].not_run) from None
+        raise
+
+
+def cannot_tell(not_run: Sequence[str]) -> Inconclusive:
+    """Return the error for an input in which nothing failed, but of which some parts were not run."""
+    parts = "".join(f"  {part}\n" for part in not_run[:_PARTS_NAMED])
+    if len(not_run) > _PARTS_NAMED:
+        parts += f"  and {len(not_run) - _PARTS_NAMED} more\n"
+    return Inconclusive(
+        f"Cannot tell whether the input fails. No failure was seen, but these parts were not run:\n{parts}"
+        "If one of them launches a kernel, give it as a script, or as a command after `--`."
+    )
 
 
 def open_suspects(
@@ -66,7 +83,9 @@ def open_suspects(
     runner = workspace.runner(case, toolchain or workspace.toolchain(case), warm=True)
     note_other_release("The bundle", known.triton.version.removeprefix("unknown"), runner, workspace.listener)
     configs = [row.config for row in known.autotune]
-    return runner, [Suspect(case, known.kernel, known.origin.module, known.config, configs, caveats=known.caveats)]
+    condition = bundle.failure if bundle.failure.kind is Kind.CONDITION else None
+    suspect = Suspect(case, known.kernel, known.origin.module, known.config, configs, caveats=known.caveats)
+    return runner, [replace(suspect, condition=condition)]
 
 
 def case_in(bundle: Bundle, workspace: Workspace) -> Case:
@@ -103,7 +122,18 @@ def _open_document(
         for note in program.notes:
             say(note)
         target = program.target or settings.target or stated_target()
-        return _run_the_program(program, workspace, chosen(), target, keep_passing)
+        if program.unsafe and target is None and machine_has_gpu():
+            raise ReproError(
+                f"{program.unsafe} The later cells may then change other files than you meant.\n"
+                "Run that part yourself and remove it, or add --target, which holds back what the notebook writes."
+            )
+        try:
+            runner, suspects = _run_the_program(program, workspace, chosen(), target, keep_passing)
+        except NoFailure:
+            if program.not_run:
+                raise cannot_tell(program.not_run) from None
+            raise
+        return runner, [replace(suspect, not_run=program.not_run) for suspect in suspects]
 
     def read_ir() -> tuple[Runner, list[Suspect]]:
         if document.programs:

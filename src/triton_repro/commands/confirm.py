@@ -38,6 +38,8 @@ def confirm(source: Input, suspects: Sequence[Suspect], runner: Runner, workspac
     # IR that does not fit is most often a test of the compiler, which was never meant to be launched.
     is_given_ir = isinstance(source, IrFile) and isinstance(suspects[0].case, IrCase)
     wanted = sought(workspace, *[Kind.RESOURCES] * (is_given_ir or bool(suspects[0].in_program)))
+    if suspects[0].condition and isinstance(wanted, AnyProblem):
+        wanted = goal_of(suspects[0].condition)
     if len(suspects) > SUSPECTS_PROBED:
         workspace.listener.say(f"Only the first {SUSPECTS_PROBED} of {len(suspects)} compiles are tried.")
     replay = Oracle(runner, wanted, Purpose.REPORT, request=REPLAY)

@@ -127,11 +127,13 @@ def _shrink(
             given, job, neighbours, lambda best: job.runner.jobs > 1 and start_explaining(best, original)
         )
         failure, ir, rounds = reduced.failure, None, reduced.rounds
+        _require_reduced(job, is_finished=reduced.is_finished, private=private)
         result = job.goal.conclude(reduced.chain, job.finding, workspace, job.complete)
         result = replace(result, control=result.control or (str(reduced.control) if reduced.control else None))
     else:
         ir = reduce_ir(given, job)
         assert ir is not None
+        _require_reduced(job, is_finished=ir.is_finished, private=private)
         failure, result, rounds = ir.failure, Conclusion(ir.case, given), None
     if failure is None and job.complete:  # a run that was cut short may hand over what it has, marked as not verified
         raise Inconclusive(
@@ -175,6 +177,23 @@ def _shrink(
         files=result.files,
         summary=result.summary,
         original_ending=job.goal.ending(original) if original else "",
+    )
+
+
+def _require_reduced(job: Job, *, is_finished: bool, private: bool) -> None:
+    """Raise unless the case is reduced, or the user has asked for a bundle that may hold all of it."""
+    workspace = job.workspace
+    if is_finished or not private or workspace.deadline is not None:
+        return
+    if workspace.interrupted:
+        workspace.listener.say(
+            "No bundle was written, since it would hold much of your unreduced kernel.\n"
+            "Run the same command to go on from here. With --budget 0 added, it writes a bundle at once."
+        )
+        raise KeyboardInterrupt
+    raise Inconclusive(
+        "No smaller case hangs for the whole timeout, so a bundle would hold your unreduced one.\n"
+        "Try a smaller --timeout, or add --include-original to write that bundle."
     )
 
 

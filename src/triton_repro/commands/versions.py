@@ -13,7 +13,7 @@ from triton_repro.bisect.releases import ReleaseHistory
 from triton_repro.bisect.trial import Trial, run_trials
 from triton_repro.bundle.archive import read_bundle
 from triton_repro.cluster.workers import Workers, open_workers
-from triton_repro.commands.capture import open_suspects
+from triton_repro.commands.capture import cannot_tell, open_suspects
 from triton_repro.commands.confirm import confirm
 from triton_repro.commands.question import is_about, question_asked, question_in, question_of
 from triton_repro.doctor.installation import Installation
@@ -152,7 +152,10 @@ class _Survey:
                 return asked.portable(suspect.case)
             return AnyProblem(*[Kind.RESOURCES] * bool(suspect.configs))  # an autotuner passes over such a config
 
-        return self.of([Question(suspect.case, goal_for(suspect), runner.limits) for suspect in suspects[:_MOST_CASES]])
+        table = self.of([Question(each.case, goal_for(each), runner.limits) for each in suspects[:_MOST_CASES]])
+        if suspects[0].not_run and all(row.verdict is not Verdict.SAME for row in table.rows):
+            raise cannot_tell(suspects[0].not_run)
+        return table
 
     def _capture(self, source: Input) -> tuple[Runner, list[Suspect]]:
         """With the first Triton that can read the input."""

@@ -167,7 +167,8 @@ def _nothing_found(path: Path, blocks: Sequence[Block]) -> ReproError:
         )
     return ReproError(
         f"{path} holds no IR, and is neither a script nor a bundle.\n"
-        "Give one of those, or run the program again with MLIR_ENABLE_DUMP=1 and give all that it prints on stderr."
+        "If it is your program, put `--` before it. "
+        "For a log with IR, run the program again with MLIR_ENABLE_DUMP=1 and give all that it prints on stderr."
     )
 
 

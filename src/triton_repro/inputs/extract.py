@@ -48,6 +48,8 @@ class Extract:
     target: Target | None = None
     folder: Path | None = None  # where its imports are, if it is the user's own
     arguments: tuple[str, ...] = ()
+    not_run: Sequence[str] = ()  # the parts of the file that it leaves out
+    unsafe: str | None = None  # the first of those on whose effect the rest may rely
 
     def write(self, folder: Path) -> dict[tuple[str, int], SourceLine]:
         """Gives the user's place for each line that has one. Those lines can then be quoted, with `linecache`."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from triton_repro.errors import Inconclusive, ReproError
+from triton_repro.inputs import trust
 from triton_repro.inputs.back_end import BackEnd, Reading
 from triton_repro.inputs.excerpts import Excerpt, read_excerpts
 from triton_repro.inputs.ir_text import TOOL_RUNS_THE_REST, kernel_in, suitable_target, target_in, tool_case, unreadable
@@ -43,14 +44,19 @@ def open_ir(
     settings, listener = workspace.settings, workspace.listener
     listener.working(f"Reading {path}")
     excerpts = read_excerpts(path)
-    if runs := _runs_of(path, first := excerpts[0]):
+    first = excerpts[0]
+    runs = _runs_of(path, first)
+    is_trusted = settings.trust
+    if not is_trusted:
+        _require_plain(str(path), excerpts, runs)
+    if runs:
         runner, suspects = open_lit(path, first, runs, workspace, toolchain, keep_passing)
         note_other_release(str(path), first.header.triton if runner.uses_triton else None, runner, listener)
         return runner, suspects
     quotes = quotes_in(excerpts[0].source)
     named = _target_in(excerpts, quotes.pipelines)
     if tool := workspace.tool():
-        read = functools.partial(_for_tool, quotes=quotes, command=tool, target=named or NO_TARGET)
+        read = functools.partial(_for_tool, quotes=quotes, command=tool, target=named or NO_TARGET, trusted=is_trusted)
         runner = workspace.runner(read(excerpts[0])[0].case, Toolchain(), warm=True)
         return runner, _choose(path, excerpts, read, quotes, runner, workspace, keep_passing)
     toolchain = toolchain or workspace.toolchain()
@@ -71,6 +77,16 @@ def open_ir(
             "To set them, put a line such as `// Options: num_warps=8, num_stages=2` first in it."
         )
     return runner, suspects
+
+
+def _require_plain(name: str, excerpts: Sequence[Excerpt], runs: Sequence[Run]) -> None:
+    """Raise ReproError if the input asks for something that needs --trust."""
+    for excerpt in excerpts:
+        trust.check_options(name, excerpt.header.options)
+        trust.check_variables(name, excerpt.header.environment)
+        trust.check_assembly(name, excerpt.text)
+    for run in runs:
+        trust.check_variables(name, run.environment)
 
 
 def _runs_of(path: Path, first: Excerpt) -> list[Run]:
@@ -151,11 +167,11 @@ def _first_look(case: IrCase, runner: Runner) -> Outcome:
     return runner.run(case, Request(seconds))
 
 
-def _for_tool(excerpt: Excerpt, quotes: Quotes, command: str, target: Target) -> list[Reading]:
+def _for_tool(excerpt: Excerpt, quotes: Quotes, command: str, target: Target, *, trusted: bool) -> list[Reading]:
     if excerpt.language != "mlir":
         raise ReproError("--tool takes MLIR, and this input is below it. Leave --tool out.")
     pipeline = excerpt.reproduces or excerpt.history[-1:] or excerpt.header.pipeline or next(iter(quotes.pipelines), ())
-    return [Reading(tool_case(excerpt, *split_tool(command, pipeline), target))]
+    return [Reading(tool_case(excerpt, *split_tool(command, pipeline, trusted=trusted), target))]
 
 
 def _target_in(excerpts: Sequence[Excerpt], pipelines: Sequence[Sequence[str]] = ()) -> Target | None:

@@ -55,7 +55,7 @@ def open_lit(
     """The parts that fail. With none it raises the verdict, unless `keep_passing` asks for those that pass."""
     test = _Test(path, whole, workspace)
     if tool := workspace.tool():
-        parts = list(test.parts(runs, _tool_reader(tool)))
+        parts = list(test.parts(runs, _tool_reader(tool, trusted=workspace.settings.trust)))
         runner = workspace.runner(parts[0].reading.case, Toolchain(), warm=True) if parts else None
     else:
         passes = [spelling for run in runs for spelling in run.pipeline]
@@ -72,13 +72,13 @@ def open_lit(
     raise test.verdict(runner)
 
 
-def _tool_reader(command: str) -> Callable[[Run, Excerpt], Reading | str]:
+def _tool_reader(command: str, *, trusted: bool) -> Callable[[Run, Excerpt], Reading | str]:
     split_tool(command, (), may_have_none=True)  # a command that is wrong is no gap in the test
 
     @functools.cache
     def split(flags: tuple[str, ...], pipeline: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]] | str:
         try:
-            return split_tool(f"{command} {shlex.join(flags)}", pipeline, may_have_none=True)
+            return split_tool(f"{command} {shlex.join(flags)}", pipeline, may_have_none=True, trusted=trusted)
         except ReproError as error:
             return error.cause.rstrip(".")
 

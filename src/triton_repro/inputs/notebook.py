@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import msgspec
 
 from triton_repro.errors import ReproError
 from triton_repro.inputs.extract import MAIN, Extract, Listing, parse
+from triton_repro.inputs.magics import Magics, Refused, Skipped
 
 SIZE_LIMIT = 64 << 20
 MAGICS_LIMIT = 200  # in one cell
 
-_MAGIC = re.compile(r"(?P<indent>\s*)(?:(?P<names>[\w, ]+= *)?(?P<line>[%!].*)|\?.*|[\w.]+\?{1,2}|(?:pip|cd|ls) .*)")
-_TIMED = re.compile(r"%(?:time|timeit|prun)(?: +-[nrp] ?\d+| +-[a-z]+)* +(.+)")
-_VARIABLE = re.compile(r"%(?:set_)?env +(\w+)[= ] *(.*)")
-_RUN = re.compile(r"%run |!(?:\w+=\S* +)* *python[\d.]* ")
-_KEEPS_ITS_BODY = ("time", "timeit", "capture", "prun", "python", "python3")
+_MAGIC = re.compile(
+    r"(?P<indent>\s*)(?!\s)(?:(?P<names>[\w, ]+= *)?(?P<line>[%!].*)|\?.*|[\w.]+\?{1,2}|(?P<bare>(?:pip|cd|ls) .*))"
+)
+_CELL_MAGIC = re.compile(r"%%(\w+)(.*)")
 
 Text = str | list[str]
 
@@ -61,81 +60,115 @@ def _joined(text: Text) -> str:
 
 
 def script_of(notebook: Notebook, path: Path, arguments: Sequence[str] = ()) -> Extract:
-    """Cells are counted from 1, those of text too. A cell that cannot run is left out, and a note says so."""
-    files: dict[str, Listing] = {}
-    script, futures, notes, taken = Listing(), [], [], 0
-    for number, cell in enumerate(notebook.cells, 1):
-        place, text = f"{path.absolute()}, cell {number}", _joined(cell.source).replace("\xa0", " ")
-        if cell.cell_type != "code" or not text.strip():
-            continue
-        lines, first = text.split("\n"), 1
-        if magic := re.match(r"\s*%%(\w+)(.*)", text):
-            first += magic[0].count("\n") + 1
-            lines, file = lines[first - 1 :], _own_file(magic[2].split()[-1:])
-            if magic[1] in ("writefile", "file") and file:
-                before = files.get(file) if {"-a", "--append"} & {*magic[2].split()} else None
-                files[file] = (before or Listing()).add(lines, place, first)
-                continue
-            if magic[1] not in _KEEPS_ITS_BODY:
-                notes.append(f"Cell {number} is left out: it is for %%{magic[1]}.")
-                continue
+    """Join the code cells into one program, which runs in the notebook's folder.
+
+    Raises ReproError for a magic that changes what later cells do and that cannot be followed.
+    """
+    script = _Script(path)
+    for number, cell in enumerate(notebook.cells, 1):  # cells of text count too
+        text = _joined(cell.source).replace("\xa0", " ")
+        if cell.cell_type == "code" and text.strip():
+            script.add_cell(number, text)
+    return script.extract(arguments)
+
+
+class _Script:
+    """The program so far, and what was left out of it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._magics = Magics()
+        self._code = Listing()
+        self._futures: list[str] = []
+        self._cells_taken = 0
+        self._not_run: list[str] = []
+        self._has_an_effect: str | None = None  # the first part that was left out and may change files
+        self._unsafe: str | None = None
+
+    def add_cell(self, number: int, text: str) -> None:
+        place = f"{self._path.absolute()}, cell {number}"
+        lines = text.split("\n")
+        first_line = 1
         try:
-            lines = _without_magics(lines, files)
+            if magic := _CELL_MAGIC.match(text.lstrip()):
+                first_line += text.count("\n", 0, text.index("%%")) + 1
+                body = Listing().add(lines[first_line - 1 :], place, first_line)
+                lines = self._magics.follow_cell(magic[1], magic[2], body)
+            lines = self._without_magics(lines, number)
+        except Skipped as skipped:
+            self._skip(number, skipped)
+            return
         except SyntaxError as error:
-            notes.append(f"Cell {number} is left out: line {(error.lineno or 1) + first - 1}: {error.msg}.")
-            continue
-        futures += [line for line in lines if line.startswith("from __future__ ")]
-        script.add(("" if line in futures else line for line in lines), place, first)
-        taken += 1
-    start = Listing().add([*futures, "display = print"])
-    notes.insert(0, f"Running {taken} code cell{'s' * (taken != 1)} of {path} in order, without magics.")
-    return Extract(str(path), {**files, MAIN: start.extend(script)}, notes, None, path.absolute().parent, (*arguments,))
+            line = (error.lineno or 1) + first_line - 1
+            self._skip(number, Skipped(f"the whole cell (line {line}: {error.msg})"))
+            return
+        except Refused as refused:
+            raise ReproError(
+                f"{self._path}, cell {number}: {refused} changes what the later cells do, and we cannot follow it.\n"
+                "Write it as plain Python, or remove it."
+            ) from None
+        self._add_code(lines, place, first_line)
 
+    def extract(self, arguments: Sequence[str]) -> Extract:
+        folder = self._path.absolute().parent
+        # As in Jupyter, imports are looked for in the working folder, also after a `%cd`.
+        setup = [f"__import__('os').chdir({str(folder)!r})", "__import__('sys').path.insert(1, '')", "display = print"]
+        main = Listing().add([*self._futures, *setup]).extend(self._code)
+        cells = "1 code cell" if self._cells_taken == 1 else f"{self._cells_taken} code cells"
+        notes = [f"Running {cells} of {self._path} in order.", *(f"Not run: {part}" for part in self._not_run)]
+        return Extract(
+            str(self._path),
+            {**self._magics.files, MAIN: main},
+            notes,
+            folder=folder,
+            arguments=tuple(arguments),
+            not_run=self._not_run,
+            unsafe=self._unsafe,
+        )
 
-def _own_file(words: Sequence[str]) -> str | None:
-    """A Python file that a cell writes goes beside our script, and never among the user's files."""
-    file = PurePath(*words)
-    if file.suffix != ".py" or file.is_absolute() or ".." in file.parts:
-        return None
-    return "main_.py" if str(file) == MAIN else str(file)
+    def _add_code(self, lines: list[str], place: str, first_line: int) -> None:
+        futures = [line for line in lines if line.startswith("from __future__ ")]
+        self._futures += futures
+        self._code.add(("" if line in futures else line for line in lines), place, first_line)
+        if any(line.strip() not in ("", "pass") for line in lines):
+            self._cells_taken += 1
+            self._unsafe = self._has_an_effect
 
+    def _skip(self, number: int, skipped: Skipped) -> None:
+        self._not_run.append(f"cell {number}, {skipped}")
+        if skipped.may_change_files and not self._has_an_effect:
+            self._has_an_effect = f"{self._path}, cell {number}: {skipped} is not run."
 
-def _without_magics(lines: list[str], files: dict[str, Listing]) -> list[str]:
-    """Only a line that Python refuses is taken for a magic: `% n` may go on with the line before it."""
-    for _ in range(MAGICS_LIMIT + 1):
-        try:
-            compile(parse("\n".join(lines)), "cell", "exec", dont_inherit=True)  # `await` fails only here
-            return lines
-        except SyntaxError as error:
-            at = min(error.lineno or 1, len(lines)) - 1
-            if (magic := _MAGIC.fullmatch(lines[at].rstrip())) is None:
-                raise
-        last = at
-        while lines[last].endswith("\\") and last + 1 < len(lines):
-            last += 1
-        python = _as_python(magic["line"] or "", files)
-        statement = f"{magic['names']}{python or '[]'}" if magic["names"] else python or "pass"
-        rest = lines[at + 1 : last + 1] if python else [""] * (last - at)
-        lines[at : last + 1] = [magic["indent"] + statement, *rest]
-    raise SyntaxError(f"it has more than {MAGICS_LIMIT} magics, the limit")
+    def _without_magics(self, lines: list[str], number: int) -> list[str]:
+        """Replace each magic by Python. Only a line that Python refuses is one: `% n` may go on from the line above."""
+        for _ in range(MAGICS_LIMIT + 1):
+            try:
+                compile(parse("\n".join(lines)), "cell", "exec", dont_inherit=True)  # `await` fails only here
+                return lines
+            except SyntaxError as error:
+                at = min(error.lineno or 1, len(lines)) - 1
+                magic = _MAGIC.fullmatch(lines[at].rstrip())
+                if magic is None:
+                    raise
+            last = at
+            while lines[last].endswith("\\") and last + 1 < len(lines):
+                last += 1
+            python = self._as_python(magic, number)
+            if python:
+                lines[at] = magic["indent"] + (magic["names"] or "") + python
+            else:
+                lines[at : last + 1] = [magic["indent"] + "pass", *[""] * (last - at)]
+        raise SyntaxError(f"it has more than {MAGICS_LIMIT} magics, the limit")
 
-
-def _as_python(magic: str, files: dict[str, Listing]) -> str | None:
-    """The magics that decide what is compiled. No shell command is run."""
-    if timed := _TIMED.fullmatch(magic):
-        return timed[1]
-    if variable := _VARIABLE.fullmatch(magic):
-        return f"__import__('os').environ[{variable[1]!r}] = {variable[2]!r}"
-    if run := _RUN.match(magic):
-        try:
-            words = shlex.split(magic[run.end() :])
-        except ValueError:
+    def _as_python(self, magic: re.Match[str], number: int) -> str | None:
+        """Return what a line magic does as Python, or None if there is nothing to run in its place."""
+        line = f"%{magic['bare']}" if magic["bare"] else magic["line"]
+        if not line:  # it asks for help
             return None
-        if (file := _own_file(words[:1])) in files:
-            variables = dict(re.findall(r"(\w+)=(\S*)", run[0]))
-            path = f"__import__('os').path.join(__import__('os').path.dirname(__file__), {file!r})"
-            return (
-                f"__import__('os').environ.update({variables!r}); __import__('sys').argv = {words!r}; "
-                f"globals().update(__import__('runpy').run_path({path}, run_name='__main__'), __file__=__file__)"
-            )
-    return None
+        if magic["names"]:
+            return self._magics.value_of(line)
+        try:
+            return self._magics.follow_line(line)
+        except Skipped as skipped:
+            self._skip(number, skipped)
+            return None

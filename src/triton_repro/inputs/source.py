@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-import zipfile
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from triton_repro.errors import ReproError
+from triton_repro.system.files import ZIP_SIGNATURE
 
 
 @dataclass(frozen=True)
@@ -43,24 +44,64 @@ def as_input(source: InputLike) -> Input:
 
 
 def classify(path: str | os.PathLike[str] | None, rest: Sequence[str] = ()) -> Input:
-    """`rest` is what follows `--`: a script's arguments, or with no path a whole command."""
+    """Decide what the user gave. `rest` is what follows `--`: a script's arguments, or with no path a whole command.
+
+    This is the one rule for what may run. A file is a program or a bundle only by its name, or by its mode if it has
+    no suffix. Whatever any other file holds, it is text.
+    """
     if path is None:
-        if not rest:
-            raise ReproError("There is no input. Give a script, IR, a log or a bundle, or a command after `--`.")
-        if rest[0].endswith(".py") and not os.access(rest[0], os.X_OK):
-            return classify(rest[0], rest[1:])
-        return Command(tuple(rest))
+        return _command(rest)
     file = Path(path)
     if not file.exists():
         raise ReproError(f"{file}: no such file. Check the path; to run a command, put `--` before it.")
     if not file.is_file() or not os.access(file, os.R_OK):
         raise ReproError(f"{file} is not a file that can be read. Give a script, IR, a log or a bundle.")
-    with file.open("rb") as opened:
-        first_line = opened.readline(200)
-    if file.suffix.lower() in (".py", ".ipynb") or (first_line.startswith(b"#!") and b"python" in first_line):
-        return Script(file, tuple(rest))
-    if file.suffix.lower() == ".sh" or first_line.startswith(b"#!"):
-        return Command((str(file.absolute()), *rest) if os.access(file, os.X_OK) else ("bash", str(file), *rest))
+    if program := _program(file, tuple(rest)):
+        return program
     if rest:
-        raise ReproError(f"{file} is not a script, so it takes no arguments. Remove what follows it.")
-    return BundleFile(file) if file.suffix.lower() == ".zip" or zipfile.is_zipfile(file) else IrFile(file)
+        raise ReproError(
+            f"{file} is not a script, so it takes no arguments.\n"
+            "Remove what follows it. If it is your program, put `--` before it instead."
+        )
+    if file.suffix.lower() == ".zip":
+        return BundleFile(file)
+    if _first_line(file).startswith(ZIP_SIGNATURE):
+        raise ReproError(
+            f"{file} is a zip file, but its name does not end in .zip, so it is not run as a bundle.\n"
+            f"Look inside with `repro show {shlex.quote(str(file))}`. If you trust it, rename it."
+        )
+    return IrFile(file)
+
+
+def _command(words: Sequence[str]) -> Input:
+    if not words:
+        raise ReproError("There is no input. Give a script, IR, a log or a bundle, or a command after `--`.")
+    if words[0].endswith(".py") and not os.access(words[0], os.X_OK):
+        return classify(words[0], words[1:])
+    return Command(tuple(words))
+
+
+def _program(file: Path, arguments: tuple[str, ...]) -> Script | Command | None:
+    """Return how to run `file`, or None if its name does not make it a program."""
+    suffix = file.suffix.lower()
+    is_executable = os.access(file, os.X_OK)
+    if suffix in (".py", ".ipynb"):
+        return Script(file, arguments)
+    if suffix == ".sh" and not is_executable:
+        return Command(("bash", str(file), *arguments))
+    if suffix == ".sh":
+        return Command((str(file.absolute()), *arguments))
+    if suffix or not is_executable:
+        return None
+    # On some file systems every file is executable, so one that names no interpreter stays text.
+    first_line = _first_line(file)
+    if not first_line.startswith(b"#!"):
+        return None
+    if b"python" in first_line:
+        return Script(file, arguments)
+    return Command((str(file.absolute()), *arguments))
+
+
+def _first_line(file: Path) -> bytes:
+    with file.open("rb") as opened:
+        return opened.readline(200)

@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Sequence
 
 from triton_repro.errors import ReproError
+from triton_repro.inputs.trust import check_passes
 from triton_repro.lang.ir.lit import pass_flags, pass_name, passes_in_flags, passes_in_pipeline
 from triton_repro.system import processes
 from triton_repro.system.files import scratch_folder
@@ -17,12 +18,14 @@ _SECONDS = 60
 
 
 def split_tool(
-    command: str, pipeline: Sequence[str], *, may_have_none: bool = False
+    command: str, pipeline: Sequence[str], *, may_have_none: bool = False, trusted: bool = False
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The command without its passes, and those passes; `pipeline` stands in where it has none.
 
     A command whose passes cannot be told from the rest, such as a wrapper script, stays whole.
     """
+    if not trusted:
+        check_passes(pipeline)
     words = _words(command)
     own = _pipeline_of(words)
     if own == [] and pipeline:

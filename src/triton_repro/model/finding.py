@@ -38,6 +38,8 @@ class Suspect:
     derived: Sequence[str] = ()  # the arguments and options that heuristics compute, which a caller cannot pass
     tuned: Sequence[str] = ()  # those that the autotuner passes from its Config
     config_arguments: Sequence[Mapping[str, str] | None] = ()  # for each config, the derived values, where known
+    condition: Failure | None = None  # the `--when` of the bundle that it comes from
+    not_run: Sequence[str] = ()  # the parts of its input that were left out, which may hold a failure
 
 
 @dataclass(frozen=True)

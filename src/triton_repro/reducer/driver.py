@@ -7,7 +7,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from triton_repro.cache.saved import Progress
@@ -20,6 +20,7 @@ from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Purpose
 from triton_repro.reducer.engine import Reduction, narrow
 from triton_repro.reducer.passes import Program
+from triton_repro.reducer.paths import without_home_paths
 from triton_repro.system.tasks import Task
 
 _CHECKS_AT_ONCE = 3  # of a problem that lasts; each may take gigabytes
@@ -46,6 +47,7 @@ class Reduced:
     failure: Failure | None  # as a fresh process showed it; None if the best was not verified
     control: Variation | None = None
     rounds: int | None = None  # of the source reduction
+    is_finished: bool = True  # the search ran to its end, and did not have to fall back on its start
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,10 @@ class Driver(Reduction[Any]):
             if isinstance(cause, KeyboardInterrupt) or time.monotonic() < self._end:
                 self.job.cut_short(cause)
         self.job.other_failures = {**self.oracle.other_failures, **self.job.other_failures}
-        return self._last_verified()
+        has_ended = self.job.complete
+        reduced = self._last_verified()
+        fell_back = len(reduced.chain) == 1 and self.case != self.chain[0].case
+        return replace(reduced, is_finished=has_ended and not (fell_back and self._lasts))
 
     def reduce(self) -> None:
         for stage in self._plan.stages:
@@ -191,8 +196,13 @@ class Driver(Reduction[Any]):
     def _in_a_fresh_process(self, case: Case) -> tuple[Case, Failure] | None:
         # The user's own case need only last the timeout. Ours must leave no doubt on a faster machine.
         seconds = self.job.finding.timeout if self._lasts and case == self.chain[0].case else self._lasts
-        failure = self.job.verify(case := self._plan.present(self, case), seconds, ships=not self._plan.is_extra)
+        case = without_home_paths(self._plan.present(self, case), self._shows_it)
+        failure = self.job.verify(case, seconds, ships=not self._plan.is_extra)
         return (case, failure) if failure else None
+
+    def _shows_it(self, case: Case) -> bool:
+        """Ask an oracle of its own, since the search's takes a case with known IR to end as that IR did."""
+        return self.job.oracle(Purpose.REDUCE, self._plan.patience).shows(case)
 
 
 def allow_for_flakiness(driver: Driver) -> None:

@@ -30,6 +30,7 @@ class ReducedIr:
     operations: tuple[int, int]  # before and after; lines, below MLIR
     passes: tuple[PassDump, ...]  # of the reduced kernel, or of the reduced IR where there is no kernel
     original_files: Mapping[str, str]  # the unreduced IR by file name
+    is_finished: bool = False  # as for `Reduced`
 
 
 def reduce_ir(case: Case, job: Job, *, is_spread: bool = False) -> ReducedIr | None:
@@ -57,7 +58,9 @@ def reduce_ir(case: Case, job: Job, *, is_spread: bool = False) -> ReducedIr | N
         before = next((each for each in unreduced if each.stage == start.stage), start)
         result = _result(best, traced, runner.trace(best, wait) if is_input else traced, job)
         sizes, files = (measure(before, runner), measure(best, runner)), {_file_name(before): before.text}
-        return replace(result, failure=reduced.failure, operations=sizes, original_files=files)
+        return replace(
+            result, failure=reduced.failure, operations=sizes, original_files=files, is_finished=reduced.is_finished
+        )
     except KeyboardInterrupt as cause:
         job.cut_short(cause)
         return _result(best, traced, Trace(Outcome(), ()) if is_input else traced, job) if best else None

@@ -8,8 +8,9 @@ import os
 import re
 import socket
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
+
+from triton_repro.system.homes import home_paths
 
 # Compilers quote paths, so they may hold spaces. A bare one, in a message or a comment, may not.
 _QUOTED_FOLDER = re.compile(r"""(?<=["'])/(?:[\w.~-][^"'\n/]*/){1,64}(?=[\w.~-][^"'\n]*["'])""")
@@ -36,9 +37,19 @@ def scrubbed(data: Any) -> Any:
     return without_paths(data) if isinstance(data, str) else data
 
 
+def home_paths_in(files: Mapping[str, bytes]) -> dict[str, str]:
+    """Return each path under a home folder that a bundle still holds, with the first file that has it."""
+    found: dict[str, str] = {}
+    for name, data in files.items():
+        if name not in ("issue.md", "report.html"):  # these are made from the others
+            for path in home_paths(data.decode(errors="replace")):
+                found.setdefault(path, name)
+    return found
+
+
 def traces_of_this_machine(texts: Iterable[str]) -> list[str]:
     """What the user's own code may still give away. We cannot remove it there, since that changes the compile."""
-    traces = {"your home folder": f"{Path(os.path.expanduser('~'))}/", "this machine's name": socket.gethostname()}
+    traces = {"this machine's name": socket.gethostname()}
     with contextlib.suppress(KeyError, OSError):
         traces["your user name"] = getpass.getuser()
     text = "\n".join(texts)

@@ -62,14 +62,30 @@ class View:
         return " and ".join(steps) or None
 
     @property
+    def how_much_is_left(self) -> str | None:
+        """Say how much of the user's input the case holds, if its reduction was cut short."""
+        if self.manifest.complete is not False:
+            return None
+        if isinstance(self.bundle.case, KernelCase):
+            what, unit, sizes = "kernel", "tokens", self.manifest.size.source_tokens
+        else:
+            what, unit, sizes = "IR", "operations", self.manifest.size.ir_ops
+        before, after = sizes or (0, 0)
+        if self.manifest.holds_original or after >= before:
+            return f"The reduction was cut short, so the script holds the whole original {what}, unreduced."
+        return (
+            f"The reduction was cut short, so the script holds {after / before:.0%} of the original {what} "
+            f"({after:,} of {before:,} {unit})."
+        )
+
+    @property
     def caveats(self) -> list[str]:
         rate = self.bundle.failure_rate
         caveats = [
             self.bundle.goal.blame if self.failure.blames_kernel else None,
             f"It is flaky: about {rate:.0%} of runs fail." if rate < 1 else None,
-            "The reduction was cut short, so the case may be larger than it need be."
-            if self.manifest.complete is False
-            else None,
+            self.how_much_is_left,
+            "The bundle also holds the whole original, in original/." if self.bundle.original else None,
             "The script was not verified in a fresh process." if self.manifest.verified is False else None,
         ]
         return [*filter(None, caveats), *self.manifest.caveats]

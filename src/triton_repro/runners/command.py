@@ -13,6 +13,7 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
 from triton_repro.runners.compile import CompileRunner
 from triton_repro.runners.hooked import program_environment, program_for
+from triton_repro.runners.loaded import logged_shell, why_not_about
 from triton_repro.runners.runner import PLAIN, Request
 from triton_repro.runners.trace import Trace
 from triton_repro.system.files import read_tail, scratch_folder
@@ -37,12 +38,15 @@ class CommandRunner(CompileRunner):
         with scratch_folder() as scratch:
             status, writes = self._status(case, scratch)
             last_line = "".join(read_tail(scratch / "output", _OUTPUT_READ).strip().splitlines()[-1:])
+            doubt = why_not_about(self.triton.library, scratch, case.folder)
         if writes.may_have_stopped_it:
             return Outcome(unknown=f"the test may need --allow-writes: {describe_refusal(writes)}")
         remark = f"not kept without --allow-writes: {listed(writes.held_back)}" if writes.held_back else ""
         if status == 0:
-            return Outcome(remark=remark)
-        how = self._ending(status) + f": {last_line}" * bool(last_line)
+            return Outcome(unknown=doubt, remark=remark)
+        how = f"{self._ending(status)}: {last_line}" if last_line else self._ending(status)
+        if doubt:
+            return Outcome(unknown=f"{doubt} ({how})", remark=remark)
         if status == _CANNOT_TELL:
             return Outcome(unknown=how, remark=remark)
         return Outcome(Failure(Kind.TEST, "test", how), remark=remark)
@@ -57,7 +61,7 @@ class CommandRunner(CompileRunner):
         with program, (scratch / "output").open("wb") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             with (
-                program.start(["sh", "-c", case.command], env, cwd=case.folder, **streams) as guard,
+                program.start(logged_shell(case.command, scratch), env, cwd=case.folder, **streams) as guard,
                 on_cancel(guard.kill),
             ):
                 try:

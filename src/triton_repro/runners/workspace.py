@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shlex
 import threading
 import time
@@ -121,6 +122,8 @@ class Workspace(contextlib.ExitStack):
 
     def baseline(self, recorded: str | None = None, *, is_needed: bool = False) -> Toolchain | None:
         """The Triton to compare with. `recorded` is a bundle's. The default may cost a build."""
+        if recorded and not re.fullmatch(r"\d[\w.+-]*", recorded):
+            recorded = None  # a bundle may name a release, and never a folder from which we would import
         named = self.settings.baseline or (None if self.default_baseline else recorded)
         if named:
             return choose_toolchain(self.settings.python, named, self.listener.say, "--baseline")
