@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from triton_repro.bisect.search import Graph, Side
-from triton_repro.cache.store import cache_root
+from triton_repro.system.cache import cache_root
 
 COMMITS = 500
 

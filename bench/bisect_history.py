@@ -26,9 +26,9 @@ from triton_repro.bisect.commits import CommitHistory
 from triton_repro.bisect.picks import pull_request
 from triton_repro.bisect.release_tags import first_release
 from triton_repro.bisect.trial import TrialResult
-from triton_repro.cluster.workers import Threads
 from triton_repro.model.failure import Verdict
-from triton_repro.settings import Listener
+from triton_repro.model.settings import Listener
+from triton_repro.system.cluster.workers import Threads
 from triton_repro.toolchains.builds import Build
 from triton_repro.toolchains.repository import Repository, open_repository
 

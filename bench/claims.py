@@ -17,8 +17,8 @@ from pathlib import Path
 from packaging.version import Version
 
 from measure import CORPUS, facts_of, flags_of
-from triton_repro.bundle.archive import read_bundle
-from triton_repro.cache.store import cache_root
+from triton_repro.report.bundle.archive import read_bundle
+from triton_repro.system.cache import cache_root
 from triton_repro.toolchains.assemblers import version_of
 from triton_repro.toolchains.releases import Releases
 

@@ -13,8 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from triton_repro.inputs.launch_search import with_bytecode
-from triton_repro.inputs.launch_watch import LaunchWatch
+from triton_repro.gpu.find_launch import with_bytecode
+from triton_repro.gpu.watch import LaunchWatch
 from triton_repro.inputs.source import Script
 from triton_repro.inputs.suspects import run_input
 from triton_repro.model.toolchain import Toolchain

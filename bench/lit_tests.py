@@ -11,10 +11,10 @@ import re
 import tempfile
 from pathlib import Path
 
-from triton_repro.errors import ReproError
 from triton_repro.inputs.ir import open_ir
+from triton_repro.model.errors import ReproError
+from triton_repro.model.settings import Settings
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Settings
 
 VERDICTS = {0: "crash", 1: "whole", 2: "not run", 125: "in part"}
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from triton_repro.cache.store import cache_root
+from triton_repro.system.cache import cache_root
 
 CORPUS = Path(__file__).parents[1] / "corpus"
 

@@ -6,11 +6,11 @@ import collections
 from measure import CORPUS, facts_of
 from triton_repro.commands.capture import open_job
 from triton_repro.inputs.source import classify
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.reducer.driver import Driver, Plan
 from triton_repro.reducer.stages import reduce_source
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Settings
 
 COLUMNS = "{:<30}{:>8}{:>8}{:>8}{:>9}"
 

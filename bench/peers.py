@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from measure import CORPUS, facts_of, flags_of, seconds_to_script, shrink
 from triton_repro import api
 from triton_repro.lang.python.size import source_tokens
+from triton_repro.model.settings import usable_cores
 from triton_repro.runners.workspace import render_script
 from triton_repro.system import processes
 from triton_repro.toolchains.releases import Releases
@@ -35,7 +36,7 @@ SHRINK_RAY_NEEDS = """
 
 
 def peer_commands():
-    shrink_ray, cores = BUILD / "shrinkray/bin/shrinkray", str(processes.usable_cores())
+    shrink_ray, cores = BUILD / "shrinkray/bin/shrinkray", str(usable_cores())
     # A version manager's shim is on PATH even where it does not run.
     has_python = subprocess.run("python3.12 -V", shell=True, capture_output=True).returncode == 0
     if not shutil.which("cvise") or not (shrink_ray.exists() or has_python):

@@ -13,12 +13,11 @@ from pathlib import Path
 from measure import CORPUS, facts_of, shrink
 from triton_repro.commands.capture import open_job
 from triton_repro.inputs.source import classify
+from triton_repro.model.settings import Settings, usable_cores
 from triton_repro.model.targets import parse_target
 from triton_repro.reducer.driver import Driver, Plan
 from triton_repro.reducer.stages import reduce_source
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Settings
-from triton_repro.system.processes import usable_cores
 
 CASE = "generated-expert-ffn"
 SCRIPT, TARGET = CORPUS / CASE / "kernel.py", facts_of(CASE)["target"]

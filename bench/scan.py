@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from measure import measure
-from triton_repro.cache.store import cache_root
+from triton_repro.system.cache import cache_root
 from triton_repro.toolchains.releases import Releases
 
 _PYTEST = ["pytest", "-q", "-p", "no:cacheprovider", "--tb=no"]

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import distributed
 
-from triton_repro.cache.store import cache_root
 from triton_repro.system import processes
+from triton_repro.system.cache import cache_root
 
 _LOOPBACK_ONLY = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 

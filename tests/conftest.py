@@ -5,8 +5,8 @@ import os
 import pytest
 
 from support import RUN_SLOW, CorpusCase, cache_of, repro
-from triton_repro.bundle.archive import read_bundle
-from triton_repro.cache.store import cache_root, lock
+from triton_repro.report.bundle.archive import read_bundle
+from triton_repro.system.cache import cache_root, lock
 
 
 def pytest_collection_modifyitems(items):

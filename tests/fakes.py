@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from triton_repro.goals import goal_of
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.finding import Finding
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.targets import parse_target
 from triton_repro.model.toolchain import Toolchain, TritonInfo
+from triton_repro.oracle.goals import goal_of
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Oracle, Purpose
 from triton_repro.runners.compile import CompileRunner, simple_case

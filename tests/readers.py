@@ -7,10 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from capture.test_documents import FORMS, code
-from triton_repro.bundle.archive import Bundle, json_bytes, read_bundle
 from triton_repro.cli.show import print_overview
 from triton_repro.cli.terminal import Terminal
-from triton_repro.errors import ReproError
 from triton_repro.inputs.documents import read_document
 from triton_repro.inputs.excerpts import read_excerpts
 from triton_repro.inputs.ir_text import kernel_in, target_in
@@ -20,15 +18,17 @@ from triton_repro.lang.ir import parser
 from triton_repro.lang.ir.debug_info import without_debug_info, without_folders
 from triton_repro.lang.ir.lit import without_header
 from triton_repro.lang.ir.lit_test import read_runs
+from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Kind, compare_by_name
 from triton_repro.model.outcome import Facts
+from triton_repro.model.settings import Settings
+from triton_repro.report.bundle.archive import Bundle, json_bytes, read_bundle
 from triton_repro.report.privacy import without_paths
 from triton_repro.report.render import rerender
 from triton_repro.report.view import View
 from triton_repro.runners.diagnosis import diagnose_ir
 from triton_repro.runners.runner import Report
 from triton_repro.runners.symbols import function_name
-from triton_repro.settings import Settings
 from triton_repro.worker.locations import without_locations
 
 LIT_TEST = """\
@@ -53,7 +53,10 @@ IR_LOG = "".join(
     ]
 )
 JSON_LOG = "".join(json.dumps({"pod": "a", "log": f"{line}\n"}) + "\n" for line in ["module {", "  tt.func @f()", "}"])
-GENERIC = '"builtin.module"() ({\n^bb0(%a: i32 loc("f")):\n  %0 = "a.b"(%a) <{c = [1]}> : (i32) -> tensor<1xi32>\n}) : () -> ()'
+GENERIC = (
+    '"builtin.module"() ({\n^bb0(%a: i32 loc("f")):\n'
+    '  %0 = "a.b"(%a) <{c = [1]}> : (i32) -> tensor<1xi32>\n}) : () -> ()'
+)
 OUTPUT = (
     "opt: /src/lib/A.cpp:12: void f(T<a>): Assertion `x && \"y\"' failed.\n/a/f.py:1:2: error: 'a.b' op [1, 2] <c>\n"
 )

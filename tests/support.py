@@ -10,12 +10,12 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from triton_repro.bundle.archive import json_bytes, read_bundle, write_bundle
-from triton_repro.cache.saved import keep_original
 from triton_repro.model.case import KernelCase, pairs
 from triton_repro.model.targets import parse_target
+from triton_repro.report.bundle.archive import json_bytes, read_bundle, write_bundle
 from triton_repro.runners.compile import CompileRunner, simple_case
 from triton_repro.runners.runner import Limits, Request
+from triton_repro.system.saved import keep_original
 from triton_repro.toolchains.releases import Releases
 
 CORPUS = Path(__file__).parents[1] / "corpus"

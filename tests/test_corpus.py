@@ -7,8 +7,8 @@ import venv
 import pytest
 
 from support import CorpusCase, corpus_crashes, repro
-from triton_repro.bundle.archive import read_bundle
 from triton_repro.lang.python.size import source_tokens
+from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.toolchains.releases import Releases
 
 CRASHES = corpus_crashes()

@@ -14,8 +14,8 @@ import pytest
 
 from support import CorpusCase, release, repro, repro_command
 from triton_repro import __version__
-from triton_repro.bundle.archive import read_bundle
 from triton_repro.cli.main import repro as commands
+from triton_repro.report.bundle.archive import read_bundle
 
 ROOT = Path(__file__).parents[1]
 CASE = CorpusCase("turing-fp32-dot")

@@ -10,17 +10,17 @@ import pytest
 import triton_repro
 from fakes import CRASH, FakeRunner
 from triton_repro.bisect.saved import SavedOutcomes
-from triton_repro.cache.saved import Progress
-from triton_repro.explain.survey import Question
-from triton_repro.goals import goal_of
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.targets import parse_target
 from triton_repro.model.toolchain import Toolchain
+from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.survey import Question
 from triton_repro.runners.compile import simple_case
 from triton_repro.runners.runner import Limits
 from triton_repro.runners.workspace import Workspace
 from triton_repro.scan import compilers
 from triton_repro.system import own_code
+from triton_repro.system.saved import Progress
 from triton_repro.toolchains.builds import Build, kept_builds
 
 CASE = simple_case(parse_target("cuda:80"))

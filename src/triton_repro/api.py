@@ -1,7 +1,6 @@
 """The Python API. The commands are thin layers over it."""
 
 from triton_repro.bisect.result import BisectResult
-from triton_repro.bundle.archive import Bundle, read_bundle
 from triton_repro.commands.bisect import bisect
 from triton_repro.commands.capture import open_job
 from triton_repro.commands.run import Rerun, run
@@ -11,13 +10,14 @@ from triton_repro.commands.versions import ReleaseTable, versions
 from triton_repro.doctor.checks import all_checks
 from triton_repro.doctor.installation import Installation
 from triton_repro.doctor.problem import Problem
-from triton_repro.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.inputs.source import Command, InputLike, Script, as_input
+from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.finding import Finding
+from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import parse_target
+from triton_repro.report.bundle.archive import Bundle, read_bundle
 from triton_repro.runners.workspace import Workspace
 from triton_repro.scan.summary import Scan
-from triton_repro.settings import Listener, Settings
 from triton_repro.toolchains.choose import choose_toolchain
 
 __all__ = [

@@ -3,7 +3,7 @@
 import pytest
 
 from histories import History, git
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
 from triton_repro.toolchains.checkout import open_checkout
 from triton_repro.toolchains.repository import open_repository
 

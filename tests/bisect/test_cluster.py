@@ -12,7 +12,7 @@ from clusters import Cluster, wait_until
 from histories import crashing_history, wheel_build
 from support import repro, repro_command
 from triton_repro import api
-from triton_repro.cluster.workers import open_workers
+from triton_repro.system.cluster.workers import open_workers
 
 
 @pytest.fixture

@@ -13,15 +13,15 @@ from fakes import FakeRunner
 from histories import History, git
 from support import kernel_case, repro_command, with_kept_original
 from triton_repro.bisect import trial
-from triton_repro.bundle.archive import json_bytes, read_bundle, write_bundle
 from triton_repro.commands.bisect import bisect
 from triton_repro.commands.cache import contents
-from triton_repro.errors import Inconclusive, NoFailure, ReproError
+from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
+from triton_repro.model.settings import Listener
 from triton_repro.model.toolchain import Toolchain
+from triton_repro.report.bundle.archive import json_bytes, read_bundle, write_bundle
 from triton_repro.runners.difference import PassOutput
-from triton_repro.settings import Listener
 
 ORIGINAL = kernel_case("def original():\n    pass\n", "cuda:86")
 

@@ -13,10 +13,10 @@ from bisect_project import CMAKE, COMPILER, HAND_OVER, PYPROJECT, SETUP, native
 from histories import History
 from support import release
 from triton_repro.bisect.commits import CommitHistory
-from triton_repro.cluster.workers import Threads
 from triton_repro.commands.bisect import bisect
-from triton_repro.errors import Inconclusive
-from triton_repro.settings import Listener
+from triton_repro.model.errors import Inconclusive
+from triton_repro.model.settings import Listener
+from triton_repro.system.cluster.workers import Threads
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
 from triton_repro.toolchains.repository import open_repository
 

@@ -17,7 +17,7 @@ import pytest
 from clusters import wait_until
 from histories import crashing_history, wheel_build
 from support import repro, repro_command
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
 from triton_repro.toolchains.releases import Releases
 
 WHEEL = "fork-3.1.0-py3-none-any.whl"

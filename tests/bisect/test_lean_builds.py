@@ -12,15 +12,15 @@ import pytest
 from bisect_project import CMAKE, COMPILER, HAND_OVER, SETUP, native
 from histories import History, git
 from support import CorpusCase, release
-from triton_repro.cache.store import digest
 from triton_repro.commands.bisect import bisect
 from triton_repro.commands.run import run
 from triton_repro.commands.scan import scan
-from triton_repro.errors import Inconclusive, ReproError
+from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.failure import Verdict
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Settings
+from triton_repro.system.cache import digest
 from triton_repro.toolchains.checkout import open_checkout
 from triton_repro.toolchains.objects import KeptObjects
 from triton_repro.toolchains.recipes import Recipe, lean_variables

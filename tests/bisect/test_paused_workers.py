@@ -3,10 +3,10 @@
 import distributed
 import pytest
 
-from triton_repro.cluster import dask
-from triton_repro.cluster.dask import DaskWorkers
-from triton_repro.errors import ReproError
-from triton_repro.settings import Listener
+from triton_repro.model.errors import ReproError
+from triton_repro.model.settings import Listener
+from triton_repro.system.cluster import dask
+from triton_repro.system.cluster.dask import DaskWorkers
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import shlex
 
 from histories import crashing_history, git, rough_history, wheel_build
 from support import CorpusCase, repro, repro_command
-from triton_repro.bundle.archive import read_bundle
+from triton_repro.report.bundle.archive import read_bundle
 
 
 def snapshot(folder):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from histories import History
-from triton_repro.cache.store import digest, discard
+from triton_repro.system.cache import digest, discard
 from triton_repro.toolchains.checkout import Checkout, open_checkout
 from triton_repro.toolchains.pip import describe_interpreter
 from triton_repro.toolchains.recipes import BuildFailed, Recipe

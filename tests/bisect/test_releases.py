@@ -7,10 +7,10 @@ import shutil
 import pytest
 
 from support import CorpusCase, release, repro, with_kept_original
-from triton_repro.bundle.archive import read_bundle, write_bundle
 from triton_repro.commands.versions import choose_failure
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
+from triton_repro.report.bundle.archive import read_bundle, write_bundle
 
 CHAINED = CorpusCase("chained-dot-eight-warps")
 

@@ -7,7 +7,7 @@ import pytest
 
 from support import repro
 from triton_repro import api
-from triton_repro.bundle.archive import read_bundle
+from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.report.render import rerender
 
 HERE = Path(__file__).parent

@@ -7,12 +7,12 @@ from pathlib import Path
 import msgspec
 
 from support import kernel_case
-from triton_repro.bundle.archive import read_bundle
-from triton_repro.cache.saved import Progress, keep_original, kept_original
-from triton_repro.cache.store import digest
 from triton_repro.lang.python.size import source_tokens
 from triton_repro.model.codec import convert
 from triton_repro.model.manifest import Manifest
+from triton_repro.report.bundle.archive import read_bundle
+from triton_repro.system.cache import digest
+from triton_repro.system.saved import Progress, keep_original, kept_original
 
 FROZEN = Path(__file__).with_name("format-1-full.zip")
 SOURCE = "@triton.jit\ndef k(p):\n    tl.store(p, 1)\n"

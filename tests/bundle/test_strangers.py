@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from support import repro, repro_command
-from triton_repro.bundle.archive import Bundle, json_bytes, read_bundle, write_bundle
 from triton_repro.cli.show import print_overview
 from triton_repro.cli.terminal import Terminal
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
+from triton_repro.report.bundle.archive import Bundle, json_bytes, read_bundle, write_bundle
 from triton_repro.report.render import rerender
 from triton_repro.report.view import View
 

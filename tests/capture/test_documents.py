@@ -11,14 +11,14 @@ import pytest
 
 from capture.saved import WAYS
 from triton_repro.commands.capture import open_suspects
-from triton_repro.errors import ReproError
 from triton_repro.inputs import inductor, notebook
 from triton_repro.inputs.documents import read_document
 from triton_repro.inputs.extract import MAIN
 from triton_repro.inputs.prose import stated_in
 from triton_repro.inputs.source import classify
+from triton_repro.model.errors import ReproError
+from triton_repro.model.settings import Listener, Settings
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Listener, Settings
 
 KERNEL = """\
 def triton_poi_0(src, dst, xnumel, XBLOCK : tl.constexpr):

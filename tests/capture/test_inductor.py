@@ -3,11 +3,11 @@
 import pytest
 
 from support import repro
-from triton_repro.bundle.archive import read_bundle
 from triton_repro.commands.capture import open_suspects
 from triton_repro.inputs.source import classify
+from triton_repro.model.settings import Settings
+from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Settings
 
 pytestmark = pytest.mark.gpu
 

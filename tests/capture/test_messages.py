@@ -8,10 +8,10 @@ import pytest
 
 from support import CorpusCase, repro
 from triton_repro import api
-from triton_repro.bundle.archive import read_bundle, write_bundle
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import machine_has_gpu, parse_target
-from triton_repro.settings import Settings
+from triton_repro.report.bundle.archive import read_bundle, write_bundle
 
 CRASH = CorpusCase("tuple-store-pointer")
 FLAGS = ["--triton", "3.6.0", "--target", "cuda:80"]

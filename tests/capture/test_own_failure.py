@@ -7,7 +7,7 @@ import pytest
 
 from goals.kernels import HEAD
 from support import release, repro, repro_command
-from triton_repro.bundle.archive import read_bundle
+from triton_repro.report.bundle.archive import read_bundle
 
 FLAGS = ["--triton", "3.6.0", "--target", "cuda:80", "--no-explain", "--budget", "0"]
 HINTS = """\

@@ -7,11 +7,11 @@ import pytest
 
 from support import CorpusCase, repro
 from triton_repro import api
-from triton_repro.bundle.archive import read_bundle
 from triton_repro.inputs.source import Command, classify
 from triton_repro.model.failure import Kind
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
-from triton_repro.settings import Settings
+from triton_repro.report.bundle.archive import read_bundle
 
 CRASH = CorpusCase("turing-int8-dot")
 HEADER = "import torch, triton, triton.language as tl\n"

@@ -5,8 +5,8 @@ import pytest
 from triton_repro import api
 from triton_repro.model.case import IrCase, KernelCase
 from triton_repro.model.failure import Kind
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
-from triton_repro.settings import Settings
 
 BAD_LOAD = 'load(p, cache_modifier=".cg", eviction_policy="evict_last")'
 

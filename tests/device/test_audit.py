@@ -7,17 +7,17 @@ from types import SimpleNamespace
 import pytest
 
 from support import kernel_case, release
-from triton_repro.goals.gpu.audit import ASSERTION, audit_of, is_a_witness, without_hints
-from triton_repro.goals.gpu.blame import Diagnosis
-from triton_repro.goals.gpu.candidates import CandidateTest
-from triton_repro.goals.gpu.controls import nearby, try_each, working
-from triton_repro.goals.gpu.diagnose import full_audit
-from triton_repro.goals.gpu.sources import sources_of
+from triton_repro.gpu.audit import ASSERTION, audit_of, is_a_witness, without_hints
+from triton_repro.gpu.blame import Diagnosis
+from triton_repro.gpu.candidates import CandidateTest
+from triton_repro.gpu.controls import nearby, try_each, working
+from triton_repro.gpu.diagnose import full_audit
+from triton_repro.gpu.runner import Audit, Flaw, GpuRunner, LaunchReport
+from triton_repro.gpu.sources import sources_of
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Buffer, Launch
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import INTERPRETER, Place, Variation
-from triton_repro.runners.gpu import Audit, Flaw, GpuRunner, LaunchReport
 from triton_repro.runners.runner import Limits
 
 FAULT = Failure(Kind.DEVICE, "launch", "illegal memory access")

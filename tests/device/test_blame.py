@@ -3,13 +3,13 @@ from dataclasses import replace
 import pytest
 
 from support import kernel_case
-from triton_repro.goals.gpu.blame import Diagnosis
-from triton_repro.goals.gpu.controls import guilty_pass, nearby, switches
+from triton_repro.gpu.blame import Diagnosis
+from triton_repro.gpu.controls import guilty_pass, nearby, switches
+from triton_repro.gpu.runner import Audit, Flaw
+from triton_repro.gpu.sanitizer import Sanitized, read_sanitizer
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Launch
 from triton_repro.model.variation import Place, Variation
-from triton_repro.runners.gpu import Audit, Flaw
-from triton_repro.runners.sanitizer import Sanitized, read_sanitizer
 
 CASE = replace(
     kernel_case(

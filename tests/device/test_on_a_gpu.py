@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import CorpusCase, repro
-from triton_repro.bundle.archive import read_bundle
+from triton_repro.report.bundle.archive import read_bundle
 
 pytestmark = pytest.mark.gpu
 

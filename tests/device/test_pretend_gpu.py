@@ -8,14 +8,14 @@ import pytest
 from support import kernel_case, release, repro
 from triton_repro import api
 from triton_repro.commands.capture import open_suspects
-from triton_repro.goals.gpu.configs import as_checked
-from triton_repro.goals.gpu.search import find_wrong
-from triton_repro.goals.gpu.summary import pass_diff
+from triton_repro.gpu.configs import as_checked
+from triton_repro.gpu.runner import Audit, GpuRunner
+from triton_repro.gpu.search import find_wrong
+from triton_repro.gpu.summary import pass_diff
 from triton_repro.inputs.source import classify
 from triton_repro.model.finding import Suspect
 from triton_repro.model.launch import Buffer, Launch, Sighting
 from triton_repro.model.targets import machine_has_gpu
-from triton_repro.runners.gpu import Audit, GpuRunner
 from triton_repro.runners.runner import Limits
 from triton_repro.runners.workspace import Workspace
 from triton_repro.toolchains.assemblers import Assembler, version_of
@@ -65,12 +65,12 @@ def wheels_own(toolchain, triton):
 @pytest.fixture
 def settings(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(HERE / "pretend_gpu"))
-    for module in ("commands.capture", "inputs.suspects", "runners.gpu"):
+    for module in ("commands.capture", "inputs.suspects", "gpu.runner"):
         monkeypatch.setattr(f"triton_repro.{module}.machine_has_gpu", lambda: True)
     monkeypatch.setattr(
-        "triton_repro.runners.sanitizer.shutil.which", lambda name, path=None: None if "sanitizer" in name else name
+        "triton_repro.gpu.sanitizer.shutil.which", lambda name, path=None: None if "sanitizer" in name else name
     )
-    monkeypatch.setattr("triton_repro.goals.gpu.controls.assemblers", wheels_own)
+    monkeypatch.setattr("triton_repro.gpu.controls.assemblers", wheels_own)
     return api.Settings(triton=str(release("3.6.0").folders[0]), jobs=1, timeout=120)
 
 
@@ -133,8 +133,8 @@ def recorded(value, warps=4, hint=""):
 def runner():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(HERE / "pretend_gpu"))
-        patch.setattr("triton_repro.runners.gpu.machine_has_gpu", lambda: True)
-        patch.setattr("triton_repro.goals.gpu.controls._MOST_ASSEMBLERS", 0)
+        patch.setattr("triton_repro.gpu.runner.machine_has_gpu", lambda: True)
+        patch.setattr("triton_repro.gpu.controls._MOST_ASSEMBLERS", 0)
         with GpuRunner(recorded("x").case, release("3.6.0"), Limits(120)) as opened:
             yield opened
 
@@ -149,8 +149,8 @@ def test_the_pass_without_which_it_is_right_is_the_control(runner):
 
 @pytest.mark.slow
 def test_a_pass_is_left_out_where_the_interpreter_is_no_reference(runner, monkeypatch):
-    monkeypatch.setattr("triton_repro.goals.gpu.search.is_a_witness", lambda *_: False)
-    monkeypatch.setattr("triton_repro.goals.gpu.controls._MOST_VARIANTS", 1)
+    monkeypatch.setattr("triton_repro.gpu.search.is_a_witness", lambda *_: False)
+    monkeypatch.setattr("triton_repro.gpu.controls._MOST_VARIANTS", 1)
     suspect = recorded("tl.sum(x[:, :, None] * x[None, :, :], axis=2)")
     found, _ = find_wrong([replace(suspect, sighting=replace(suspect.sighting, passed=False))], runner)
     assert str(found.case.launch.control) == "pass triton-combine left out"
@@ -177,8 +177,8 @@ def test_a_false_hint_that_did_no_harm_is_no_wrong_result(runner):
 
 @pytest.mark.slow
 def test_a_hint_that_the_first_audit_does_not_reach_is_still_named(runner, monkeypatch):
-    monkeypatch.setattr("triton_repro.goals.gpu.search.audit_of", lambda *_: Audit(of=1))
-    monkeypatch.setattr("triton_repro.goals.gpu.controls._MOST_VARIANTS", 1)
+    monkeypatch.setattr("triton_repro.gpu.search.audit_of", lambda *_: Audit(of=1))
+    monkeypatch.setattr("triton_repro.gpu.controls._MOST_VARIANTS", 1)
     suspect = recorded("x + 1", hint="tl.assume(tl.program_id(0) > 0)")
     with pytest.raises(api.Inconclusive, match="`assume` is false"):
         find_wrong([replace(suspect, sighting=replace(suspect.sighting, passed=False))], runner)

@@ -7,15 +7,15 @@ import pytest
 import torch
 
 from support import kernel_case
-from triton_repro.goals import goal_of
+from triton_repro.gpu.reduce_data import LaunchData, data_passes
+from triton_repro.gpu.runner import LaunchReport, diagnose_launch, why_not_here
+from triton_repro.gpu.script import as_compile, launch_script
+from triton_repro.gpu.tensors import sealed
 from triton_repro.model.case import KernelCase, with_launch
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Buffer, Launch
 from triton_repro.model.variation import INTERPRETER, REPEAT, Place, Variation
-from triton_repro.reducer.data import LaunchData, data_passes
-from triton_repro.runners.gpu import LaunchReport, diagnose_launch, why_not_here
-from triton_repro.scripts.launch import as_compile, launch_script
-from triton_repro.scripts.tensors import sealed
+from triton_repro.oracle.goals import goal_of
 from triton_repro.worker.device import parts
 
 SOURCE = "@triton.jit\ndef copy(src, noise):\n    tl.store(noise, tl.load(src))\n"
@@ -79,7 +79,7 @@ def test_real_contents_enter_only_when_asked_for(tmp_path, monkeypatch):
 
     left_out = sealed(case, include_data=False)
     assert left_out.launch.buffers == (Buffer("b0", "int16", 4, "recorded", "'src.bin'"),)
-    monkeypatch.setattr("triton_repro.runners.gpu.machine_has_gpu", lambda: True)
+    monkeypatch.setattr("triton_repro.gpu.runner.machine_has_gpu", lambda: True)
     assert why_not_here(left_out) == "it needs tensor contents that the bundle leaves out (src.bin)"
 
 

@@ -9,10 +9,10 @@ import pytest
 
 from support import CorpusCase, cache_of, repro_command
 from triton_repro import api
-from triton_repro.bundle.archive import read_bundle
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
+from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.runners.workspace import render_script
-from triton_repro.settings import Settings
 
 CASE = CorpusCase("turing-int8-dot")
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from triton_repro.bundle.archive import read_bundle
+from triton_repro.report.bundle.archive import read_bundle
 
 
 @pytest.fixture(autouse=True)

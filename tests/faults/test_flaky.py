@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support import CorpusCase, release, repro
-from triton_repro.bundle.archive import read_bundle
+from triton_repro.report.bundle.archive import read_bundle
 
 COIN = """
 import os as _os

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from support import RUN_SLOW, repro
-from triton_repro.bundle.archive import read_bundle
+from triton_repro.report.bundle.archive import read_bundle
 
 
 def test_kills_at_random_moments(machine, undisturbed, script_text):

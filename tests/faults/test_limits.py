@@ -1,9 +1,9 @@
 import pytest
 
 from support import repro
-from triton_repro.bundle.archive import read_bundle
-from triton_repro.errors import ReproError
 from triton_repro.lang.python.limits import admit
+from triton_repro.model.errors import ReproError
+from triton_repro.report.bundle.archive import read_bundle
 
 FLAGS = ["--triton", "3.6.0", "--target", "cuda:80", "--no-explain"]
 

@@ -7,8 +7,8 @@ import pytest
 
 from support import CorpusCase, release
 from triton_repro import api
+from triton_repro.model.settings import Settings
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.settings import Settings
 from triton_repro.toolchains.pip import describe_interpreter, pip_command, pip_environment
 
 SHADOWS = "json types sysconfig pip runpy platform select __future__ sitecustomize triton/__init__".split()  # noqa: SIM905

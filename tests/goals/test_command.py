@@ -7,9 +7,9 @@ from clusters import Cluster
 from fakes import FakeRunner
 from goals.kernels import SQUARE
 from support import release, repro
-from triton_repro.goals.command import CommandFails
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
+from triton_repro.oracle.goals.command import CommandFails
 from triton_repro.runners.runner import PLAIN
 
 FAILED = Failure(Kind.TEST, "test", "exit code 1")

@@ -7,13 +7,13 @@ import pytest
 from clusters import Cluster
 from goals.kernels import SQUARE
 from support import repro
-from triton_repro.bundle.archive import json_bytes, read_bundle, write_bundle
-from triton_repro.errors import ReproError
-from triton_repro.goals import sought
 from triton_repro.lang.python.condition import Expression
+from triton_repro.model.errors import ReproError
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
+from triton_repro.oracle.goals import sought
+from triton_repro.report.bundle.archive import json_bytes, read_bundle, write_bundle
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Settings
 
 LOST = '"mma.sync" in base.ptx and "mma.sync" not in ptx'
 

@@ -2,10 +2,10 @@
 
 from fakes import FakeRunner, fake_job
 from support import kernel_case
-from triton_repro.goals import goal_of
 from triton_repro.model.failure import Failure, Kind, Lap
 from triton_repro.model.finding import Suspect
 from triton_repro.model.outcome import Facts, Outcome
+from triton_repro.oracle.goals import goal_of
 from triton_repro.runners.diagnosis import diagnose
 from triton_repro.runners.runner import Report, Request, StopPoint
 

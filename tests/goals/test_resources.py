@@ -5,12 +5,12 @@ import pytest
 from clusters import Cluster
 from goals.kernels import GRAM
 from support import kernel_case, repro
-from triton_repro.bundle.archive import read_bundle
-from triton_repro.goals import goal_of
-from triton_repro.goals.contrast import buffers_in
-from triton_repro.goals.resources import OutOfResources
 from triton_repro.model.failure import Verdict
 from triton_repro.model.outcome import Facts, Outcome, Resources
+from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.goals.contrast import buffers_in
+from triton_repro.oracle.goals.resources import OutOfResources
+from triton_repro.report.bundle.archive import read_bundle
 
 FLAGS = ["--triton", "3.6.0", "--target", "cuda:86"]
 

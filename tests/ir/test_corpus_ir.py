@@ -11,9 +11,9 @@ from triton_repro.inputs.source import Script
 from triton_repro.lang.ir.parser import parse
 from triton_repro.model.case import IrCase
 from triton_repro.model.failure import Verdict
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Settings
 
 CRASHES = [case for case in corpus_crashes() if case.facts["stage"] != "frontend"]
 

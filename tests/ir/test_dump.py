@@ -7,8 +7,8 @@ import pytest
 
 from support import repro
 from triton_repro import api
-from triton_repro.errors import NoFailure
-from triton_repro.settings import Settings
+from triton_repro.model.errors import NoFailure
+from triton_repro.model.settings import Settings
 from triton_repro.toolchains.releases import Releases
 
 SCRIPT = """\

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from triton_repro.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.inputs.ir import open_ir
 from triton_repro.lang.ir.lit_test import RUN_LIMIT, Chunk, read_runs
+from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
+from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import parse_target
+from triton_repro.runners.scripts.named_passes import for_target
 from triton_repro.runners.workspace import Workspace
-from triton_repro.scripts.named_passes import for_target
-from triton_repro.settings import Listener, Settings
 
 SWAP = (Path(__file__).with_name("inputs") / "swap.mlir").read_text()
 IDLE = 'module attributes {"ttg.num-warps" = 4 : i32} {\n  tt.func public @idle() {\n    tt.return\n  }\n}\n'

@@ -12,13 +12,13 @@ import pytest
 
 from support import CorpusCase, release, repro
 from triton_repro import api
-from triton_repro.errors import NoFailure, ReproError
 from triton_repro.inputs import excerpts
 from triton_repro.inputs.excerpts import IR_LIMIT, LOG_LIMIT, read_excerpts
 from triton_repro.lang.ir.debug_info import without_debug_info
 from triton_repro.lang.ir.lit import read_header
+from triton_repro.model.errors import NoFailure, ReproError
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
-from triton_repro.settings import Settings
 from triton_repro.worker.locations import without_locations
 
 PASS = "tritongpu-optimize-thread-locality"

@@ -8,15 +8,15 @@ import pytest
 
 from support import compiler
 from triton_repro import api
-from triton_repro.errors import Inconclusive, NoFailure
 from triton_repro.inputs.excerpts import read_excerpts
 from triton_repro.inputs.quotes import quotes_in
 from triton_repro.lang.ir.commands import parse_command
 from triton_repro.model.case import IrCase, case_from_json
+from triton_repro.model.errors import Inconclusive, NoFailure
 from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.runners.runner import Request
-from triton_repro.settings import Settings
 
 INPUTS = Path(__file__).with_name("inputs")
 REPORT = (INPUTS / "report.md").read_text()

@@ -9,8 +9,8 @@ from triton_repro import api
 from triton_repro.lang.ir.lit import with_check, without_header
 from triton_repro.model.case import IrCase
 from triton_repro.model.targets import parse_target
+from triton_repro.runners.scripts.regression import regression_test
 from triton_repro.runners.workspace import render_script
-from triton_repro.scripts.regression import regression_test
 
 
 def outcome(test, version, folder):

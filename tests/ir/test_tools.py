@@ -7,14 +7,14 @@ import pytest
 
 from support import examine
 from triton_repro import api
-from triton_repro.errors import NoFailure, ReproError
 from triton_repro.model.case import IrCase
+from triton_repro.model.errors import NoFailure, ReproError
 from triton_repro.model.failure import Kind
+from triton_repro.model.settings import Settings
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.reducer.text import llvm_reduce
 from triton_repro.runners.runner import Limits
 from triton_repro.runners.tool import ToolRunner
-from triton_repro.settings import Settings
 
 TOOL = os.path.basename(llvm_reduce.llvm_programs("mlir-opt").get(22, ""))
 needs_mlir_opt = pytest.mark.skipif(not TOOL, reason="needs the mlir-opt of LLVM 22")

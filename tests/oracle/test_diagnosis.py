@@ -7,11 +7,11 @@ import subprocess
 import pytest
 
 from support import compiler
-from triton_repro.goals import goal_of
 from triton_repro.model.case import IrCase
 from triton_repro.model.failure import Kind, PassRun, Verdict
 from triton_repro.model.outcome import Facts, Raised
 from triton_repro.model.targets import parse_target
+from triton_repro.oracle.goals import goal_of
 from triton_repro.runners.diagnosis import diagnose, diagnose_ir
 from triton_repro.runners.runner import Report
 

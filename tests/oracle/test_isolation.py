@@ -13,10 +13,10 @@ import pytest
 from support import CorpusCase, compiler, examine, kernel_case, release
 from triton_repro import api
 from triton_repro.model.failure import Kind
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.runners import symbols
 from triton_repro.runners.runner import Limits, Request
-from triton_repro.settings import Settings
 from triton_repro.system.tasks import Task
 
 STORE = "@triton.jit\ndef k(p):\n    tl.store(p, 1)\n"

@@ -5,7 +5,7 @@ import platform
 import pytest
 
 from triton_repro import api
-from triton_repro.settings import Settings
+from triton_repro.model.settings import Settings
 
 WRONG_VENDOR = """\
 target triple = "amdgpu9.42-amd-amdhsa"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from fakes import ANOTHER_CRASH, CRASH, oracle_of
-from triton_repro.errors import OutOfTime
+from triton_repro.model.errors import OutOfTime
 from triton_repro.model.outcome import Outcome
 from triton_repro.reducer.engine import Reduction, narrow
 from triton_repro.reducer.passes import EVERYTHING, Pass, Tier

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from support import kernel_case
-from triton_repro.bundle.archive import json_bytes
 from triton_repro.model.failure import Failure, Kind
+from triton_repro.report.bundle.archive import json_bytes
 from triton_repro.runners.workspace import render_script
 
 PLAIN_FAILURE = Failure(Kind.VERIFIER, "ttgir", "'tt.dot' op is wrong", pass_name="tritongpu-coalesce")

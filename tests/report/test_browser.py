@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from triton_repro.bundle.archive import read_bundle
 from triton_repro.model.failure import Failure, Kind
+from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.report.render import rerender
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

@@ -8,13 +8,8 @@ from packaging.version import Version
 
 from fakes import CRASH, TRITON, FakeRunner, fake_job
 from support import compiler, kernel_case
-from triton_repro.bundle.archive import Bundle, json_bytes
-from triton_repro.bundle.previous import PreviousBundle
 from triton_repro.explain.costs import losses
-from triton_repro.explain.neighbours import Neighbours
-from triton_repro.explain.survey import Question, evidence_text, merged_rows, release_row
 from triton_repro.explain.workarounds import as_launched, find_workarounds, try_configs
-from triton_repro.goals import goal_of
 from triton_repro.model.codec import convert, encode
 from triton_repro.model.failure import Failure, Kind, Verdict, compare_by_name
 from triton_repro.model.finding import Suspect
@@ -22,12 +17,17 @@ from triton_repro.model.manifest import Manifest, ReleaseRow, WorkaroundRow
 from triton_repro.model.outcome import Outcome, Resources, Subject
 from triton_repro.model.variation import REPEAT, Place, Variation
 from triton_repro.oracle.goal import Goal
+from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.neighbours import Neighbours
+from triton_repro.oracle.survey import Question, evidence_text, merged_rows, release_row
+from triton_repro.oracle.variations.knobs import knobs_of
 from triton_repro.reducer.controls import keep_legal
 from triton_repro.report import wording
+from triton_repro.report.bundle.archive import Bundle, json_bytes
+from triton_repro.report.bundle.previous import PreviousBundle
 from triton_repro.report.releases import LATE_IR, ReleaseClaims
 from triton_repro.runners.runner import Limits
 from triton_repro.toolchains.releases import Releases
-from triton_repro.variations.knobs import knobs_of
 
 SOURCE = """\
 @triton.jit

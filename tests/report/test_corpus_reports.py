@@ -14,11 +14,11 @@ from markdown_it import MarkdownIt
 from support import CORPUS, CorpusCase, cache_of, compiler, corpus_crashes, release
 from support import repro as run_repro
 from triton_repro import api
-from triton_repro.bundle.archive import read_bundle
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.model.variation import Place, Variation
-from triton_repro.settings import Settings
-from triton_repro.variations.apply import varied
+from triton_repro.oracle.variations.apply import varied
+from triton_repro.report.bundle.archive import read_bundle
 
 NAMES = [case.name for case in corpus_crashes()]
 

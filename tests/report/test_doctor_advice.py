@@ -8,7 +8,7 @@ from support import release
 from triton_repro import api
 from triton_repro.doctor.installation import Installation
 from triton_repro.doctor.variables import stray_variables
-from triton_repro.settings import Settings
+from triton_repro.model.settings import Settings
 
 
 def test_variables_that_are_off_or_only_for_builds_are_no_fault(monkeypatch):

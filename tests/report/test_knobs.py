@@ -5,17 +5,17 @@ import pytest
 from packaging.version import Version
 
 from support import IMPORTS, kernel_case
-from triton_repro.bundle.archive import read_bundle
 from triton_repro.explain.releases import search
 from triton_repro.explain.workarounds import with_config
-from triton_repro.goals import goal_of
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Resources
 from triton_repro.model.targets import parse_target
 from triton_repro.model.variation import Cost, Place, Variation
+from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.variations.apply import varied
+from triton_repro.oracle.variations.knobs import as_workaround, knobs_of
+from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.report.wording import workaround
-from triton_repro.variations.apply import varied
-from triton_repro.variations.knobs import as_workaround, knobs_of
 
 CRASH = Failure(Kind.SIGNAL, "ttgir")
 THROUGH_A_HELPER = """\

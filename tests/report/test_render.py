@@ -4,11 +4,11 @@ import random
 from markdown_it import MarkdownIt
 
 from support import repro
-from triton_repro.bundle.archive import json_bytes, write_bundle
 from triton_repro.model.case import IrCase
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.targets import parse_target
 from triton_repro.report import markdown, wording
+from triton_repro.report.bundle.archive import json_bytes, write_bundle
 from triton_repro.report.render import ISSUE_LIMIT, rerender
 
 HOSTILE = "</script></pre><img src=x> ```` {{ 7 * 7 }} {% raw %} | @someone #12 [a](b) </details>"

@@ -2,7 +2,7 @@ import json
 import shutil
 
 from support import repro
-from triton_repro.bundle.archive import read_bundle, write_bundle
+from triton_repro.report.bundle.archive import read_bundle, write_bundle
 
 
 def test_a_folder_of_bundles_is_grouped_by_failure(shrunk, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from support import IMPORTS, CorpusCase, cache_of, repro
 from triton_repro import api
-from triton_repro.bundle.archive import read_bundle, write_bundle
+from triton_repro.report.bundle.archive import read_bundle, write_bundle
 
 TUNED = """\
 import torch

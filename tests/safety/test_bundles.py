@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from support import cache_of, kernel_case, repro
-from triton_repro.bundle.archive import read_bundle
 from triton_repro.reducer.paths import without_home_paths
+from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.system.homes import home_paths
 
 PRINTS = """\

@@ -8,10 +8,10 @@ import pytest
 
 from support import repro
 from triton_repro import api
-from triton_repro.bundle.archive import is_bundle, json_bytes, read_bundle, write_bundle
-from triton_repro.errors import ReproError
 from triton_repro.inputs import trust
 from triton_repro.inputs.source import BundleFile, Command, IrFile, Script, classify
+from triton_repro.model.errors import ReproError
+from triton_repro.report.bundle.archive import is_bundle, json_bytes, read_bundle, write_bundle
 
 FROZEN = Path(__file__).parents[1] / "bundle/format-1-kernel.zip"
 IR = "module {\n  tt.func public @k() {\n    tt.return\n  }\n}\n"

@@ -8,10 +8,10 @@ import pytest
 from columns import TOO_LARGE, column, problems_in, scan_of
 from fakes import ANOTHER_CRASH, CRASH
 from triton_repro.model.failure import Failure, Kind
-from triton_repro.report.scan_files import write_files
-from triton_repro.report.scan_wording import spread, verdict
 from triton_repro.scan.compilers import Result
+from triton_repro.scan.files import write_files
 from triton_repro.scan.recording import Ask, Plan, Stop, Xfail
+from triton_repro.scan.wording import spread, verdict
 
 HOLDS = Failure(Kind.CONDITION, "cubin", "spills > 0")
 CATCHES = Ask("t", ("a1",), guard="catches", raised=("a1",))

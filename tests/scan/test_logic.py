@@ -11,8 +11,8 @@ from columns import TARGET, TOO_LARGE, column, problems_in, scan_of
 from fakes import CRASH
 from triton_repro import api
 from triton_repro.model.failure import Failure, Kind
-from triton_repro.report.scan_files import write_files
 from triton_repro.scan.compilers import _contents
+from triton_repro.scan.files import write_files
 from triton_repro.scan.recording import Ask, Compile, Start, Stop
 from triton_repro.worker.capture.scan.handlers import Handlers, is_last_statement
 

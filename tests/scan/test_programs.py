@@ -12,7 +12,7 @@ import pytest
 
 from clusters import Cluster
 from support import cache_of, repro
-from triton_repro.bundle.archive import read_bundle
+from triton_repro.report.bundle.archive import read_bundle
 
 LIBRARY = Path(__file__).with_name("library")
 PYTEST = ["--", "pytest", "-x", "-p", "no:xdist", "suite.py"]

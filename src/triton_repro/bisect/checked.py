@@ -8,7 +8,7 @@ from triton_repro.bisect.bisection import Bisection, Edge, Flaky, UnbuiltEnds
 from triton_repro.bisect.branches import find_across_branches
 from triton_repro.bisect.commits import CommitHistory
 from triton_repro.bisect.search import Side
-from triton_repro.errors import Inconclusive, NoFailure
+from triton_repro.model.errors import Inconclusive, NoFailure
 from triton_repro.model.outcome import Answer
 
 

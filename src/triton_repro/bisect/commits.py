@@ -14,10 +14,10 @@ from triton_repro.bisect.picks import pull_request
 from triton_repro.bisect.release_tags import WheelCheck, first_release, release_line, release_of
 from triton_repro.bisect.result import CommitFacts, LlvmMove
 from triton_repro.bisect.search import Graph, rounds_left
-from triton_repro.cluster.workers import Workers
-from triton_repro.errors import Inconclusive, NoFailure, ReproError
+from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
+from triton_repro.model.settings import Listener
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.settings import Listener
+from triton_repro.system.cluster.workers import Workers
 from triton_repro.toolchains.build_errors import BuildError, Unbuilt, what_is_lacking
 from triton_repro.toolchains.builds import Build, Commit, forget_failures, kept_builds, open_build
 from triton_repro.toolchains.choose import find_interpreter

@@ -10,9 +10,9 @@ from packaging.version import Version
 
 from triton_repro.bisect.search import Graph
 from triton_repro.bisect.trial import Release
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
+from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.settings import Listener, Settings
 from triton_repro.toolchains.builds import Build
 from triton_repro.toolchains.choose import find_interpreter
 from triton_repro.toolchains.releases import Releases, parse_version

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from triton_repro.cache.store import cache_root, digest, keep, read_record
-from triton_repro.explain.survey import Question
 from triton_repro.model.codec import convert, encode
 from triton_repro.model.failure import StoredFailure
 from triton_repro.model.outcome import Outcome
+from triton_repro.oracle.survey import Question
+from triton_repro.system.cache import cache_root, digest, keep, read_record
 from triton_repro.system.own_code import code_digest
 
 

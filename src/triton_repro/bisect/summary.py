@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from triton_repro.bisect.result import BisectResult, CommitFacts
-from triton_repro.explain.survey import Question
 from triton_repro.oracle.goal import Goal
+from triton_repro.oracle.survey import Question
 
 Label = Callable[[str], str]
 

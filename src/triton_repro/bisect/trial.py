@@ -4,15 +4,15 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from triton_repro.cluster.workers import Workers
-from triton_repro.errors import ReproError
-from triton_repro.explain.survey import Question
+from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Verdict
 from triton_repro.model.outcome import Evidence
+from triton_repro.model.settings import Listener
 from triton_repro.model.toolchain import Toolchain
+from triton_repro.oracle.survey import Question
 from triton_repro.runners.difference import PassOutput, pass_outputs
 from triton_repro.runners.workspace import runner_type
-from triton_repro.settings import Listener
+from triton_repro.system.cluster.workers import Workers
 from triton_repro.toolchains.build_errors import BuildError
 from triton_repro.toolchains.builds import Build, Commit, open_build
 from triton_repro.toolchains.choose import find_interpreter

@@ -7,11 +7,11 @@ from typing import Any
 import click
 import humanize
 
-from triton_repro.cache.store import cache_root
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
 from triton_repro.commands.cache import PARTS, contents, prune
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
+from triton_repro.system.cache import cache_root
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
 
 _size = functools.partial(humanize.naturalsize, binary=True)

@@ -9,8 +9,8 @@ import click
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
 from triton_repro.commands.dump import Dumped, dump
-from triton_repro.goals import goal_of
 from triton_repro.model.codec import Json, encode
+from triton_repro.oracle.goals import goal_of
 from triton_repro.report.dump_folder import INDEX, status
 
 _STYLES = {"FAILED": "bold red", "unchanged": "dim"}

@@ -17,7 +17,7 @@ import click
 
 from triton_repro import __version__
 from triton_repro.cli.terminal import printable
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
 
 INTERNAL_ERROR, INTERRUPTED = 128, 130
 

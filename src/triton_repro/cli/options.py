@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import click
 
-from triton_repro.errors import ReproError
+from triton_repro.gpu.runner import GpuRunner
 from triton_repro.inputs.source import Command, Input, classify
+from triton_repro.model.errors import ReproError
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.runners.compile import CompileRunner
-from triton_repro.runners.gpu import GpuRunner
-from triton_repro.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from triton_repro.cli import options
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
 
 package = click.option("--package", default="triton", metavar="NAME", help="A fork's distribution. Default: triton.")
 

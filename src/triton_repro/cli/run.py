@@ -10,15 +10,15 @@ from typing import Any
 import click
 
 from triton_repro import api
-from triton_repro.bundle.archive import Bundle, read_bundle
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
-from triton_repro.cluster.workers import open_workers
 from triton_repro.commands.run import Rerun, bundles_in, group_by_failure
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Failure, Verdict
+from triton_repro.model.settings import Settings
+from triton_repro.report.bundle.archive import Bundle, read_bundle
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Settings
+from triton_repro.system.cluster.workers import open_workers
 
 _EXIT_CODES = {Verdict.SAME: 1, Verdict.OTHER: 125, Verdict.UNKNOWN: 125, Verdict.OK: 0}
 _STYLES = {Verdict.SAME: "red", Verdict.OK: "green"}

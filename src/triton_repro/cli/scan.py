@@ -9,7 +9,7 @@ from triton_repro import api
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
 from triton_repro.model.targets import parse_target
-from triton_repro.report import scan_wording as words
+from triton_repro.scan import wording as words
 from triton_repro.scan.summary import Problem, Scan
 
 _PROBLEMS_SHOWN, _ROWS_SHOWN, _WIDTH = 20, 5, 160

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import click
 
-from triton_repro.bundle.archive import Bundle, read_bundle
-from triton_repro.bundle.code import code_beside_the_kernel, files_with_code
 from triton_repro.cli import options
 from triton_repro.cli.summary import print_findings
 from triton_repro.cli.terminal import Terminal, printable
-from triton_repro.errors import ReproError
 from triton_repro.model.case import KernelCase
+from triton_repro.model.errors import ReproError
 from triton_repro.report import wording
+from triton_repro.report.bundle.archive import Bundle, read_bundle
+from triton_repro.report.bundle.code import code_beside_the_kernel, files_with_code
 from triton_repro.report.view import View
 
 _FRAMES = 6

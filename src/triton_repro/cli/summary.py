@@ -8,20 +8,20 @@ import os
 import shlex
 from collections.abc import Callable
 
-from triton_repro.cache.saved import keep_script
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
 from triton_repro.commands.shrink import ShrinkResult
-from triton_repro.goals import goal_of
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.failure import Kind, Verdict
 from triton_repro.model.finding import Finding
 from triton_repro.model.manifest import LaunchRow
+from triton_repro.oracle.goals import goal_of
 from triton_repro.reducer.anonymize import restore_names
 from triton_repro.report import wording
 from triton_repro.report.privacy import home_paths_in, traces_of_this_machine
 from triton_repro.report.view import View
 from triton_repro.runners.workspace import runner_type
+from triton_repro.system.saved import keep_script
 
 
 def print_failure(finding: Finding, terminal: Terminal) -> None:

@@ -12,7 +12,7 @@ from rich.status import Status
 from rich.syntax import Syntax
 from rich.text import Text
 
-from triton_repro.settings import Listener
+from triton_repro.model.settings import Listener
 
 _PLAIN_LINE_SECONDS = 5.0
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -10,10 +10,10 @@ from triton_repro.api import ReleaseTable, versions
 from triton_repro.cli import options, ranges
 from triton_repro.cli.terminal import Terminal
 from triton_repro.commands.versions import Row
-from triton_repro.errors import Inconclusive, NoFailure, ReproError
-from triton_repro.goals import goal_of
+from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.failure import Kind, Verdict
 from triton_repro.model.outcome import Subject
+from triton_repro.oracle.goals import goal_of
 from triton_repro.report.releases import LATE_IR, name_of
 
 _STYLES = {Verdict.SAME: "red", Verdict.OK: "green", Verdict.OTHER: "yellow", Verdict.UNKNOWN: "dim"}

@@ -15,17 +15,17 @@ from triton_repro.bisect.commits import CommitHistory
 from triton_repro.bisect.conclusion import conclude, without_original
 from triton_repro.bisect.releases import ReleaseHistory
 from triton_repro.bisect.result import BisectResult
-from triton_repro.bundle.archive import Bundle, read_bundle
-from triton_repro.cluster.workers import open_workers
 from triton_repro.commands.capture import open_job
 from triton_repro.commands.question import is_about, question_asked, question_in, question_of
-from triton_repro.errors import NoFailure, ReproError
-from triton_repro.explain.survey import Question
 from triton_repro.inputs.source import BundleFile, Command, Input, InputLike, as_input
+from triton_repro.model.errors import NoFailure, ReproError
 from triton_repro.model.failure import Verdict
+from triton_repro.model.settings import Listener, Settings
+from triton_repro.oracle.survey import Question
+from triton_repro.report.bundle.archive import Bundle, read_bundle
 from triton_repro.report.contents import save_in_bundle
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Listener, Settings
+from triton_repro.system.cluster.workers import open_workers
 from triton_repro.toolchains.build_errors import Unbuilt
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
 from triton_repro.toolchains.repository import open_repository

@@ -7,27 +7,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from triton_repro.bundle.archive import Bundle, read_bundle
-from triton_repro.commands.confirm import FLAKY_TRIES, REPLAY, SUSPECTS_PROBED, confirm
-from triton_repro.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError
-from triton_repro.goals import sought
+from triton_repro.gpu.find_launch import watch_launches
+from triton_repro.inputs.confirm import FLAKY_TRIES, REPLAY, SUSPECTS_PROBED, confirm
 from triton_repro.inputs.documents import Document, read_document
 from triton_repro.inputs.extract import Extract
 from triton_repro.inputs.ir import note_other_release, open_ir
-from triton_repro.inputs.launch_search import watch_launches
 from triton_repro.inputs.own_failure import failed_suspects, oversized_suspects
 from triton_repro.inputs.prose import Mention
 from triton_repro.inputs.records import Record, suspect_of, suspects_of
 from triton_repro.inputs.source import BundleFile, Command, Input, IrFile, Script
 from triton_repro.inputs.suspects import explain_no_failure, run_input
 from triton_repro.model.case import Case, Target
+from triton_repro.model.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError
 from triton_repro.model.failure import Kind
 from triton_repro.model.finding import Suspect
 from triton_repro.model.targets import machine_has_gpu
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.oracle.goal import AnyProblem
+from triton_repro.oracle.goals import sought
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Oracle, Purpose
+from triton_repro.report.bundle.archive import Bundle, read_bundle
 from triton_repro.runners.compile import CompileRunner, simple_case
 from triton_repro.runners.runner import Runner
 from triton_repro.runners.workspace import Workspace, runner_type

@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triton_repro.commands.capture import open_suspects
-from triton_repro.errors import Inconclusive, ReproError
 from triton_repro.inputs.source import Input
 from triton_repro.model.case import IrCase
+from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.finding import Suspect
 from triton_repro.model.outcome import Outcome
+from triton_repro.model.settings import Listener, Settings
 from triton_repro.report.dump_folder import INDEX, index_of, write_folder
 from triton_repro.runners.runner import Runner
 from triton_repro.runners.trace import PassDump, Trace, case_at
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Listener, Settings
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from triton_repro.bundle.archive import Bundle
 from triton_repro.commands.capture import case_in
-from triton_repro.errors import ReproError
-from triton_repro.explain.survey import Question
-from triton_repro.goals import sought
+from triton_repro.model.errors import ReproError
 from triton_repro.oracle.goal import AnyProblem
+from triton_repro.oracle.goals import sought
 from triton_repro.oracle.job import Job
+from triton_repro.oracle.survey import Question
+from triton_repro.report.bundle.archive import Bundle
 from triton_repro.runners.workspace import Workspace, runner_type
 
 

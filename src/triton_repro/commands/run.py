@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from triton_repro.bundle.archive import Bundle, read_bundle
 from triton_repro.commands.capture import case_in
-from triton_repro.errors import BrokenToolchain, ReproError
-from triton_repro.goals import goal_of
+from triton_repro.model.errors import BrokenToolchain, ReproError
 from triton_repro.model.failure import Failure, Verdict
+from triton_repro.model.settings import Listener, Settings
+from triton_repro.oracle.goals import goal_of
 from triton_repro.oracle.oracle import Oracle, Purpose, tries_for
+from triton_repro.report.bundle.archive import Bundle, read_bundle
 from triton_repro.runners.runner import Request
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Listener, Settings
 
 _MISS_CHANCE = 0.005  # a wrong "compiles" sends a `git bisect run` astray for good
 _MOST_TRIES = 200

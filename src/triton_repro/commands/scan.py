@@ -6,34 +6,34 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from triton_repro.cluster.workers import open_workers
 from triton_repro.commands.capture import open_job
 from triton_repro.commands.shrink import shrink_job
-from triton_repro.errors import NoFailure, ReproError
-from triton_repro.goals import goal_of, sought
 from triton_repro.inputs.source import Command, InputLike, Script, as_input
 from triton_repro.inputs.suspects import explain_no_failure
 from triton_repro.model.case import Target
+from triton_repro.model.errors import NoFailure, ReproError
 from triton_repro.model.failure import Verdict
 from triton_repro.model.finding import Finding
+from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import EXAMPLES, machine_has_gpu, parse_target
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.oracle.goal import AnyProblem, Goal
+from triton_repro.oracle.goals import goal_of, sought
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Oracle, Purpose
 from triton_repro.report.scan_bundles import ScanBundles
-from triton_repro.report.scan_files import check_folder, write_files
 from triton_repro.runners.compile import simple_case
 from triton_repro.runners.plain import run_script
 from triton_repro.runners.workspace import Workspace
 from triton_repro.scan.column import Column
 from triton_repro.scan.compilers import Compiler
 from triton_repro.scan.compiling import Compiling
+from triton_repro.scan.files import check_folder, write_files
 from triton_repro.scan.novelty import Age
 from triton_repro.scan.problems import Group, group_failures, summarize
 from triton_repro.scan.summary import Gap, Problem, Scan, Seen
 from triton_repro.scan.survey import Survey
-from triton_repro.settings import Listener, Settings
+from triton_repro.system.cluster.workers import open_workers
 from triton_repro.system.files import scratch_folder
 from triton_repro.system.protection.writes import notes_on
 from triton_repro.system.tasks import in_parallel

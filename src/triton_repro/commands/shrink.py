@@ -9,32 +9,32 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from triton_repro.bundle.archive import Bundle, is_bundle, write_bundle
-from triton_repro.bundle.previous import PreviousBundle
-from triton_repro.cache.saved import keep_original
 from triton_repro.commands.capture import open_job
 from triton_repro.doctor.checks import quick_checks
-from triton_repro.errors import Inconclusive, ReproError
 from triton_repro.explain.explanation import Explaining, Explanation
-from triton_repro.explain.neighbours import Neighbours
 from triton_repro.inputs.source import BundleFile, InputLike, as_input
 from triton_repro.model.case import Case, IrCase, KernelCase
 from triton_repro.model.codec import encode
+from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.finding import Finding
+from triton_repro.model.settings import Listener, Settings
 from triton_repro.oracle.goal import Conclusion, Stage
 from triton_repro.oracle.job import Job
+from triton_repro.oracle.neighbours import Neighbours
+from triton_repro.oracle.variations.releases import NearbyReleases
 from triton_repro.reducer.anonymize import rename_identifiers
 from triton_repro.reducer.ir import reduce_ir
 from triton_repro.reducer.stages import reduce_case
+from triton_repro.report.bundle.archive import Bundle, is_bundle, write_bundle
+from triton_repro.report.bundle.previous import PreviousBundle
 from triton_repro.report.contents import Shrunk, bundle_files
 from triton_repro.report.privacy import without_paths
 from triton_repro.report.render import prepare_templates
 from triton_repro.runners.runner import Runner
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Listener, Settings
 from triton_repro.system.interrupts import interrupts_held
+from triton_repro.system.saved import keep_original
 from triton_repro.system.tasks import Task, in_parallel
-from triton_repro.variations.releases import NearbyReleases
 
 
 @dataclass(frozen=True)

@@ -11,27 +11,27 @@ from pathlib import Path
 
 from triton_repro.bisect.releases import ReleaseHistory
 from triton_repro.bisect.trial import Trial, run_trials
-from triton_repro.bundle.archive import read_bundle
-from triton_repro.cluster.workers import Workers, open_workers
 from triton_repro.commands.capture import cannot_tell, open_suspects
-from triton_repro.commands.confirm import confirm
 from triton_repro.commands.question import is_about, question_asked, question_in, question_of
 from triton_repro.doctor.installation import Installation
-from triton_repro.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError
-from triton_repro.explain.survey import Question, merged_rows, release_row
-from triton_repro.goals import goal_of, sought
+from triton_repro.inputs.confirm import confirm
 from triton_repro.inputs.source import BundleFile, Command, Input, InputLike, as_input
 from triton_repro.model.codec import Json, encode
+from triton_repro.model.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Suspect
 from triton_repro.model.manifest import ReleaseRow
 from triton_repro.model.outcome import Evidence, Outcome, Subject
+from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.oracle.goal import AnyProblem, Goal
+from triton_repro.oracle.goals import goal_of, sought
+from triton_repro.oracle.survey import Question, merged_rows, release_row
+from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.report.contents import save_in_bundle
 from triton_repro.runners.runner import Runner
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Listener, Settings
+from triton_repro.system.cluster.workers import Workers, open_workers
 
 _MOST_CASES = 32  # of a program in which nothing has failed yet; each is compiled on every release
 _MOST_TELLING = (Verdict.SAME, Verdict.OTHER, Verdict.UNKNOWN, Verdict.OK)

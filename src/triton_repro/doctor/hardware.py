@@ -11,10 +11,10 @@ from pathlib import Path
 
 from triton_repro.doctor.installation import Installation
 from triton_repro.doctor.problem import Problem
-from triton_repro.errors import BrokenToolchain
-from triton_repro.goals import goal_of
 from triton_repro.model.case import NO_TARGET, KernelCase, Target
+from triton_repro.model.errors import BrokenToolchain
 from triton_repro.model.targets import parse_target
+from triton_repro.oracle.goals import goal_of
 from triton_repro.runners.compile import CompileRunner
 from triton_repro.runners.runner import Limits, Request
 from triton_repro.system import processes

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from triton_repro.cache.store import cache_root
 from triton_repro.model.toolchain import Toolchain
+from triton_repro.system.cache import cache_root
 from triton_repro.system.files import scratch_folder
 from triton_repro.toolchains.pip import ask_interpreter
 

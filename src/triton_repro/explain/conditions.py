@@ -10,9 +10,9 @@ from triton_repro.model.failure import Failure, Verdict
 from triton_repro.model.manifest import ConditionRow, Tried
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Oracle, Purpose
+from triton_repro.oracle.variations.apply import varied
+from triton_repro.oracle.variations.knobs import Knob, knobs_of
 from triton_repro.runners.runner import Request
-from triton_repro.variations.apply import varied
-from triton_repro.variations.knobs import Knob, knobs_of
 
 EXPLAINING_PATIENCE = 2.0  # most changes leave a hang a hang; one that helps is seen soon, or is of little use
 

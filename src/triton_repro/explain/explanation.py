@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
-from triton_repro.errors import OutOfTime
 from triton_repro.explain.conditions import Condition, try_conditions
-from triton_repro.explain.neighbours import Neighbours
 from triton_repro.explain.releases import fetch_newest, try_releases
 from triton_repro.explain.side_finds import SideFind, confirm_side_finds
 from triton_repro.explain.workarounds import find_assembler, find_workarounds, try_configs
 from triton_repro.model.case import Case, KernelCase
+from triton_repro.model.errors import OutOfTime
 from triton_repro.model.failure import Verdict
 from triton_repro.model.manifest import WorkaroundRow
 from triton_repro.model.outcome import Evidence
 from triton_repro.oracle.job import Job
+from triton_repro.oracle.neighbours import Neighbours
 from triton_repro.system.tasks import Task
 
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from triton_repro.errors import ReproError
 from triton_repro.explain.conditions import EXPLAINING_PATIENCE
-from triton_repro.explain.neighbours import Neighbours
-from triton_repro.explain.survey import Question, release_row
 from triton_repro.model.case import Case
+from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Verdict
 from triton_repro.model.manifest import ReleaseRow
 from triton_repro.model.outcome import Evidence, Outcome
 from triton_repro.oracle.job import Job
+from triton_repro.oracle.neighbours import Neighbours
+from triton_repro.oracle.survey import Question, release_row
 from triton_repro.toolchains.releases import Releases
 
 _FEW = 3  # with no more others than these in the cache, all are asked

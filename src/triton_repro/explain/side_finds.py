@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from triton_repro.goals import goal_of
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.failure import Failure
+from triton_repro.oracle.goals import goal_of
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Oracle, Purpose
 from triton_repro.runners.runner import Request

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import msgspec
 
-from triton_repro.errors import BrokenToolchain
 from triton_repro.explain.conditions import Condition
 from triton_repro.explain.costs import losses
 from triton_repro.model.case import KernelCase, pairs
+from triton_repro.model.errors import BrokenToolchain
 from triton_repro.model.failure import Verdict
 from triton_repro.model.finding import Suspect
 from triton_repro.model.manifest import WorkaroundRow
@@ -18,12 +18,12 @@ from triton_repro.model.outcome import Resources
 from triton_repro.model.variation import REPEAT, Cost, Place, Variation
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Purpose
+from triton_repro.oracle.variations.apply import varied
+from triton_repro.oracle.variations.knobs import as_workaround, knobs_of
 from triton_repro.runners.runner import Runner
 from triton_repro.system.tasks import in_parallel
 from triton_repro.toolchains.assemblers import VARIABLES, Assembler, assemblers
 from triton_repro.toolchains.vocabulary import vocabulary_of
-from triton_repro.variations.apply import varied
-from triton_repro.variations.knobs import as_workaround, knobs_of
 
 Config = Mapping[str, str]
 

@@ -8,16 +8,16 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from triton_repro.errors import ReproError
 from triton_repro.inputs.excerpts import Excerpt
 from triton_repro.inputs.quotes import Quotes, bare_name
 from triton_repro.lang.ir.lit import pass_flags, pass_name
 from triton_repro.model.case import IrCase, Target
+from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import PassRun
 from triton_repro.model.outcome import Facts
 from triton_repro.model.variation import Pairs
 from triton_repro.runners.runner import Request, Runner
-from triton_repro.scripts.named_passes import CANNOT_NAME, for_target
+from triton_repro.runners.scripts.named_passes import CANNOT_NAME, for_target
 
 _EMPTY_KERNEL = "{ tt.func public @empty() { tt.return } }"
 _FIRST_MODULES = {

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from triton_repro.errors import ReproError
 from triton_repro.inputs import inductor, issue, notebook, script
 from triton_repro.inputs.extract import Extract, parsed
 from triton_repro.inputs.inductor import Found, Page
@@ -18,8 +17,9 @@ from triton_repro.inputs.prose import Stated, stated_in
 from triton_repro.inputs.source import IrFile, Script
 from triton_repro.inputs.streams import streams_of
 from triton_repro.model.case import Target
+from triton_repro.model.errors import ReproError
+from triton_repro.model.settings import Settings
 from triton_repro.model.targets import machine_has_gpu
-from triton_repro.settings import Settings
 from triton_repro.system.text import decode, encoding_of
 
 _LOG_LIMIT = 8 << 30  # the reader of IR refuses a larger one

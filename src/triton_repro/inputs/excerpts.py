@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from triton_repro.errors import ReproError
 from triton_repro.inputs.log import Block, find_blocks
 from triton_repro.inputs.streams import numbered_streams, without_colours
 from triton_repro.lang.ir.lit import Header, passes_in_pipeline, read_header
 from triton_repro.lang.ir.parser import NESTING_LIMIT
+from triton_repro.model.errors import ReproError
 from triton_repro.system.text import encoding_of
 from triton_repro.worker.locations import STRING
 

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import msgspec
 
-from triton_repro.errors import ReproError
 from triton_repro.inputs.device_code import MODULES, first_objection, members_in
 from triton_repro.inputs.extract import MAIN, Extract, Listing, names_in, parse, parsed
 from triton_repro.inputs.inductor_metadata import Metadata, metadata_in_decorator, metadata_in_log
 from triton_repro.lang.python.limits import admit
 from triton_repro.model.case import SourceLine, Target
 from triton_repro.model.codec import Json
+from triton_repro.model.errors import ReproError
 from triton_repro.model.targets import EXAMPLES
 from triton_repro.worker.boot import PACKAGE
 from triton_repro.worker.capture.sources import statements

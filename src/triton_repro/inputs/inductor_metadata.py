@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
-from triton_repro.errors import ReproError
 from triton_repro.model.case import Target
 from triton_repro.model.codec import Json
+from triton_repro.model.errors import ReproError
 from triton_repro.model.targets import parse_target
 
 _TYPE = re.compile(

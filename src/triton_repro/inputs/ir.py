@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from triton_repro.errors import Inconclusive, ReproError
 from triton_repro.inputs import trust
 from triton_repro.inputs.back_end import BackEnd, Reading
 from triton_repro.inputs.excerpts import Excerpt, read_excerpts
@@ -19,14 +18,15 @@ from triton_repro.inputs.quotes import Quotes, quotes_in
 from triton_repro.inputs.tool import split_tool
 from triton_repro.lang.ir.lit_test import Run, read_runs
 from triton_repro.model.case import NO_TARGET, IrCase, Target, ir_of
+from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.finding import Suspect
 from triton_repro.model.outcome import Outcome
+from triton_repro.model.settings import Listener
 from triton_repro.model.targets import EXAMPLES, machine_has_gpu, parse_target
 from triton_repro.model.toolchain import Toolchain, without_working_folder
 from triton_repro.runners.compile import simple_case
 from triton_repro.runners.runner import Request, Runner
 from triton_repro.runners.workspace import Workspace
-from triton_repro.settings import Listener
 from triton_repro.system import processes
 from triton_repro.system.files import scratch_folder
 from triton_repro.system.text import last_line

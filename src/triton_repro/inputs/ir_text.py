@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from triton_repro.errors import ReproError
 from triton_repro.inputs.excerpts import CLEAN_COPY, MIXED, Excerpt
 from triton_repro.model.case import IrCase, Target
+from triton_repro.model.errors import ReproError
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.targets import GFX, parse_target
 from triton_repro.runners.runner import Runner

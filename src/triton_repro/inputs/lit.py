@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from triton_repro.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.inputs.back_end import BackEnd, Reading
 from triton_repro.inputs.excerpts import Excerpt
 from triton_repro.inputs.ir_text import TOOL_RUNS_THE_REST, kernel_in, suitable_target, target_in, tool_case, unreadable
@@ -19,6 +18,7 @@ from triton_repro.inputs.tool import split_tool
 from triton_repro.lang.ir.lit import without_checks
 from triton_repro.lang.ir.lit_test import Chunk, Run
 from triton_repro.model.case import NO_TARGET, IrCase, Target
+from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.failure import Kind
 from triton_repro.model.finding import Suspect
 from triton_repro.model.outcome import Outcome

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from triton_repro.errors import ReproError
 from triton_repro.inputs.extract import MAIN, Extract, Listing, parse
 from triton_repro.inputs.magics import Magics, Refused, Skipped
+from triton_repro.model.errors import ReproError
 
 SIZE_LIMIT = 64 << 20
 MAGICS_LIMIT = 200  # in one cell

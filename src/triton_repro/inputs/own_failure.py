@@ -4,7 +4,6 @@ import re
 import signal
 from dataclasses import replace
 
-from triton_repro.goals import goal_of
 from triton_repro.inputs.program import ProgramRun
 from triton_repro.inputs.records import Record, distinct, suspect_of, suspects_of
 from triton_repro.model.case import Target
@@ -12,6 +11,7 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.finding import InProgram, Suspect
 from triton_repro.model.outcome import Facts
 from triton_repro.model.targets import device_for
+from triton_repro.oracle.goals import goal_of
 from triton_repro.runners.diagnosis import diagnose
 from triton_repro.runners.plain import run_script
 from triton_repro.runners.runner import Report, Runner

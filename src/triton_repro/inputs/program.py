@@ -12,10 +12,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from triton_repro.errors import ReproError
 from triton_repro.inputs.records import Record
 from triton_repro.model.case import Target
 from triton_repro.model.codec import convert
+from triton_repro.model.errors import ReproError
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.runners.hooked import program_environment, program_for
 from triton_repro.system.files import require_space

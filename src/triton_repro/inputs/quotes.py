@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from triton_repro.goals import goal_of
-from triton_repro.goals.memory import MemoryFault
 from triton_repro.lang.ir.commands import COMMAND_LIMIT, parse_command
 from triton_repro.lang.ir.lit import passes_in_flags
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Suspect
+from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.goals.memory import MemoryFault
 from triton_repro.runners.diagnosis import failure_in
 
 _LINES_KEPT = 200  # the last, of each kind

@@ -6,8 +6,8 @@ import importlib.util
 import re
 from pathlib import Path
 
-from triton_repro.errors import ReproError
 from triton_repro.inputs.extract import parse
+from triton_repro.model.errors import ReproError
 from triton_repro.system.text import decode
 
 SIZE_LIMIT = 16 << 20

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
 from triton_repro.system.files import ZIP_SIGNATURE
 
 

@@ -11,15 +11,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-from triton_repro.errors import Inconclusive, NoFailure, ReproError
+from triton_repro.gpu.watch import LaunchWatch
 from triton_repro.inputs.extract import MAIN, Extract, as_written
-from triton_repro.inputs.launch_watch import LaunchWatch
 from triton_repro.inputs.program import ProgramRun, run_program
 from triton_repro.inputs.records import Record
 from triton_repro.inputs.script import explain_syntax, runnable_copy
 from triton_repro.inputs.source import Command, Script
 from triton_repro.lang.python.limits import NESTING_LIMIT
 from triton_repro.model.case import SourceLine, Target
+from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.targets import EXAMPLES, machine_has_gpu
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.system.files import scratch_folder
@@ -29,7 +29,8 @@ from triton_repro.worker.capture.inductor_kernels import REFUSAL
 
 _TORCH_TRIED = "torch 2.6, 2.11 and 2.13"
 _WANTS_A_GPU = re.compile(
-    r"not compiled with (CUDA|XPU)|no NVIDIA driver|No (CUDA|HIP) GPUs|0 active drivers|libcuda\.so|CUDA.{0,200}available",
+    r"not compiled with (CUDA|XPU)|no NVIDIA driver|No (CUDA|HIP) GPUs|0 active drivers"
+    r"|libcuda\.so|CUDA.{0,200}available",
     re.IGNORECASE,
 )
 

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Sequence
 
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
 from triton_repro.model.variation import Pairs
 
 _NUMBER_OR_SWITCH = re.compile(r"-?\d{1,20}|true|false|on|off|yes|no|none|", re.IGNORECASE)

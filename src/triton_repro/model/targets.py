@@ -6,8 +6,8 @@ import glob
 import re
 from dataclasses import dataclass, replace
 
-from triton_repro.errors import ReproError
 from triton_repro.model.case import Target
+from triton_repro.model.errors import ReproError
 
 EXAMPLES = "cuda:80 (A100), cuda:86 (RTX 3090), cuda:90 (H100), cuda:100 (B200), hip:gfx942 (MI300)"
 

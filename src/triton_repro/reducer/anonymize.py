@@ -11,15 +11,15 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from triton_repro.errors import Inconclusive, ReproError
 from triton_repro.lang.python.editing import Span, splice
 from triton_repro.lang.python.syntax import called_name
 from triton_repro.model.case import Case, IrCase, KernelCase, ir_of
+from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.finding import Suspect
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Purpose
-from triton_repro.scripts.kernel import STAND_IN_NAMES
+from triton_repro.runners.scripts.kernel import STAND_IN_NAMES
 from triton_repro.toolchains.vocabulary import Vocabulary, reads_variable, vocabulary_of
 
 _KEPT = {*vars(builtins), *STAND_IN_NAMES, "self", "cls", "_semantic", "_builder", "_generator"}

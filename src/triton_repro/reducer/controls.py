@@ -9,16 +9,16 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from triton_repro.explain.neighbours import Neighbours
 from triton_repro.model.case import Case, KernelCase, kernel_of
 from triton_repro.model.failure import Verdict, is_same_by_address
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import Place, Variation
 from triton_repro.oracle.job import Job
+from triton_repro.oracle.neighbours import Neighbours
 from triton_repro.oracle.oracle import Purpose
+from triton_repro.oracle.variations.apply import varied
 from triton_repro.reducer.driver import Driver
 from triton_repro.system.tasks import in_parallel
-from triton_repro.variations.apply import varied
 
 _TARGETS = {"cuda": ("cuda:80", "cuda:90"), "hip": ("hip:gfx942", "cuda:90")}
 

@@ -10,9 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from triton_repro.cache.saved import Progress
-from triton_repro.errors import OutOfTime
 from triton_repro.model.case import Case, IrCase
+from triton_repro.model.errors import OutOfTime
 from triton_repro.model.failure import Failure
 from triton_repro.model.outcome import Answer, Outcome
 from triton_repro.model.variation import Variation
@@ -21,6 +20,7 @@ from triton_repro.oracle.oracle import Purpose
 from triton_repro.reducer.engine import Reduction, narrow
 from triton_repro.reducer.passes import Program
 from triton_repro.reducer.paths import without_home_paths
+from triton_repro.system.saved import Progress
 from triton_repro.system.tasks import Task
 
 _CHECKS_AT_ONCE = 3  # of a problem that lasts; each may take gigabytes

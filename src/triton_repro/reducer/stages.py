@@ -6,19 +6,19 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from triton_repro.explain.neighbours import Neighbours
+from triton_repro.gpu.reduce_data import LaunchData, data_passes
+from triton_repro.gpu.script import with_buffers
 from triton_repro.lang.python.limits import admit
 from triton_repro.model.case import Case, KernelCase, kernel_of
 from triton_repro.model.outcome import Outcome
 from triton_repro.oracle.goal import Stage
 from triton_repro.oracle.job import Job
+from triton_repro.oracle.neighbours import Neighbours
 from triton_repro.reducer.controls import keep_legal
-from triton_repro.reducer.data import LaunchData, data_passes
 from triton_repro.reducer.driver import Driver, DriverStep, Plan, Reduced, allow_for_flakiness, keep_verified
 from triton_repro.reducer.python.kernel import Kernel
 from triton_repro.reducer.python.schedule import reduce_kernel
 from triton_repro.runners.runner import Request, StopPoint
-from triton_repro.scripts.launch import with_buffers
 
 _ROOM = 1 << 16  # elements that a buffer keeps while the code's addresses may still change
 _REAL_DATA_SECONDS = 20.0

@@ -7,25 +7,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from triton_repro import __version__
-from triton_repro.bundle.archive import Bundle, json_bytes, read_bundle, write_bundle
-from triton_repro.bundle.previous import PreviousBundle, add_side_find
 from triton_repro.doctor.problem import Problem
-from triton_repro.errors import ReproError
 from triton_repro.explain.conditions import condition_rows
 from triton_repro.explain.explanation import Explanation
-from triton_repro.explain.survey import merged_rows, release_row
-from triton_repro.goals import goal_of
 from triton_repro.lang.python.size import source_tokens
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.codec import Json, convert, encode
+from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Failure
 from triton_repro.model.finding import Finding
 from triton_repro.model.manifest import ConfigRow, LaunchRow, Machine, Manifest, OriginRow, ProblemRow, Sizes
+from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.survey import merged_rows, release_row
 from triton_repro.reducer.ir import ReducedIr
+from triton_repro.report.bundle.archive import Bundle, json_bytes, read_bundle, write_bundle
+from triton_repro.report.bundle.previous import PreviousBundle, add_side_find
 from triton_repro.report.privacy import scrubbed, without_paths
 from triton_repro.report.render import rerender
+from triton_repro.runners.scripts.regression import regression_test
 from triton_repro.runners.workspace import Workspace, render_script
-from triton_repro.scripts.regression import regression_test
 from triton_repro.toolchains.assemblers import chosen_programs
 
 

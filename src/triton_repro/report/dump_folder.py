@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from triton_repro.errors import ReproError
-from triton_repro.goals import goal_of
+from triton_repro.model.errors import ReproError
 from triton_repro.model.outcome import Outcome
+from triton_repro.oracle.goals import goal_of
 from triton_repro.runners.trace import PassDump
 from triton_repro.system.files import checksum, is_as_written, write_atomically
 

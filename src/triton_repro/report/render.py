@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import jinja2
 
-from triton_repro.bundle.archive import Bundle
 from triton_repro.report import highlight, markdown, wording
+from triton_repro.report.bundle.archive import Bundle
 from triton_repro.report.view import View
 
 ISSUE_LIMIT = 65_536  # characters in the body of an issue

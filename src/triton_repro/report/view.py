@@ -6,11 +6,11 @@ import difflib
 import re
 from dataclasses import dataclass, replace
 
-from triton_repro.bundle.archive import Bundle
-from triton_repro.goals import goal_of
 from triton_repro.model.case import Case, KernelCase, ir_of
 from triton_repro.model.manifest import PassRow
+from triton_repro.oracle.goals import goal_of
 from triton_repro.report import wording
+from triton_repro.report.bundle.archive import Bundle
 from triton_repro.report.releases import ReleaseClaims
 from triton_repro.runners.workspace import runner_type
 

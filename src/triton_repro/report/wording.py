@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote_plus
 
-from triton_repro.goals import goal_of
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.manifest import ConditionRow, Manifest, WorkaroundRow
-from triton_repro.variations.apply import DTYPES_KEPT_IN_SOURCE
+from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.variations.apply import DTYPES_KEPT_IN_SOURCE
 
 _TITLE_LIMIT = 160  # GitHub takes 256
 _GIST_LIMIT = 2000

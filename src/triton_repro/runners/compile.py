@@ -11,12 +11,12 @@ from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.runners.diagnosis import diagnose, diagnose_ir, killer_of_ptxas
 from triton_repro.runners.runner import PLAIN, Description, Limits, Report, Request, Runner, environment_in
+from triton_repro.runners.scripts.ir import ir_script
+from triton_repro.runners.scripts.kernel import kernel_script, source_offset
+from triton_repro.runners.scripts.named_passes import for_target
 from triton_repro.runners.servers import ServerPool
 from triton_repro.runners.symbols import with_symbols
 from triton_repro.runners.trace import TEXT_LIMIT, Trace
-from triton_repro.scripts.ir import ir_script
-from triton_repro.scripts.kernel import kernel_script, source_offset
-from triton_repro.scripts.named_passes import for_target
 from triton_repro.system.tasks import Task
 
 # Touches the parts of the front end that most kernels use, and nothing that is known to break a back end.

@@ -18,8 +18,8 @@ from triton_repro.model.manifest import TritonRow
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.targets import device_for
 from triton_repro.model.toolchain import Toolchain, TritonInfo
+from triton_repro.runners.scripts.spelling import assignments
 from triton_repro.runners.trace import Trace
-from triton_repro.scripts.spelling import assignments
 
 R = TypeVar("R", bound="Runner")
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from triton_repro import worker
-from triton_repro.errors import BrokenToolchain, ReproError
 from triton_repro.model.codec import Json, convert
+from triton_repro.model.errors import BrokenToolchain, ReproError
 from triton_repro.model.toolchain import Toolchain, TritonInfo, without_working_folder
 from triton_repro.runners.runner import ATTEMPTS, Report
 from triton_repro.system import processes

@@ -19,9 +19,9 @@ from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.runners.diagnosis import diagnose_ir
 from triton_repro.runners.runner import ATTEMPTS, PLAIN, Description, Limits, Report, Request, Runner
+from triton_repro.runners.scripts.ir import tool_command, tool_script
 from triton_repro.runners.symbols import function_name
 from triton_repro.runners.trace import PassInput, Trace
-from triton_repro.scripts.ir import tool_command, tool_script
 from triton_repro.system import processes
 from triton_repro.system.files import read_tail, scratch_folder
 from triton_repro.system.tasks import check_cancelled, on_cancel, retry

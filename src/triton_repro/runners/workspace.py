@@ -12,16 +12,16 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from triton_repro.errors import NoFailure, OutOfTime, ReproError
+from triton_repro.gpu.runner import GpuRunner
 from triton_repro.model.case import Case, CommandCase, IrCase, Target
+from triton_repro.model.errors import NoFailure, OutOfTime, ReproError
+from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.runners.command import CommandRunner
 from triton_repro.runners.compile import CompileRunner
-from triton_repro.runners.gpu import GpuRunner
 from triton_repro.runners.runner import Limits, Runner
+from triton_repro.runners.scripts.spelling import docstring
 from triton_repro.runners.tool import ToolRunner
-from triton_repro.scripts.spelling import docstring
-from triton_repro.settings import Listener, Settings
 from triton_repro.system.tasks import check_cancelled, in_parallel
 from triton_repro.toolchains.builds import TOOL, Build
 from triton_repro.toolchains.choose import choose_toolchain, find_interpreter, is_release_or_folder

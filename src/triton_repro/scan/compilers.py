@@ -14,7 +14,6 @@ from pathlib import Path
 
 import msgspec
 
-from triton_repro.cache.store import cache_root, digest, keep, read_record
 from triton_repro.model.case import Case
 from triton_repro.model.codec import convert, encode
 from triton_repro.model.failure import StoredFailure
@@ -24,6 +23,7 @@ from triton_repro.oracle.goal import AnyProblem
 from triton_repro.oracle.oracle import Oracle, Purpose
 from triton_repro.runners.runner import PLAIN, Limits, Request, Runner
 from triton_repro.runners.workspace import Workspace, runner_type
+from triton_repro.system.cache import cache_root, digest, keep, read_record
 from triton_repro.system.files import new_scratch_folder
 from triton_repro.system.own_code import code_digest
 from triton_repro.worker.variables import Role, role_of

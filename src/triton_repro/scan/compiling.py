@@ -7,24 +7,23 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from triton_repro.cache.store import digest
-from triton_repro.cluster.workers import Workers
-from triton_repro.errors import ReproError
-from triton_repro.goals.resources import OutOfResources
 from triton_repro.inputs.own_failure import agrees
 from triton_repro.model.case import Case
+from triton_repro.model.errors import ReproError
 from triton_repro.model.finding import InProgram
 from triton_repro.model.outcome import Facts, Outcome
+from triton_repro.model.settings import Listener, usable_cores
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.oracle.goal import Goal
+from triton_repro.oracle.goals.resources import OutOfResources
 from triton_repro.runners.compile import CompileRunner, simple_case
 from triton_repro.runners.diagnosis import diagnose
 from triton_repro.runners.runner import PLAIN, Limits, Request, Runner
 from triton_repro.runners.workspace import Workspace, runner_type
 from triton_repro.scan.compilers import Compiler, Result, compile_case
 from triton_repro.scan.recording import Recording
-from triton_repro.settings import Listener
-from triton_repro.system.processes import usable_cores
+from triton_repro.system.cache import digest
+from triton_repro.system.cluster.workers import Workers
 from triton_repro.system.tasks import in_parallel
 from triton_repro.toolchains.choose import choose_toolchain
 from triton_repro.toolchains.releases import Releases

@@ -7,8 +7,8 @@ import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from triton_repro.goals import goal_of
 from triton_repro.model.failure import Failure, Kind, Verdict
+from triton_repro.oracle.goals import goal_of
 from triton_repro.scan.column import COMMAND, Column, Hit
 from triton_repro.scan.recording import Recording
 from triton_repro.scan.summary import Gap, Problem, Seen

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from triton_repro.goals import goal_of
 from triton_repro.model.case import KernelCase
 from triton_repro.model.failure import Failure, Kind, Verdict
+from triton_repro.oracle.goals import goal_of
 from triton_repro.scan.column import CAUGHT, Column, Hit
 from triton_repro.scan.novelty import Age, broken_tests, gaps_with_age, problem_hits
 from triton_repro.scan.summary import Cell, Change, Excused, Problem, Run, Scan, Seen

@@ -71,13 +71,3 @@ def answer_of(*command: str) -> str:
         return run(command, timeout=20).stdout
     except subprocess.TimeoutExpired:
         return ""
-
-
-def usable_cores() -> int:
-    """The cores that we may run on, within a container's CPU quota, which neither `os` nor psutil reads."""
-    cores = len(os.sched_getaffinity(0))
-    try:
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-    except (OSError, ValueError):
-        return cores
-    return max(1, min(cores, -(-quota // period)))

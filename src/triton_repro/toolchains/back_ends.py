@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 from pathlib import Path
 
-from triton_repro.cache.store import cache_root, digest, keep
+from triton_repro.system.cache import cache_root, digest, keep
 
 
 def hide_foreign_back_ends(folder: Path, search_path: list[str], *, plugins_too: bool) -> list[Path]:

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from triton_repro.errors import Inconclusive
+from triton_repro.model.errors import Inconclusive
 from triton_repro.system.files import read_tail
 
 _LOG_READ = 16 << 20

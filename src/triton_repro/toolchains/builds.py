@@ -15,7 +15,9 @@ from typing import IO
 
 import msgspec
 
-from triton_repro.cache.store import (
+from triton_repro.model.errors import Inconclusive
+from triton_repro.model.settings import Listener
+from triton_repro.system.cache import (
     cache_root,
     discard,
     disk_usage,
@@ -24,8 +26,6 @@ from triton_repro.cache.store import (
     read_record,
     remove_unless_locked,
 )
-from triton_repro.errors import Inconclusive
-from triton_repro.settings import Listener
 from triton_repro.system.files import write_atomically
 from triton_repro.system.own_code import code_digest
 from triton_repro.toolchains.checkout import Checkout, CheckoutFailed, Origin, open_checkout

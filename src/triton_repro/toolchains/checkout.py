@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from triton_repro.cache.store import cache_root, digest, lock
 from triton_repro.system import processes
+from triton_repro.system.cache import cache_root, digest, lock
 
 # These would point git back at the user's repository, as they do inside a hook or `git bisect run`.
 REPOSITORY_VARIABLES = (

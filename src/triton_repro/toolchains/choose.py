@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.toolchains.releases import Releases
 

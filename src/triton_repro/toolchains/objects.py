@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from triton_repro.cache.store import digest, keep, read_record
+from triton_repro.system.cache import digest, keep, read_record
 from triton_repro.toolchains.checkout import Checkout
 from triton_repro.toolchains.sources import LLVM_PINS
 

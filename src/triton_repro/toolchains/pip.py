@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from triton_repro.errors import BrokenToolchain, ReproError
+from triton_repro.model.errors import BrokenToolchain, ReproError
 from triton_repro.model.toolchain import without_working_folder
 from triton_repro.system import processes
 from triton_repro.system.text import last_line

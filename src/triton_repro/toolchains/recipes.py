@@ -11,9 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from triton_repro.cache.store import cache_root, digest
-from triton_repro.errors import Inconclusive
+from triton_repro.model.errors import Inconclusive
+from triton_repro.model.settings import usable_cores
 from triton_repro.system import processes
+from triton_repro.system.cache import cache_root, digest
 from triton_repro.system.files import read_tail, scratch_folder
 from triton_repro.toolchains.build_errors import first_error, what_is_lacking
 from triton_repro.toolchains.checkout import Checkout, without_repository
@@ -49,7 +50,8 @@ _NOT_THE_COMMITS_FAULT = re.compile(
     r"|urlopen error|Temporary failure in name resolution"
     r"|Could(?: not|n't) (?:resolve|connect to) (?:host|proxy|server)"
     r"|Connection (?:reset|timed out|refused)|Network is unreachable|Failed to connect to|operation timed out"
-    r"|(?:HTTP Error|returned error:) (?:5\d\d|40[1378]|429)|curl: \((?!22\))\d+\)|'curl'.{0,2000} exit status (?!22)\d+"
+    r"|(?:HTTP Error|returned error:) (?:5\d\d|40[1378]|429)|curl: \((?!22\))\d+\)"
+    r"|'curl'.{0,2000} exit status (?!22)\d+"
     r"|RPC failed|early EOF|IncompleteRead|RemoteDisconnected|ContentTooShortError|ssl\.SSL\w*Error|^ *TimeoutError"
     r"|tarfile\.ReadError|BadZipFile|BadGzipFile|Compressed file ended before",
     re.MULTILINE,
@@ -130,7 +132,7 @@ class Recipe:
         env["PYTHONPATH"] = str(tools)
         env["PATH"] = os.pathsep.join([str(tools / "bin"), env.get("PATH", os.defpath)])
         env.pop("TRITON_BUILD_DIR", None)
-        env.setdefault("MAX_JOBS", str(processes.usable_cores()))
+        env.setdefault("MAX_JOBS", str(usable_cores()))
         if shutil.which("ccache"):
             for name in ("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"):
                 env.setdefault(name, "ccache")

@@ -13,10 +13,10 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from triton_repro.cache.store import cache_root, discard, lock, partial_of
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.system import processes
+from triton_repro.system.cache import cache_root, discard, lock, partial_of
 from triton_repro.system.text import last_line
 from triton_repro.toolchains.back_ends import hide_foreign_back_ends
 from triton_repro.toolchains.pip import describe_interpreter, pip_command, pip_environment

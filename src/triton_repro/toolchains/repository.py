@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from triton_repro.cache.store import digest
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
+from triton_repro.system.cache import digest
 from triton_repro.toolchains.checkout import REPOSITORY_VARIABLES, Origin
 from triton_repro.toolchains.sources import LLVM_PINS, is_native
 

@@ -7,8 +7,8 @@ import os
 import threading
 from pathlib import Path
 
-from triton_repro.errors import ReproError
-from triton_repro.settings import Listener
+from triton_repro.model.errors import ReproError
+from triton_repro.model.settings import Listener
 from triton_repro.toolchains.build_errors import BuildError, Unbuilt
 from triton_repro.toolchains.builds import DEFAULT_LIMIT, Build, Commit, open_build
 from triton_repro.toolchains.recipes import lean_variables

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from triton_repro.errors import ReproError
 from triton_repro.lang.ir.brackets import items_of
 from triton_repro.lang.ir.commands import Call, parse_command
 from triton_repro.lang.ir.parser import NESTING_LIMIT
 from triton_repro.model.case import IrCase
+from triton_repro.model.errors import ReproError
 from triton_repro.model.targets import GFX
 from triton_repro.model.variation import Pairs
 from triton_repro.worker.variables import Role, role_of

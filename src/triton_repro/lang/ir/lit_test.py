@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from triton_repro.errors import ReproError
 from triton_repro.lang.ir.commands import COMMAND_LIMIT, Call, parse_command
 from triton_repro.lang.ir.lit import passes_in_flags
+from triton_repro.model.errors import ReproError
 from triton_repro.model.variation import Pairs
 from triton_repro.worker.variables import Role, role_of
 

@@ -6,7 +6,7 @@ import ast
 import re
 import sys
 
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
 
 SIZE_LIMIT = 2 << 20
 NESTING_LIMIT = 1000  # Triton's own front end runs out of stack at about a third of this

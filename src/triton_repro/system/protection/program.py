@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from triton_repro.errors import ReproError
+from triton_repro.model.errors import ReproError
 from triton_repro.system import processes
 from triton_repro.system.files import require_space, scratch_folder
 from triton_repro.system.protection.launcher import READY, Order

@@ -1,4 +1,4 @@
-"""What a fork does with a script from scripts/launch.py: compile it, audit it, or launch it."""
+"""What a fork does with a script from gpu/script.py: compile it, audit it, or launch it."""
 
 from __future__ import annotations
 

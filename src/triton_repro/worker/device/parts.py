@@ -1,4 +1,4 @@
-"""The functions that a script for a launch may need. scripts/launch.py copies in each one that it calls."""
+"""The functions that a script for a launch may need. gpu/script.py copies in each one that it calls."""
 
 import base64
 import functools

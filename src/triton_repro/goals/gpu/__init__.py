@@ -1,1 +1,0 @@
-"""What goals/launch.py needs to replay a launch, to tell whose fault it is, and to test a smaller one."""
