@@ -11,7 +11,7 @@ demo: $(VENV)/ready
 	$(BIN)/repro shrink corpus/pipelined-branch-dot/kernel.py --triton 3.0.0 --target cuda:86
 
 # The files whose tests need no Triton.
-QUICK := test_layout test_manual bundle/test_saved \
+QUICK := test_manual bundle/test_saved \
 	capture/test_device_code capture/test_documents device/test_blame ir/test_streams oracle/test_identity \
 	oracle/test_oracle reducer/test_driver reducer/test_engine report/test_knobs scan/test_logic scan/test_gate bisect/test_search
 
