@@ -44,7 +44,8 @@ def test_a_bundle_behind_a_text_is_no_bundle(tmp_path):
     with zipfile.ZipFile(issue, "a") as hidden:
         for name, data in read_bundle(FROZEN).files.items():
             hidden.writestr(name, data)
-    assert classify(issue) == IrFile(issue)
+    with pytest.raises(ReproError, match="ends with one"):
+        classify(issue)
     assert not is_bundle(issue)
     with pytest.raises(ReproError, match="a zip at its end"):
         read_bundle(issue)

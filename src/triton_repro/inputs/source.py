@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import shlex
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from triton_repro.model.errors import ReproError
-from triton_repro.system.files import ZIP_SIGNATURE
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,11 @@ def classify(path: str | os.PathLike[str] | None, rest: Sequence[str] = ()) -> I
         )
     if file.suffix.lower() == ".zip":
         return BundleFile(file)
-    if _first_line(file).startswith(ZIP_SIGNATURE):
+    if zipfile.is_zipfile(file):  # also at the end of a text, where its files could be taken for that text
         raise ReproError(
-            f"{file} is a zip file, but its name does not end in .zip, so it is not run as a bundle.\n"
-            f"Look inside with `repro show {shlex.quote(str(file))}`. If you trust it, rename it."
+            f"{file} is a zip file, or ends with one. Its name does not end in .zip, so it is not run as a bundle.\n"
+            f"Look inside with `unzip -l {shlex.quote(str(file))}`. If you trust it, rename it. "
+            "If it is a text, copy the text alone into a new file."
         )
     return IrFile(file)
 
