@@ -10,13 +10,13 @@ import tempfile
 from dataclasses import asdict
 
 from triton_repro.model.targets import device_for, parse_target
-from triton_repro.worker.capture import no_gpu_torch, no_gpu_triton
+from triton_repro.worker.fake_gpu import for_torch, for_triton
 
 target = parse_target(sys.argv[1])
 with tempfile.TemporaryDirectory() as folder:
     os.environ["TRITON_CACHE_DIR"] = folder
     settings = {"folder": folder, "target": vars(target), "device": asdict(device_for(target))}
-    no_gpu_torch.install(settings)
-    no_gpu_triton.install(settings)
+    for_torch.install(settings)
+    for_triton.install(settings)
     sys.argv = sys.argv[2:]
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -29,7 +29,7 @@ from triton_repro.report.view import View
 from triton_repro.runners.diagnosis import diagnose_ir
 from triton_repro.runners.runner import Report
 from triton_repro.runners.symbols import function_name
-from triton_repro.worker.locations import without_locations
+from triton_repro.worker.shared.locations import without_locations
 
 LIT_TEST = """\
 // DEFINE: %{opt} = triton-opt --cse

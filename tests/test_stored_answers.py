@@ -43,7 +43,7 @@ def test_the_digest_follows_the_code_and_not_its_place_or_its_bytecode(tmp_path)
     package = Path(triton_repro.__file__).parent
     copy = shutil.copytree(package, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
     assert own_code.digest_of_package(copy) == own_code.code_digest()
-    with (copy / "worker/capture/hook.py").open("a") as file:
+    with (copy / "worker/hook.py").open("a") as file:
         file.write("\n")
     assert own_code.digest_of_package(copy) != own_code.code_digest()
 

@@ -16,7 +16,7 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Buffer, Launch
 from triton_repro.model.variation import INTERPRETER, REPEAT, Place, Variation
 from triton_repro.oracle.goals import goal_of
-from triton_repro.worker.device import parts
+from triton_repro.worker.gpu import parts
 
 SOURCE = "@triton.jit\ndef copy(src, noise):\n    tl.store(noise, tl.load(src))\n"
 POINTERS = {"src": "Pointer('int16', address=2, at='b0[1:]')", "noise": "Pointer('int16', at='b0')"}

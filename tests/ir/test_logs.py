@@ -19,7 +19,7 @@ from triton_repro.lang.ir.lit import read_header
 from triton_repro.model.errors import NoFailure, ReproError
 from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
-from triton_repro.worker.locations import without_locations
+from triton_repro.worker.shared.locations import without_locations
 
 PASS = "tritongpu-optimize-thread-locality"
 EMPTY = "module {\n  tt.func public @k() {\n    tt.return\n  }\n}\n"

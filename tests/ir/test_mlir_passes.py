@@ -16,7 +16,7 @@ from triton_repro.reducer import pipeline
 from triton_repro.reducer.engine import Reduction
 from triton_repro.reducer.mlir.program import MlirProgram
 from triton_repro.reducer.mlir.schedule import PASSES, reduce_mlir
-from triton_repro.worker.locations import without_locations
+from triton_repro.worker.shared.locations import without_locations
 
 TARGET = parse_target("cuda:80")
 

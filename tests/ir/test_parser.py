@@ -9,7 +9,7 @@ import pytest
 from triton_repro.lang.ir.brackets import entries_of, items_of
 from triton_repro.lang.ir.parser import NESTING_LIMIT, ParseError, parse
 from triton_repro.lang.ir.syntax import Block, Module, Operation
-from triton_repro.worker.locations import without_locations
+from triton_repro.worker.shared.locations import without_locations
 
 TYPES = ["i32", "tensor<4x!tt.ptr<f32>, #ttg.slice<{dim = 1, parent = #b}>>", "!llvm.struct<(f32, i1)>", '!x.y<">">']
 DICTIONARIES = ["", "{a}", r'{s = "}\", %1 ^bb (", n = -1 : i8}', "{m = affine_set<(d) : (d >= 0)>, f = () -> i1}"]

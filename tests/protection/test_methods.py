@@ -18,7 +18,7 @@ import pytest
 from protection.machine import COLLEAGUE, FORBIDS, TEAM, USER, can_mount, machine_for
 from triton_repro.system.protection import program
 from triton_repro.system.protection.writes import Method, Writes, notes_on, worth_naming
-from triton_repro.worker.capture import file_writes
+from triton_repro.worker.shared import file_writes
 
 HERE = Path(__file__).parent
 INNER = "inner, with: a name"

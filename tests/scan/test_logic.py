@@ -14,7 +14,7 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.scan.compilers import _contents
 from triton_repro.scan.files import write_files
 from triton_repro.scan.recording import Ask, Compile, Start, Stop
-from triton_repro.worker.capture.scan.handlers import Handlers, is_last_statement
+from triton_repro.worker.scan.handlers import Handlers, is_last_statement
 
 
 def test_a_bug_is_one_problem_in_all_kernels_and_a_limit_is_one_for_each():

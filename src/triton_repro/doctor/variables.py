@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from triton_repro.doctor.installation import Installation
 from triton_repro.doctor.problem import Problem
-from triton_repro.worker.variables import Role, role_of
+from triton_repro.worker.shared.variables import Role, role_of
 
 _EFFECTS = {
     "TRITON_INTERPRET": "kernels are interpreted, not compiled",

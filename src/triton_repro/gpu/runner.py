@@ -55,7 +55,7 @@ class Flaw:
 
 @dataclass(frozen=True)
 class Audit:
-    """What Triton's interpreter saw when it ran a launch on the CPU; worker/device/audit.py has the meanings."""
+    """What Triton's interpreter saw when it ran a launch on the CPU; worker/gpu/audit.py has the meanings."""
 
     flaws: tuple[Flaw, ...] = ()
     hazards: frozenset[str] = frozenset()
@@ -68,7 +68,7 @@ class Audit:
     seconds: float = 0.0
     decides: bool = False
     inexact: str | None = None
-    steady: bool | None = None  # whether its results survived what worker/device/reference.py does, if that ran
+    steady: bool | None = None  # whether its results survived what worker/gpu/reference.py does, if that ran
 
     @property
     def is_complete(self) -> bool:
@@ -119,8 +119,8 @@ class GpuRunner(Runner):
         self._audits = threading.Semaphore(self.processes)
         self._cache = new_scratch_folder()  # what one process compiles, the other finds here
         self._files, self._slowest_compile = itertools.count(), 0.0
-        self._gpu = ServerPool(toolchain, "device.server", 1, eager=machine_has_gpu())
-        self._cpus = ServerPool(toolchain, "device.server", self.processes, eager=machine_has_gpu())
+        self._gpu = ServerPool(toolchain, "gpu.server", 1, eager=machine_has_gpu())
+        self._cpus = ServerPool(toolchain, "gpu.server", self.processes, eager=machine_has_gpu())
 
     @functools.cached_property
     def triton(self) -> TritonInfo:

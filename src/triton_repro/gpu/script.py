@@ -13,7 +13,7 @@ from triton_repro.model.launch import Buffer
 from triton_repro.model.variation import Place, Variation
 from triton_repro.runners.scripts.spelling import assignments, functions_in, listing
 
-_PARTS = "device/parts.py"
+_PARTS = "gpu/parts.py"
 _POINTER = re.compile(r"Pointer\('(?P<dtype>\w+)'[^()']*(?:, at='(?P<at>[^']*)')?\)")
 _BUFFER = re.compile(r"\bb\d+\b")
 _OWN_NAMES = {"DEVICE", "launch", "control", "options", "torch", "triton", "tl", "os", "dict"}

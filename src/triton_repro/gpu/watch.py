@@ -1,4 +1,4 @@
-"""Asks worker/device/ to watch the launches of one run of the program, and reads what it leaves."""
+"""Asks worker/gpu/ to watch the launches of one run of the program, and reads what it leaves."""
 
 import functools
 import json
@@ -16,7 +16,7 @@ class SeenLaunch(LaunchRecord):
 
 
 class LaunchWatch:
-    """Without `record`, only the GPU's state is watched. worker/device/recorder.py lists the other settings."""
+    """Without `record`, only the GPU's state is watched. worker/gpu/recorder.py lists the other settings."""
 
     def __init__(self, timeout: float, record: bool = False, **settings: Any) -> None:
         self.timeout, self.folder = timeout, new_scratch_folder()

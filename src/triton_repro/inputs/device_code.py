@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 MODULES = frozenset({"triton", "tl", "libdevice", "tl_math", "triton_helpers"})
 
-# What such a name stands for is checked in the user's interpreter, by worker/capture/inductor_kernels.py.
+# What such a name stands for is checked in the user's interpreter, by worker/record/inductor_kernels.py.
 _MEMBER = re.compile(
     r"(?:tl(?:\.math|\.PropagateNan|\.extra(?:\.cuda|\.hip)?(?:\.libdevice)?)?|libdevice|tl_math|triton_helpers)"
     r"\.(?:_experimental_)?[A-Za-z]\w*|tl\.core\.get_int_dtype",

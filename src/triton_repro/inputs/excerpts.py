@@ -14,7 +14,7 @@ from triton_repro.lang.ir.lit import Header, passes_in_pipeline, read_header
 from triton_repro.lang.ir.parser import NESTING_LIMIT
 from triton_repro.model.errors import ReproError
 from triton_repro.system.text import encoding_of
-from triton_repro.worker.locations import STRING
+from triton_repro.worker.shared.locations import STRING
 
 LOG_LIMIT = 8 << 30
 IR_LIMIT = 16 << 20

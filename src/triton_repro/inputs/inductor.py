@@ -21,7 +21,7 @@ from triton_repro.model.codec import Json
 from triton_repro.model.errors import ReproError
 from triton_repro.model.targets import EXAMPLES
 from triton_repro.worker.boot import PACKAGE
-from triton_repro.worker.capture.sources import statements
+from triton_repro.worker.shared.syntax import statements
 
 FAILED = "Triton compilation failed"
 METADATA = "metadata: {'signature'"
@@ -153,7 +153,7 @@ def program_for(
         for module, name, metadata, members in kernels
     ]
     call = f"main({json.dumps(plan)!r}, {page.name!r}, {trusted})"
-    main = Listing().add([f"from {PACKAGE}.capture.inductor_kernels import main", call])
+    main = Listing().add([f"from {PACKAGE}.record.inductor_kernels import main", call])
     return Extract(page.name, {**files, MAIN: main}, notes, target, folder)
 
 

@@ -30,7 +30,7 @@ _DTYPE = re.compile(r"(?:tl|triton\.language)\.(?:u?int|b?float)\d\w*", re.ASCII
 
 
 class Metadata(msgspec.Struct):
-    """How one kernel is compiled, for worker/capture/inductor_kernels.py. A dotted name is `{"symbol": name}`."""
+    """How one kernel is compiled, for worker/record/inductor_kernels.py. A dotted name is `{"symbol": name}`."""
 
     signature: dict[str, str]
     constants: Json

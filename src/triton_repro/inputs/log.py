@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from triton_repro.worker.locations import STRING, without_locations
+from triton_repro.worker.shared.locations import STRING, without_locations
 
 _BLOCKS_KEPT = 40  # a failing pass may have printed this many dumps of the passes nested in it
 

@@ -21,7 +21,7 @@ from triton_repro.runners.hooked import program_environment, program_for
 from triton_repro.system.files import require_space
 from triton_repro.system.protection.writes import Writes
 from triton_repro.system.tasks import check_cancelled
-from triton_repro.worker.usage import HangClock, usage_of
+from triton_repro.worker.shared.usage import HangClock, usage_of
 
 _POLL_SECONDS = 0.05
 _SLOW_SECONDS = 1.5

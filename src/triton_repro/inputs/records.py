@@ -1,4 +1,4 @@
-"""What the hook inside the user's program writes down (worker/capture/ and worker/device/), as suspects."""
+"""What the hook inside the user's program writes down (worker/record/ and worker/gpu/), as suspects."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace

@@ -25,7 +25,7 @@ from triton_repro.model.toolchain import Toolchain
 from triton_repro.system.files import scratch_folder
 from triton_repro.system.protection.writes import advice_on, describe_refusal
 from triton_repro.system.text import last_line
-from triton_repro.worker.capture.inductor_kernels import REFUSAL
+from triton_repro.worker.protocol import REFUSAL
 
 _TORCH_TRIED = "torch 2.6, 2.11 and 2.13"
 _WANTS_A_GPU = re.compile(

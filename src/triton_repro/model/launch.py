@@ -11,7 +11,7 @@ STAGE = "launch"
 
 @dataclass(frozen=True)
 class Buffer:
-    """One allocation. `fill` names the function of worker/device/parts.py that makes its contents."""
+    """One allocation. `fill` names the function of worker/gpu/parts.py that makes its contents."""
 
     name: str  # b0, b1, ...: an argument points into it with `Pointer('float16', at='b0[3:]')`
     dtype: str  # as torch names it

@@ -8,7 +8,7 @@ from typing import Literal
 from triton_repro.model.case import Target
 from triton_repro.model.failure import Failure, Lap, PassRun, Verdict
 from triton_repro.model.targets import device_for
-from triton_repro.worker.limits import Excess, excess
+from triton_repro.worker.shared.limits import Excess, excess
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Facts:
     steps: Sequence[PassRun] = ()
     laps: Sequence[Lap] = ()
     dumps: Sequence[Dump] = ()
-    types: Sequence[Sequence[object]] = ()  # rows of worker/probe/expression_types.py
+    types: Sequence[Sequence[object]] = ()  # rows of worker/shared/expression_types.py
     ir: str | None = None
     ir_digest: str | None = None
     resources: Resources | None = None  # once the back end knows them

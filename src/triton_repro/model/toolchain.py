@@ -11,7 +11,7 @@ from pathlib import Path
 from triton_repro.model.manifest import TritonRow
 from triton_repro.model.variation import Pairs
 from triton_repro.worker import boot
-from triton_repro.worker.variables import steers_the_compile
+from triton_repro.worker.shared.variables import steers_the_compile
 
 
 def without_working_folder(env: Mapping[str, str]) -> dict[str, str]:

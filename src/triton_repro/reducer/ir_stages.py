@@ -15,7 +15,7 @@ from triton_repro.reducer.mlir.schedule import reduce_mlir
 from triton_repro.reducer.text import llvm_reduce
 from triton_repro.reducer.text.lines import LinesProgram, reduce_lines
 from triton_repro.runners.runner import Request, Runner
-from triton_repro.worker.locations import without_locations
+from triton_repro.worker.shared.locations import without_locations
 
 _ACTIVITY = "Reducing the IR"
 _KERNEL_MARKS = ("ptx_kernel", "amdgpu_kernel", "spir_kernel", '!"kernel"')

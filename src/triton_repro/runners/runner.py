@@ -53,7 +53,7 @@ class Request:
     detail: bool = False  # spell every pass
     dump: int = 0  # how many characters of IR to note at most; it needs `detail`
     show: Literal["generic", "usual", "located"] | None = None  # note the first stage's input in that form, and stop
-    measure: Sequence[str] = ()  # the names of worker/measures.py, and of stages, to note where the run ends
+    measure: Sequence[str] = ()  # the names of worker/shared/measures.py, and of stages, to note where the run ends
     repeat: int = 1  # launch at least so often
 
 

@@ -1,4 +1,4 @@
-"""A set of fork servers (worker/channel.py has their end), in which one that dies is replaced."""
+"""A set of fork servers (worker/shared/channel.py has their end), in which one that dies is replaced."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from triton_repro.model.failure import Failure, Frame
 from triton_repro.system import processes
-from triton_repro.worker.about import LIBRARY_SPAN, native_libraries
+from triton_repro.worker.shared.about import LIBRARY_SPAN, native_libraries
 
 _ADDRESSES_NAMED = 12
 _FRAMES_KEPT = 16

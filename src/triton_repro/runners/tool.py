@@ -25,7 +25,7 @@ from triton_repro.runners.trace import PassInput, Trace
 from triton_repro.system import processes
 from triton_repro.system.files import read_tail, scratch_folder
 from triton_repro.system.tasks import check_cancelled, on_cancel, retry
-from triton_repro.worker.usage import LimitWatch
+from triton_repro.worker.shared.usage import LimitWatch
 
 _POLL_SECONDS = 0.05
 _OUTPUT_KEPT = 512 * 1024

@@ -26,7 +26,7 @@ from triton_repro.runners.workspace import Workspace, runner_type
 from triton_repro.system.cache import cache_root, digest, keep, read_record
 from triton_repro.system.files import new_scratch_folder
 from triton_repro.system.own_code import code_digest
-from triton_repro.worker.variables import Role, role_of
+from triton_repro.worker.shared.variables import Role, role_of
 
 MEASURES = ("shared", "registers", "spills", "seconds")
 

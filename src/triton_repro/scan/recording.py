@@ -1,4 +1,4 @@
-"""Runs the command for one target under worker/capture/scan/, and reads which test asked for which compile."""
+"""Runs the command for one target under worker/scan/, and reads which test asked for which compile."""
 
 from __future__ import annotations
 

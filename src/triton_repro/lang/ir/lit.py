@@ -16,7 +16,7 @@ from triton_repro.model.case import IrCase
 from triton_repro.model.errors import ReproError
 from triton_repro.model.targets import GFX
 from triton_repro.model.variation import Pairs
-from triton_repro.worker.variables import Role, role_of
+from triton_repro.worker.shared.variables import Role, role_of
 
 _FIELD = re.compile(r"(?m)^[ \t]*(?://|;)+[ \t]*(RUN|Triton|Target|Stage|Options|Environment):(.*)")
 # Flags of mlir-opt that are no passes. They are never handed on, since some load code or write files.

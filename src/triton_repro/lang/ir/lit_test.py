@@ -10,7 +10,7 @@ from triton_repro.lang.ir.commands import COMMAND_LIMIT, Call, parse_command
 from triton_repro.lang.ir.lit import passes_in_flags
 from triton_repro.model.errors import ReproError
 from triton_repro.model.variation import Pairs
-from triton_repro.worker.variables import Role, role_of
+from triton_repro.worker.shared.variables import Role, role_of
 
 RUN_LIMIT = 1000  # RUN lines in one file
 LINE_LIMIT = 2_000_000  # lines that `cat` may put together

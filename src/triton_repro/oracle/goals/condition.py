@@ -138,9 +138,9 @@ class ConditionHolds(ContrastGoal):
             return ""
         reads = [f"{name} = {_READ_IN_SCRIPT.get(name, f'asm[{name!r}]')}" for name in bound.names]
         reads.sort(key=lambda line: not line.startswith("seconds"))  # before the others add to it
-        called = [name for name in functions_in("measures.py") if f"{name}(asm)" in "".join(reads)]
+        called = [name for name in functions_in("shared/measures.py") if f"{name}(asm)" in "".join(reads)]
         functions = [
-            functions_in("measures.py")[name].replace(": dict[str, Any]", "")
+            functions_in("shared/measures.py")[name].replace(": dict[str, Any]", "")
             for name in ["cuobjdump"] * bool(called) + called
         ]
         modules = ["os", "re", "subprocess", "tempfile"] if called else ["re"] * ("re." in str(bound))

@@ -23,7 +23,7 @@ from triton_repro.system.protection.launcher import READY, Order
 from triton_repro.system.protection.linux import Mount, mount_of, read_mounts
 from triton_repro.system.protection.writes import Method, Writes, changed_paths, error_line_in, worth_naming
 from triton_repro.system.tasks import check_cancelled
-from triton_repro.worker.capture import file_writes
+from triton_repro.worker.shared import file_writes
 
 # It starts with no `site`, which is quicker, and so has to be told where this package is.
 _LAUNCH = (

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .. import compat
-from .journal import Journal
+from ..shared import compat
+from ..shared.journal import Journal
 
 
 class Dumper:

@@ -6,9 +6,9 @@ import os
 import runpy
 from typing import Any
 
-from .. import compat
-from ..exceptions import describe_chain
-from .journal import Journal
+from ..shared import compat
+from ..shared.exceptions import describe_chain
+from ..shared.journal import Journal
 from .observer import Ended, Observer
 
 

@@ -15,11 +15,11 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from .. import compat
-from ..measures import measure
+from ..shared import compat
+from ..shared.expression_types import TypeRecorder
+from ..shared.journal import Journal
+from ..shared.measures import measure
 from .dumper import Dumper
-from .expression_types import TypeRecorder
-from .journal import Journal
 from .passes import Pass, PassRecorder, PassRunner
 
 _MATRIX = ("wgmma", "tcgen05.mma", "mma.sync", "v_mfma", "v_wmma")

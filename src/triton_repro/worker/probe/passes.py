@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .. import compat
+from ..shared import compat
 
 
 class Pass(NamedTuple):

@@ -14,11 +14,11 @@ import traceback
 import warnings
 from typing import Any
 
-from .. import about, compat
-from ..channel import Channel
-from ..usage import LimitWatch
+from ..shared import about, compat
+from ..shared.channel import Channel
+from ..shared.journal import read_journal
+from ..shared.usage import LimitWatch
 from .jobs import run_job
-from .journal import read_journal
 from .observer import Observer
 from .tracer import Tracer
 

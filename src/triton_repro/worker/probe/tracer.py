@@ -14,7 +14,7 @@ import os
 import platform
 import signal
 
-from ..about import LIBRARY_SPAN, native_libraries
+from ..shared.about import LIBRARY_SPAN, native_libraries
 
 _PEEK, _POKE, _CONTINUE, _STEP, _GET_REGISTERS, _SET_REGISTERS, _SEIZE = 1, 4, 7, 9, 12, 13, 0x4206
 _FOLLOW_THREADS, _KILL_ON_EXIT = 0x8, 0x100000

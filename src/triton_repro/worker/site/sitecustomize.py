@@ -13,7 +13,7 @@ def _install_hook() -> None:
     assert spec is not None and spec.loader is not None
     boot = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(boot)
-    boot.load("capture.hook").install()
+    boot.load("hook").install()
 
 
 def _run_the_hidden_sitecustomize() -> None:

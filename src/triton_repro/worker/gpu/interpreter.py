@@ -1,0 +1,182 @@
+"""Triton's interpreter, mended where it differs from a compiled kernel. It patches for good."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import functools
+import importlib
+import inspect
+import operator
+import re
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+import triton.language as tl
+
+from ..shared import compat
+from . import parts
+
+_AS_IN_TORCH = "ceil cos erf exp exp2 expm1 floor log log1p log2 pow rsqrt sin sqrt tanh trunc".split()  # noqa: SIM905
+
+
+class _Number:
+    """An argument, typed as by the JIT. That spells an annotation such as `n: tl.int64` as `i64`."""
+
+    def __init__(self, value: float, annotation: str = "") -> None:
+        self.value = value
+        self.widest = "float64" if isinstance(value, float) else "int64" if value < 2**63 else "uint64"
+        whole = "int1" if isinstance(value, bool) else "int32" if -(2**31) <= value < 2**31 else self.widest
+        annotated = re.sub(r"^u(?=\d)", "uint", re.sub(r"^i(?=\d)|^u(?=1$)", "int", annotation))
+        self.dtype = tl.dtype(annotated or ("fp32" if isinstance(value, float) else whole))
+
+
+class Interpreter:
+    def __init__(self) -> None:
+        self.module: Any = importlib.import_module("triton.runtime.interpreter")
+        self.builder = self.module.interpreter_builder
+        # Our stand-ins for most of libdevice give rough values, which mislead once one decides something.
+        self.rough = self.misled = False
+        if not self._loads_truly():
+            raise RuntimeError("this Triton's interpreter does not work with this NumPy")
+        np.seterr(all="ignore")
+        self.on_truth: Callable[[FrameType, bool], None] = lambda *_: None  # hears of each condition in a kernel
+        parts.mend_bfloat16()
+        self._pass_over_nan()
+        self._spell_out_logic()
+        self._stand_in_for_libdevice()
+
+    def _loads_truly(self) -> bool:
+        """One that was built for NumPy 1 reads the wrong values under NumPy 2, without a word."""
+        values = np.array([3, 5], np.int32)
+        addresses = np.array([values.ctypes.data, values.ctypes.data + 4], np.uint64)
+        loaded = self.module._interpreter.load(addresses, np.ones(2, bool), np.zeros_like(values), values.dtype)
+        return bool((loaded == values).all())
+
+    def _pass_over_nan(self) -> None:
+        """As `tl.maximum` and `tl.minimum` do unless they are told otherwise."""
+        self.builder.create_maxnumf = lambda left, right: self.builder.binary_op(left, right, np.fmax)
+        self.builder.create_minnumf = lambda left, right: self.builder.binary_op(left, right, np.fmin)
+
+    def take_over(self, script: Any, on_patch: Callable[[], None], on_launch: Callable[[Any], tuple[int]]) -> None:
+        """`on_patch` follows each time that the language is patched anew. `on_launch` may swap the grid."""
+        vars(script).update(range=self._range, min=_builtin(min, "minimum"), max=_builtin(max, "maximum"))
+        interpreter, function = self.module, compat.jit_module().JITFunction
+        interpreted = functools.cache(interpreter.InterpretedFunction)
+        patch_language, patched = interpreter._patch_lang, set()
+
+        def patch_once(fn: Any) -> Any:
+            if id(fn.__globals__) in patched:
+                return None
+            patched.add(id(fn.__globals__))
+            scope = patch_language(fn)
+            self._mend_language()
+            on_patch()
+            return scope
+
+        def run(this: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
+            call = this.signature.bind(*args, **{name: kwargs[name] for name in kwargs if name in this.arg_names})
+            call.apply_defaults()
+            for parameter in this.params:
+                value = call.arguments[parameter.name]
+                if isinstance(value, (int, float)) and re.fullmatch(r"(?:[iu]|fp|bf)\d+", parameter.annotation_type):
+                    call.arguments[parameter.name] = _Number(value, parameter.annotation_type)
+            interpreted(this.fn)[on_launch(grid)](*call.args, **call.kwargs)
+
+        def as_in_a_kernel(argument: Any) -> Any:
+            """The interpreter ignores annotations, leaves floats to Python, and keeps 3e9 in 32 bits."""
+            number = _Number(argument) if isinstance(argument, (int, float)) else argument
+            if not isinstance(number, _Number):
+                return convert(argument)
+            handle = interpreter.TensorHandle(np.array([number.value], number.widest), getattr(tl, number.widest))
+            return tl.tensor(handle, handle.dtype).to(number.dtype)
+
+        convert, interpreter._implicit_cvt = interpreter._implicit_cvt, as_in_a_kernel
+        interpreter._patch_lang = patch_once
+        function.__get__ = lambda this, owner, _: this if owner is None else functools.partial(this, owner)  # x.sum()
+        function.run = run
+        function.__call__ = lambda this, *args, **kwargs: interpreted(this.fn)(*args, **kwargs)
+
+    def _spell_out_logic(self) -> None:
+        """`and` and `or` between tensors work lane by lane in a kernel, and not in Python."""
+        transformer = getattr(self.module, "ASTTransformer", None)
+        if transformer is None:
+            return
+
+        def visit_logic(this: Any, node: ast.BoolOp) -> Any:
+            call: Any = ast.parse(f"_logic({isinstance(node.op, ast.And)}{', lambda: 0' * len(node.values)})").body[0]
+            for part in ast.walk(call):
+                ast.copy_location(part, node)
+            for function, value in zip(call.value.args[1:], node.values):
+                function.body = this.visit(value)
+            return call.value
+
+        logic = type("Logic", (ast.NodeTransformer,), {"visit_BoolOp": visit_logic})()
+        builtins._logic = _logic  # type: ignore[attr-defined]  # Triton's own helpers are rewritten too
+        transformer.visit_Module = lambda this, module: this.generic_visit(logic.visit(module))
+
+    def _range(self, *bounds: Any, step: Any = None, **_: Any) -> Iterator[Any]:
+        """As in a compiled kernel, the counter is a tensor."""
+        wide = any(isinstance(bound, tl.tensor) and bound.dtype.primitive_bitwidth > 32 for bound in bounds)
+        dtype, native = (tl.int64, np.int64) if wide else (tl.int32, np.int32)
+        if step is not None:
+            bounds = (0, *bounds, step)[-3:]
+        for number in range(*bounds):
+            yield tl.tensor(self.module.TensorHandle(np.array([number], native), dtype), dtype)
+
+    def _stand_in_for_libdevice(self) -> None:
+        def stand_in(name: str, first: Any, *rest: Any) -> Any:
+            plain = re.sub(r"^fast_(.*)f$", r"\1", name)
+            if plain in _AS_IN_TORCH and first.dtype.is_floating():
+                operands = (
+                    torch.as_tensor(each.handle.data if isinstance(each, tl.tensor) else each)
+                    for each in (first, *rest)
+                )
+                data = getattr(torch, plain)(*operands).numpy().astype(first.handle.data.dtype)
+                if data.shape == first.handle.data.shape:
+                    return tl.tensor(self.module.TensorHandle(data, first.dtype.scalar), first.type)
+            self.rough = True
+            self.misled |= not first.dtype.is_floating()
+            return first
+
+        for name in ("triton.language.extra.libdevice", "triton.language.extra.cuda.libdevice"):
+            with contextlib.suppress(ImportError):
+                module = importlib.import_module(name)
+                functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+                vars(module).update({key: functools.partial(stand_in, key) for key in functions})
+
+    def _mend_language(self) -> None:
+        def truth(tensor: Any) -> bool:
+            if sys._getframe(1).f_code.co_filename.endswith(("/semantic.py", "/core.py")):
+                return True  # Triton asks whether an argument was given
+            self.misled |= tensor.handle.data.size > 1
+            self.on_truth(sys._getframe(1), holds := bool(tensor.handle.data.all()))
+            return holds
+
+        tl.range = self._range
+        tl.tensor.__index__ = lambda tensor: int(tensor.handle.data.item())
+        tl.tensor.__bool__ = truth
+
+
+def _builtin(plain: Callable[..., Any], name: str) -> Callable[..., Any]:
+    def either(*values: Any) -> Any:
+        on_tensors = any(isinstance(value, tl.tensor) for value in values)
+        return functools.reduce(getattr(tl, name), values) if on_tensors else plain(*values)
+
+    return either
+
+
+def _logic(is_and: bool, *operands: Callable[[], Any]) -> Any:
+    tensors = []
+    for operand in operands:
+        value = operand()
+        if isinstance(value, tl.tensor):
+            tensors.append(value)
+        elif bool(value) != is_and:
+            return value
+    return functools.reduce(operator.and_ if is_and else operator.or_, tensors) if tensors else value

@@ -1,0 +1,1 @@
+"""Records each compile of the user's program, so that a failed one can be repeated."""
