@@ -105,7 +105,7 @@ def test_the_programs_own_ptxas(tmp_path, triton, choice):
 def test_a_warm_process_takes_a_jobs_switches_and_tools(triton):
     text = f"""
 import triton
-from triton_repro.worker import compat
+from triton_repro.worker.shared import compat
 target = compat.gpu_target({{"backend": "cuda", "arch": "80", "warp_size": 32}})
 def state(**variables):
     compat.use_environment(variables)
