@@ -18,6 +18,7 @@ import pytest
 from protection.machine import COLLEAGUE, FORBIDS, TEAM, USER, can_mount, machine_for
 from triton_repro.system.protection import program
 from triton_repro.system.protection.writes import Method, Writes, notes_on, worth_naming
+from triton_repro.worker.protocol import WRITES_VARIABLE
 from triton_repro.worker.shared import file_writes
 
 HERE = Path(__file__).parent
@@ -195,7 +196,7 @@ def test_with_only_audit_hooks_a_shell_is_not_run(top):
     ],
 )
 def test_which_commands_keep_the_hook(command, expected):
-    env = {file_writes.VARIABLE: "{}", "PYTHONPATH": file_writes._SITE}
+    env = {WRITES_VARIABLE: "{}", "PYTHONPATH": file_writes._SITE}
     assert file_writes.keeps_the_hook(command, env) is expected
     assert not file_writes.keeps_the_hook(command, {**env, "PYTHONPATH": "."})
 

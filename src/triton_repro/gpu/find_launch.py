@@ -23,6 +23,7 @@ from triton_repro.model.toolchain import Toolchain
 from triton_repro.runners.workspace import Workspace
 from triton_repro.toolchains.assemblers import VARIABLES, public_version
 from triton_repro.toolchains.bytecode import bytecode_variables
+from triton_repro.worker.protocol.settings import LaunchChoice
 
 RunAgain = Callable[[LaunchWatch], ProgramRun]
 
@@ -101,7 +102,7 @@ def _find_fault(
     record = watch.records.get("launch")
     if record and record.buffers is None:
         listener.say(f"It is launch {record.number} of `{record.kernel}`. Running once more, for its tensors.")
-        only = {"kernel": record.kernel, "number": record.number * 9 // 10}  # an autotuner's count varies
+        only = LaunchChoice(kernel=record.kernel, number=record.number * 9 // 10)  # an autotuner's count varies
         run = rerun(watch := LaunchWatch(first.timeout, record=True, only=only))
         record = watch.records.get("launch", record)
     if record:

@@ -26,11 +26,13 @@ from triton_repro.model.targets import machine_has_gpu
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.model.variation import INTERPRETER, REPEAT
 from triton_repro.runners.compile import CompileRunner
+from triton_repro.runners.messages import target_spec
 from triton_repro.runners.runner import PLAIN, Description, Limits, Report, Request, Runner, environment_in
 from triton_repro.runners.servers import ServerPool
 from triton_repro.runners.trace import Trace
 from triton_repro.system.files import new_scratch_folder
 from triton_repro.toolchains.bytecode import SharingBytecode
+from triton_repro.worker.protocol.gpu import AuditJob, CompileJob, InterpretJob, LaunchJob, ScriptJob
 
 _COMPILE_SECONDS = 60.0
 _GUESS_SECONDS, _GUESS_MARGIN = 8.0, 4
@@ -55,7 +57,7 @@ class Flaw:
 
 @dataclass(frozen=True)
 class Audit:
-    """What Triton's interpreter saw when it ran a launch on the CPU; worker/gpu/audit.py has the meanings."""
+    """What Triton's interpreter saw when it ran a launch on the CPU; worker/protocol/gpu.py has the meanings."""
 
     flaws: tuple[Flaw, ...] = ()
     hazards: frozenset[str] = frozenset()
@@ -145,7 +147,8 @@ class GpuRunner(Runner):
         started, timeout = time.monotonic(), max(self.limits.timeout, _COMPILE_SECONDS)
         if is_a_guess:
             timeout = min(timeout, max(_GUESS_SECONDS, _GUESS_MARGIN * self._slowest_compile))
-        report = self._ask(self._cpus, case, request, do="compile", timeout=timeout)
+        job: CompileJob = {**self._job(case, request), "do": "compile", "ptx": False, "timeout": timeout}
+        report = self._cpus.ask(job, LaunchReport)
         if report.types is None:
             return Outcome(unknown=f"it does not compile: {report.trouble}")
         if not is_a_guess:
@@ -153,7 +156,8 @@ class GpuRunner(Runner):
         return Outcome(facts=Facts(types=report.types))
 
     def ptx(self, case: KernelCase) -> str | None:
-        text = self._ask(self._cpus, case, Request(_COMPILE_SECONDS), do="compile", ptx=True).ptx
+        job: CompileJob = {**self._job(case, Request(_COMPILE_SECONDS)), "do": "compile", "ptx": True}
+        text = self._cpus.ask(job, LaunchReport).ptx
         return text and without_debug_info(text)
 
     def launch(self, case: KernelCase, request: Request = PLAIN, against: Path | None = None) -> Outcome:
@@ -179,9 +183,17 @@ class GpuRunner(Runner):
         self, case: KernelCase, seconds: float, first: tuple[int, ...] = (), results: Path | None = None
     ) -> Audit:
         """With lines counted in `case.source`. `first` is the program of the grid to begin with."""
-        job = {"do": "audit", "seconds": seconds, "offset": launch_offset(case), "source": case.source, "first": first}
+        job: AuditJob = {
+            **self._job(case, Request(60 + 10 * seconds)),
+            "do": "audit",
+            "source": case.source,
+            "offset": launch_offset(case),
+            "seconds": seconds,
+            "first": first,
+            "results": str(results) if results else None,
+        }
         with self._audits:
-            report = self._ask(self._cpus, case, Request(60 + 10 * seconds), results=results and str(results), **job)
+            report = self._cpus.ask(job, LaunchReport)
         return report.audit or Audit(gave_up=report.trouble)
 
     @contextlib.contextmanager
@@ -213,21 +225,36 @@ class GpuRunner(Runner):
         shutil.rmtree(self._cache, ignore_errors=True)
 
     def _launch(self, case: KernelCase, request: Request, against: Path | None) -> LaunchReport:
-        runs = max(launch_of(case).tries, request.repeat)
-        return self._ask(self._gpu, case, request, do="launch", runs=runs, against=against and str(against))
+        job: LaunchJob = {
+            **self._job(case, request),
+            "do": "launch",
+            "runs": max(launch_of(case).tries, request.repeat),
+            "against": str(against) if against else None,
+        }
+        return self._gpu.ask(job, LaunchReport)
 
     def _interpret(self, case: KernelCase, request: Request, to: Path, against: Path | None = None) -> LaunchReport:
-        job = {"do": "interpret", "results": str(to), "against": against and str(against)}
-        return self._ask(self._cpus, case, replace(request, timeout=_COMPILE_SECONDS), **job)
+        job: InterpretJob = {
+            **self._job(case, replace(request, timeout=_COMPILE_SECONDS)),
+            "do": "interpret",
+            "results": str(to),
+            "against": str(against) if against else None,
+        }
+        return self._cpus.ask(job, LaunchReport)
 
     def _compiler(self) -> CompileRunner:
         """It needs neither torch nor a GPU."""
         return CompileRunner(self.sample, self.toolchain, Limits(_COMPILE_SECONDS))
 
-    def _ask(self, servers: ServerPool, case: KernelCase, request: Request, **more: object) -> LaunchReport:
+    def _job(self, case: KernelCase, request: Request) -> ScriptJob:
         script = request.script or self.script(case)
-        job = {**self.limited(request), "script": script, "environment": environment_in(script, case), **more}
-        return servers.ask({**job, "target": vars(case.target), "cache": str(self._cache)}, LaunchReport)
+        return {
+            "script": script,
+            "environment": environment_in(script, case),
+            "target": target_spec(case.target),
+            "cache": str(self._cache),
+            "timeout": self.limited(request)["timeout"],
+        }
 
 
 def why_not_here(case: KernelCase) -> str | None:

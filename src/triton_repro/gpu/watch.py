@@ -3,11 +3,12 @@
 import functools
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from triton_repro.inputs.records import LaunchRecord
 from triton_repro.model.codec import convert
 from triton_repro.system.files import new_scratch_folder
+from triton_repro.worker.protocol import LAUNCHES_VARIABLE
+from triton_repro.worker.protocol.settings import LaunchChoice, LaunchSettings
 
 
 class SeenLaunch(LaunchRecord):
@@ -16,12 +17,14 @@ class SeenLaunch(LaunchRecord):
 
 
 class LaunchWatch:
-    """Without `record`, only the GPU's state is watched. worker/gpu/recorder.py lists the other settings."""
+    """Without `record`, only the GPU's state is watched. LaunchSettings explains the other arguments."""
 
-    def __init__(self, timeout: float, record: bool = False, **settings: Any) -> None:
+    def __init__(
+        self, timeout: float, *, record: bool = False, keep: bool = False, only: LaunchChoice | None = None
+    ) -> None:
         self.timeout, self.folder = timeout, new_scratch_folder()
-        settings.update(folder=str(self.folder), timeout=timeout, record=record)
-        self.environment = {"REPRO_LAUNCHES": json.dumps(settings)}
+        settings = LaunchSettings(folder=str(self.folder), timeout=timeout, record=record, keep=keep, only=only)
+        self.environment = {LAUNCHES_VARIABLE: json.dumps(settings)}
 
     @property
     def stuck(self) -> bool:

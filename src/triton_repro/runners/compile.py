@@ -4,7 +4,6 @@ import contextlib
 from dataclasses import replace
 
 from triton_repro.model.case import Case, IrCase, KernelCase, Target, kernel_of
-from triton_repro.model.codec import Json
 from triton_repro.model.failure import Failure
 from triton_repro.model.manifest import TritonRow
 from triton_repro.model.outcome import Facts, Outcome
@@ -18,6 +17,7 @@ from triton_repro.runners.servers import ServerPool
 from triton_repro.runners.symbols import with_symbols
 from triton_repro.runners.trace import TEXT_LIMIT, Trace
 from triton_repro.system.tasks import Task
+from triton_repro.worker.protocol.probe import ProbeJob, StopAfter
 
 # Touches the parts of the front end that most kernels use, and nothing that is known to break a back end.
 _SIMPLE_KERNEL = """\
@@ -48,7 +48,7 @@ class CompileRunner(Runner):
     def __init__(self, sample: Case, toolchain: Toolchain, limits: Limits, jobs: int | None = None) -> None:
         super().__init__(sample, toolchain, limits, jobs)
         warm_up = self._job(simple_case(sample.target), Request(types=True)) if jobs else None
-        self._ahead: list[tuple[Json, Task[_CompileReport]]] = []
+        self._ahead: list[tuple[ProbeJob, Task[_CompileReport]]] = []
         self._servers = ServerPool(toolchain, "probe.server", self.jobs, warm_up)
 
     @property
@@ -99,7 +99,7 @@ class CompileRunner(Runner):
     def close(self) -> None:
         self._servers.close()
 
-    def _take_ahead(self, job: Json | None) -> Task[_CompileReport] | None:
+    def _take_ahead(self, job: ProbeJob | None) -> Task[_CompileReport] | None:
         """A wrong guess is cancelled."""
         with contextlib.suppress(IndexError):
             guess, task = self._ahead.pop()
@@ -108,10 +108,26 @@ class CompileRunner(Runner):
             task.cancel()
         return None
 
-    def _job(self, case: Case, request: Request) -> Json:
+    def _job(self, case: Case, request: Request) -> ProbeJob:
         script = request.script or self.script(case)
         stage = case.stage if isinstance(case, IrCase) and case.by_name else None
-        return {**self.limited(request), "script": script, "environment": environment_in(script, case), "stage": stage}
+        stop_after = None
+        if stop := request.stop_after:
+            stop_after = StopAfter(stage=stop.stage, binding=stop.binding, occurrence=stop.occurrence)
+        return {
+            **self.limited(request),
+            "script": script,
+            "environment": environment_in(script, case),
+            "stage": stage,
+            "stop_after": stop_after,
+            "known_ir": None if request.known_ir is None else list(request.known_ir),
+            "types": request.types,
+            "detail": request.detail,
+            "dump": request.dump,
+            "show": request.show,
+            "measure": list(request.measure),
+            "warm_up": False,
+        }
 
 
 def _source_line(case: KernelCase, failure: Failure, facts: Facts) -> int | None:

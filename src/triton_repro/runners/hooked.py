@@ -6,14 +6,15 @@ import importlib.util
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from triton_repro import worker
 from triton_repro.model.case import Target
-from triton_repro.model.targets import device_for
 from triton_repro.model.toolchain import Toolchain
+from triton_repro.runners.messages import device_spec, target_spec
 from triton_repro.system.protection.program import Program, ProtectedProgram
+from triton_repro.worker.protocol import HOOK_VARIABLE
+from triton_repro.worker.protocol.settings import HookSettings
 
 _SITE = Path(worker.__file__).with_name("site")
 
@@ -33,9 +34,13 @@ def program_environment(
     env = {**toolchain.environment(scratch), "PATH": _search_path(toolchain)}
     if target or records:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_SITE), env.get("PYTHONPATH")]))
-        places = {"folder": records and str(records), "cache": env["TRITON_CACHE_DIR"]}
-        device = target and asdict(device_for(target))
-        env["REPRO_CAPTURE"] = json.dumps({**places, "target": target and vars(target), "device": device})
+        settings: HookSettings = {
+            "folder": str(records) if records else None,
+            "cache": env["TRITON_CACHE_DIR"],
+            "target": target_spec(target) if target else None,
+            "device": device_spec(target) if target else None,
+        }
+        env[HOOK_VARIABLE] = json.dumps(settings)
     return env
 
 

@@ -13,13 +13,13 @@ import psutil
 
 from triton_repro.lang.ir.lit import with_header
 from triton_repro.model.case import Case, IrCase
-from triton_repro.model.codec import Json
 from triton_repro.model.manifest import TritonRow
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.targets import device_for
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.runners.scripts.spelling import assignments
 from triton_repro.runners.trace import Trace
+from triton_repro.worker.protocol.common import JobLimits
 
 R = TypeVar("R", bound="Runner")
 
@@ -169,10 +169,10 @@ class Runner(abc.ABC):
         """With processes of its own. Forks share one heap, where a memory bug can be steadier than it is."""
         return type(self)(self.sample, self.toolchain, self.limits)
 
-    def limited(self, request: Request) -> Json:
-        """The request as worker/ reads it."""
+    def limited(self, request: Request) -> JobLimits:
+        """Return the limits on time and memory that hold for `request`."""
         memory = self.limits.memory or psutil.virtual_memory().total // 2
-        return {**msgspec.to_builtins(request), "timeout": request.timeout or self.limits.timeout, "memory": memory}
+        return {"timeout": request.timeout or self.limits.timeout, "memory": memory}
 
     def close(self) -> None:  # noqa: B027 - not every runner holds something
         pass

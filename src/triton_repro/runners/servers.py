@@ -12,7 +12,7 @@ import subprocess
 import threading
 from concurrent.futures import Future, InvalidStateError
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from triton_repro import worker
 from triton_repro.model.codec import Json, convert
@@ -23,6 +23,11 @@ from triton_repro.system import processes
 from triton_repro.system.files import new_scratch_folder, read_tail, require_space
 from triton_repro.system.tasks import Task, check_cancelled, in_parallel, on_cancel, retry
 from triton_repro.system.text import last_line
+from triton_repro.worker.protocol import CANCEL
+from triton_repro.worker.protocol.probe import ProbeJob
+
+if TYPE_CHECKING:
+    from triton_repro.worker.protocol.gpu import GpuJob
 
 R = TypeVar("R", bound=Report)
 
@@ -35,7 +40,7 @@ class _Died(Exception):
 
 class ServerPool:
     def __init__(
-        self, toolchain: Toolchain, module: str, size: int, warm_up: Json | None = None, *, eager: bool = True
+        self, toolchain: Toolchain, module: str, size: int, warm_up: ProbeJob | None = None, *, eager: bool = True
     ) -> None:
         """Unless `eager`, a server starts only when a job needs it."""
         self._toolchain, self._module, self._warm_up = toolchain, module, warm_up
@@ -56,7 +61,7 @@ class ServerPool:
     def wait_until_started(self) -> None:
         self._starting.ready(threading.TIMEOUT_MAX)
 
-    def ask(self, job: Json, model: type[R]) -> R:
+    def ask(self, job: ProbeJob | GpuJob, model: type[R]) -> R:
         return retry(lambda: self._ask_once(job, model), lambda report: report.is_about_the_case, ATTEMPTS)
 
     def close(self) -> None:
@@ -68,14 +73,14 @@ class ServerPool:
         for server in servers:
             self._drop(server)
 
-    def _ask_once(self, job: Json, model: type[R]) -> R:
+    def _ask_once(self, job: ProbeJob | GpuJob, model: type[R]) -> R:
         server, is_busy = self._idle.get(), False
         try:
             server = server or self._start()
             check_cancelled()
             is_busy = True
             server.send(job)
-            with on_cancel(functools.partial(server.send, "cancel")):
+            with on_cancel(functools.partial(server.send, CANCEL)):
                 report, is_busy = server.receive(), False
             return convert(report, model)
         except _Died as died:
@@ -153,7 +158,7 @@ class _Server:
             raise BrokenToolchain(self._explain(hello["error"]))
         return TritonInfo(**{**hello, "folder": Path(hello["folder"]), "library": Path(hello["library"])})
 
-    def send(self, message: object) -> None:
+    def send(self, message: ProbeJob | GpuJob | str) -> None:
         stdin = self._guard.process.stdin
         assert stdin is not None
         with self._writing, contextlib.suppress(OSError, ValueError):  # `receive` reports a dead server

@@ -27,6 +27,8 @@ from triton_repro.system.files import new_scratch_folder
 from triton_repro.system.protection.writes import Writes
 from triton_repro.system.tasks import Task, retry
 from triton_repro.system.text import last_line
+from triton_repro.worker.protocol import SCAN_TEST_VARIABLE, SCAN_VARIABLE
+from triton_repro.worker.protocol.settings import ScanSettings
 
 _MOST_RESUMES = 20
 _IDLE_TIMEOUTS, _LEAST_IDLE_SECONDS = 5, 300.0  # with outputs that nobody wrote, a loop may never end
@@ -196,9 +198,14 @@ def _run_the_rest(source: Script | Command, recording: Recording, compiler: Comp
 
 def _run(source: Script | Command, recording: Recording, compiler: Compiler) -> ProgramRun:
     timeout, log = compiler.limits.timeout, recording.folder / "log"
-    places = {"folder": str(recording.folder), "store": str(compiler.store)}
-    settings = {**places, "timeout": timeout, "memory": compiler.memory, "programs": compiler.programs}
-    variables = {"REPRO_SCAN": json.dumps(settings), "REPRO_SCAN_TEST": '""'}
+    settings: ScanSettings = {
+        "folder": str(recording.folder),
+        "store": str(compiler.store),
+        "timeout": timeout,
+        "memory": compiler.memory,
+        "programs": compiler.programs,
+    }
+    variables = {SCAN_VARIABLE: json.dumps(settings), SCAN_TEST_VARIABLE: '""'}
 
     def stop_if_idle() -> None:
         if time.time() - log.stat().st_mtime > max(_IDLE_TIMEOUTS * timeout, _LEAST_IDLE_SECONDS):

@@ -23,6 +23,8 @@ from triton_repro.system.protection.launcher import READY, Order
 from triton_repro.system.protection.linux import Mount, mount_of, read_mounts
 from triton_repro.system.protection.writes import Method, Writes, changed_paths, error_line_in, worth_naming
 from triton_repro.system.tasks import check_cancelled
+from triton_repro.worker.protocol import WRITES_VARIABLE
+from triton_repro.worker.protocol.settings import WriteSettings
 from triton_repro.worker.shared import file_writes
 
 # It starts with no `site`, which is quicker, and so has to be told where this package is.
@@ -141,13 +143,13 @@ class ProtectedProgram(Program):
         return guard
 
     def _with_hook(self, env: Mapping[str, str]) -> dict[str, str]:
-        settings = file_writes.Settings(
+        settings = WriteSettings(
             refuse=self._method is not Method.OVERLAY,
             is_alone=self._method is Method.AUDIT_HOOKS,
             own_folders=self._own_folders,
             log=str(self._refusals),
         )
-        return {**env, file_writes.VARIABLE: json.dumps(vars(settings))}
+        return {**env, WRITES_VARIABLE: json.dumps(settings)}
 
 
 def _require_answers(mounts: Mapping[str, Mount]) -> None:

@@ -115,7 +115,7 @@ class _Server:
         """Follows the child to its end. `stopped` says why we killed it, if we did."""
         stopped = None
         checked = time.monotonic()
-        watch, crashed_at = LimitWatch(pid, job, [output]), None
+        watch, crashed_at = LimitWatch(pid, {"timeout": job["timeout"], "memory": job["memory"]}, [output]), None
         while True:
             thread, status, usage = os.wait4(-1, os.WNOHANG | _ALL_THREADS)
             if thread == pid and not os.WIFSTOPPED(status):

@@ -8,7 +8,9 @@ import os
 import threading
 from typing import Any
 
-SETTINGS: dict[str, Any] = json.loads(os.environ["REPRO_SCAN"])
+from ..protocol.settings import ScanSettings
+
+SETTINGS: ScanSettings = json.loads(os.environ["REPRO_SCAN"])
 _TEST = "REPRO_SCAN_TEST"  # so that what a test's subprocess compiles is that test's
 
 test: str = json.loads(os.environ.get(_TEST, '""'))

@@ -17,9 +17,12 @@ import stat
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-VARIABLE = "REPRO_WRITES"
+from ..protocol import WRITES_VARIABLE
+
+if TYPE_CHECKING:  # this module loads at the start of every process
+    from ..protocol.settings import WriteSettings
 
 _SITE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "site")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -29,22 +32,12 @@ _SHELL_SYNTAX = re.compile(r"[<>|;&`$()\n]")
 _MAY_START_PROGRAMS = ("triton", "torch", "platform", "ctypes", "uuid")
 
 
-class Settings:
-    """It travels as JSON. It is no dataclass, since that import would slow the start of every process."""
-
-    def __init__(self, *, refuse: bool, is_alone: bool, own_folders: list[str], log: str) -> None:
-        self.refuse = refuse
-        self.is_alone = is_alone  # the kernel refuses nothing
-        self.own_folders = own_folders
-        self.log = log  # for what is refused, with a zero byte after each
-
-
 def install(after_import: dict[str, list[Callable[[], None]]]) -> None:
-    settings = Settings(**json.loads(os.environ[VARIABLE]))
+    settings: WriteSettings = json.loads(os.environ[WRITES_VARIABLE])
     # A partial, unlike a function, does not become a method where pathlib keeps it in a class.
     os.rename = functools.partial(_rename_or_move, os.rename)
     os.replace = functools.partial(_rename_or_move, os.replace)
-    if settings.refuse:
+    if settings["refuse"]:
         refuser = _Refuser(settings)
         sys.addaudithook(refuser.hear)
         after_import.setdefault("torch", []).append(refuser.watch_torch)
@@ -79,7 +72,7 @@ def _rename_or_move(rename: Callable[..., None], /, src: Any, dst: Any, **folder
 
 
 class _Refuser:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: WriteSettings) -> None:
         self._settings = settings
         self._shared_memory: set[str] = set()  # the temporary files that this process has made there
         # Each takes the arguments of its event: https://docs.python.org/3/library/audit_events.html
@@ -99,7 +92,7 @@ class _Refuser:
             "os.removexattr": lambda path, _: self._check_contents(path),
             "tempfile.mkstemp": self._note_temporary_file,
         }
-        if settings.is_alone:
+        if settings["is_alone"]:
             self._checks |= {
                 "sqlite3.connect": self._check_database,
                 "subprocess.Popen": lambda program, words, _, env: self._check_command([program, *words[1:]], env),
@@ -185,13 +178,13 @@ class _Refuser:
             self._refuse(f"`{' '.join(words)}`")
 
     def _check(self, path: str) -> None:
-        is_ours = any(f"{path}/".startswith(f"{folder}/") for folder in self._settings.own_folders)
+        is_ours = any(f"{path}/".startswith(f"{folder}/") for folder in self._settings["own_folders"])
         if not is_ours and path not in self._shared_memory:
             self._refuse(path)
 
     def _refuse(self, what: str) -> NoReturn:
         with contextlib.suppress(OSError):
-            log = os.open(self._settings.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            log = os.open(self._settings["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             os.write(log, os.fsencode(what) + b"\0")
             os.close(log)
         raise PermissionError(errno.EACCES, "Refused by repro, since kernels do not run (see --allow-writes)", what)
@@ -227,7 +220,7 @@ def keeps_the_hook(command: Sequence[str], env: Mapping[str, str]) -> bool:
     import shlex
     import shutil
 
-    if VARIABLE not in env or _SITE not in env.get("PYTHONPATH", "").split(os.pathsep) or not command:
+    if WRITES_VARIABLE not in env or _SITE not in env.get("PYTHONPATH", "").split(os.pathsep) or not command:
         return False
     name, *arguments = command
     if os.path.basename(name) in ("sh", "bash") and len(arguments) == 2 and arguments[0] == "-c":

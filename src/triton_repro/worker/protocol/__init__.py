@@ -1,0 +1,24 @@
+"""The messages and settings that pass between triton_repro and the worker, as JSON.
+
+    common.py     parts that several messages share
+    probe.py      a job for the probe server, and its report
+    settings.py   the JSON variables of the environment that steer the hook in the user's program
+    records.py    what the hook writes down about a compile or a launch
+    scan.py       the events in a scan's log
+    gpu.py        a job for the GPU server, and its report
+
+The side that sends a message builds it as one of these TypedDicts. The worker also reads them as such. triton_repro
+validates what it receives into its own types, and tests/test_protocol.py checks that those have the same fields.
+
+This file holds only names, because the hook imports it in every Python process that the user's program starts.
+"""
+
+# Variables of the environment. settings.py has the type of each value.
+HOOK_VARIABLE = "REPRO_CAPTURE"
+LAUNCHES_VARIABLE = "REPRO_LAUNCHES"
+SCAN_VARIABLE = "REPRO_SCAN"
+WRITES_VARIABLE = "REPRO_WRITES"
+SCAN_TEST_VARIABLE = "REPRO_SCAN_TEST"  # the name of the running test, so that its subprocesses know it too
+
+CANCEL = "cancel"  # sent to a server in place of a job: kills the job that is running, if there is one
+REFUSAL = "Refused: "  # starts the line in which record/inductor_kernels.py says why it will not compile

@@ -1,0 +1,51 @@
+"""The JSON variables of the environment that steer the hook in the user's program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+from .common import DeviceSpec, JobLimits, TargetSpec
+
+
+class HookSettings(TypedDict):
+    """The value of HOOK_VARIABLE. The hook is installed only if that is set."""
+
+    folder: str | None  # for the records; None to record nothing
+    cache: str  # for Triton's cache
+    target: TargetSpec | None  # the GPU to fake; None to use the real one
+    device: DeviceSpec | None  # given with `target`
+
+
+class LaunchChoice(TypedDict):
+    """One kernel, from its launch `number` on."""
+
+    kernel: str
+    number: int
+
+
+class LaunchSettings(TypedDict):
+    """The value of LAUNCHES_VARIABLE, for a run on a real GPU."""
+
+    folder: str
+    timeout: float  # seconds until a launch counts as a hang
+    record: bool  # wait for each launch, and record the first that fails; otherwise only watch the GPU's state
+    keep: bool  # also record the first launches of each compiled kernel, and the latest of a few
+    only: LaunchChoice | None  # copy the tensors of these launches alone
+
+
+class ScanSettings(JobLimits):
+    """The value of SCAN_VARIABLE."""
+
+    folder: str  # for this run's log, records and reports
+    store: str  # for compiles that a later scan can use again
+    programs: Sequence[str]  # the paths of the tools, such as ptxas, that the scan's own compiles use
+
+
+class WriteSettings(TypedDict):
+    """The value of WRITES_VARIABLE, for a program that must not change the user's files."""
+
+    refuse: bool  # false under an overlay, where writes do no harm
+    is_alone: bool  # the kernel refuses nothing
+    own_folders: list[str]  # where the program may write
+    log: str  # for what is refused, with a zero byte after each
