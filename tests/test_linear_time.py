@@ -19,7 +19,7 @@ ANCHORED = {
     "lang/ir/parser.py:_RESULTS",
     "reducer/text/lines.py:_LLVM_FRAME",
     "reducer/text/lines.py:_ASSEMBLY_FRAME",
-    "toolchains/sources.py:_INSTALLED",
+    "toolchains/file_roles.py:_INSTALLED",
 }
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if "\nimport re\n" in path.read_text()]
 

@@ -38,10 +38,6 @@ def fetched(releases, version):
 
 
 def test_a_nightly_is_not_taken_for_the_release(fork):
-    Path("own/releases", describe_interpreter(sys.executable).abi, f"fork==3.6.0/fork-{NIGHTLY}.dist-info").mkdir(
-        parents=True
-    )
-    assert fork.cached() == []
     assert fetched(fork, "3.6.0") == "3.6.0"
     assert list(map(str, fork.offered())) == ["3.6.0"]
 

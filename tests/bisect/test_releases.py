@@ -128,9 +128,9 @@ def test_the_cache_is_listed_and_pruned_and_other_files_in_it_stay(cache):
 
     assert listed() == [("builds", "a" * 10, 1000), ("releases", "triton==3.0.0", 1000)]
     assert json.loads(repro("cache", "prune", "--json").stdout) == {"freed_bytes": 1000}  # it was never finished
-    (cache / "namesakes").mkdir()
-    (cache / "namesakes/file").write_bytes(bytes(10))
-    assert listed()[-1] == ("namesakes", "namesakes", 10)
+    (cache / "backend-stubs").mkdir()
+    (cache / "backend-stubs/file").write_bytes(bytes(10))
+    assert listed()[-1] == ("backend-stubs", "backend-stubs", 10)
     assert json.loads(repro("cache", "prune", "--all", "--json").stdout) == {"freed_bytes": 1010}
     assert listed() == []
     assert (cache / "builds/mine/file").exists()

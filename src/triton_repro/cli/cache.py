@@ -83,7 +83,7 @@ def list_command(as_json: bool) -> int:
 def prune_command(parts: tuple[str, ...], limit: int, everything: bool, as_json: bool) -> int:
     """Remove old builds, and all of each PART: builds, checkouts, releases, progress or originals.
 
-    The part `namesakes` holds small files that hide other Tritons' back ends. They are made again when needed.
+    The part `backend-stubs` holds small files that hide other Tritons' back ends. They are made again when needed.
     The part `scans` holds the results of `repro scan`.
 
     Builds and checkouts that a running bisect is using stay.

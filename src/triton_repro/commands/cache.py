@@ -9,10 +9,11 @@ from pathlib import Path
 from triton_repro.bisect.saved import journals_folder
 from triton_repro.scan.compilers import results_folder
 from triton_repro.system.cache import cache_root, disk_usage, last_used, remove_leftovers, remove_unless_locked
+from triton_repro.toolchains.back_ends import stubs_folder
 from triton_repro.toolchains.builds import BUILD_FOLDERS, builds_folder, prune_builds, read_build
 from triton_repro.toolchains.checkout import checkouts_folder
 
-PARTS = ("builds", "checkouts", "releases", "progress", "originals", "namesakes", "scans")
+PARTS = ("builds", "checkouts", "releases", "progress", "originals", "backend-stubs", "scans")
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def _folders(part: str) -> list[Path]:
         "releases": [*root.glob("releases/*/[!.]*==*"), *root.glob("releases/*/setuptools")],
         "progress": [root / "progress", journals_folder()],
         "originals": [root / "originals", root / "side-finds"],
-        "namesakes": [root / "namesakes"],
+        "backend-stubs": [stubs_folder()],
         "scans": list(results_folder().glob("[0-9a-f]" * 20)),
     }
     return [folder for folder in found[part] if folder.is_dir()]

@@ -31,7 +31,7 @@ def digest(*key: object, length: int = 12) -> str:
 
 
 def read_record(path: Path, parse: Callable[[Any], T]) -> T | None:
-    """A JSON record. One that is missing or damaged costs only the time to make it again."""
+    """Read a JSON record. Return None if it is missing or damaged, which costs only the time to make it again."""
     try:
         return parse(json.loads(path.read_bytes()))
     except (OSError, ValueError):
@@ -39,7 +39,10 @@ def read_record(path: Path, parse: Callable[[Any], T]) -> T | None:
 
 
 def keep(path: Path, data: bytes) -> bool:
-    """False if the cache cannot be written. The folder is private, since records hold the user's source."""
+    """Write a file into the cache, and return whether that worked.
+
+    Its folder is private, since records hold the user's source.
+    """
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(path, data, durable=False)
@@ -48,20 +51,37 @@ def keep(path: Path, data: bytes) -> bool:
     return True
 
 
+class Lock(contextlib.AbstractContextManager["Lock"]):
+    """The lock that all runs have for one folder. It starts free, and is given up when the `with` block is left.
+
+    Taking it is one system call. `filelock` would wrap that in a loop that polls, and import asyncio in every command.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        self._file = lock_file(folder).open("a+")  # on NFS, a shared lock needs the right to read
+
+    def share(self) -> None:
+        """Wait until no other run changes the folder, and keep it so. Others may still read it."""
+        fcntl.flock(self._file, fcntl.LOCK_SH)
+
+    def take(self, *, wait: bool = True) -> bool:
+        """Keep all other runs from the folder. Return False if one has it and we are not to wait."""
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+
 @contextlib.contextmanager
 def lock(folder: Path, *, wait: bool = True) -> Iterator[bool]:
-    """Keeps other runs from using or removing `folder`. Gives False if one has it and we are not to wait.
-
-    This is one system call. `filelock` would wrap it in a loop that polls, and import asyncio in every command.
-    """
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with lock_file(folder).open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            yield False
-        else:
-            yield True
+    """Keep other runs from using or removing `folder`. Yield False if one has it and we are not to wait."""
+    with Lock(folder) as hold:
+        yield hold.take(wait=wait)
 
 
 def lock_file(folder: Path) -> Path:
@@ -75,12 +95,12 @@ def remove_unless_locked(folder: Path) -> None:
 
 
 def partial_of(folder: Path) -> Path:
-    """Where `folder` is while it is being made or removed, so that a killed run leaves no half of it under its name."""
+    """Return where `folder` is while it is made or removed, so that a killed run leaves no half under its name."""
     return folder.with_name(_PARTIAL + folder.name)
 
 
 def remove_leftovers(parent: Path) -> int:
-    """What killed runs left in `parent`. Gives the bytes freed."""
+    """Remove what killed runs left in `parent`, and return the bytes freed."""
     freed = 0
     for partial in parent.glob(f"{_PARTIAL}*"):
         with lock(parent / partial.name.removeprefix(_PARTIAL), wait=False) as ours:
@@ -91,6 +111,7 @@ def remove_leftovers(parent: Path) -> int:
 
 
 def discard(folder: Path) -> None:
+    """Remove `folder`, so that no other run sees a half of it."""
     aside = partial_of(folder)
     shutil.rmtree(aside, ignore_errors=True)
     with contextlib.suppress(FileNotFoundError):
@@ -99,7 +120,10 @@ def discard(folder: Path) -> None:
 
 
 def disk_usage(folder: Path, counted: set[int]) -> int:
-    """In bytes. Builds share files through hard links, so an inode in `counted` is left out; the others are added."""
+    """Return the bytes of the files under `folder` whose inodes are not in `counted`, and add those to it.
+
+    Builds share files through hard links, which would otherwise count twice.
+    """
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:

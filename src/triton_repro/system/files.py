@@ -26,15 +26,21 @@ _scratch_lock = threading.Lock()
 
 
 def new_scratch_folder(parent: str | None = None) -> Path:
-    """A private folder that lasts at most as long as this process, even if that is killed."""
+    """Make a private folder that lasts at most as long as this process, even if that is killed."""
     parent = parent or tempfile.gettempdir()
     key = (os.getpid(), parent)
     with _scratch_lock:
         if key not in _scratch_roots:
-            root = _scratch_roots[key] = Path(tempfile.mkdtemp(prefix="triton-repro-", dir=parent))
-            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            atexit.register(Guard(["remove", str(root)], **quiet).close)
+            _scratch_roots[key] = _new_scratch_root(parent)
     return Path(tempfile.mkdtemp(dir=_scratch_roots[key]))
+
+
+def _new_scratch_root(parent: str) -> Path:
+    """Make a folder, and start the guard that removes it when this process ends."""
+    root = tempfile.mkdtemp(prefix="triton-repro-", dir=parent)
+    guard = Guard(["remove", root], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    atexit.register(guard.close)
+    return Path(root)
 
 
 @contextlib.contextmanager
@@ -47,14 +53,17 @@ def scratch_folder(parent: str | None = None) -> Iterator[Path]:
 
 
 def require_space(folder: Path) -> None:
-    """On a full disk a child loses its output and its records without a word, and we would misread how it ended."""
+    """Raise OSError if the disk of `folder` is full.
+
+    A child then loses its output and its records without a word, and we would misread how it ended.
+    """
     disk = shutil.disk_usage(folder)
     if disk.total and disk.free < _LEAST_FREE:  # some file systems report no size at all
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), tempfile.gettempdir())
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """An existing file is replaced only by a finished one."""
+    """Write a file so that an existing one is replaced only by a finished one."""
     partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.partial")
     try:
         with partial.open("wb") as file:
@@ -80,6 +89,7 @@ def is_as_written(path: Path, checksums: Collection[str]) -> bool:
 
 
 def read_tail(path: Path, limit: int = 64 * 1024) -> str:
+    """Return the last `limit` bytes of a file, as text."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - limit))
         return file.read().decode(errors="replace")

@@ -27,22 +27,33 @@ def _run(lifeline: int, command: list[str]) -> None:
         signal.signal(number, lambda *_: None)
     try:
         child = os.posix_spawnp(
-            command[0], command, os.environ, setpgroup=0, setsigdef=[signal.SIGPIPE, signal.SIGXFSZ]
+            command[0],
+            command,
+            os.environ,
+            file_actions=[(os.POSIX_SPAWN_CLOSE, lifeline)],
+            setpgroup=0,
+            setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
         )
     except OSError as error:
         print(f"{command[0]}: {error.strerror}", file=sys.stderr)
         sys.exit(_CANNOT_START)
-    status = None
-    while status is None and lifeline not in select.select([lifeline, wake_read], [], [])[0]:
-        if signal.SIGTERM in os.read(wake_read, 4096):
-            break
-        status = _reap(child)
+    status = _wait(child, lifeline, wake_read)
     _kill_descendants()
     _exit_like(status)
 
 
+def _wait(child: int, lifeline: int, signals: int) -> int | None:
+    """Return the status of `child` once it ends, or None if the parent ends or SIGTERM comes first."""
+    while True:
+        readable, _, _ = select.select([lifeline, signals], [], [])
+        if lifeline in readable or signal.SIGTERM in os.read(signals, 4096):
+            return None
+        if (status := _reap(child)) is not None:
+            return status
+
+
 def _reap(child: int) -> int | None:
-    """Collects every child that has ended, and returns the status of `child` if it is among them."""
+    """Collect every child that has ended, and return the status of `child` if it is among them."""
     while True:
         pid, status = os.waitpid(-1, os.WNOHANG)
         if pid == 0:
@@ -52,6 +63,7 @@ def _reap(child: int) -> int | None:
 
 
 def _kill_descendants() -> None:
+    """Kill our children until there are none. The children of each become ours when it dies."""
     while True:
         try:
             while os.waitpid(-1, os.WNOHANG)[0]:
@@ -68,12 +80,15 @@ def _children() -> list[int]:
     found = []
     for entry in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{entry}/stat", "rb") as stat:
-            if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+            after_the_name = stat.read().rpartition(b")")[2]
+            parent = int(after_the_name.split()[1])
+            if parent == os.getpid():
                 found.append(int(entry))
     return found
 
 
 def _exit_like(status: int | None) -> None:
+    """End with the exit code or the signal in `status`, or with SIGKILL if there is none."""
     code = -signal.SIGKILL if status is None else os.waitstatus_to_exitcode(status)
     if code < 0:
         with contextlib.suppress(OSError):
@@ -108,7 +123,6 @@ def main() -> None:
     import resource
 
     lifeline, action, *arguments = sys.argv[1:]
-    os.set_inheritable(int(lifeline), False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if action == "run":
         _run(int(lifeline), arguments)

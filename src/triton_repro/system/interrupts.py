@@ -10,10 +10,12 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def interrupts_held() -> Iterator[list[int]]:
-    """For a short last step. The list collects the signals that came, which are not raised afterwards."""
+    """Keep Ctrl-C and SIGTERM from stopping a short last step.
+
+    The list collects the signals that came. They are not raised afterwards.
+    """
     arrived: list[int] = []
-    raising = [each for each in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(each) is signal.default_int_handler]
-    held = raising if threading.current_thread() is threading.main_thread() else []
+    held = _signals_that_raise()
     for held_signal in held:
         signal.signal(held_signal, lambda number, _: arrived.append(number))
     try:
@@ -21,3 +23,10 @@ def interrupts_held() -> Iterator[list[int]]:
     finally:
         for held_signal in held:
             signal.signal(held_signal, signal.default_int_handler)
+
+
+def _signals_that_raise() -> list[signal.Signals]:
+    """Return the signals that would raise KeyboardInterrupt in this thread."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    return [each for each in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(each) is signal.default_int_handler]

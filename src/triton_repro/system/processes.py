@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ class Guard:
         try:
             # Its own session keeps Ctrl-C, and a kill of our process group, from taking the guard first.
             self.process: subprocess.Popen[bytes] = subprocess.Popen(
-                [sys.executable, "-I", "-S", _GUARD, str(watched), *arguments],
+                _guard_command(watched, arguments),
                 pass_fds=[watched, *popen_options.pop("pass_fds", ())],
                 start_new_session=True,
                 **popen_options,
@@ -32,7 +33,7 @@ class Guard:
             os.close(watched)
 
     def kill(self) -> None:
-        """Ends the guarded processes without waiting. Safe to call from any thread."""
+        """End the guarded processes without waiting. This is safe to call from any thread."""
         self._lifeline.close()
 
     def close(self) -> None:
@@ -46,9 +47,21 @@ class Guard:
         self.close()
 
 
+def _guard_command(lifeline: int, arguments: Sequence[str]) -> list[str]:
+    return [sys.executable, "-I", "-S", _GUARD, str(lifeline), *arguments]
+
+
 def start(command: Sequence[str], **popen_options: Any) -> Guard:
-    """Like Popen. The guard's exit status is the command's, or 127 if that could not be started."""
+    """Start a command as Popen does. The guard's exit status is the command's, or 127 if that could not start."""
     return Guard(["run", *command], **popen_options)
+
+
+@contextlib.contextmanager
+def guarded(command: Sequence[str]) -> Iterator[tuple[list[str], dict[str, Any]]]:
+    """Yield the words and the options with which a library that calls Popen itself runs `command` under a guard."""
+    watched, lifeline = os.pipe()
+    with os.fdopen(watched, "rb"), os.fdopen(lifeline, "wb") as our_end, on_cancel(our_end.close):
+        yield _guard_command(watched, ["run", *command]), {"pass_fds": [watched], "start_new_session": True}
 
 
 def run(
@@ -58,7 +71,7 @@ def run(
     cwd: Path | None = None,
     timeout: float | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Like subprocess.run, with the output captured as text."""
+    """Run a command as subprocess.run does, and capture its output as text."""
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with start(command, env=env, cwd=cwd, **pipes) as guard, on_cancel(guard.kill):
         out, err = (data.decode(errors="replace") for data in guard.process.communicate(timeout=timeout))
@@ -66,7 +79,7 @@ def run(
 
 
 def answer_of(*command: str) -> str:
-    """What a program prints to a question such as --version. Nothing if it is missing, or does not answer."""
+    """Return what a program prints for a question such as --version, or nothing if it is missing or hangs."""
     try:
         return run(command, timeout=20).stdout
     except subprocess.TimeoutExpired:

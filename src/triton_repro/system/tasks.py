@@ -6,7 +6,6 @@ import collections
 import contextlib
 import contextvars
 import functools
-import itertools
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
@@ -20,10 +19,10 @@ _current: contextvars.ContextVar[Task[Any] | None] = contextvars.ContextVar("tas
 
 
 class Task(Generic[R]):
-    """Starts at once. Code that blocks inside it says with `on_cancel` how to stop it."""
+    """A call that starts at once, in a thread. Code that blocks inside it says with `on_cancel` how to stop it."""
 
     def __init__(self, function: Callable[..., R], *arguments: object, at_once: bool = False) -> None:
-        """`at_once` is for a function that does not block, which is then spared a thread."""
+        """Start `function`. With `at_once` it runs here and now, which spares a thread if it does not block."""
         self._future: Future[R] = Future()
         self._wanted = threading.Event()
         self._lock = threading.Lock()
@@ -43,11 +42,12 @@ class Task(Generic[R]):
             self._future.set_exception(error)
 
     def ready(self, seconds: float = 0) -> bool:
+        """Tell whether the task has ended, after waiting up to `seconds`."""
         self._wanted.set()
         return bool(wait([self._future], seconds).done)
 
     def result(self, tick: Callable[[], None] = lambda: None) -> R:
-        """`tick` is called while we wait, and may raise. A task that is no longer waited for is cancelled."""
+        """Wait for the result. `tick` is called meanwhile, and may raise; the task is then cancelled."""
         try:
             with on_cancel(self.cancel):
                 while not self.ready(_TICK_SECONDS):
@@ -66,7 +66,7 @@ class Task(Generic[R]):
 
 @contextlib.contextmanager
 def on_cancel(stop: Callable[[], object]) -> Iterator[None]:
-    """Calls `stop` if the task that runs this block is cancelled, and then raises CancelledError at its end."""
+    """Call `stop` if the task that runs this block is cancelled, and then raise CancelledError at its end."""
     task = _current.get()
     if task is None:
         yield
@@ -89,7 +89,7 @@ def check_cancelled() -> None:
 
 
 def wait_until_wanted() -> None:
-    """Holds back a step that is too dear to take on a guess, until somebody waits for this task."""
+    """Block until somebody waits for this task. Call it before a step that costs too much to take on a guess."""
     if task := _current.get():
         task._wanted.wait()
 
@@ -97,15 +97,24 @@ def wait_until_wanted() -> None:
 def in_order(
     items: Iterable[T], start: Callable[[T], Task[R]], window: int, tick: Callable[[], None] = lambda: None
 ) -> Generator[tuple[T, R], None, None]:
-    """Each item with its result, while up to `window` run ahead. Closing it cancels those."""
+    """Yield each item with its result, while up to `window` tasks run ahead. Closing the generator cancels those."""
     waiting = iter(items)
     pending: collections.deque[tuple[T, Task[R]]] = collections.deque()
+
+    def next_is_ready() -> bool:
+        if not pending:
+            return False
+        _, task = pending[0]
+        return task.ready()
+
     try:
         while True:
-            while len(pending) < window and not (pending and pending[0][1].ready()):
-                if not (more := [(item, start(item)) for item in itertools.islice(waiting, 1)]):
+            while len(pending) < window and not next_is_ready():
+                try:
+                    item = next(waiting)
+                except StopIteration:
                     break
-                pending += more
+                pending.append((item, start(item)))
             if not pending:
                 return
             item, task = pending.popleft()
@@ -116,7 +125,7 @@ def in_order(
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T], at_once: int) -> Iterator[R]:
-    """Like `map`. With one at a time it stays in this thread, where Ctrl-C reaches it."""
+    """Do as `map` does, with `at_once` calls at a time. With one, it stays in this thread, where Ctrl-C reaches it."""
     turns = threading.Semaphore(at_once)
 
     def in_turn(item: T) -> R:
@@ -130,7 +139,7 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T], at_once: int) ->
 
 
 def retry(attempt: Callable[[], R], is_final: Callable[[R], object], tries: int) -> R:
-    """The first result that is final, or else the last."""
+    """Call `attempt` up to `tries` times. Return the first result that is final, or else the last."""
     for _ in range(tries - 1):
         if is_final(result := attempt()):
             return result

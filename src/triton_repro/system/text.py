@@ -16,9 +16,10 @@ def encoding_of(data: bytes) -> str:
 
 
 def decode(data: bytes) -> str:
+    """Decode text of any usual encoding, with no byte order mark and with Unix line ends."""
     return data.decode(encoding_of(data)).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def last_line(output: str) -> str:
-    """A child's answer or last words; a `sitecustomize` may have printed before them."""
+    """Return a child's answer or its last words. A `sitecustomize` may have printed before them."""
     return output.strip().rpartition("\n")[2]

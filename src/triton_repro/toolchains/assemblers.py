@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from triton_repro.toolchains.releases import Releases
 VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")  # some releases read the second for newer GPUs
 
 _SECONDS = 20
+_IN_A_WHEEL = "backends/nvidia/bin/ptxas*"
+_PRINT_TORCHS_FOLDER = "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Assembler:
 
 @functools.cache
 def version_of(program: str) -> str | None:
-    """Of one of CUDA's programs, or of one that answers `--version` with a number."""
+    """Return the version of one of CUDA's programs, or of any that answers `--version` with a number."""
     with contextlib.suppress(subprocess.TimeoutExpired):
         said = processes.run([program, "--version"], timeout=_SECONDS).stdout
         if found := re.search(r"\bV(\d+(?:\.\d+)+)", said) or re.search(r"\b(\d+(?:\.\d+)+)", said):
@@ -42,36 +45,53 @@ def version_of(program: str) -> str | None:
 
 
 def assemblers(toolchain: Toolchain, triton: TritonInfo) -> list[Assembler]:
-    """One of each version, the newest first: the wheel's own, torch's, CUDA's, and those of cached releases."""
-    releases, in_wheel = Releases(toolchain.python), "backends/nvidia/bin/ptxas*"
-    script = "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
-    torch = last_line(processes.run([toolchain.python, "-I", "-c", script]).stdout)
-    cuda = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-    places = [
-        (f"the wheel of Triton {triton.version}", triton.folder.glob(in_wheel)),
-        ("torch", Path(torch).glob("bin/ptxas") if torch else ()),
-        ("the CUDA toolkit", [*cuda.glob("bin/ptxas"), *map(Path, filter(None, [shutil.which("ptxas")]))]),
-        *(
-            (f"the wheel of Triton {release}", releases.toolchain(release).folders[0].glob(f"triton/{in_wheel}"))
-            for release in releases.cached()
-        ),
-    ]
+    """Return one ptxas of each version that this machine has, the newest first."""
     found: dict[Version, Assembler] = {}
-    for source, paths in places:
+    for source, paths in _places(toolchain, triton):
         for path in map(str, sorted(paths)):
             if version := version_of(path):
                 found.setdefault(Version(version), Assembler(path, version, source))
     return [found[version] for version in sorted(found, reverse=True)]
 
 
+def _places(toolchain: Toolchain, triton: TritonInfo) -> Iterator[tuple[str, Iterable[Path]]]:
+    """Yield the name of each place that may have a ptxas, with those that it has. The nearest place comes first."""
+    yield f"the wheel of Triton {triton.version}", triton.folder.glob(_IN_A_WHEEL)
+
+    if torch := last_line(processes.run([toolchain.python, "-I", "-c", _PRINT_TORCHS_FOLDER]).stdout):
+        yield "torch", Path(torch).glob("bin/ptxas")
+
+    in_the_toolkit = list(_cuda_home().glob("bin/ptxas"))
+    if on_the_path := shutil.which("ptxas"):
+        in_the_toolkit.append(Path(on_the_path))
+    yield "the CUDA toolkit", in_the_toolkit
+
+    releases = Releases(toolchain.python)
+    for release in releases.cached():
+        folder = releases.toolchain(release).folders[0]
+        yield f"the wheel of Triton {release}", folder.glob(f"triton/{_IN_A_WHEEL}")
+
+
+def _cuda_home() -> Path:
+    return Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+
+
 def public_version(path: str) -> str | None:
-    """Of a ptxas that lies where a script for a launch looks for one. Any other may be more than its version says."""
-    cuda = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin", "ptxas")
+    """Return the version of a ptxas that lies where the script for a launch looks for one.
+
+    Return None for any other, since it may differ from the public ptxas of its version.
+    """
     in_a_wheel = re.search(r"/(?:torch|triton/backends/nvidia)/bin/ptxas[\w-]*$", path)
-    return version_of(path) if in_a_wheel or os.path.realpath(path) == os.path.realpath(cuda) else None
+    in_the_toolkit = os.path.realpath(path) == os.path.realpath(_cuda_home() / "bin" / "ptxas")
+    return version_of(path) if in_a_wheel or in_the_toolkit else None
 
 
 def chosen_programs(toolchain: Toolchain) -> dict[str, str]:
-    """For a reader on another machine: `ptxas 12.4.99` for each variable."""
-    named = {variable: (os.path.basename(path), version_of(path)) for variable, path in toolchain.programs if path}
-    return {variable: " ".join(filter(None, words)) for variable, words in named.items()}
+    """Name the program that each variable chooses, such as `ptxas 12.4.99`, for a reader on another machine."""
+    names = {}
+    for variable, path in toolchain.programs:
+        if path:
+            name = os.path.basename(path)
+            version = version_of(path)
+            names[variable] = f"{name} {version}" if version else name
+    return names

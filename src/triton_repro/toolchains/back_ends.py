@@ -1,4 +1,8 @@
-"""Triton imports the `triton.backends` entry points of every distribution, also of one that it has displaced."""
+"""Hides the back ends of other Tritons.
+
+Triton imports the `triton.backends` entry points of every distribution, also of one that it has displaced. Only the
+first distribution of a name counts, so we put a *stub* before it: one of the same name, with fewer entry points.
+"""
 
 from __future__ import annotations
 
@@ -8,23 +12,36 @@ from pathlib import Path
 from triton_repro.system.cache import cache_root, digest, keep
 
 
-def hide_foreign_back_ends(folder: Path, search_path: list[str], *, plugins_too: bool) -> list[Path]:
-    """Folders to search after `folder`, whose Triton then meets only the back ends that it has, and plugins.
+def stubs_folder() -> Path:
+    return cache_root() / "backend-stubs"
 
-    Only the first distribution of a name counts, so each of these folders holds a namesake with fewer entry points.
-    """
+
+def hide_foreign_back_ends(folder: Path, search_path: list[str], *, plugins_too: bool) -> list[Path]:
+    """Return the stubs to search after `folder`, so that its Triton meets only its own back ends, and plugins."""
 
     def stays(module: str) -> bool:
-        return folder.joinpath(*module.split(".")).is_dir() or not (plugins_too or module.startswith("triton."))
+        if folder.joinpath(*module.split(".")).is_dir():
+            return True
+        is_a_plugin = not module.startswith("triton.")
+        return is_a_plugin and not plugins_too
 
-    hiding, seen = [], {path.name.partition("-")[0] for path in folder.glob("*.dist-info")}
+    stubs = []
+    hidden = {path.name.partition("-")[0] for path in folder.glob("*.dist-info")}
     for distribution in importlib.metadata.distributions(path=search_path):
         entries = distribution.entry_points.select(group="triton.backends")
         kept = [f"{entry.name} = {entry.value}" for entry in entries if stays(entry.value)]
-        if len(kept) < len(entries) and (name := distribution.name.replace("-", "_")) not in seen:
-            seen.add(name)
-            info = cache_root() / "namesakes" / digest(name, distribution.version, kept) / f"{name}-0.dist-info"
-            keep(info / "METADATA", f"Name: {distribution.name}\nVersion: {distribution.version}\n".encode())
-            keep(info / "entry_points.txt", "\n".join(["[triton.backends]", *kept]).encode())
-            hiding.append(info.parent)
-    return hiding
+        if len(kept) == len(entries):
+            continue
+        name = distribution.name.replace("-", "_")
+        if name not in hidden:
+            hidden.add(name)
+            stubs.append(_write_stub(name, distribution, kept))
+    return stubs
+
+
+def _write_stub(name: str, distribution: importlib.metadata.Distribution, entry_points: list[str]) -> Path:
+    stub = stubs_folder() / digest(name, distribution.version, entry_points)
+    info = stub / f"{name}-0.dist-info"
+    keep(info / "METADATA", f"Name: {distribution.name}\nVersion: {distribution.version}\n".encode())
+    keep(info / "entry_points.txt", "\n".join(["[triton.backends]", *entry_points]).encode())
+    return stub

@@ -10,7 +10,10 @@ from triton_repro.model.errors import Inconclusive
 from triton_repro.system.files import read_tail
 
 _LOG_READ = 16 << 20
+_LINE_READ = 1000
 _LINE_LIMIT = 300
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_NUMBER_OR_HASH = re.compile(r"\b[0-9a-f]*\d[0-9a-f]*\b")
 _ERROR = re.compile(
     r"^ *CMake Error.*(?:\n+ +\S.*){0,2}"  # its reason is on the lines below
     r"|^.*(?:\b(?:error|ERROR|fatal): |undefined reference to|cannot find -l|: (?:command )?not found$).*"
@@ -37,31 +40,45 @@ class BuildError:
         return cls(reason, str(log), first_error(log))
 
     def __str__(self) -> str:
-        return f"{self.reason}. See {self.log}" + (f"\n  {self.first_error}" if self.first_error else "")
+        text = f"{self.reason}. See {self.log}"
+        return f"{text}\n  {self.first_error}" if self.first_error else text
 
     def is_like(self, other: BuildError) -> bool:
-        """Line numbers and hashes differ between commits."""
-        return len({re.sub(r"\b[0-9a-f]*\d[0-9a-f]*\b", "", e.reason + e.first_error) for e in (self, other)}) == 1
+        """Tell whether two errors are the same but for line numbers and hashes, which differ between commits."""
+        return self._without_numbers() == other._without_numbers()
+
+    def _without_numbers(self) -> str:
+        return _NUMBER_OR_HASH.sub("", self.reason + self.first_error)
 
 
 class Unbuilt(Inconclusive):
+    """A commit that must be tested does not build."""
+
     def __init__(self, name: str, error: BuildError, advice: str) -> None:
-        lack = what_is_lacking(error.first_error)
-        advice = f"This machine lacks {lack}. Install that, and run this again." if lack else advice
+        if lack := what_is_lacking(error.first_error):
+            advice = f"This machine lacks {lack}. Install that, and run this again."
         super().__init__(f"{name} cannot be tested: {error}\n{advice}")
-        self.name, self.error = name, error
+        self.name = name
+        self.error = error
 
 
 def first_error(log: Path) -> str:
-    """Or else the last line. Empty if there is no log."""
+    """Return the first error in a build's log, or else its last line. Return nothing if there is no log."""
     try:
         text = read_tail(log, _LOG_READ)
     except OSError:
         return ""
-    lines = [line[:1000] for line in re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", text).strip().splitlines()]
+    lines = [line[:_LINE_READ] for line in _COLOUR.sub("", text).strip().splitlines()]
+    if not lines:
+        return ""
     found = _ERROR.search("\n".join(lines))
-    return " ".join((found[0] if found else "".join(lines[-1:])).split())[:_LINE_LIMIT]
+    error = found[0] if found else lines[-1]
+    return " ".join(error.split())[:_LINE_LIMIT]
 
 
 def what_is_lacking(error: str) -> str | None:
-    return next((found.expand(name) for sign, name in _LACKS.items() if (found := re.search(sign, error))), None)
+    """Name what the machine must install, if a build's error shows that."""
+    for pattern, name in _LACKS.items():
+        if found := re.search(pattern, error):
+            return found.expand(name)
+    return None

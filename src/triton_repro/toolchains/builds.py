@@ -3,35 +3,33 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import IO
 
 import msgspec
 
 from triton_repro.model.errors import Inconclusive
 from triton_repro.model.settings import Listener
 from triton_repro.system.cache import (
+    Lock,
     cache_root,
     discard,
     disk_usage,
     last_used,
-    lock_file,
     read_record,
     remove_unless_locked,
 )
 from triton_repro.system.files import write_atomically
 from triton_repro.system.own_code import code_digest
 from triton_repro.toolchains.checkout import Checkout, CheckoutFailed, Origin, open_checkout
+from triton_repro.toolchains.file_roles import installed_path, vendor_of
 from triton_repro.toolchains.objects import cmake_folders
 from triton_repro.toolchains.recipes import BuildFailed, Recipe
-from triton_repro.toolchains.sources import installed_path, vendor_of
 
 DEFAULT_LIMIT = 20 << 30  # a build of Triton takes up to 1 GiB, and a bisect needs about 12
 BUILD_FOLDERS = "[0-9a-f]" * 40 + "*-" + "[0-9a-f]" * 12  # a commit and a recipe
@@ -56,6 +54,8 @@ class Commit:
 
 @dataclass(frozen=True)
 class Build:
+    """The record of one build, which may have failed."""
+
     sha: str
     subject: str
     recipe_key: str
@@ -70,7 +70,7 @@ class Build:
 
     @property
     def is_final(self) -> bool:
-        """Whether another try would end alike. A build that failed may work once our own code has changed."""
+        """Tell whether another try would end alike. A build that failed may work once our own code has changed."""
         return self.lasting and (self.error is None or self.made_by == code_digest())
 
     @property
@@ -95,31 +95,37 @@ def builds_folder() -> Path:
 
 
 def read_build(folder: Path) -> Build | None:
+    """Return the build in `folder`, failed or not. Return None if it is unfinished or damaged."""
     build = read_record(folder / _RECORD, lambda record: msgspec.convert(record, Build))
-    return build if build and (build.error or (build.site / "triton" / "__init__.py").is_file()) else None
+    if build is None or build.error:
+        return build
+    return build if (build.site / "triton" / "__init__.py").is_file() else None
 
 
 def kept_builds(recipe_key: str) -> list[Build]:
-    """Those that need not be made again, failed ones included."""
+    """Return the builds that need not be made again, failed ones included."""
     builds = map(read_build, sorted(builds_folder().glob(f"[!.]*-{recipe_key}")))
     return [build for build in builds if build and build.is_final]
 
 
 @contextlib.contextmanager
 def open_build(commit: Commit, python: str, listener: Listener) -> Iterator[tuple[Build, bool]]:
-    """The commit's build, and whether it was made just now. No other run removes it while it is open."""
+    """Yield the commit's build, and whether it was made just now. No other run removes it while it is open."""
     recipe = Recipe(python, commit.command, commit.lean)
     blank = Build(commit.sha, commit.subject, recipe.key, commit.native_key, with_tool=commit.with_tool)
     with contextlib.ExitStack() as stack:
         try:
-            hold = stack.enter_context(_share(blank.folder))
-            build, fresh = _usable(blank, commit), False
+            hold = stack.enter_context(Lock(blank.folder))
+            hold.share()  # any number of runs can use one build
+            build = _usable(blank, commit)
+            built_now = False
             if build is None:
-                fcntl.flock(hold, fcntl.LOCK_EX)
+                hold.take()
                 build = _usable(blank, commit)  # another run may have made it while we waited
                 if build is None:
-                    build, fresh = _make(blank, commit, recipe, listener), True
-                fcntl.flock(hold, fcntl.LOCK_SH)
+                    build = _make(blank, commit, recipe, listener)
+                    built_now = True
+                hold.share()
             os.utime(build.folder)
         except CheckoutFailed as error:
             raise Inconclusive(
@@ -131,13 +137,13 @@ def open_build(commit: Commit, python: str, listener: Listener) -> Iterator[tupl
                 f"Cannot build {commit.sha[:10]} in {cache_root()}: {error}\n"
                 "Free some space with `repro cache prune`, or set REPRO_CACHE_DIR to a writable folder."
             ) from None
-        if fresh:
+        if built_now:
             prune_builds(commit.cache_limit)
-        yield build, fresh
+        yield build, built_now
 
 
 def forget_failures(commits: Iterable[str]) -> None:
-    """They were the machine's. Their logs stay."""
+    """Have the failed builds of these commits tried again, since the machine was at fault. Their logs stay."""
     for sha in commits:
         for build in map(read_build, builds_folder().glob(f"{sha}-*")):
             if build and build.error:
@@ -145,7 +151,7 @@ def forget_failures(commits: Iterable[str]) -> None:
 
 
 def prune_builds(limit: int) -> None:
-    """Removes the least recently used until the rest fit."""
+    """Remove the least recently used builds until the rest fit in `limit` bytes."""
     counted: set[int] = set()
     total = 0
     for folder in sorted(builds_folder().glob(BUILD_FOLDERS), key=last_used, reverse=True):
@@ -156,20 +162,16 @@ def prune_builds(limit: int) -> None:
             remove_unless_locked(folder)
 
 
-@contextlib.contextmanager
-def _share(folder: Path) -> Iterator[IO[str]]:
-    """The cache's lock, as a reader: any number of runs can use one build."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with lock_file(folder).open("a+") as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
-        yield file
-
-
 def _usable(blank: Build, commit: Commit) -> Build | None:
+    """Return the cache's build of `commit`, unless it must be made again."""
     build = read_build(blank.folder)
-    if build is None or not build.is_final or (build.error and commit.retry_failed):
+    if build is None or not build.is_final:
         return None
-    return None if commit.with_tool and not build.with_tool else build
+    if build.error and commit.retry_failed:
+        return None
+    if commit.with_tool and not build.with_tool:
+        return None
+    return build
 
 
 def _record(build: Build) -> None:
@@ -177,7 +179,9 @@ def _record(build: Build) -> None:
 
 
 def _make(build: Build, commit: Commit, recipe: Recipe, listener: Listener) -> Build:
-    started, activity = time.monotonic(), f"Building {commit.sha[:10]}"
+    """Build `commit` into the folder of `build`, and record how that ended."""
+    started = time.monotonic()
+    activity = f"Building {commit.sha[:10]}"
     if not _donors(build):
         recipe.check_machine()
     discard(build.folder)
@@ -187,17 +191,7 @@ def _make(build: Build, commit: Commit, recipe: Recipe, listener: Listener) -> B
         listener.working(activity)
         checkout.switch_to(commit.sha)
         try:
-            if _link_library(build):
-                build = replace(build, reused=True)
-                _copy_python(checkout, build.site)
-            else:
-                build.site.mkdir()
-                recipe.build(checkout, build.site, build.log, lambda detail: listener.working(activity, detail))
-                for folder in cmake_folders(checkout) if build.with_tool else ():
-                    if (folder / "bin" / TOOL).is_file():
-                        shutil.copy(folder / "bin" / TOOL, build.tool)
-            if build.native_key:
-                build = replace(build, copied=tuple(filter(None, map(installed_path, checkout.files()))))
+            build = _install(build, checkout, recipe, lambda detail: listener.working(activity, detail))
         except (OSError, KeyboardInterrupt):
             shutil.rmtree(build.site, ignore_errors=True)
             raise
@@ -209,25 +203,56 @@ def _make(build: Build, commit: Commit, recipe: Recipe, listener: Listener) -> B
     return build
 
 
+def _install(build: Build, checkout: Checkout, recipe: Recipe, progress: Callable[[str], None]) -> Build:
+    """Fill the build's site, with the library of another build where that is the same."""
+    if _link_library(build):
+        build = replace(build, reused=True)
+        _copy_python(checkout, build.site)
+    else:
+        build.site.mkdir()
+        recipe.build(checkout, build.site, build.log, progress)
+        if build.with_tool:
+            _copy_tool(checkout, build.tool)
+    if not build.native_key:
+        return build
+    places = map(installed_path, checkout.files())
+    return replace(build, copied=tuple(place for place in places if place))
+
+
+def _copy_tool(checkout: Checkout, destination: Path) -> None:
+    for folder in cmake_folders(checkout):
+        tool = folder / "bin" / TOOL
+        if tool.is_file():
+            shutil.copy(tool, destination)
+
+
 def _donors(build: Build) -> list[Build]:
-    """The builds of the same native sources, with all that this one is to have."""
-    others = kept_builds(build.recipe_key) if build.native_key else []
-    alike = (other for other in others if other.native_key == build.native_key and other.sha != build.sha)
-    return [other for other in alike if not other.error and (other.with_tool or not build.with_tool)]
+    """Return the builds of other commits that have the same native sources, and all that `build` is to have."""
+    if not build.native_key:
+        return []
+
+    def fits(other: Build) -> bool:
+        if other.error or other.sha == build.sha:
+            return False
+        return other.native_key == build.native_key and (other.with_tool or not build.with_tool)
+
+    return list(filter(fits, kept_builds(build.recipe_key)))
 
 
 def _link_library(build: Build) -> bool:
-    """Takes all but the Python from a build of the same native sources, if there is one."""
+    """Take all but the Python files from a build of the same native sources. Return whether there is one."""
     for donor in _donors(build):
-        with _share(donor.folder):
-            if read_build(donor.folder):
-                shutil.copytree(donor.site, build.site, symlinks=True, copy_function=_link_or_copy)
-                for path in donor.copied:
-                    (build.site / path).unlink(missing_ok=True)
-                if build.with_tool and donor.tool.exists():
-                    _link_or_copy(str(donor.tool), str(build.tool))
-                build.log.write_text(f"The native sources are those of {donor.sha}, whose library is reused.\n")
-                return True
+        with Lock(donor.folder) as hold:
+            hold.share()
+            if read_build(donor.folder) is None:  # it was removed while we waited
+                continue
+            shutil.copytree(donor.site, build.site, symlinks=True, copy_function=_link_or_copy)
+            for path in donor.copied:
+                (build.site / path).unlink(missing_ok=True)
+            if build.with_tool and donor.tool.exists():
+                _link_or_copy(str(donor.tool), str(build.tool))
+            build.log.write_text(f"The native sources are those of {donor.sha}, whose library is reused.\n")
+            return True
     return False
 
 
@@ -239,16 +264,22 @@ def _link_or_copy(source: str, destination: str) -> None:
 
 
 def _copy_python(checkout: Checkout, site: Path) -> None:
+    """Copy the files that a build would only copy."""
     for path in checkout.files():
-        place, vendor = installed_path(path), vendor_of(path)
-        built = vendor is None or (site / "triton" / "backends" / vendor).is_dir()
-        if place and place.startswith("triton/profiler/"):
-            built = (site / "triton" / "profiler").is_dir()
-        if place and built and (checkout.tree / path).is_file():
-            (site / place).parent.mkdir(parents=True, exist_ok=True)
-            (site / place).unlink(missing_ok=True)  # it may be a link to the other build's file
-            shutil.copyfile(checkout.tree / path, site / place)
+        place = installed_path(path)
+        if place and _was_built(place, vendor_of(path), site) and (checkout.tree / path).is_file():
+            copy = site / place
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.unlink(missing_ok=True)  # it may be a link to the other build's file
+            shutil.copyfile(checkout.tree / path, copy)
     # An empty folder would still import, as a package with nothing in it.
     for folder in sorted(site.glob("triton/**/"), reverse=True):
         with contextlib.suppress(OSError):
             folder.rmdir()
+
+
+def _was_built(place: str, vendor: str | None, site: Path) -> bool:
+    """Tell whether the part of Triton that a file belongs to is in `site`. A build may leave some out."""
+    if place.startswith("triton/profiler/"):
+        return (site / "triton" / "profiler").is_dir()
+    return vendor is None or (site / "triton" / "backends" / vendor).is_dir()

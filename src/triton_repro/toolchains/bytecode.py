@@ -1,5 +1,7 @@
-"""A torch that was installed without bytecode takes three times as long to import, and a run on a GPU imports it
-many times over. So those processes share bytecode in a scratch folder; the installation stays as it is."""
+"""Lets the processes of a run on a GPU share bytecode in a scratch folder. The installation stays as it is.
+
+A torch that was installed without bytecode takes three times as long to import, and such a run imports it many times.
+"""
 
 import contextlib
 import functools
@@ -20,7 +22,7 @@ class SharingBytecode(Toolchain):
 
 @functools.cache
 def bytecode_variables(python: str) -> dict[str, str]:
-    """Empty where torch has bytecode of its own, which Python would no longer look at."""
+    """Return the variables that share bytecode. Return none if torch has its own, which they would hide."""
     torches = Path(python).parent.parent.glob("lib/python3*/*-packages/torch")
     if os.environ.get("PYTHONPYCACHEPREFIX") or all((torch / "__pycache__").exists() for torch in torches):
         return {}
@@ -30,12 +32,18 @@ def bytecode_variables(python: str) -> dict[str, str]:
 
 
 def _link_the_standard_library(python: str, folder: Path) -> None:
-    """Or it would be compiled again. Python replaces a stale link, and does not write through it."""
+    """Link the standard library's bytecode into `folder`, or it would be compiled again.
+
+    Python replaces a stale link, and does not write through it.
+    """
     library = next((entry for entry in describe_interpreter(python).path if os.path.isfile(f"{entry}/os.py")), "")
     for parent, folders, files in os.walk(library):
         folders[:] = [name for name in folders if name not in _NOT_IMPORTED]
-        if os.path.basename(parent) == "__pycache__":
-            with contextlib.suppress(OSError):
-                os.makedirs(mirror := f"{folder}{os.path.dirname(parent)}", exist_ok=True)
-                for name in (name for name in files if ".opt-" not in name):
+        if os.path.basename(parent) != "__pycache__":
+            continue
+        mirror = f"{folder}{os.path.dirname(parent)}"
+        with contextlib.suppress(OSError):
+            os.makedirs(mirror, exist_ok=True)
+            for name in files:
+                if ".opt-" not in name:
                     os.symlink(f"{parent}/{name}", f"{mirror}/{name}")

@@ -18,6 +18,7 @@ REPOSITORY_VARIABLES = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE"),
     *("GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_SHALLOW_FILE", "GIT_GRAFT_FILE", "GIT_PREFIX"),
 )
+_SETTINGS = ("core.hooksPath=/dev/null", "core.autocrlf=false", "core.fsmonitor=false", "gc.auto=0")
 
 
 class CheckoutFailed(Exception):
@@ -41,7 +42,7 @@ def checkouts_folder() -> Path:
 
 @contextlib.contextmanager
 def open_checkout(origin: Origin, recipe_key: str) -> Iterator[Checkout]:
-    """The first that no other run is using. It stays, so that the next build is incremental."""
+    """Yield the first checkout that no other run is using. It stays, so that the next build is incremental."""
     for number in itertools.count():
         folder = checkouts_folder() / f"{digest(origin.objects, recipe_key)}-{number}"
         with lock(folder, wait=False) as ours:
@@ -57,7 +58,7 @@ class Checkout:
         self._origin = origin
 
     def switch_to(self, commit: str) -> None:
-        """Touches only the files that differ, and leaves untracked ones alone."""
+        """Check out `commit`. Only the files that differ are touched, and untracked ones stay."""
         try:
             self._switch_to(commit)
         except CheckoutFailed:  # a killed run or a build may have damaged it
@@ -66,18 +67,20 @@ class Checkout:
         os.utime(self.folder)
 
     def clean(self, *keep: str) -> None:
+        """Remove the untracked files, but for those that match a pattern in `keep`."""
         self._git("clean", "-ffdxq", *(f"--exclude={pattern}" for pattern in keep))
 
     def files(self) -> list[str]:
         return self._git("ls-files", "-z").split("\0")[:-1]
 
     def blobs(self) -> dict[str, str]:
-        """The mode and hash of each file."""
+        """Return the mode and hash of each file, by its path."""
         entries = (entry.partition("\t") for entry in self._git("ls-files", "--stage", "-z").split("\0")[:-1])
         return {path: blob for blob, _, path in entries}
 
     def _switch_to(self, commit: str) -> None:
-        origin, git_folder = self._origin, self.tree / ".git"
+        origin = self._origin
+        git_folder = self.tree / ".git"
         self.tree.mkdir(parents=True, exist_ok=True)
         self._git("init", "--quiet", "--template=")
         for stale in git_folder.glob("*.lock"):
@@ -97,16 +100,28 @@ class Checkout:
         self._git("checkout", "--quiet", "--force", "--detach", commit)
 
     def _git(self, *arguments: str) -> str:
-        settings = ("core.hooksPath=/dev/null", "core.autocrlf=false", "core.fsmonitor=false", "gc.auto=0")
-        options = [word for setting in settings for word in ("-c", setting)]
+        """Run git in the tree, and return its output."""
+        if shutil.which("git") is None:
+            raise CheckoutFailed("git is not on the PATH")
+        import git  # not before that check: GitPython fails to import without the program
+
+        # GitPython can add variables, but cannot remove any, so `env` does both.
+        command = ["env", *(f"-u{name}" for name in REPOSITORY_VARIABLES)]
         # Naming the folder keeps git from finding a repository above the cache, if ours is damaged.
-        env = {**without_repository(dict(os.environ)), "GIT_DIR": ".git"}
+        command += ["GIT_DIR=.git"]
         # We write its files ourselves, whatever formats the user prefers. An old git would refuse these as flags.
-        env |= {"GIT_DEFAULT_HASH": self._origin.object_format, "GIT_DEFAULT_REF_FORMAT": "files"}
-        result = processes.run(["git", *options, *arguments], env=env, cwd=self.tree)
-        if result.returncode or "error:" in result.stderr:  # a checkout that cannot read a file may still exit with 0
-            raise CheckoutFailed(f"git {arguments[0]}: {result.stderr.strip()}")
-        return result.stdout
+        command += [f"GIT_DEFAULT_HASH={self._origin.object_format}", "GIT_DEFAULT_REF_FORMAT=files"]
+        command += ["git", "-C", str(self.tree)]
+        for setting in _SETTINGS:
+            command += ["-c", setting]
+        # It needs a guard: a git that outlived us would change the tree after another run has taken its lock.
+        with processes.guarded([*command, *arguments]) as (words, popen_options):
+            status, output, errors = git.Git().execute(
+                words, with_extended_output=True, with_exceptions=False, **popen_options
+            )
+        if status or "error:" in errors:  # a checkout that cannot read a file may still exit with 0
+            raise CheckoutFailed(f"git {arguments[0]}: {errors.strip()}")
+        return str(output)
 
 
 def without_repository(env: dict[str, str]) -> dict[str, str]:

@@ -14,25 +14,28 @@ import msgspec
 
 from triton_repro.system.cache import digest, keep, read_record
 from triton_repro.toolchains.checkout import Checkout
-from triton_repro.toolchains.sources import LLVM_PINS
+from triton_repro.toolchains.file_roles import LLVM_PINS
 
 _CMAKE_FOLDERS = ("build/cmake.*", "python/build/cmake.*")
 _CLOCK_TICK = 1.0  # seconds, on the coarsest file system worth waiting for
 
 
 class _Inputs(msgspec.Struct):
-    llvm: str
-    blobs: dict[str, str]
+    """What the objects were compiled from."""
+
+    llvm: str  # a digest
+    blobs: dict[str, str]  # git's mode and hash of each file
 
 
 class KeptObjects:
     def __init__(self, checkout: Checkout) -> None:
-        self._checkout, self._record = checkout, checkout.folder / "objects.json"
+        self._checkout = checkout
+        self._record = checkout.folder / "objects.json"
         blobs = checkout.blobs()
         self._inputs = _Inputs(digest([blobs.get(pin) for pin in LLVM_PINS], _own_llvm()), blobs)
 
     def prepare(self) -> None:
-        """Leaves only objects that the build will either rightly reuse, or see to be out of date."""
+        """Leave only objects that the build will either rightly reuse, or see to be out of date."""
         last = read_record(self._record, lambda data: msgspec.convert(data, _Inputs))
         self._record.unlink(missing_ok=True)  # so a build that is killed leaves none
         # The staged package must go too: it would keep the files of other commits.
@@ -45,11 +48,11 @@ class KeptObjects:
                 shutil.rmtree(folder)
 
     def finish(self) -> None:
-        """After a build that ended by itself, well or not."""
+        """Record what the objects were made from. Call this after a build that ended by itself, well or not."""
         keep(self._record, json.dumps(msgspec.to_builtins(self._inputs)).encode())
 
     def _mark_changes(self, last: _Inputs) -> bool:
-        """Makes each changed file newer than every object. False if the objects are from the future."""
+        """Make each changed file newer than every object. Return False if the objects are from the future."""
         newest = max((facts.st_mtime_ns for _, facts in _files(cmake_folders(self._checkout))), default=0)
         changed = [self._checkout.tree / path for path, _ in self._inputs.blobs.items() - last.blobs.items()]
         changed = [path for path in changed if path.is_file() and not path.is_symlink()]
@@ -67,7 +70,7 @@ def cmake_folders(checkout: Checkout) -> list[Path]:
 
 
 def _own_llvm() -> list[tuple[str, int, int]]:
-    """The user's may be replaced in place, by files that are older than our objects."""
+    """List the files of the user's own LLVM. It may be replaced in place, by files older than our objects."""
     folders = [Path(path) for name in ("LLVM_INCLUDE_DIRS", "LLVM_LIBRARY_DIR") if (path := os.environ.get(name))]
     if root := os.environ.get("LLVM_SYSPATH"):
         folders += [Path(root, "include"), Path(root, "lib")]
@@ -78,5 +81,6 @@ def _files(folders: Iterable[Path]) -> Iterator[tuple[str, os.stat_result]]:
     for folder in folders:
         for parent, _, names in os.walk(folder):
             for name in names:
+                path = os.path.join(parent, name)
                 with contextlib.suppress(OSError):
-                    yield (path := os.path.join(parent, name)), os.lstat(path)
+                    yield path, os.lstat(path)

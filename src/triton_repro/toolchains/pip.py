@@ -19,6 +19,8 @@ from triton_repro.worker import boot
 
 @dataclass(frozen=True)
 class Interpreter:
+    """What a Python says about itself."""
+
     abi: str
     version: str
     has_pip: bool
@@ -41,6 +43,7 @@ def describe_interpreter(python: str) -> Interpreter:
 
 
 def pip_command(python: str) -> list[str]:
+    """Return the command of a pip that installs for `python`, which may have none of its own."""
     if describe_interpreter(python).has_pip:
         pip = [python, boot.__file__, "run_pip"]
     elif describe_interpreter(sys.executable).has_pip:
@@ -53,6 +56,9 @@ def pip_command(python: str) -> list[str]:
 
 
 def pip_environment() -> dict[str, str]:
-    """A constraint that pins the user's own Triton must not keep us from another, and a quiet pip lists none."""
+    """Return the user's environment, without the settings of pip that are in our way.
+
+    A constraint that pins the user's own Triton must not keep us from another, and a quiet pip lists no versions.
+    """
     settings = {"PIP_CONSTRAINT": os.devnull, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_QUIET": "0"}
     return without_working_folder(os.environ) | settings

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 from triton_repro.model.errors import Inconclusive
 from triton_repro.model.settings import usable_cores
@@ -56,15 +58,18 @@ _NOT_THE_COMMITS_FAULT = re.compile(
     r"|tarfile\.ReadError|BadZipFile|BadGzipFile|Compressed file ended before",
     re.MULTILINE,
 )
-_KILLED = {sign for number in (1, 2, 9, 15, 25) for sign in (-number, 128 + number)}  # 25: a file grew past its limit
+# SIGXFSZ means that a file grew past its limit. A shell reports a signal as 128 more.
+_KILLING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGXFSZ)
+_KILLED = {code for number in _KILLING_SIGNALS for code in (-number, 128 + number)}
+_FULL_DISK = 16 << 20  # with less than this, a build may have no room even to say so
+_LOG_READ = 1 << 20
 _POLL_SECONDS = 1.0
 
 
 class BuildFailed(Exception):
     def __init__(self, reason: str, *, lasting: bool) -> None:
-        """`lasting`: another try would fail too."""
         super().__init__(reason)
-        self.lasting = lasting
+        self.lasting = lasting  # another try would fail too
 
 
 @dataclass(frozen=True)
@@ -75,18 +80,16 @@ class Recipe:
 
     @property
     def key(self) -> str:
-        """Builds with one key can stand in for each other."""
+        """Return a digest of all that shapes a build. Builds with one key can stand in for each other."""
         switches = sorted(item for item in os.environ.items() if _BUILD_VARIABLES.fullmatch(item[0]))
-        recipe = [self.command, *switches] if self.command and switches else self.command or switches
-        return digest(describe_interpreter(self.python).abi, recipe, *["lean"] * self.lean)
+        return digest(describe_interpreter(self.python).abi, self.command, switches, self.lean)
 
     def check_machine(self) -> None:
-        """Refuses what Triton's own build is sure to fail on. What a command needs is not ours to know."""
+        """Raise if Triton's own build is sure to fail here. What a command needs is not ours to know."""
         if self.command:
             return
-        clang = os.environ.get("TRITON_BUILD_WITH_CLANG_LLD", "").upper() in ("1", "ON", "YES", "TRUE", "Y")
         for variable, language, usual in _COMPILERS:
-            names = usual[:1] if clang else os.environ.get(variable, "").split()[:1] or usual
+            names = _compilers_to_try(variable, usual)
             if not any(map(shutil.which, names)):
                 raise Inconclusive(
                     f"Building Triton needs a {language} compiler, and this machine has no {' or '.join(names)}.\n"
@@ -96,10 +99,12 @@ class Recipe:
             raise OSError(f"only {free >> 20} MiB are free, and a build needs more than {_LEAST_DISK >> 30} GiB")
 
     def build(self, checkout: Checkout, site: Path, log: Path, progress: Callable[[str], None]) -> None:
-        """Leaves an importable `triton` in `site`, or raises BuildFailed."""
+        """Leave an importable `triton` in `site`, or raise BuildFailed."""
         with scratch_folder() as scratch:
-            env = without_repository(dict(os.environ) if self.command else pip_environment()) | {"TMPDIR": str(scratch)}
-            env |= {"HOME": str(_stand_in_home(checkout.folder)), "TRITON_HOME": str(checkout.folder)}
+            env = without_repository(dict(os.environ) if self.command else pip_environment())
+            env["TMPDIR"] = str(scratch)
+            env["HOME"] = str(_stand_in_home(checkout.folder))
+            env["TRITON_HOME"] = str(checkout.folder)
             if self.command is None:
                 self._own_build(checkout, site, env, log, progress)
             else:
@@ -112,11 +117,8 @@ class Recipe:
     def _own_build(
         self, checkout: Checkout, site: Path, env: dict[str, str], log: Path, progress: Callable[[str], None]
     ) -> None:
-        project = next(
-            (path for path in (checkout.tree, checkout.tree / "python") if (path / "setup.py").is_file()), None
-        )
-        if project is None:
-            raise BuildFailed("it has neither setup.py nor python/setup.py; give --build CMD", lasting=True)
+        """Run Triton's own build through pip, with the object files of the last one."""
+        project = _project_in(checkout.tree)
         install = [*pip_command(self.python), "install", "--no-user", "--no-compile", "--target"]
         # pip's own isolation puts these in a new place each time, which makes every file that includes them stale.
         requirements = _build_requirements(project)
@@ -129,13 +131,7 @@ class Recipe:
                 raise BuildFailed("pip could not fetch its build requirements", lasting=False) from None
             (tools / ".complete").touch()
 
-        env["PYTHONPATH"] = str(tools)
-        env["PATH"] = os.pathsep.join([str(tools / "bin"), env.get("PATH", os.defpath)])
-        env.pop("TRITON_BUILD_DIR", None)
-        env.setdefault("MAX_JOBS", str(usable_cores()))
-        if shutil.which("ccache"):
-            for name in ("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"):
-                env.setdefault(name, "ccache")
+        env = _with_build_tools(env, tools)
         if self.lean:
             env |= lean_variables((project / "setup.py").read_text(errors="replace"))
         objects = KeptObjects(checkout)
@@ -149,8 +145,37 @@ class Recipe:
         objects.finish()
 
 
+def _compilers_to_try(variable: str, usual: list[str]) -> list[str]:
+    """Return the names under which the build looks for a compiler. The first of the `usual` ones is clang's."""
+    if os.environ.get("TRITON_BUILD_WITH_CLANG_LLD", "").upper() in ("1", "ON", "YES", "TRUE", "Y"):
+        return usual[:1]
+    chosen = os.environ.get(variable, "").split()
+    return chosen[:1] or usual
+
+
+def _project_in(tree: Path) -> Path:
+    """Return the folder that has Triton's setup.py."""
+    for folder in (tree, tree / "python"):
+        if (folder / "setup.py").is_file():
+            return folder
+    raise BuildFailed("it has neither setup.py nor python/setup.py; give --build CMD", lasting=True)
+
+
+def _with_build_tools(env: Mapping[str, str], tools: Path) -> dict[str, str]:
+    """Return an environment that finds the build requirements in `tools`, and uses all cores and any ccache."""
+    env = dict(env)
+    env["PYTHONPATH"] = str(tools)
+    env["PATH"] = os.pathsep.join([str(tools / "bin"), env.get("PATH", os.defpath)])
+    env.pop("TRITON_BUILD_DIR", None)
+    env.setdefault("MAX_JOBS", str(usable_cores()))
+    if shutil.which("ccache"):
+        env.setdefault("CMAKE_C_COMPILER_LAUNCHER", "ccache")
+        env.setdefault("CMAKE_CXX_COMPILER_LAUNCHER", "ccache")
+    return env
+
+
 def lean_variables(setup_script: str) -> dict[str, str]:
-    """Those that this setup.py offers, and that the user has not set."""
+    """Return the variables of a lean build that this setup.py offers, and that the user has not set."""
     offered = {name: value for name, value in _LEAN.items() if name in setup_script and name not in os.environ}
     if any(map(os.environ.get, _BUILD_TYPES)):
         offered.pop("TRITON_BUILD_WITH_O1", None)
@@ -160,11 +185,12 @@ def lean_variables(setup_script: str) -> dict[str, str]:
 
 
 def _stand_in_home(folder: Path) -> Path:
-    """Links to all that the user's home holds, such as pip's and ccache's settings, but with `folder`'s own .triton.
+    """Make a home folder that links to all of the user's, such as pip's settings, but has `folder`'s own .triton.
 
     A build empties .triton/llvm before it downloads its LLVM, and older commits look for that only under $HOME.
     """
-    home, own = folder / "home", folder / ".triton"
+    home = folder / "home"
+    own = folder / ".triton"
     for path in (home, own):
         path.mkdir(exist_ok=True)
     for link in filter(Path.is_symlink, list(home.iterdir())):
@@ -185,6 +211,7 @@ def _build_requirements(project: Path) -> list[str]:
 
 
 def _run(command: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path, progress: Callable[[str], None]) -> None:
+    """Run one step of a build, with its output in `log`. Raise BuildFailed if it fails."""
     with log.open("ab") as file:
         guard = processes.start(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
     with guard:
@@ -192,24 +219,32 @@ def _run(command: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path, p
             try:
                 guard.process.wait(_POLL_SECONDS)
             except subprocess.TimeoutExpired:
-                progress("".join(re.findall(r"\[\d+/\d+\]", read_tail(log))[-1:]))
-    code = guard.process.returncode
+                counts = re.findall(r"\[\d+/\d+\]", read_tail(log))  # Ninja's
+                progress(counts[-1] if counts else "")
+    if guard.process.returncode != 0:
+        _raise_failure(guard.process.returncode, cwd, log)
+
+
+def _raise_failure(code: int, cwd: Path, log: Path) -> NoReturn:
+    """Raise the error that tells a fault of the commit from one of the machine."""
     if code in _KILLED:
         raise BuildFailed("the build was killed", lasting=False)
-    if code and min(shutil.disk_usage(folder).free for folder in (cwd, log.parent)) < 16 << 20:  # too full to say so
+    if any(shutil.disk_usage(folder).free < _FULL_DISK for folder in (cwd, log.parent)):
         raise OSError("the build ran out of disk")  # so would the next, which makes it no use to go on
-    if code and (found := _NOT_THE_COMMITS_FAULT.search(read_tail(log, 1 << 20))):
+    if found := _NOT_THE_COMMITS_FAULT.search(read_tail(log, _LOG_READ)):
         raise BuildFailed(f"the build was stopped by the machine ({found[0]})", lasting=False)
-    if code:
-        raise BuildFailed(f"the build failed with exit code {code}", lasting=not what_is_lacking(first_error(log)))
+    raise BuildFailed(f"the build failed with exit code {code}", lasting=not what_is_lacking(first_error(log)))
 
 
-def _replace_links(path: Path, passing: tuple[Path, ...], above: tuple[Path, ...] = ()) -> None:
-    """Copies what links point at in the `passing` folders. Otherwise a kept build would change with the checkout."""
+def _replace_links(path: Path, temporary: tuple[Path, ...], above: tuple[Path, ...] = ()) -> None:
+    """Replace each link into a `temporary` folder with a copy. Otherwise a kept build would change with the checkout.
+
+    `above` has the folders that are being copied, so that a circle of links ends.
+    """
     if path.is_symlink():
         target = Path(os.path.realpath(path))
         path.unlink()
-        if not any(map(target.is_relative_to, passing)):
+        if not any(map(target.is_relative_to, temporary)):
             path.symlink_to(target)  # it may have led there by way of the checkout
             return
         if target.is_file():
@@ -221,4 +256,4 @@ def _replace_links(path: Path, passing: tuple[Path, ...], above: tuple[Path, ...
                 (path / child.name).symlink_to(child)
     if path.is_dir():
         for child in list(path.iterdir()):
-            _replace_links(child, passing, above)
+            _replace_links(child, temporary, above)

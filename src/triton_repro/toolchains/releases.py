@@ -16,7 +16,7 @@ from packaging.version import InvalidVersion, Version
 from triton_repro.model.errors import ReproError
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.system import processes
-from triton_repro.system.cache import cache_root, discard, lock, partial_of
+from triton_repro.system.cache import cache_root, lock, partial_of
 from triton_repro.system.text import last_line
 from triton_repro.toolchains.back_ends import hide_foreign_back_ends
 from triton_repro.toolchains.pip import describe_interpreter, pip_command, pip_environment
@@ -40,12 +40,12 @@ class Releases:
 
     @classmethod
     def of(cls, toolchain: Toolchain, triton: TritonInfo, announce: Callable[[str], None] = lambda _: None) -> Releases:
-        """Those that this Triton's version can be compared with. Nightlies and torch's builds are no forks."""
+        """Return the releases that this Triton can be compared with. Nightlies and torch's builds are no forks."""
         name = re.sub(r"^pytorch-(?=triton)", "", canonicalize_name(triton.distribution or "triton"))
         return cls(toolchain.python, "triton" if name in ("triton-rocm", "triton-nightly") else name, announce)
 
     def offered(self) -> list[Version]:
-        """The supported releases that pip offers, oldest first. Pre-releases count where there are no others."""
+        """Return the supported releases that pip offers, oldest first. Pre-releases count if there are no others."""
         for flags in ((), ("--pre",)):
             result = self._pip("index", "versions", "--only-binary=:all:", *flags, self.package)
             listed = re.search(r"^Available versions: (.*)$", result.stdout, re.MULTILINE)
@@ -60,33 +60,33 @@ class Releases:
         )
 
     def cached(self) -> list[Version]:
-        folders = filter(_holds_its_release, self._folder.glob(f"{self.package}==*"))
+        """Return the releases that need no fetching, oldest first."""
+        folders = filter(Path.is_dir, self._folder.glob(f"{self.package}==*"))
         return _in_order([Version(folder.name.partition("==")[2]) for folder in folders])
 
     def toolchain(self, version: str | Version) -> Toolchain:
-        """Fetches the release unless the cache has it."""
+        """Return the toolchain of a release, which is fetched unless the cache has it."""
         wanted = parse_version(str(version))
-        wanted = next((known for known in self.cached() if known == wanted), wanted)
+        wanted = next((known for known in self.cached() if known == wanted), wanted)  # 3.6 is also 3.6.0
         return self.toolchain_in(self._fetch(f"{self.package}=={wanted}"))
 
     def toolchain_in(self, folder: Path) -> Toolchain:
-        """For the Triton in `folder`, with what it needs and the interpreter lacks."""
+        """Return the toolchain of the Triton in `folder`, with what it needs and the interpreter lacks."""
         lacks_setuptools = not self._interpreter.has_setuptools and _imports_setuptools(folder)
         needed = [self._fetch("setuptools")] if lacks_setuptools else []
         # A plugin may have been built for the user's folder, but not for a release that we fetched.
-        hiding = hide_foreign_back_ends(folder, self._interpreter.path, plugins_too=folder.parent == self._folder)
-        return Toolchain(self.python, (folder, *needed, *hiding))
+        stubs = hide_foreign_back_ends(folder, self._interpreter.path, plugins_too=folder.parent == self._folder)
+        return Toolchain(self.python, (folder, *needed, *stubs))
 
     def _fetch(self, requirement: str) -> Path:
         folder = self._folder / requirement
-        if _holds_its_release(folder):
+        if folder.is_dir():
             return folder
         partial = partial_of(folder)
         try:
             with lock(folder):
-                if not _holds_its_release(folder):  # another run may have fetched it while we waited
+                if not folder.is_dir():  # another run may have fetched it while we waited
                     self._announce(f"Fetching {requirement} (once; it is kept in {cache_root()})")
-                    discard(folder)
                     try:
                         self._install(requirement, partial)
                         (partial / "site").rename(folder)
@@ -108,20 +108,23 @@ class Releases:
         if result.returncode == 0:
             return
         listed = re.search(r"\(from versions: (\d[^()\n]*)\)", result.stderr)
-        if listed:
-            name, _, wanted = requirement.partition("==")
-            spellings = [str(known) for known in _supported(listed[1]) if wanted and known == Version(wanted)]
-            if spellings and wanted not in spellings:  # === tells 3.6 from 3.6.0
-                return self._install(f"{name}=={spellings[0]}", partial)
-            usable = ", ".join(map(str, _supported(listed[1])))
+        if not listed:
+            raise ReproError(
+                f"pip could not fetch {requirement}: {last_line(result.stderr)}\n"
+                "Check the network, pip's index settings, and the free space in the cache, which REPRO_CACHE_DIR moves."
+            )
+        offered = _supported(listed[1])
+        name, _, wanted = requirement.partition("==")
+        spellings = [str(known) for known in offered if wanted and known == Version(wanted)]
+        if not spellings or wanted in spellings:
+            usable = ", ".join(map(str, offered))
             raise ReproError(f"pip has no {requirement} for this Python. Choose one of: {usable}.")
-        raise ReproError(
-            f"pip could not fetch {requirement}: {last_line(result.stderr)}\n"
-            "Check the network, pip's index settings, and the free space in the cache, which REPRO_CACHE_DIR moves."
-        )
+        self._install(f"{name}=={spellings[0]}", partial)  # === tells 3.6 from 3.6.0
 
     def _pip(self, *arguments: str, tmp: Path | None = None) -> subprocess.CompletedProcess[str]:
-        env = {**pip_environment(), **({"TMPDIR": str(tmp)} if tmp else {})}
+        env = pip_environment()
+        if tmp:
+            env["TMPDIR"] = str(tmp)
         return processes.run([*pip_command(self.python), *arguments], env=env)
 
 
@@ -136,6 +139,7 @@ def parse_version(text: str) -> Version:
 
 
 def _supported(listing: str) -> list[Version]:
+    """Return the supported versions in one of pip's lists, oldest first."""
     found = []
     for text in listing.split(", "):
         with contextlib.suppress(InvalidVersion):
@@ -144,25 +148,24 @@ def _supported(listing: str) -> list[Version]:
 
 
 def _in_order(versions: list[Version]) -> list[Version]:
-    """Hashes have no order, so a nightly counts only where there are no releases, and no other of its number."""
+    """Sort versions, and leave out nightlies that cannot be placed.
+
+    Hashes have no order, so a nightly counts only where there are no releases, and no other nightly of its number.
+    """
+    if releases := [version for version in versions if not version.local]:
+        return sorted(releases)
     numbers = [version.public for version in set(versions)]
-    releases = [version for version in versions if not version.local]
-    return sorted(releases or (version for version in versions if numbers.count(version.public) == 1))
-
-
-def _holds_its_release(folder: Path) -> bool:
-    """An earlier version of ours could keep a nightly under the name of a release."""
-    return folder.is_dir() and ("+" in folder.name or not any(folder.glob("*+*.dist-info")))
+    return sorted(version for version in versions if numbers.count(version.public) == 1)
 
 
 def _imports_setuptools(folder: Path) -> bool:
-    """Older releases import it without declaring it."""
+    """Tell whether the Triton in `folder` imports setuptools, as older releases do without declaring it."""
     build = folder / "triton" / "runtime" / "build.py"
     return build.is_file() and b"import setuptools" in build.read_bytes()
 
 
 def release_order(version: str) -> Version:
-    """A sort key for what a Triton calls itself."""
+    """Return a sort key for the version that a Triton gives itself, which may be any text."""
     try:
         return Version(version)
     except InvalidVersion:

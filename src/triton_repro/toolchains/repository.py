@@ -16,7 +16,7 @@ from typing import Any
 from triton_repro.model.errors import ReproError
 from triton_repro.system.cache import digest
 from triton_repro.toolchains.checkout import REPOSITORY_VARIABLES, Origin
-from triton_repro.toolchains.sources import LLVM_PINS, is_native
+from triton_repro.toolchains.file_roles import LLVM_PINS, is_native
 
 COMMIT_LIMIT = 20_000  # between the ends; the search keeps a bit for each pair of them
 
@@ -44,7 +44,7 @@ def open_repository(path: Path) -> Iterator[Repository]:
             yield Repository(repo, path)
         except git.GitCommandError as error:
             reason = str(error.stderr).strip().removeprefix("stderr: ").strip("'")
-            raise ReproError(f"git cannot read {path}: {reason}\nMend the repository, or clone it again.") from None
+            raise ReproError(f"git cannot read {path}: {reason}\nFix the repository, or clone it again.") from None
 
 
 class Repository:
@@ -60,15 +60,17 @@ class Repository:
         self._pins: dict[str, dict[str, str]] = {}
 
     def git(self, command: str, *arguments: str, **options: Any) -> Any:
-        """The output of a command, whatever the user's settings for signatures and colours."""
+        """Run a git command and return its output, whatever the user's settings for signatures and colours."""
         settings = ("-c", "log.showSignature=false", "-c", "color.ui=false", "-c", "core.quotePath=false")
         return self._repo.git.execute(["git", *settings, command, *arguments], **options)
 
     def resolve(self, revision: str) -> str:
-        """Also takes a release for its tag, a branch that only a remote has, and a nightly for its commit."""
-        nightly = _NIGHTLY.fullmatch(revision)
-        remotes = (f"{remote}/{revision}" for remote in self.git("remote").split())
-        for name in (revision, f"v{revision}", *remotes, *([nightly[1]] if nightly else [])):
+        """Return the commit of a revision, a release's tag, a branch that only a remote has, or a nightly."""
+        names = [revision, f"v{revision}"]
+        names += [f"{remote}/{revision}" for remote in self.git("remote").split()]
+        if nightly := _NIGHTLY.fullmatch(revision):
+            names.append(nightly[1])
+        for name in names:
             if name.startswith("-"):  # git before 2.30 has no --end-of-options here
                 continue
             found = self.git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}", with_exceptions=False)
@@ -88,7 +90,7 @@ class Repository:
         return bases
 
     def parents_between(self, old: str, new: str) -> dict[str, list[str]]:
-        """The commits that `new` has and `old` lacks, parents before children."""
+        """Return the parents of each commit that `new` has and `old` lacks. Parents come before children."""
         lines = self.git(
             "rev-list", "--topo-order", "--parents", f"--max-count={COMMIT_LIMIT + 1}", new, f"^{old}", "--"
         )
@@ -99,7 +101,7 @@ class Repository:
         return parents
 
     def earlier(self, commit: str, steps: int) -> str | None:
-        """That many first parents back, or as far as they go. None if there is no parent."""
+        """Go back `steps` first parents, or as far as they go. Return None if there is no parent."""
         line = self.git("rev-list", "--first-parent", f"--max-count={steps + 1}", commit, "--").split()
         return line[-1] if len(line) > 1 else None
 
@@ -114,11 +116,11 @@ class Repository:
         return bool(self._repo.commit(commit).tree.binsha == self._repo.commit(other).tree.binsha)
 
     def native_key(self, commit: str) -> str:
-        """A digest of the files that feed the native library."""
+        """Return a digest of the files that feed the native library."""
         return self._native_key(self._repo.commit(commit).tree)
 
     def llvm_pins(self, commit: str) -> dict[str, str]:
-        """The LLVM commit that each pin names, by file."""
+        """Return the LLVM commit that each pin names, by file."""
         if commit in self._pins:
             return self._pins[commit]
         pins = self._pins[commit] = {}
@@ -129,21 +131,21 @@ class Repository:
         return pins
 
     def setup_script(self, commit: str) -> str:
-        """The text of its setup.py, in either layout."""
+        """Return the text of a commit's setup.py, in either layout."""
         for path in ("setup.py", "python/setup.py"):
             with contextlib.suppress(KeyError):
                 return str((self._repo.commit(commit).tree / path).data_stream.read().decode(errors="replace"))
         return ""
 
     def has_edits_on(self, commit: str) -> bool:
-        """Whether it is checked out, with tracked files changed."""
+        """Tell whether `commit` is checked out, with tracked files changed."""
         if self.git("rev-parse", "HEAD", with_exceptions=False) != commit:
             return False
         only_reading = {"GIT_OPTIONAL_LOCKS": "0"}
         return bool(self.git("status", "--porcelain", "--untracked-files=no", env=only_reading, with_exceptions=False))
 
     def github_project(self) -> str | None:
-        """`owner/name`. A fork's own remote is usually `origin`, and its pull requests are upstream's."""
+        """Return `owner/name` on GitHub. A fork's remote is usually `origin`, and its pull requests are upstream's."""
         for remote in ("upstream", "origin"):
             url = self.git("config", "--get", f"remote.{remote}.url", with_exceptions=False)
             if found := re.search(r"\bgithub\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", url):
@@ -151,20 +153,24 @@ class Repository:
         return None
 
     def origin(self, commit: str, *, packed: bool) -> Origin:
-        """`packed` is for another machine. A partial clone needs it too: only it can fetch the files that it lacks."""
+        """Say where a checkout gets the objects of `commit`. With `packed`, they travel along, for another machine.
+
+        Those of a partial clone always do, since only that clone can fetch the files that it lacks.
+        """
         partial = any((self._folder / "objects" / "pack").glob("*.promisor"))
+        tags = self.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags", strip_newline_in_stdout=False)
         return Origin(
-            str(self._folder / "objects"),
-            "sha256" if len(commit) == 64 else "sha1",
-            "".join(f"{sha}\n" for sha in self._cut_off),
-            self.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags", strip_newline_in_stdout=False),
-            self._pack(commit) if packed or partial else None,
+            objects=str(self._folder / "objects"),
+            object_format="sha256" if len(commit) == 64 else "sha1",
+            shallow="".join(f"{sha}\n" for sha in self._cut_off),
+            tags=tags,
+            pack=self._pack(commit) if packed or partial else None,
         )
 
     def _pack(self, commit: str) -> bytes:
-        """The files of one commit, and its history without theirs."""
-        files = self.git("ls-tree", "-r", "-t", commit).splitlines()
-        objects = [line.split()[2] for line in files if line.split()[1] != "commit"]  # a submodule is not ours to send
+        """Pack the files of one commit, and its history without the files of other commits."""
+        entries = map(str.split, self.git("ls-tree", "-r", "-t", commit).splitlines())
+        objects = [sha for _, kind, sha, *_ in entries if kind != "commit"]  # a submodule is not ours to send
         objects += [self._repo.commit(commit).tree.hexsha, *self.git("rev-list", commit, "--").split()]
         with tempfile.TemporaryFile() as listing:
             listing.write("".join(f"{sha}\n" for sha in objects).encode())
@@ -173,12 +179,19 @@ class Repository:
             return bytes(self.git("pack-objects", "--stdout", "--quiet", istream=listing, **raw))
 
     def _native_key(self, tree: Any) -> str:
-        """Empty for a folder with nothing native in it. Commits share most folders, so each is read once."""
-        if (tree.path, tree.binsha) not in self._native_keys:
-            parts = [f"{key} {item.path}" for item in tree if item.type == "tree" and (key := self._native_key(item))]
-            parts += [f"{item.hexsha} {item.path}" for item in tree if item.type != "tree" and is_native(item.path)]
-            self._native_keys[tree.path, tree.binsha] = digest(parts) if parts or not tree.path else ""
-        return self._native_keys[tree.path, tree.binsha]
+        """Return a digest of the native files under a folder, or nothing for a subfolder that has none."""
+        known_as = (tree.path, tree.binsha)  # commits share most folders, so each is read once
+        if known_as not in self._native_keys:
+            parts = []
+            for item in tree:
+                if item.type != "tree":
+                    if is_native(item.path):
+                        parts.append(f"{item.hexsha} {item.path}")
+                elif key := self._native_key(item):
+                    parts.append(f"{key} {item.path}")
+            is_the_root = not tree.path
+            self._native_keys[known_as] = digest(parts) if parts or is_the_root else ""
+        return self._native_keys[known_as]
 
     def _refuse_shallow(self, cut_off: list[str]) -> None:
         if cut_off:

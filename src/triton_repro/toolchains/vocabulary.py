@@ -21,14 +21,17 @@ class Vocabulary:
 
 @functools.cache
 def vocabulary_of(folder: Path) -> Vocabulary:
+    """Collect the words and the short strings in the Python files of the `triton` package in `folder`."""
     patterns = [*_SOURCES, *(f"{package}/**/*.py" for package in _PACKAGES)]
-    text = "\n".join(path.read_text("utf-8", "replace") for pattern in patterns for path in folder.glob(pattern))
+    files = [path for pattern in patterns for path in folder.glob(pattern)]
+    text = "\n".join(path.read_text("utf-8", "replace") for path in files)
     strings = re.findall(r"""(?<=["'])[\w.:+-]+(?=["'])""", text.lower())
     return Vocabulary(frozenset(re.findall(r"\w+", text)), frozenset(strings))
 
 
 @functools.cache
 def reads_variable(triton: TritonInfo, name: str) -> bool:
+    """Tell whether a Triton names an environment variable, in its Python files or in its library."""
     if name in vocabulary_of(triton.folder).words:
         return True
     with (

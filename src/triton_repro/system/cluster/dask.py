@@ -47,7 +47,10 @@ def connect(address: str, listener: Listener) -> Iterator[DaskWorkers]:
 
 
 async def _greet(address: str) -> None:
-    """A Client has no timeout for its handshake, so a port that accepts and stays silent would hold it for ever."""
+    """Raise unless a scheduler answers at `address`.
+
+    A Client has no timeout for its handshake, so a port that accepts and stays silent would hold it for ever.
+    """
     security = distributed.Security().get_connection_args("client")
     async with distributed.rpc(address, timeout=_CONNECT_SECONDS, connection_args=security) as peer:
         identity = await asyncio.wait_for(peer.identity(), _CONNECT_SECONDS)
@@ -56,7 +59,7 @@ async def _greet(address: str) -> None:
 
 
 class _StopWhenAbandoned(Listener):
-    """Dask cannot stop a running job, so a build would go on for an hour after the user's Ctrl-C."""
+    """Ends a job that nobody waits for. Dask cannot, so a build would go on for an hour after the user's Ctrl-C."""
 
     def working(self, activity: str, detail: str = "") -> None:
         worker = distributed.get_worker()
@@ -75,7 +78,9 @@ class DaskWorkers:
     listener: Listener = _StopWhenAbandoned()
 
     def __init__(self, client: Any, address: str, listener: Listener) -> None:
-        self._client, self._address, self._user = client, address, listener
+        self._client = client
+        self._address = address
+        self._user = listener
         self._checked: set[str] = set()
         if not self._wait_for_workers(_CONNECT_SECONDS):
             raise ReproError(
@@ -96,7 +101,7 @@ class DaskWorkers:
     ) -> Iterator[tuple[int, Result]]:
         home = dict(enumerate(homes))
         waiting = list(range(len(jobs)))
-        running: dict[str, tuple[int, Any]] = {}
+        running: dict[str, tuple[int, Any]] = {}  # by worker: the job's index and its future
         losses: collections.Counter[int] = collections.Counter()
         while waiting or running:
             live = self._live()
@@ -113,12 +118,10 @@ class DaskWorkers:
                 self._user.say(f"Worker {worker} has paused or was lost. Its job goes to another.")
                 waiting.append(index)
             for worker in (worker for worker in live if worker not in running):
-                fitting = [i for i in waiting if home.get(i) == worker] or [
-                    i for i in waiting if home.get(i) not in live
-                ]
-                if fitting:
-                    waiting.remove(fitting[0])
-                    running[worker] = fitting[0], self._submit(function, jobs[fitting[0]], worker)
+                chosen = _job_for(worker, waiting, home, live)
+                if chosen is not None:
+                    waiting.remove(chosen)
+                    running[worker] = chosen, self._submit(function, jobs[chosen], worker)
             if running:
                 time.sleep(_POLL_SECONDS)
 
@@ -127,7 +130,7 @@ class DaskWorkers:
             return self._client.submit(_Call(function, job), workers=[worker], pure=False)
 
     def _collect(self, future: Any) -> list[Any]:
-        """The result, or nothing if it went with its worker."""
+        """Return a list of the job's result, or an empty one if that was lost with its worker."""
         try:
             return [future.result(timeout=_CONNECT_SECONDS * 6)] if future.done() else []
         except (distributed.KilledWorker, CancelledError, distributed.TimeoutError):
@@ -154,7 +157,10 @@ class DaskWorkers:
         return workers
 
     def _usable(self) -> list[str]:
-        """A worker that is short of memory pauses: it finishes the job that it has started, and starts no other."""
+        """Return the workers that run, and those that have paused but are still busy.
+
+        A worker that is short of memory pauses: it finishes the job that it has started, and starts no other.
+        """
         client = self._client
         running = set(client.sync(client.scheduler.ncores_running))
         if paused := sorted(set(client.nthreads()) - running):
@@ -182,6 +188,7 @@ class DaskWorkers:
 
     @contextlib.contextmanager
     def _scheduler(self) -> Iterator[None]:
+        """Turn the errors of a lost scheduler into one message."""
         try:
             yield
         except Exception as error:
@@ -193,11 +200,19 @@ class DaskWorkers:
             ) from None
 
 
+def _job_for(worker: str, waiting: list[int], home: dict[int, str | None], live: list[str]) -> int | None:
+    """Choose a job that is at home on `worker`, or else one that has no living home."""
+    own = [index for index in waiting if home.get(index) == worker]
+    homeless = [index for index in waiting if home.get(index) not in live]
+    return next(iter(own or homeless), None)
+
+
 class _Call:
     """Keeps Dask from looking inside a job, where it would take tuples for tasks and rebuild dataclasses."""
 
     def __init__(self, function: Callable[[Any], Any], job: object) -> None:
-        self._function, self._job = function, job
+        self._function = function
+        self._job = job
         self.__name__ = "triton-repro"
 
     def __call__(self) -> Any:

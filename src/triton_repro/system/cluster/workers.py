@@ -21,20 +21,20 @@ class Workers(Protocol):
     listener: Listener  # for a job to report to
 
     def count(self) -> int:
-        """How many jobs can run at once, as of now."""
+        """Return how many jobs can run at once, as of now."""
 
     def each(self, function: Callable[[], Result]) -> dict[str, Result]:
-        """Calls `function` once on every machine, and gives the results by worker."""
+        """Call `function` once on every machine, and return the results by worker."""
 
     def map(
         self, function: Callable[[Job], Result], jobs: Sequence[Job], homes: Sequence[str | None] = ()
     ) -> Iterator[tuple[int, Result]]:
-        """Yields each job's index and result in any order. A job waits for its home worker, while that lives."""
+        """Yield each job's index and result in any order. A job waits for its home worker, while that lives."""
 
 
 @contextlib.contextmanager
 def open_workers(address: str | None, threads: int, listener: Listener) -> Iterator[Workers]:
-    """The workers of the Dask scheduler at `address`, or without one, threads of this process."""
+    """Yield the workers of the Dask scheduler at `address`, or with no address, threads of this process."""
     if address is None:
         yield Threads(threads, listener)
         return
@@ -49,10 +49,13 @@ def open_workers(address: str | None, threads: int, listener: Listener) -> Itera
 
 
 class Threads:
+    """Workers on this machine."""
+
     remote = False
 
     def __init__(self, count: int, listener: Listener) -> None:
-        self._count, self.listener = count, listener
+        self._count = count
+        self.listener = listener
 
     def count(self) -> int:
         return self._count

@@ -8,7 +8,9 @@ import struct
 from triton_repro.system.protection.linux import call, is_within
 
 # These numbers are the same on every architecture. They are from linux/landlock.h and linux/prctl.h.
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_CREATE_RULESET = 444
+_ADD_RULE = 445
+_RESTRICT_SELF = 446
 _ASK_VERSION = 1
 _PATH_BENEATH = 1
 _SET_NO_NEW_PRIVS = 38

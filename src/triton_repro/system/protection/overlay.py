@@ -182,7 +182,8 @@ class _View:
         """Show the sum of `sources` at `path`, with a new layer for writes. Return whether Linux allows it."""
         self._layer_count += 1
         layer = os.path.join(self.layers, str(self._layer_count))
-        changes, work = os.path.join(layer, CHANGES), os.path.join(layer, "work")
+        changes = os.path.join(layer, CHANGES)
+        work = os.path.join(layer, "work")
         for folder in (layer, changes, work):
             os.mkdir(folder)
         copy_attributes(path, facts, changes)

@@ -165,5 +165,5 @@ def _require_answers(mounts: Mapping[str, Mount]) -> None:
     asking = threading.Thread(target=ask_each, daemon=True)
     asking.start()
     asking.join(_MOUNT_SECONDS)
-    for path in waiting[-1:]:
-        raise _NotAllowed(f"{path} does not answer")
+    if silent := waiting[-1:]:  # a copy, since the thread may still go on
+        raise _NotAllowed(f"{silent[0]} does not answer")

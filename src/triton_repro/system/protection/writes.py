@@ -49,7 +49,8 @@ class Writes:
 def changed_paths(layers: Path) -> Iterator[str]:
     """Yield the real path of each file that differs in an overlay's layers, and of each new empty folder."""
     for link in layers.glob(f"*/{PLACE}"):
-        place, changes = os.readlink(link), link.with_name(CHANGES)
+        place = os.readlink(link)
+        changes = link.with_name(CHANGES)
         for parent, folders, files in os.walk(changes):
             real_parent = os.path.normpath(os.path.join(place, os.path.relpath(parent, changes)))
             links = [name for name in folders if os.path.islink(os.path.join(parent, name))]

@@ -24,12 +24,12 @@ LLVM_PINS = ("cmake/llvm-hash.txt", "cmake/llvm-info.json", "cmake/amd-llvm-info
 
 
 def is_native(path: str) -> bool:
-    """Whether a change of this file calls for a new build."""
+    """Tell whether a change of this file calls for a new build."""
     return installed_path(path) is None and not _NEVER_INSTALLED.fullmatch(path)
 
 
 def installed_path(path: str) -> str | None:
-    """Where a wheel has this file, if it is one that the build only copies."""
+    """Return where a wheel has this file, or None unless the build only copies it."""
     for pattern, place in _INSTALLED:
         if found := pattern.fullmatch(path):
             return place.format(**found.groupdict())
@@ -37,6 +37,8 @@ def installed_path(path: str) -> str | None:
 
 
 def vendor_of(path: str) -> str | None:
-    """The back end that an installed file belongs to."""
-    found = (pattern.fullmatch(path) for pattern, _ in _INSTALLED)
-    return next((match.groupdict().get("vendor") for match in found if match), None)
+    """Return the name of the back end that an installed file belongs to, if any."""
+    for pattern, _ in _INSTALLED:
+        if found := pattern.fullmatch(path):
+            return found.groupdict().get("vendor")
+    return None
