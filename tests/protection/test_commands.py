@@ -109,7 +109,10 @@ def test_a_scan_is_not_clear_after_a_refused_write_that_the_program_caught(top):
     assert gap["kind"] == "command" and "repro refused weights.pt" in gap["reason"]
 
 
-@pytest.mark.parametrize("command", ["scan program.py", "dump program.py", "versions --test 'python program.py'"])
+@pytest.mark.parametrize(
+    "command",
+    ["scan program.py", "dump program.py", pytest.param("versions --test 'python program.py'", marks=pytest.mark.slow)],
+)
 def test_writes_can_be_allowed(top, command):
     _, output = run(top, f"{command} --allow-writes")
     assert weights(top) == b"garbage" and "--allow-writes has no effect" not in output and "not kept" not in output

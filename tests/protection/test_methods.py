@@ -111,7 +111,8 @@ def test_an_overlay_gives_a_user_no_more_rights(top):
     machine = machine_for("OVERLAY", "user")
     give_to_the_user(top)
     (top / "work/roots").write_text("precious")
-    run = protected(machine, top, "sh", "-c", "echo a > roots; echo b > /usr/new")
+    (top / "roots folder").mkdir()
+    run = protected(machine, top, "sh", "-c", "echo a > roots; echo b > '../roots folder/new'")
     assert run.output.count("Permission denied") + run.output.count("Read-only") == 2 and run.held_back == []
 
 
