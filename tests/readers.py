@@ -1,5 +1,9 @@
-"""Each reader of outside text as one function, with a text that it takes. None of them starts a process."""
+"""Each reader of outside text as one function, with a sample of the text that it takes.
 
+Each function lets through every exception but the one with which its reader refuses bad input. None starts a process.
+"""
+
+import ast
 import contextlib
 import io
 import json
@@ -7,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from capture.test_documents import FORMS, code
+from support import kernel_case
 from triton_repro.cli.show import print_overview
 from triton_repro.cli.terminal import Terminal
 from triton_repro.inputs.documents import read_document
@@ -15,9 +20,16 @@ from triton_repro.inputs.ir_text import kernel_in, target_in
 from triton_repro.inputs.quotes import quotes_in
 from triton_repro.inputs.source import IrFile, Script
 from triton_repro.lang.ir import parser
+from triton_repro.lang.ir.commands import parse_command
 from triton_repro.lang.ir.debug_info import without_debug_info, without_folders
-from triton_repro.lang.ir.lit import without_header
+from triton_repro.lang.ir.lit import pass_flags, pass_options, read_header, with_check, without_header
 from triton_repro.lang.ir.lit_test import read_runs
+from triton_repro.lang.python.condition import STAGES, Expression
+from triton_repro.lang.python.constants import KernelModule
+from triton_repro.lang.python.flow import Flow
+from triton_repro.lang.python.layout import render
+from triton_repro.lang.python.limits import admit
+from triton_repro.lang.python.size import source_tokens
 from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Kind, compare_by_name
 from triton_repro.model.outcome import Facts
@@ -60,7 +72,37 @@ GENERIC = (
 OUTPUT = (
     "opt: /src/lib/A.cpp:12: void f(T<a>): Assertion `x && \"y\"' failed.\n/a/f.py:1:2: error: 'a.b' op [1, 2] <c>\n"
 )
+COMMAND = r"""A=1 not triton-opt %s -p 'builtin.module(a{b="c d"})' 2>&1 -o "x \"y\"" a\ b | FileCheck %s && cat < %t"""
+LLVM = """\
+; RUN: llc -mcpu=sm_80 \\
+; Environment: A='b c'
+source_filename = "/a/b.py"
+define void @f() !dbg !1 {
+  ret void, !range !2
+}
+!1 = !DIFile(filename: "b.py", directory: "/a")
+!2 = !{!2}
+"""
+CONDITION = "shared > 2 * base.shared and any(line.count('ld') > len(base.ptx) for line in ptx.split())"
+KERNEL = """\
+WIDE = tl.constexpr(64)
+
+@triton.jit
+def scale(x, SIZE: tl.constexpr = 2):
+    return x * tl.full([SIZE, 4], 1, tl.int32)
+
+@triton.jit(do_not_specialize=["n"])
+def k(p, n, BLOCK: tl.constexpr):
+    total, last = tl.zeros(shape=(BLOCK, WIDE // 2), dtype=tl.float32), 'a, (b'
+    for i in tl.range(n, num_stages=BLOCK):
+        if i < n:
+            total += scale(tl.load(p + tl.arange(0, 16), mask=i < n, other=0.0, cache_modifier=".ca"), SIZE=BLOCK)
+    while n:
+        n -= sum([each for each in last])
+    tl.store(p, total)
+"""
 FROZEN = read_bundle(Path(__file__).parent / "bundle/format-1-ir.zip")
+_CASE = kernel_case(KERNEL, p="Pointer('float32')", n="2", BLOCK="16")
 
 
 def read_file(name, text):
@@ -90,6 +132,51 @@ def _read_ir(excerpt):
 def read_generic_form(text):
     with contextlib.suppress(parser.ParseError):
         parser.parse(text)
+
+
+def read_header_and_pipeline(text):
+    with contextlib.suppress(ReproError):
+        pipeline = read_header(text).pipeline
+        pass_flags(pipeline)
+        for each in pipeline:
+            pass_options(each)
+    with_check(text)
+    without_debug_info(text)
+
+
+def read_condition(text):
+    """Do what `--when` does with its expression, short of evaluating it."""
+    with contextlib.suppress(ValueError):
+        expression = Expression(text)
+        expression.check(STAGES)
+        expression.terms()
+
+
+def valid_python(text):
+    """Return the tree of `text`, or None. The readers of kernels only get what Python has accepted."""
+    try:
+        return ast.parse(text)
+    except (SyntaxError, ValueError):
+        return None
+
+
+def read_kernel(text):
+    tree = valid_python(text)
+    if tree is None:
+        return
+    admit(text)
+    source_tokens(text)
+    render(tree)
+    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    for function in functions.values():
+        flow = Flow(function)
+        flow.needed_by(flow.scope)
+        for statement in flow.scope:
+            flow.visible(statement)
+    if "k" in functions:
+        module = KernelModule(replace(_CASE, source=text))
+        list(module.constants())
+        module.literal_sizes()
 
 
 def read_output(text):
@@ -127,6 +214,11 @@ READERS = {
     "IR log": (_of_a_file("job.log"), IR_LOG),
     "JSON log": (_of_a_file("pod.log"), JSON_LOG),
     "generic form": (read_generic_form, GENERIC),
+    "command": (parse_command, COMMAND),
+    "header": (read_header_and_pipeline, LIT_TEST),
+    "LLVM IR": (read_header_and_pipeline, LLVM),
+    "condition": (read_condition, CONDITION),
+    "kernel": (read_kernel, KERNEL),
     "output": (read_output, OUTPUT),
     "bundle": (show_bundle, "a.py:1: `b` <c>"),
 }
