@@ -52,11 +52,14 @@ def test_a_magic_that_cannot_be_followed_is_refused(tmp_path, magic):
         extract_of(saved(tmp_path, magic, "print(1)"))
 
 
-def test_a_skipped_command_is_refused_where_the_later_cells_really_write(tmp_path, monkeypatch):
-    monkeypatch.setattr("triton_repro.commands.capture.machine_has_gpu", lambda: True)
+@pytest.mark.parametrize("settings", [api.Settings(), api.Settings(api.parse_target("cuda:80"), allow_writes=True)])
+def test_a_skipped_command_is_refused_where_the_later_cells_really_write(tmp_path, settings):
     with pytest.raises(ReproError, match="`!cp data backup` is not run"):
-        api.capture(saved(tmp_path, "!cp data backup", "open('data', 'w')"))
+        api.capture(saved(tmp_path, "!cp data backup", "open('data', 'w')"), settings)
     assert not (tmp_path / "data").exists()
+
+
+def test_a_skipped_command_that_touches_no_file_is_safe(tmp_path):
     assert extract_of(saved(tmp_path, "!pip install 'triton>=3'\n!nvidia-smi", "open('data', 'w')")).unsafe is None
 
 

@@ -122,10 +122,10 @@ def _open_document(
         for note in program.notes:
             say(note)
         target = program.target or settings.target or stated_target()
-        if program.unsafe and target is None and machine_has_gpu():
+        if program.unsafe and (target is None or settings.allow_writes):
             raise ReproError(
                 f"{program.unsafe} The later cells may then change other files than you meant.\n"
-                "Run that part yourself and remove it, or add --target, which holds back what the notebook writes."
+                "Run that part yourself and remove it. Or give --target and no --allow-writes, to hold back the writes."
             )
         try:
             runner, suspects = _run_the_program(program, workspace, chosen(), target, keep_passing)
