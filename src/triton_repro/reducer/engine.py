@@ -10,7 +10,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Generic
 
 from triton_repro.model.failure import Verdict
@@ -22,101 +22,139 @@ from triton_repro.system.tasks import in_parallel
 
 
 class Reduction(Generic[P]):
-    attempts_after_a_win = 8
+    """The search for a smaller program that the oracle still calls the same. Subclasses may override the hooks."""
+
+    attempts_after_a_win = 8  # how many more a round makes, to find edits that can be merged with its first win
 
     def __init__(self, start: P, oracle: Oracle) -> None:
         self.chain = [start]  # every accepted program, to walk back along
         self.oracle = oracle
         # For each type of program, the longest chain of probes of which each had to wait for the one before.
         self.rounds: collections.Counter[type] = collections.Counter()
-        self._rejected: dict[Key, P] = {}  # with the program in which that was
-        self._gates: list[Callable[[P], object]] = []
+        self._rejected: dict[Key, P] = {}  # each rejected edit, and the program in which it was tried
+        self._gates: list[Callable[[P], object]] = []  # what a program must also pass to be accepted
 
     @property
     def best(self) -> P:
         return self.chain[-1]
 
     def run(self, *tiers: Sequence[Pass[P]] | Tier[P]) -> bool:
-        """Goes round the passes of each tier in turn, until none has an untried edit that works. True if any did."""
+        """Go round the passes of each tier in turn, until none has an untried edit that works. Say whether any did."""
         plan = [tier if isinstance(tier, Tier) else Tier(tier) for tier in tiers]
-        length, place, further = len(self.chain), START, list[Key]()
-        while wins := self._round(
-            turn := Round(self.best, self._rejected, self.tick),
-            turn.attempts(plan, place, further),
-            self.attempts_after_a_win,
-        ):
-            if any(tier.retry for tier in plan[place.tier + 1 : wins[0].then.tier + 1]):
-                self._rejected = {key: program for key, program in self._rejected.items() if program is turn.base}
-            place = [win.then for win in wins if win.then.tier == wins[0].then.tier][-1]
-            further = [key for win in wins[1:] for key in win.edits]
-        return len(self.chain) > length
+        length = len(self.chain)
+        cursor = START
+        further_wins: list[Key] = []
+        while True:
+            base = self.best
+            this_round = Round(base, self._rejected, self.tick)
+            wins = self._play(this_round, this_round.attempts(plan, cursor, further_wins), self.attempts_after_a_win)
+            if not wins:
+                return len(self.chain) > length
+            tier = wins[0].resume_at.tier
+            if any(entered.retry for entered in plan[cursor.tier + 1 : tier + 1]):
+                self._forget_rejections_before(base)
+            cursor = next(win.resume_at for win in reversed(wins) if win.resume_at.tier == tier)
+            further_wins = [key for win in wins[1:] for key in win.edits]
 
     def leap(self, guess: P, step: Pass[P]) -> bool:
-        """Spares the probe of a smaller program that nearly always holds: a win of `step` on it proves it too."""
-        rejected, turn = dict(self._rejected), Round(guess, self._rejected, self.tick)
-        attempts = itertools.chain(turn.attempts([Tier([step])]), [Attempt(guess, "leap")])
-        if guess.size < self.best.size and self._round(turn, attempts, left=0):
+        """Try the edits of `step` on `guess` before testing `guess` itself. Say whether any of them was accepted.
+
+        `guess` is a smaller program that nearly always shows the problem, so this usually saves one compile.
+        """
+        if guess.size >= self.best.size:
+            return False
+        rejected_before = dict(self._rejected)
+        this_round = Round(guess, self._rejected, self.tick)
+        attempts = itertools.chain(this_round.attempts([Tier([step])]), [Attempt(guess, "untested_guess")])
+        if self._play(this_round, attempts, attempts_after_a_win=0):
             return True
-        self._rejected = rejected  # the guess may be to blame for them
+        self._rejected = rejected_before  # the guess may be to blame for the new ones
         return False
 
     def forget_rejections(self) -> None:
-        """What was rejected in a larger program may work in this one."""
+        """Allow every rejected edit again, since what failed in a larger program may work in this one."""
         self._rejected.clear()
 
     def walk_back(self, holds: Callable[[P], object]) -> None:
-        """Returns to a late program for which `holds` is true, and requires it of each program from now on.
+        """Go back to a late program for which `holds` is true, and require it of each program from now on.
 
         It is taken to be true of the first program.
         """
-        del self.chain[max(narrow(self.chain, holds), default=0) + 1 :]
+        last_good = max(narrow(self.chain, holds), default=0)
+        del self.chain[last_good + 1 :]
         self._gates.append(holds)
         self.forget_rejections()
 
     def accept(self, program: P) -> None:
+        """Make `program` the best so far."""
         self.chain.append(program)
 
     def tick(self) -> None:
-        """Called often. It may raise, to end the reduction."""
+        """Do nothing. This hook is called often, and may raise to end the reduction."""
 
-    def observe(self, pass_name: str, candidate: P, answer: Answer, has_won: bool) -> None:
-        """Called with each answer that counts, before a win is accepted. It may raise, to end the reduction."""
+    def observe(self, pass_name: str, candidate: P, answer: Answer, *, has_won: bool) -> None:
+        """Do nothing. This hook gets each answer that counts, before a win is accepted, and may raise."""
 
-    def _round(self, turn: Round[P], attempts: Iterator[Attempt[P]], left: int) -> list[Attempt[P]]:
-        """The attempts that worked. The first is accepted, and `left` more are made after it."""
-        wins = turn.wins
+    def _forget_rejections_before(self, program: P) -> None:
+        self._rejected = {key: tried_in for key, tried_in in self._rejected.items() if tried_in is program}
+
+    def _play(
+        self, this_round: Round[P], attempts: Iterator[Attempt[P]], attempts_after_a_win: int
+    ) -> list[Attempt[P]]:
+        """Test the attempts of one round, accept the first that works, and return all that work."""
+        wins = this_round.wins
         rejected: list[Key] = []  # they count from the next round, or the timing of answers would shape this one
-        answers = self.oracle.in_order(filter(turn.is_of_use, attempts), lambda each: each.candidate.case, self.tick)
-        with contextlib.closing(answers):
-            for count, (attempt, answer) in enumerate(answers):
-                self.rounds[type(turn.base)] += count == 0
-                if not turn.is_of_use(attempt):
-                    continue
-                learned = attempt.candidate.learn(answer.outcome) if answer.verdict is Verdict.SAME else None
-                has_won = learned is not None and all(holds(learned) for holds in self._gates)
-                self.observe(attempt.pass_name, attempt.candidate, answer, has_won)
-                if learned and has_won:
+        left = attempts_after_a_win
+        with contextlib.closing(self._useful_answers(this_round, attempts)) as answers:
+            for attempt, answer in answers:
+                if winner := self._judge(attempt, answer):
                     wins.append(attempt)
                     if len(wins) == 1:
-                        self.accept(learned)
-                elif len(attempt.edits) == 1:
+                        self.accept(winner)
+                elif len(attempt.edits) == 1:  # a batch that fails says nothing of each of its edits
                     rejected += attempt.edits
-                if wins and ((left := left - 1) < 0 or turn.is_over()):
-                    break
-        self._rejected.update(dict.fromkeys(rejected, turn.base))
+                if wins:
+                    if left <= 0 or this_round.ends_at_first_win():
+                        break
+                    left -= 1
+        self._rejected.update(dict.fromkeys(rejected, this_round.base))
         return wins
+
+    def _useful_answers(
+        self, this_round: Round[P], attempts: Iterator[Attempt[P]]
+    ) -> Generator[tuple[Attempt[P], Answer], None, None]:
+        """Yield the answers in order, without those of attempts that a win has made useless since they started."""
+        useful = filter(this_round.is_useful, attempts)
+        answers = self.oracle.in_order(useful, lambda attempt: attempt.candidate.case, self.tick)
+        with contextlib.closing(answers):
+            for count, (attempt, answer) in enumerate(answers):
+                if count == 0:
+                    self.rounds[type(this_round.base)] += 1
+                if this_round.is_useful(attempt):
+                    yield attempt, answer
+
+    def _judge(self, attempt: Attempt[P], answer: Answer) -> P | None:
+        """Return the candidate with what its probe saw if it has won, and None if not."""
+        learned = attempt.candidate.learn(answer.outcome) if answer.verdict is Verdict.SAME else None
+        has_won = learned is not None and all(holds(learned) for holds in self._gates)
+        self.observe(attempt.pass_name, attempt.candidate, answer, has_won=has_won)
+        return learned if has_won else None
 
 
 def narrow(chain: Sequence[P], holds: Callable[[P], object], at_once: int = 1) -> Iterator[int]:
-    """Yields, after each round of checks, the latest index that is known to hold. The first is taken to.
+    """Search for the last program of which `holds` is true, with `at_once` checks at a time.
 
-    The last program is the likeliest to be wanted, so the first round includes it.
+    After each round of checks, yield the latest index that is known to hold. Index 0 is taken to hold. The last
+    program is the likeliest answer, so the first round includes it.
     """
-    good, bad = 0, len(chain)
+    good = 0
+    bad = len(chain)
     while bad - good > 1:
         count = min(at_once, bad - good - 1)
-        span, parts = (bad - 1, count) if bad == len(chain) else (bad - good, count + 1)
-        points = [good + span * turn // parts for turn in range(1, count + 1)]
+        if bad == len(chain):
+            points = [(bad - 1) * part // count for part in range(1, count + 1)]
+        else:
+            points = [good + (bad - good) * part // (count + 1) for part in range(1, count + 1)]
         results = in_parallel(holds, [chain[point] for point in points], count)
         good = max(itertools.compress(points, results), default=good)
         bad = min(point for point in (*points, bad) if point > good)

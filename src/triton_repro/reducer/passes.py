@@ -15,40 +15,46 @@ from triton_repro.model.outcome import Outcome
 
 P = TypeVar("P", bound="Program")
 
-EVERYTHING = 1 << 30
+EVERYTHING = 1 << 30  # as the size of a batch: all the edits that a pass has
 
 
 class Edit(Protocol):
+    """One change to a program, as data. Only the program that it was proposed for knows how to apply it."""
+
     @property
     def key(self) -> Hashable:
-        """Stays the same while other parts of the program change, so that a rejected edit is not tried again."""
+        """Name the edit in a way that survives other edits, so that a rejected edit is not tried again."""
 
 
 class Program(Protocol):
+    """A case in the form that the passes of its language work on."""
+
     @property
     def case(self) -> Case: ...
 
     @property
     def size(self) -> tuple[int, ...]:
-        """Every accepted step lowers this, which is why a reduction ends."""
+        """Measure the program. Every accepted step lowers this, which is why a reduction ends."""
 
     @property
     def extent(self) -> str:
-        """Its size in words."""
+        """Return its size in words, such as "120 tokens"."""
 
     def apply(self: P, edits: Sequence[Any]) -> P | None:
-        """None if the result cannot be valid. Of edits that overlap, the first wins."""
+        """Return the edited program, or None if that cannot be valid. Of edits that overlap, the first wins."""
 
     def learn(self: P, outcome: Outcome) -> P | None:
-        """Takes in what its own probe saw. None if that shows a program that we must not end up with."""
+        """Return the program with what its own probe saw, such as types. Return None to reject the program."""
 
 
 @dataclass(frozen=True)
 class Pass(Generic[P]):
-    """`batch` edits are tried together at first. A win doubles that, up to `most`; a loss halves it.
+    """A function that proposes edits, and how many of them go into one candidate.
 
-    `merge` makes the batches where edits overlap too much to be taken as they come. Given a program and what to
-    propose for one, it yields ever smaller programs, with one more edit each. Its batch never starts below `batch`.
+    `batch` edits are tried together at first. A win doubles that number, up to `most`, and a loss halves it.
+
+    `merge` is for a pass whose edits overlap too much to be taken as they come. It is given a program and `propose`,
+    and yields ever smaller programs, with one more edit each. The batch of such a pass never starts below `batch`.
     """
 
     propose: Callable[[P], Iterable[Edit]]
@@ -59,7 +65,7 @@ class Pass(Generic[P]):
 
 @dataclass(frozen=True)
 class Tier(Generic[P]):
-    """Passes to go round. What was rejected in a larger program may work now, so a tier can `retry` it."""
+    """Passes that take turns until none of them has an edit that works. Only then does the next tier start."""
 
     passes: Sequence[Pass[P]]
-    retry: bool = False
+    retry: bool = False  # try the rejected edits again, since what failed in a larger program may work now

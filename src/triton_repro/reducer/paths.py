@@ -16,11 +16,13 @@ def without_home_paths(case: Case, still_fails: Callable[[Case], bool]) -> Case:
     paths = home_paths("\n".join(_texts_of(case)))
     if not paths:
         return case
-    if still_fails(cleaned := _without(paths, case)):
+    cleaned = _without(paths, case)
+    if still_fails(cleaned):
         return cleaned
     if len(paths) > 1:
         for path in paths[:_MOST_TRIED]:
-            if still_fails(cleaned := _without([path], case)):
+            cleaned = _without([path], case)
+            if still_fails(cleaned):
                 case = cleaned
     return case
 

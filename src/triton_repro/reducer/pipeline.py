@@ -12,13 +12,17 @@ from triton_repro.reducer.passes import EVERYTHING, Pass
 
 @dataclass(frozen=True)
 class Skip:
+    """The edit that leaves out one pass."""
+
     key: int  # the pass's place in the first pipeline
 
 
 @dataclass(frozen=True)
 class Pipeline:
+    """A case of which only some passes run."""
+
     template: IrCase
-    kept: tuple[int, ...]
+    kept: tuple[int, ...]  # places in the passes of `template`
 
     @classmethod
     def of(cls, case: IrCase) -> Pipeline:
@@ -44,7 +48,7 @@ class Pipeline:
 
 
 def skip_passes(pipeline: Pipeline) -> Iterator[Skip]:
-    """Any but the last, which is the one that fails."""
+    """Leave out any pass but the last, which is the one that fails."""
     return (Skip(place) for place in pipeline.kept[:-1])
 
 

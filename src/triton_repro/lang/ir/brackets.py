@@ -9,7 +9,7 @@ _DEPTH = {**dict.fromkeys("([{<", 1), **dict.fromkeys(")]}>", -1)}
 
 
 def end_of_group(text: str, start: int) -> int:
-    """The position after the bracket that closes the one at `start`, or -1."""
+    """Return the position after the bracket that closes the one at `start`, or -1."""
     depth = 0
     for token in _TOKEN.finditer(text, start):
         depth += _DEPTH.get(token[0], 0)
@@ -19,8 +19,10 @@ def end_of_group(text: str, start: int) -> int:
 
 
 def items_of(group: str) -> list[str]:
-    """`[a, b<c, d>]` → `a` and `b<c, d>`"""
-    items, depth, start = [], 0, 1
+    """Split a group at its own commas: `[a, b<c, d>]` → `a` and `b<c, d>`."""
+    items = []
+    depth = 0
+    start = 1
     for token in _TOKEN.finditer(group):
         depth += _DEPTH.get(token[0], 0)
         if depth == 0 or (depth == 1 and token[0] == ","):
@@ -30,14 +32,18 @@ def items_of(group: str) -> list[str]:
 
 
 def entries_of(dictionary: str) -> dict[str, str]:
-    """`{a = 1, b}` → a: `1`, b: `unit`"""
+    """Read a dictionary of attributes: `{a = 1, b}` → a: `1`, b: `unit`."""
     found = (re.fullmatch(r'("(?:[^"\\]|\\.)*"|[^\s=]+)(?:\s*=\s*(.*))?', item, re.S) for item in items_of(dictionary))
     return {entry[1]: entry[2] or "unit" for entry in found if entry}
 
 
 def dictionary_of(entries: dict[str, str]) -> str:
-    return "{" + ", ".join(f"{name} = {value}" for name, value in entries.items()) + "}" if entries else ""
+    """Write a dictionary of attributes, or nothing if it is empty."""
+    if not entries:
+        return ""
+    return listed([f"{name} = {value}" for name, value in entries.items()], "{}")
 
 
 def listed(items: list[str], brackets: str) -> str:
+    """Write the items between the two characters of `brackets`."""
     return brackets[0] + ", ".join(items) + brackets[1]

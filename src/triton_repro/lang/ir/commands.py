@@ -11,6 +11,7 @@ from triton_repro.model.variation import Pairs
 
 COMMAND_LIMIT = 64 << 10  # characters
 
+# A joint between commands, an arrow that redirects, or a word.
 _TOKEN = re.compile(
     r"""(?P<joint>\|\||&&|;|\|&?)|(?P<arrow>[\d&]?(?:>>?|<)&?)|(?:[^\s|&;<>'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+"""
 )
@@ -32,6 +33,7 @@ class Call:
 
     @property
     def is_opt(self) -> bool:
+        """Say whether the program is `triton-opt` or another tool like `mlir-opt`."""
         return bool(re.fullmatch(r"%?[\w-]+[-_]opt(?:-\d+|\.exe)?", self.program)) and "llvm" not in self.program
 
     def has_flag(self, name: str) -> bool:
@@ -39,8 +41,9 @@ class Call:
 
 
 def parse_command(text: str) -> list[list[Call]]:
-    """`a | b && c` → [a, b], [c]"""
-    pipes, arrow = [[Call()]], ""
+    """Split a command line into pipes of calls: `a | b && c` → [a, b], [c]."""
+    pipes = [[Call()]]
+    arrow = ""
     for token in _TOKEN.finditer(text[:COMMAND_LIMIT]):
         call = pipes[-1][-1]
         if token["arrow"]:
@@ -50,17 +53,26 @@ def parse_command(text: str) -> list[list[Call]]:
         elif token["joint"]:
             pipes.append([Call()])
         else:
-            _add_word(call, "".join(shlex.split(token[0])), arrow)
+            word = "".join(shlex.split(token[0]))
+            if arrow:
+                _redirect(call, arrow, word)
+            else:
+                _add_word(call, word)
             arrow = ""
-    return [calls for pipe in pipes if (calls := [call for call in pipe if call.words])]
+    without_empty_calls = ([call for call in pipe if call.words] for pipe in pipes)
+    return [pipe for pipe in without_empty_calls if pipe]
 
 
-def _add_word(call: Call, word: str, arrow: str) -> None:
+def _redirect(call: Call, arrow: str, file: str) -> None:
+    if arrow == "<":
+        call.stdin = file
+    elif arrow in (">", "1>", "&>"):
+        call.stdout = file
+
+
+def _add_word(call: Call, word: str) -> None:
     name, equals, value = word.partition("=")
-    if arrow:
-        call.stdin = word if arrow == "<" else call.stdin
-        call.stdout = word if arrow in (">", "1>", "&>") else call.stdout
-    elif call.words:
+    if call.words:
         call.words.append(word)
     elif equals and name.isidentifier():
         call.environment += ((name, value),)

@@ -20,21 +20,27 @@ def is_llvm(text: str) -> bool:
 
 
 def without_debug_info(text: str) -> str:
+    """Remove the line tables from LLVM IR or assembly."""
     if not is_llvm(text):
-        return _ELF_SECTION.sub("", _PTX_SECTION.sub("", _ASSEMBLY_NOISE.sub("", text)))
+        text = _ASSEMBLY_NOISE.sub("", text)
+        text = _PTX_SECTION.sub("", text)
+        return _ELF_SECTION.sub("", text)
     return without_unused_metadata(_LLVM_NOISE.sub("", text))
 
 
 def without_unused_metadata(text: str) -> str:
+    """Remove the numbered metadata of LLVM IR that nothing else in it leads to."""
     nodes = dict(_NODE.findall(text))
-    used, waiting = set(), re.findall(r"!\d+", _NODE.sub("", text))
+    used = set()
+    waiting = re.findall(r"!\d+", _NODE.sub("", text))
     while waiting:
-        if (name := waiting.pop()) not in used:
+        name = waiting.pop()
+        if name not in used:
             used.add(name)
             waiting += re.findall(r"!\d+", nodes.get(name, ""))
     return _NODE.sub(lambda node: node[0] if node[1] in used else "", text)
 
 
 def without_folders(text: str) -> str:
-    """For IR that fails only with its locations: they keep the names of their files."""
+    """Cut each path in a string down to the name of its file, for IR that fails only with its locations."""
     return _PATH_IN_STRING.sub("", text)

@@ -25,10 +25,13 @@ class ParseError(ValueError):
 
 
 def parse(text: str) -> Module:
+    """Parse a module in the generic form. Raise ParseError for any other text."""
     return _Parser(text).module()
 
 
 class _Parser:
+    """A recursive descent. Each method reads what it is named after, from `_at` on."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._at = 0
@@ -51,7 +54,8 @@ class _Parser:
         defined = self._match(_RESULTS)
         name = self._match(_NAME) or self._fail("the name of an operation")
         operation = Operation(next(self._ids), name[1:-1])
-        operation.operands = [self._use(each) for each in items_of(self._group("(") or self._fail("operands"))]
+        operands = self._group("(") or self._fail("operands")
+        operation.operands = [self._use(operand) for operand in items_of(operands)]
         operation.successors = items_of(self._group("["))
         operation.properties = self._group("<")[1:-1]
         if self._skip("("):
@@ -93,20 +97,24 @@ class _Parser:
 
     def _argument(self, text: str) -> Value:
         name, _, rest = text.partition(":")
-        located = _TRAILING_LOCATION.fullmatch(rest.strip())
-        value = self._define(name.strip(), located[1] if located else rest.strip())
+        rest = rest.strip()
+        located = _TRAILING_LOCATION.fullmatch(rest)
+        value = self._define(name.strip(), located[1] if located else rest)
         if located:
             self._locations[value] = located[2]
         return value
 
     def _type(self) -> str:
         name = self._match(_TYPE_NAME) or self._fail("a type")
-        return name + self._group("<") if self._text.startswith("<", self._at) else name
+        if self._text.startswith("<", self._at):
+            return name + self._group("<")
+        return name
 
     def _define(self, name: str, kind: str) -> Value:
         name = name.removesuffix("#0")
         value = self._used_early.pop(name) if name in self._used_early else next(self._ids)
-        self._scopes[-1][name], self._types[value] = value, kind
+        self._scopes[-1][name] = value
+        self._types[value] = kind
         return value
 
     def _use(self, name: str) -> Value:
@@ -117,14 +125,18 @@ class _Parser:
         return self._used_early.setdefault(name, next(self._ids))
 
     def _next(self) -> str:
+        """Skip spaces and comments, and return the next character without reading it."""
         space = _SPACE.match(self._text, self._at)
-        self._at = space.end() if space else self._at
+        if space:
+            self._at = space.end()
         return self._text[self._at : self._at + 1]
 
     def _skip(self, text: str) -> bool:
+        """Read `text` if it comes next, and say whether it did."""
         self._next()
         found = self._text.startswith(text, self._at)
-        self._at += len(text) * found
+        if found:
+            self._at += len(text)
         return found
 
     def _expect(self, text: str) -> None:
@@ -132,15 +144,20 @@ class _Parser:
             self._fail(f"`{text}`")
 
     def _match(self, pattern: re.Pattern[str]) -> str:
+        """Read and return what the pattern matches next, which may be nothing."""
         self._next()
         found = pattern.match(self._text, self._at)
-        self._at = found.end() if found else self._at
-        return found[0] if found else ""
+        if not found:
+            return ""
+        self._at = found.end()
+        return found[0]
 
     def _group(self, bracket: str) -> str:
+        """Read and return a whole group with its brackets, or nothing if `bracket` does not come next."""
         if self._next() != bracket:
             return ""
-        start, end = self._at, end_of_group(self._text, self._at)
+        start = self._at
+        end = end_of_group(self._text, start)
         if end < 0:
             self._fail(f"an end to this `{bracket}`")
         self._at = end
@@ -152,6 +169,6 @@ class _Parser:
 
 
 def _result_names(text: str) -> list[str]:
-    """`%a, %b:2 =` → %a#0, %b#0, %b#1"""
+    """Name each result: `%a, %b:2 =` → %a#0, %b#0, %b#1."""
     groups = re.findall(r"(%[\w$.-]+)(?::(\d{1,6}))?", text)
     return [f"{name}#{index}" for name, count in groups for index in range(int(count or 1))]

@@ -36,9 +36,17 @@ class Operation:
     location: str = ""
 
     def copy(self) -> Operation:
-        regions = [[block.copy() for block in region] for region in self.regions]
-        values = self.results[:], self.operands[:], self.successors[:]
-        return Operation(self.id, self.name, *values, self.properties, regions, self.attributes, self.location)
+        return Operation(  # by position, which is faster: every candidate copies every operation
+            self.id,
+            self.name,
+            self.results[:],
+            self.operands[:],
+            self.successors[:],
+            self.properties,
+            [[block.copy() for block in region] for region in self.regions],
+            self.attributes,
+            self.location,
+        )
 
     @property
     def blocks(self) -> list[Block]:
@@ -53,7 +61,7 @@ class Operation:
         return self.name.endswith(".module")
 
     def walk(self) -> Iterator[Operation]:
-        """This operation and all inside it, in the order of the text."""
+        """Yield this operation and all inside it, in the order of the text."""
         waiting = [self]
         while waiting:
             operation = waiting.pop()
@@ -62,15 +70,24 @@ class Operation:
                 waiting += reversed([inner for block in operation.blocks for inner in block.operations])
 
     def get(self, name: str) -> str | None:
+        """Return the text of a property or attribute, or None."""
         return {**entries_of(self.properties), **entries_of(self.attributes)}.get(name)
 
     def set(self, name: str, value: str | None) -> None:
-        """Changes or removes a property or attribute that the operation has."""
-        for place in ("properties", "attributes"):
-            entries = entries_of(getattr(self, place))
-            if name in entries:
-                changed = {key: value if key == name else old for key, old in entries.items()}
-                setattr(self, place, dictionary_of({key: new for key, new in changed.items() if new is not None}))
+        """Change a property or attribute that the operation already has. None removes it."""
+        self.properties = _with_entry(self.properties, name, value)
+        self.attributes = _with_entry(self.attributes, name, value)
+
+
+def _with_entry(dictionary: str, name: str, value: str | None) -> str:
+    entries = entries_of(dictionary)
+    if name not in entries:
+        return dictionary
+    if value is None:
+        del entries[name]
+    else:
+        entries[name] = value
+    return dictionary_of(entries)
 
 
 @dataclass(slots=True)
@@ -78,14 +95,16 @@ class Module:
     root: Operation
     types: dict[Value, str]
     argument_locations: dict[Value, str]
-    before: str  # aliases
-    after: str  # aliases of locations, and resources
+    before: str  # the text before the root: aliases
+    after: str  # the text after it: aliases of locations, and resources
 
     def copy(self) -> Module:
         return Module(self.root.copy(), dict(self.types), self.argument_locations, self.before, self.after)
 
     def count_operations(self) -> int:
-        return sum(1 for _ in self.root.walk()) - self.root.is_module
+        """Count the operations, without the module that holds them."""
+        count = sum(1 for _ in self.root.walk())
+        return count - 1 if self.root.is_module else count
 
     def __str__(self) -> str:
         lines: list[str] = []

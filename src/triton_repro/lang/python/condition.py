@@ -8,6 +8,7 @@ import copy
 import re
 import types
 from collections.abc import Mapping, Sequence
+from typing import TypeGuard
 
 NUMBERS = ("shared", "registers", "spills", "seconds")
 STAGES = ("ttir", "glir", "ttgir", "llir", "ptx", "amdgcn", "spv", "sass")  # in the order in which they are made
@@ -17,27 +18,32 @@ _LENGTH_LIMIT = 10_000
 
 
 class Expression:
+    """A Python expression over the measures of a compile, such as `shared > 2 * base.shared`."""
+
     def __init__(self, text: str) -> None:
-        """Raises ValueError if it is no expression. Nothing is evaluated."""
+        """Parse `text` without evaluating it. Raise ValueError if it is not an expression."""
         try:
             self.tree = ast.parse(text.strip(), mode="eval")
         except (SyntaxError, RecursionError, MemoryError) as error:
             raise ValueError(f"this is not a Python expression ({getattr(error, 'msg', 'it is too deep')})") from None
         nodes = list(ast.walk(self.tree))
         self._parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
+        # The variables of its own comprehensions and lambdas.
         self._local = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
         self._local |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-        self.names = sorted(self._reads(self.tree) - {"base"})
-        self.base_names = sorted({node.attr for node in nodes if _is_of_base(node) and isinstance(node, ast.Attribute)})
+        self.names = sorted(self._names_read_by(self.tree) - {"base"})
+        self.base_names = sorted({node.attr for node in nodes if _is_base_attribute(node)})
 
     def __str__(self) -> str:
         return ast.unparse(self.tree)
 
     def check(self, stages: Sequence[str]) -> None:
-        """Raises ValueError unless it reads only what a back end with these stages has."""
+        """Raise ValueError unless it reads only the measures that a back end with these stages has."""
         known = [*NUMBERS, *stages]
-        bare = any(_is_base(node) and not _is_of_base(parent) for node, parent in self._parents.items())
-        for name in [*self.names, *self.base_names, *["base"] * bare]:
+        read = [*self.names, *self.base_names]
+        if any(_is_base(node) and not _is_base_attribute(parent) for node, parent in self._parents.items()):
+            read.append("base")
+        for name in read:
             if name not in known:
                 raise ValueError(f"there is no `{name}`. The names are {', '.join(known)}, and each as `base.NAME`")
         if not self.names or len(str(self)) > _LENGTH_LIMIT:
@@ -49,24 +55,26 @@ class Expression:
         return eval(compile(self.tree, "--when", "eval"), scope)
 
     def terms(self) -> list[Expression]:
-        """What is worth showing: each number, and the nearest call or comparison around each text."""
+        """Return the parts whose values are worth showing, from left to right.
+
+        They are each number, and the nearest call or comparison around each stage's text, which is too long to show.
+        """
         found = []
         for node in self._parents:
-            name = node.attr if isinstance(node, ast.Attribute) and _is_of_base(node) else getattr(node, "id", None)
-            term: ast.AST | None = node
-            while term and name in STAGES and not self._is_a_term(term):
-                term = self._parents.get(term)
+            name = node.attr if _is_base_attribute(node) else getattr(node, "id", None)
+            term = self._term_around(node) if name in STAGES else node
             if term and name in (*NUMBERS, *STAGES):
                 found.append((getattr(term, "col_offset", 0), ast.unparse(term)))
-        return [Expression(text) for text in dict.fromkeys(text for _, text in sorted(found))]
+        texts = dict.fromkeys(text for _, text in sorted(found))
+        return [Expression(text) for text in texts]
 
     def bound(self, base: Mapping[str, object]) -> Expression:
-        """With a literal in place of each largest part that reads only the baseline."""
-        outer = self
+        """Return the expression with a literal in place of each largest part that reads only the baseline."""
+        reads_only_base = self._reads_only_base
 
         class Binder(ast.NodeTransformer):
             def visit(self, node: ast.AST) -> ast.AST:
-                if isinstance(node, ast.expr) and outer._reads(node) == {"base"} and outer._stands_alone(node):
+                if reads_only_base(node):
                     value = Expression(ast.unparse(node)).evaluate({}, base)
                     if type(value) in (bool, int, float, str):
                         return ast.parse(repr(value), mode="eval").body
@@ -74,14 +82,26 @@ class Expression:
 
         return Expression(ast.unparse(Binder().visit(copy.deepcopy(self.tree))))
 
-    def _reads(self, tree: ast.AST) -> set[str]:
-        return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - {*_FUNCTIONS, "re", *self._local}
+    def _names_read_by(self, tree: ast.AST) -> set[str]:
+        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        return names - {*_FUNCTIONS, "re", *self._local}
+
+    def _reads_only_base(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.expr) and self._names_read_by(node) == {"base"} and self._stands_alone(node)
 
     def _stands_alone(self, node: ast.AST) -> bool:
-        """It uses no variable of a comprehension around it."""
+        """Say whether `node` is an expression by itself, which uses no variable of a comprehension around it."""
+        if isinstance(node, ast.Starred | ast.Slice | ast.FormattedValue):
+            return False
         names = [name for name in ast.walk(node) if isinstance(name, ast.Name) and name.id in self._local]
-        is_bound = {name.id for name in names} == {name.id for name in names if isinstance(name.ctx, ast.Store)}
-        return is_bound and not isinstance(node, ast.Starred | ast.Slice | ast.FormattedValue)
+        defined = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        return all(name.id in defined for name in names)
+
+    def _term_around(self, node: ast.AST) -> ast.AST | None:
+        term: ast.AST | None = node
+        while term and not self._is_a_term(term):
+            term = self._parents.get(term)
+        return term
 
     def _is_a_term(self, node: ast.AST) -> bool:
         gives_text = isinstance(self._parents.get(node), ast.Attribute | ast.comprehension | ast.Call | ast.Subscript)
@@ -92,5 +112,5 @@ def _is_base(node: ast.AST) -> bool:
     return isinstance(node, ast.Name) and node.id == "base"
 
 
-def _is_of_base(node: ast.AST) -> bool:
+def _is_base_attribute(node: ast.AST) -> TypeGuard[ast.Attribute]:
     return isinstance(node, ast.Attribute) and _is_base(node.value)

@@ -8,10 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from triton_repro.lang.python.syntax import called_name, parameters
+from triton_repro.lang.python.syntax import called_name, is_constexpr, parameters
 from triton_repro.model.case import KernelCase
 
-SHAPE, OTHER = "<shape>", "<other>"
+# The roles of a constant. One that is given to a keyword of Triton's has the name of that keyword as its role.
+SHAPE = "<shape>"
+OTHER = "<other>"
+
+Use = tuple[str, ast.AST]  # a role, and the node where the constant has it
+
 _TAKE_SHAPES = {"arange", "zeros", "full", "reshape", "view", "broadcast_to"}
 
 
@@ -20,7 +25,7 @@ class Constant:
     name: str
     value: Any
     is_argument: bool  # otherwise a global of the module
-    uses: frozenset[tuple[str, ast.AST]]  # its role (SHAPE, OTHER, or the keyword of Triton's that it sets), and where
+    uses: frozenset[Use]
 
     @property
     def roles(self) -> set[str]:
@@ -28,20 +33,25 @@ class Constant:
 
 
 def literal(text: str | ast.expr) -> Any:
-    """The value of a plain literal, also inside `tl.constexpr(...)`; otherwise the text."""
+    """Return the value of a plain literal, also inside `tl.constexpr(...)`, or else the code as text."""
     node = ast.parse(text, mode="eval").body if isinstance(text, str) else text
     with contextlib.suppress(ValueError, TypeError):
-        value = ast.literal_eval(bare(node))
+        value = ast.literal_eval(_without_constexpr(node))
         if value is None or isinstance(value, bool | int | str) or (isinstance(value, float) and abs(value) < 1e308):
             return value
     return ast.unparse(node)
 
 
-def bare(node: ast.expr) -> ast.expr:
-    return node.args[0] if isinstance(node, ast.Call) and called_name(node) == "constexpr" and node.args else node
+def _without_constexpr(node: ast.expr) -> ast.expr:
+    """`tl.constexpr(x)` → `x`"""
+    if isinstance(node, ast.Call) and called_name(node) == "constexpr" and node.args:
+        return node.args[0]
+    return node
 
 
 class KernelModule:
+    """The parsed source of a case, which can tell where each constant is used, and for what."""
+
     def __init__(self, case: KernelCase) -> None:
         self.tree = ast.parse(case.source)
         self.functions = {node.name: node for node in self.tree.body if isinstance(node, ast.FunctionDef)}
@@ -51,64 +61,74 @@ class KernelModule:
         self._parents = {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
 
     def is_constexpr(self, parameter: str) -> bool:
-        annotations = (argument.annotation for argument in self.kernel.args.args if argument.arg == parameter)
-        return any(annotation and "constexpr" in ast.unparse(annotation) for annotation in annotations)
+        return any(is_constexpr(argument) for argument in self.kernel.args.args if argument.arg == parameter)
 
     def constants(self) -> Iterator[Constant]:
+        """Yield the kernel's constexpr arguments, and then the module's globals."""
         for name, text in self._arguments.items():
             if self.is_constexpr(name):
-                yield Constant(name, literal(text), True, frozenset(self._uses(name, self.kernel, set())))
+                uses = frozenset(self._uses(name, self.kernel, set()))
+                yield Constant(name, literal(text), is_argument=True, uses=uses)
         for name, value in self.globals().items():
             scopes = [function for function in self.functions.values() if name not in _parameter_names(function)]
             uses = frozenset(use for scope in scopes for use in self._uses(name, scope, set()))
-            yield Constant(name, literal(value), False, uses)
+            yield Constant(name, literal(value), is_argument=False, uses=uses)
 
     def globals(self) -> dict[str, ast.expr]:
         assignments = (node for node in self.tree.body if isinstance(node, ast.Assign))
-        return {ast.unparse(node.targets[0]): bare(node.value) for node in assignments}
+        return {ast.unparse(node.targets[0]): _without_constexpr(node.value) for node in assignments}
 
     def keywords(self, name: str) -> list[ast.keyword]:
-        """Where the source gives that keyword to a function of Triton's."""
+        """Return the places where the source gives that keyword to a function of Triton's."""
         calls = (call for call in self.calls if ast.unparse(call.func) not in self.functions)
         return [keyword for call in calls for keyword in call.keywords if keyword.arg == name]
 
     def literal_sizes(self) -> list[ast.Constant]:
+        """Return the powers of two that are written as numbers in a shape."""
         numbers = (node for node in ast.walk(self.tree) if isinstance(node, ast.Constant) and is_size(node.value))
         return [node for node in numbers if self._is_in_shape(node)]
 
-    def _uses(self, name: str, scope: ast.FunctionDef, seen: set[tuple[str, str]]) -> Iterator[tuple[str, ast.AST]]:
+    def _uses(self, name: str, scope: ast.FunctionDef, seen: set[tuple[str, str]]) -> Iterator[Use]:
+        """Yield the uses of `name` in a function, and in the helpers that it is passed to."""
         if (scope.name, name) in seen:
             return
         seen.add((scope.name, name))
         for node in ast.walk(scope):
-            if not (isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load)):
-                continue
-            parent = self._parents[node]
-            call = self._parents[parent] if isinstance(parent, ast.keyword) else parent
-            helper = self.functions.get(ast.unparse(call.func)) if isinstance(call, ast.Call) else None
-            if helper and isinstance(call, ast.Call):
-                by_position = dict(zip(call.args, _parameter_names(helper), strict=False))
-                parameter = parent.arg if isinstance(parent, ast.keyword) else by_position.get(node)
-                yield from self._uses(parameter, helper, seen) if parameter else [(OTHER, node)]
-            elif self._is_in_shape(node):
-                yield SHAPE, node
-            elif isinstance(parent, ast.keyword) and parent.arg:
-                yield parent.arg, parent
+            if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load):
+                yield from self._uses_at(node, seen)
+
+    def _uses_at(self, node: ast.Name, seen: set[tuple[str, str]]) -> Iterator[Use]:
+        parent = self._parents[node]
+        call = self._parents[parent] if isinstance(parent, ast.keyword) else parent
+        if isinstance(call, ast.Call) and (helper := self.functions.get(ast.unparse(call.func))):
+            by_position = dict(zip(call.args, _parameter_names(helper), strict=False))
+            parameter = parent.arg if isinstance(parent, ast.keyword) else by_position.get(node)
+            if parameter:
+                yield from self._uses(parameter, helper, seen)
             else:
                 yield OTHER, node
+        elif self._is_in_shape(node):
+            yield SHAPE, node
+        elif isinstance(parent, ast.keyword) and parent.arg:
+            yield parent.arg, parent
+        else:
+            yield OTHER, node
 
     def _is_in_shape(self, node: ast.AST) -> bool:
-        parent, listed = self._parents[node], False
+        parent = self._parents[node]
+        is_in_a_list = False
         while isinstance(parent, ast.Tuple | ast.List | ast.BinOp):
-            parent, listed = self._parents[parent], listed or not isinstance(parent, ast.BinOp)
+            is_in_a_list = is_in_a_list or not isinstance(parent, ast.BinOp)
+            parent = self._parents[parent]
         if isinstance(parent, ast.keyword):
             return parent.arg in ("shape", "block_shape", "end")
-        if not isinstance(parent, ast.Call):
-            return False
-        return called_name(parent) in _TAKE_SHAPES and (listed or called_name(parent) != "full")
+        if called_name(parent) == "full":  # a number outside its list is the value to fill with
+            return is_in_a_list
+        return called_name(parent) in _TAKE_SHAPES
 
 
 def is_size(value: object) -> bool:
+    """Say whether `value` is a power of two above 1, as the sizes of tensors are."""
     return type(value) is int and value > 1 and value & (value - 1) == 0
 
 

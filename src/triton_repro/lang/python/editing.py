@@ -10,7 +10,7 @@ from itertools import accumulate
 
 @dataclass(frozen=True, order=True)
 class Span:
-    """As `ast` counts: lines from 1, columns in bytes from 0."""
+    """A piece of source from (line, column) to (line, column). As in `ast`, lines count from 1, and bytes from 0."""
 
     start: tuple[int, int]
     end: tuple[int, int]
@@ -26,24 +26,30 @@ class Span:
 
 
 def splice(source: str, edits: Iterable[tuple[Span, str]]) -> str:
-    """Of edits that overlap, the first in the text wins."""
+    """Replace each span by its text. Of edits that overlap, the first in the source wins."""
     data = source.encode()
-    line_starts = [0, 0, *accumulate(len(line) + 1 for line in data.split(b"\n"))]
-    pieces, done = [], 0
+    line_starts = [0, *accumulate(len(line) + 1 for line in data.split(b"\n"))]
+
+    def offset(line: int, column: int) -> int:
+        return line_starts[line - 1] + column
+
+    pieces = []
+    done = 0
     for span, text in sorted(edits):
-        start, end = (line_starts[line] + column for line, column in (span.start, span.end))
+        start = offset(*span.start)
         if start >= done:
-            new = text + "\n" * (span.end[0] - span.start[0] - text.count("\n"))
-            pieces += [data[done:start], new.encode()]
-            done = end
+            lines_lost = span.end[0] - span.start[0] - text.count("\n")
+            pieces += [data[done:start], text.encode(), b"\n" * lines_lost]
+            done = offset(*span.end)
     return b"".join([*pieces, data[done:]]).decode()
 
 
 def statement_line(source: str, line: int) -> int:
-    return max((each.lineno for each in statements_around(source, line)), default=line)
+    """Return the first line of the innermost statement that covers `line`."""
+    return max((statement.lineno for statement in statements_around(source, line)), default=line)
 
 
 def statements_around(source: str, line: int) -> list[ast.stmt]:
-    """Outermost first."""
+    """Return the statements that cover `line`, outermost first."""
     nodes = ast.walk(ast.parse(source))
     return [node for node in nodes if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)]

@@ -9,30 +9,29 @@ from collections.abc import Iterable
 from triton_repro.lang.python.syntax import blocks, descendants, header, names_in
 
 Definition = ast.stmt | ast.arg
-Scope = dict[str, frozenset[Definition]]
+Scope = dict[str, frozenset[Definition]]  # for each variable, the definitions that may have set it
 
 
 @functools.lru_cache(1 << 14)
 def reads(statement: ast.stmt) -> tuple[ast.Name, ...]:
-    """In the statement itself, not in its blocks."""
-    names = [name for part in header(statement) for name in names_in(part)]
-    own = {
-        name.id
-        for part in header(statement)
-        for node in descendants(part)
-        if isinstance(node, ast.comprehension)
-        for name in names_in(node.target)
-    }
+    """Return the names that a statement reads, without those in its blocks."""
+    parts = header(statement)
+    loops = (node for part in parts for node in descendants(part) if isinstance(node, ast.comprehension))
+    loop_variables = {name.id for loop in loops for name in names_in(loop.target)}
     updated = statement.target if isinstance(statement, ast.AugAssign) else None
-    return tuple(name for name in names if (isinstance(name.ctx, ast.Load) or name is updated) and name.id not in own)
+    names = (name for part in parts for name in names_in(part) if name.id not in loop_variables)
+    return tuple(name for name in names if isinstance(name.ctx, ast.Load) or name is updated)
 
 
 @functools.lru_cache(1 << 14)
 def writes(statement: ast.stmt) -> tuple[str, ...]:
+    """Return the variables that a statement sets, without those in its blocks."""
     return tuple(name.id for part in header(statement) for name in names_in(part) if isinstance(name.ctx, ast.Store))
 
 
 class Flow:
+    """The reaching definitions of one function, and where each of its statements stands."""
+
     def __init__(self, function: ast.FunctionDef) -> None:
         self.function = function
         self.scope: dict[ast.stmt, Scope] = {}  # the definitions that may reach each statement, in source order
@@ -42,41 +41,43 @@ class Flow:
         self._walk(function, function.body, {argument.arg: frozenset([argument]) for argument in arguments})
 
     def _walk(self, parent: ast.stmt, block: list[ast.stmt], scope: Scope) -> Scope:
+        """Record the statements of a block that starts with `scope`, and return the scope at its end."""
         for statement in block:
-            self.parent[statement], self.block[statement] = parent, block
+            self.parent[statement] = parent
+            self.block[statement] = block
             self.scope[statement] = scope
-            inner = {**scope, **dict.fromkeys(writes(statement), frozenset([statement]))}
+            if isinstance(statement, ast.For | ast.While):
+                scope = self._walk_loop(statement, scope)
+                continue
+            scope = _after_header(statement, scope)
             if isinstance(statement, ast.If):
-                scope = _either(
-                    self._walk(statement, statement.body, inner), self._walk(statement, statement.orelse, inner)
-                )
-            elif isinstance(statement, ast.For | ast.While):
-                # Only a variable that exists before the loop is carried round it.
-                carried = {name: found for name, found in self._written_in(statement).items() if name in scope}
-                inner = {**_either(scope, carried), **dict.fromkeys(writes(statement), frozenset([statement]))}
-                if isinstance(statement, ast.While):
-                    self.scope[statement] = inner
-                scope = _either(scope, self._walk(statement, statement.body, inner))
+                after_body = self._walk(statement, statement.body, scope)
+                scope = _either(after_body, self._walk(statement, statement.orelse, scope))
             else:
-                scope = inner
                 for nested in blocks(statement):
                     scope = self._walk(statement, nested, scope)
         return scope
 
-    def _written_in(self, loop: ast.For | ast.While) -> Scope:
-        """The definitions that reach the end of the loop's body."""
-        return self._walk(loop, loop.body, {})
+    def _walk_loop(self, loop: ast.For | ast.While, before: Scope) -> Scope:
+        written = self._walk(loop, loop.body, {})
+        # Only a variable that exists before the loop is carried round it.
+        carried = {name: definitions for name, definitions in written.items() if name in before}
+        inside = _after_header(loop, _either(before, carried))
+        if isinstance(loop, ast.While):  # its test runs again after each turn
+            self.scope[loop] = inside
+        return _either(before, self._walk(loop, loop.body, inside))
 
     def definitions(self, statement: ast.stmt, name: str) -> frozenset[Definition]:
+        """Return the definitions whose value `name` may have at `statement`."""
         return self.scope[statement].get(name, frozenset())
 
     def ancestors(self, statement: ast.stmt) -> list[ast.stmt]:
-        """Innermost first, without the function."""
+        """Return the statements around this one, innermost first, without the function."""
         parent = self.parent[statement]
         return [] if parent is self.function else [parent, *self.ancestors(parent)]
 
     def needed_by(self, roots: Iterable[Definition]) -> set[Definition]:
-        """The roots, and every statement and parameter without which they cannot run."""
+        """Return the roots, and every statement and parameter without which they cannot run."""
         needed: set[Definition] = set()
         pending = list(roots)
         while pending:
@@ -92,23 +93,31 @@ class Flow:
         return needed
 
     def visible(self, statement: ast.stmt) -> Scope:
-        """The variables that Triton lets `statement` read: those set in its own block or one around it."""
-        around = {id(self.block[ancestor]) for ancestor in (statement, *self.ancestors(statement))}
-        loops = self.ancestors(statement)
+        """Return the variables that Triton lets `statement` read: those set in its own block or one around it."""
+        ancestors = self.ancestors(statement)
+        blocks_around = {id(self.block[each]) for each in (statement, *ancestors)}
 
-        def is_around(candidate: Definition) -> bool:
-            if isinstance(candidate, ast.For):
-                return candidate in loops
-            return isinstance(candidate, ast.arg) or id(self.block[candidate]) in around
+        def is_visible(definition: Definition) -> bool:
+            if isinstance(definition, ast.For):
+                return definition in ancestors
+            return isinstance(definition, ast.arg) or id(self.block[definition]) in blocks_around
 
-        return {name: found for name, found in self.scope[statement].items() if any(map(is_around, found))}
+        return {name: found for name, found in self.scope[statement].items() if any(map(is_visible, found))}
+
+
+def _after_header(statement: ast.stmt, scope: Scope) -> Scope:
+    return {**scope, **dict.fromkeys(writes(statement), frozenset([statement]))}
 
 
 def _either(first: Scope, other: Scope) -> Scope:
+    """Return the scope where two paths meet."""
     merged = dict(first)
-    for name, found in other.items():
-        if (known := merged.get(name)) is not found:
-            merged[name] = found if known is None else known | found
+    for name, definitions in other.items():
+        known = merged.get(name)
+        if known is None:
+            merged[name] = definitions
+        elif known is not definitions:
+            merged[name] = known | definitions
     return merged
 
 

@@ -15,7 +15,7 @@ _DOTTED_PARTS = re.compile(r"(?:\.[\s\\]*\w+[\s\\]*)+")
 
 
 def admit(source: str) -> None:
-    """Refuses source past a limit, and makes sure of enough stack for the rest."""
+    """Raise ReproError for source past a limit, and make sure that Python has enough stack for any other."""
     advice = "Reduce its IR instead: `repro dump` writes it, and `repro shrink` takes such a file."
     if len(source) > SIZE_LIMIT:
         raise ReproError(f"The kernel and its helpers exceed the limit of {SIZE_LIMIT >> 20} MiB of source.\n{advice}")
@@ -33,6 +33,7 @@ def has_an_endless_name(source: str) -> bool:
 
 
 def _nesting(source: str) -> float:
+    """Return the depth of the syntax tree, which is infinite if Python cannot parse it for its size."""
     if has_an_endless_name(source):
         return float("inf")
     try:

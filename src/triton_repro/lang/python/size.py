@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from typing import TypeGuard
 
 _TOKEN = re.compile(
     r"""[bfru]{0,2}(?<!\\)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|\d[\w.]*(?:(?<=e)[+-]\d+)?|\w+|"""
@@ -12,16 +13,21 @@ _TOKEN = re.compile(
 
 
 def count_tokens(text: str) -> int:
-    """For text from `ast.unparse`. The standard tokenizer is too slow to run on every candidate."""
+    """Count the tokens in text from `ast.unparse`. The standard tokenizer is too slow to run on every candidate."""
     return len(_TOKEN.findall(text))
 
 
-def is_jit(node: ast.AST) -> bool:
-    return isinstance(node, ast.FunctionDef) and any(
-        "jit" in ast.unparse(decorator) for decorator in node.decorator_list
-    )
+def count_function_tokens(text: str) -> int:
+    """Count the tokens of a decorated function, without those of its decorators."""
+    return count_tokens(text[text.index("\ndef ") :])
+
+
+def is_jit(node: ast.AST) -> TypeGuard[ast.FunctionDef]:
+    if not isinstance(node, ast.FunctionDef):
+        return False
+    return any("jit" in ast.unparse(decorator) for decorator in node.decorator_list)
 
 
 def source_tokens(source: str) -> int:
-    functions = (ast.unparse(node) for node in ast.parse(source).body if is_jit(node))
-    return sum(count_tokens(text[text.index("\ndef ") :]) for text in functions)
+    """Count the tokens in the jit functions of a module."""
+    return sum(count_function_tokens(ast.unparse(node)) for node in ast.parse(source).body if is_jit(node))

@@ -18,7 +18,7 @@ from triton_repro.lang.python.syntax import (
     changed,
     descendants,
     header,
-    is_of_note,
+    is_key_call,
     parameters,
     place,
     put_at,
@@ -231,6 +231,6 @@ def _types_by_node(tree: ast.Module, rows: Sequence[Sequence[object]]) -> dict[a
 
 def _telling_place(statement: ast.stmt) -> Position:
     """Inlining gathers several of the user's lines in one statement. This is the one likeliest to matter."""
-    calls = [node for part in header(statement) for node in descendants(part) if is_of_note(node)]
+    calls = [node for part in header(statement) for node in descendants(part) if is_key_call(node)]
     rank = {"print": 2, "device_print": 2, "load": 1, "store": 1}
     return place(min(calls, key=lambda call: rank.get(called_name(call), 0), default=statement))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from triton_repro.lang.python.flow import Definition, Flow, reads
-from triton_repro.lang.python.syntax import descendants, header, is_of_note, names_in, operands
+from triton_repro.lang.python.syntax import descendants, header, is_key_call, names_in, operands
 from triton_repro.reducer.python.kernel import Kernel
 from triton_repro.reducer.python.types import Constant, Tensor, Type
 
@@ -130,7 +130,7 @@ def _variable_types(kernel: Kernel) -> dict[tuple[Definition, str], Type]:
 
 
 def _features(node: ast.AST) -> frozenset[ast.AST]:
-    return frozenset(filter(is_of_note, descendants(node)))
+    return frozenset(filter(is_key_call, descendants(node)))
 
 
 @functools.lru_cache(1 << 12)

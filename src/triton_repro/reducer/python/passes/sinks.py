@@ -11,7 +11,7 @@ from triton_repro.lang.python.syntax import (
     blocks,
     called_name,
     descendants,
-    is_of_note,
+    is_key_call,
     place,
     statements,
     text,
@@ -80,7 +80,7 @@ def sink_in_place(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
         values = values_of(kernel)
         for value, kind in values.tensors():
             is_nested = value.flow.ancestors(value.statement) and writes(value.statement)
-            if is_nested and is_of_note(value.node) and not kind.pointer and (code := sink(values, value, kind)):
+            if is_nested and is_key_call(value.node) and not kind.pointer and (code := sink(values, value, kind)):
                 nodes: dict[ast.AST, Replacement] = {
                     each: () for each in value.flow.scope if isinstance(each, ast.Expr)
                 }

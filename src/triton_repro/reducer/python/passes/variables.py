@@ -12,7 +12,7 @@ from triton_repro.lang.python.syntax import (
     blocks,
     changed,
     expression,
-    is_of_note,
+    is_key_call,
     names_in,
     operands,
     place,
@@ -133,7 +133,7 @@ def repeat_an_operand(kernel: Kernel) -> Iterator[Edit]:
     """tl.dot(f(a), g(b)) → x = g(b); tl.dot(x, x), or the same with f(a)"""
     values = values_of(kernel)
     for value, _ in values.tensors():
-        if isinstance(value.node, ast.Name) or not is_of_note(value.parent):
+        if isinstance(value.node, ast.Name) or not is_key_call(value.parent):
             continue
         for other in operands(value.parent):
             if other is not value.node and kernel.types.get(other) == value.type:
