@@ -11,10 +11,11 @@ import re
 import tempfile
 from pathlib import Path
 
+from triton_repro.commands.context import open_context
 from triton_repro.inputs.ir import open_ir
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Settings
-from triton_repro.runners.workspace import Workspace
+from triton_repro.runners.context import Context
 
 VERDICTS = {0: "crash", 1: "whole", 2: "not run", 125: "in part"}
 
@@ -42,9 +43,9 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
 }
 
 
-def verdict(path: Path, workspace: Workspace) -> tuple[str, str]:
+def verdict(path: Path, context: Context) -> tuple[str, str]:
     try:
-        suspect = open_ir(path, workspace, None)[1][0]
+        suspect = open_ir(path, context, None)[1][0]
     except ReproError as error:
         return VERDICTS[error.exit_code], " ".join(str(error).split("\n")[1:-1]) or error.cause
     return "crash", " ".join([f"@{suspect.kernel}", *suspect.notes])
@@ -59,9 +60,9 @@ def main() -> None:
     arguments = parser.parse_args()
     files = sorted(path for path in arguments.folder.rglob("*") if path.suffix in (".mlir", ".ll"))
     by_verdict, found = collections.defaultdict(list), []
-    with Workspace(Settings(triton=arguments.triton, jobs=arguments.jobs), None) as workspace:
+    with open_context(Settings(triton=arguments.triton, jobs=arguments.jobs)) as context:
         for path in files:
-            word, detail = verdict(path, workspace)
+            word, detail = verdict(path, context)
             by_verdict[word].append(path)
             print(f"{word:8} {path.relative_to(arguments.folder)} {detail * (word != 'whole')}", flush=True)
         for path in sorted(by_verdict["whole"], key=lambda path: path.stat().st_size):
@@ -70,11 +71,12 @@ def main() -> None:
             if plant and len(found) < arguments.plant:
                 with tempfile.TemporaryDirectory() as folder:
                     (copy := Path(folder, path.name)).write_text(f"{text}\n// -----\n{plant}")
-                    found.append(verdict(copy, workspace)[1].startswith("@planted"))
+                    found.append(verdict(copy, context)[1].startswith("@planted"))
                 print(f"{'found' if found[-1] else 'MISSED':8} {path.relative_to(arguments.folder)}", flush=True)
         for word, paths in by_verdict.items():
             print(f"{word}: {len(paths)} of {len(files)} ({len(paths) / len(files):.0%})")
-        print(f"planted and found: {sum(found)} of {len(found)}; {workspace.probes} probes, {workspace.seconds:.0f} s")
+        probes, seconds = context.runners.probes, context.deadline.seconds_used
+        print(f"planted and found: {sum(found)} of {len(found)}; {probes} probes, {seconds:.0f} s")
 
 
 if __name__ == "__main__":

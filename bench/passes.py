@@ -5,18 +5,19 @@ import collections
 
 from measure import CORPUS, facts_of
 from triton_repro.commands.capture import open_job
+from triton_repro.commands.context import open_context
+from triton_repro.commands.problems import handler_of
 from triton_repro.inputs.source import classify
 from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
-from triton_repro.reducer.driver import Driver, Plan
-from triton_repro.reducer.stages import reduce_source
-from triton_repro.runners.workspace import Workspace
+from triton_repro.reducer.search import Search
+from triton_repro.reducer.source import reduce_source
 
 COLUMNS = "{:<30}{:>8}{:>8}{:>8}{:>9}"
 
 
 def reduce(name, tallies):
-    class Watched(Driver):
+    class Watched(Search):
         def observe(self, pass_name, candidate, answer, has_won):
             self.last = tallies[pass_name]
             self.last.update(tries=1, wins=int(has_won), seconds=answer.outcome.facts.cpu_seconds)
@@ -27,13 +28,13 @@ def reduce(name, tallies):
             super().accept(program)
 
     facts = facts_of(name)
-    with Workspace(Settings(target=parse_target(facts["target"]), triton=facts["triton"], jobs=1), None) as workspace:
-        job = open_job(classify(CORPUS / name / "kernel.py"), workspace)
-        driver, before = Watched(job, Plan([reduce_source]), job.finding.case), workspace.probes
-        driver.reduce()
-        for forget_progress in job.on_success:
-            forget_progress()
-        print(COLUMNS.format(name, driver.best.tokens, workspace.probes - before, driver.rounds.total(), ""))
+    with open_context(Settings(target=parse_target(facts["target"]), triton=facts["triton"], jobs=1)) as context:
+        job = open_job(classify(CORPUS / name / "kernel.py"), context)
+        search = Watched(job, [job.finding.case], [reduce_source], handler_of(job.finding.failure).plan(job).rules)
+        before = context.runners.probes
+        search.reduce()
+        search.progress.forget()
+        print(COLUMNS.format(name, search.best.tokens, context.runners.probes - before, search.rounds.total(), ""))
 
 
 def main():

@@ -19,7 +19,7 @@ from measure import CORPUS, facts_of, flags_of, seconds_to_script, shrink
 from triton_repro import api
 from triton_repro.lang.python.size import source_tokens
 from triton_repro.model.settings import usable_cores
-from triton_repro.runners.workspace import render_script
+from triton_repro.runners.compile import CompileRunner
 from triton_repro.system import processes
 from triton_repro.toolchains.releases import Releases
 
@@ -56,7 +56,7 @@ def peer_commands():
 def unreduced(name):
     facts = facts_of(name)
     settings = api.Settings(target=api.parse_target(facts["target"]), triton=facts["triton"])
-    return render_script(api.capture(CORPUS / name / "kernel.py", settings).case)
+    return CompileRunner.script(api.capture(CORPUS / name / "kernel.py", settings).case)
 
 
 def run_peer(command, name, script, seconds):

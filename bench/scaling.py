@@ -12,12 +12,13 @@ from pathlib import Path
 
 from measure import CORPUS, facts_of, shrink
 from triton_repro.commands.capture import open_job
+from triton_repro.commands.context import open_context
+from triton_repro.commands.problems import handler_of
 from triton_repro.inputs.source import classify
 from triton_repro.model.settings import Settings, usable_cores
 from triton_repro.model.targets import parse_target
-from triton_repro.reducer.driver import Driver, Plan
-from triton_repro.reducer.stages import reduce_source
-from triton_repro.runners.workspace import Workspace
+from triton_repro.reducer.search import Search
+from triton_repro.reducer.source import reduce_source
 
 CASE = "generated-expert-ffn"
 SCRIPT, TARGET = CORPUS / CASE / "kernel.py", facts_of(CASE)["target"]
@@ -27,17 +28,16 @@ def by_cores(triton):
     results = {}
     for jobs in (1, 2, 16):
         settings = Settings(target=parse_target(TARGET), triton=triton, jobs=jobs)
-        with Workspace(settings, None) as workspace:
-            job, started = open_job(classify(SCRIPT), workspace), time.monotonic()
-            driver = Driver(job, Plan([reduce_source]), job.finding.case)
-            driver.reduce()
-            results[jobs] = time.monotonic() - started, driver.case
-            for forget_progress in job.on_success:
-                forget_progress()
+        with open_context(settings) as context:
+            job, started = open_job(classify(SCRIPT), context), time.monotonic()
+            search = Search(job, [job.finding.case], [reduce_source], handler_of(job.finding.failure).plan(job).rules)
+            search.reduce()
+            results[jobs] = time.monotonic() - started, search.case
+            search.progress.forget()
         seconds, case = results[jobs]
         same = "the same result" if case == results[1][1] else "ANOTHER RESULT"
         print(
-            f"-j {jobs} on {usable_cores()} cores: {driver.rounds.total()} rounds, {seconds:.1f} s, {same}", flush=True
+            f"-j {jobs} on {usable_cores()} cores: {search.rounds.total()} rounds, {seconds:.1f} s, {same}", flush=True
         )
 
 

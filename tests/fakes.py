@@ -1,18 +1,26 @@
 """A Runner with no compiler behind it, for the logic above the runners."""
 
+import contextlib
 from pathlib import Path
 
+from triton_repro.commands.context import runner_type
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.finding import Finding
 from triton_repro.model.outcome import Outcome
+from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.model.toolchain import Toolchain, TritonInfo
-from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.goals.table import goal_of
 from triton_repro.oracle.job import Job
-from triton_repro.oracle.oracle import Oracle, Purpose
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.oracle.policy import REDUCE
 from triton_repro.runners.compile import CompileRunner, simple_case
+from triton_repro.runners.context import Context
+from triton_repro.runners.pool import Runners
 from triton_repro.runners.runner import PLAIN, Limits, Runner
-from triton_repro.runners.workspace import Workspace
+from triton_repro.runners.tritons import Tritons
+from triton_repro.system.deadline import Deadline
+from triton_repro.toolchains.revisions import Revisions
 
 CRASH = Failure(Kind.VERIFIER, "ttgir", "it is wrong")
 ANOTHER_CRASH = Failure(Kind.VERIFIER, "ttir", "something else is wrong")
@@ -44,10 +52,17 @@ class FakeRunner(CompileRunner):
         pass
 
 
-def oracle_of(ends, jobs=1, purpose=Purpose.REDUCE, **options):
-    return Oracle(FakeRunner(ends, jobs), goal_of(CRASH), purpose, **options)
+def oracle_of(ends, jobs=1, policy=REDUCE):
+    return Oracle(FakeRunner(ends, jobs), goal_of(CRASH), policy)
 
 
-def fake_job(suspect, ends=bool, failure=CRASH, triton=TRITON, workspace=None):
+def idle_context():
+    """A context that starts no process, and so needs no closing."""
+    settings, listener, deadline = Settings(), Listener(), Deadline()
+    tritons = Tritons(settings, listener, Revisions(listener), deadline)
+    return Context(settings, listener, deadline, Runners(settings, runner_type), tritons, contextlib.ExitStack())
+
+
+def fake_job(suspect, ends=bool, failure=CRASH, triton=TRITON, context=None):
     finding = Finding(suspect, failure, Toolchain(), triton, 60)
-    return Job(finding, goal_of(failure), FakeRunner(ends), workspace or Workspace(None, None))
+    return Job(finding, goal_of(failure), FakeRunner(ends), context or idle_context())

@@ -31,7 +31,8 @@ from triton_repro.lang.python.layout import render
 from triton_repro.lang.python.limits import admit
 from triton_repro.lang.python.size import source_tokens
 from triton_repro.model.errors import ReproError
-from triton_repro.model.failure import Kind, compare_by_name
+from triton_repro.model.failure import Kind
+from triton_repro.model.identity import compare_by_name
 from triton_repro.model.outcome import Facts
 from triton_repro.model.settings import Settings
 from triton_repro.report.bundle.archive import Bundle, json_bytes, read_bundle

@@ -10,14 +10,14 @@ import pytest
 import triton_repro
 from fakes import CRASH, FakeRunner
 from triton_repro.bisect.saved import SavedOutcomes
+from triton_repro.commands.context import open_context
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.targets import parse_target
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.goals.table import goal_of
 from triton_repro.oracle.survey import Question
 from triton_repro.runners.compile import simple_case
 from triton_repro.runners.runner import Limits
-from triton_repro.runners.workspace import Workspace
 from triton_repro.scan import compilers
 from triton_repro.system import own_code
 from triton_repro.system.saved import Progress
@@ -48,12 +48,15 @@ def test_the_digest_follows_the_code_and_not_its_place_or_its_bytecode(tmp_path)
     assert own_code.digest_of_package(copy) != own_code.code_digest()
 
 
-def test_a_scans_results_are_forgotten(upgrade, monkeypatch):
-    def compiler():
-        return compilers.Compiler.open(Toolchain(), CASE, Workspace(None, None))
+def test_a_scans_results_are_forgotten(upgrade):
+    class Idle(FakeRunner):
+        def __init__(self, *_):
+            super().__init__(bool)
 
-    monkeypatch.setattr(compilers, "runner_type", lambda _: lambda *_: FakeRunner(bool))
-    monkeypatch.setattr(Workspace, "limits", lambda *_: Limits(60))
+    def compiler():
+        with open_context(runner_types=lambda _: Idle) as context:
+            return compilers.Compiler.open(Toolchain(), CASE, context)
+
     result = compiler().remember("key", compilers.Result(CRASH.stored))
     assert compiler().recall("key") == result
     upgrade()
@@ -61,7 +64,7 @@ def test_a_scans_results_are_forgotten(upgrade, monkeypatch):
 
 
 def test_a_bisects_outcomes_are_forgotten(upgrade):
-    question = Question(CASE, goal_of(CRASH), Limits(60))
+    question = Question(CASE, goal_of(CRASH), FakeRunner, Limits(60))
     SavedOutcomes(question, "recipe").add("commit", Outcome(CRASH), None)
     assert [commit for commit, _, _ in SavedOutcomes(question, "recipe")] == ["commit"]
     upgrade()

@@ -3,6 +3,8 @@
 from triton_repro.bisect.result import BisectResult
 from triton_repro.commands.bisect import bisect
 from triton_repro.commands.capture import open_job
+from triton_repro.commands.context import open_context
+from triton_repro.commands.flags import name_idle_flags
 from triton_repro.commands.run import Rerun, run
 from triton_repro.commands.scan import scan
 from triton_repro.commands.shrink import ShrinkResult, shrink
@@ -16,7 +18,6 @@ from triton_repro.model.finding import Finding
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.report.bundle.archive import Bundle, read_bundle
-from triton_repro.runners.workspace import Workspace
 from triton_repro.scan.summary import Scan
 from triton_repro.toolchains.choose import choose_toolchain
 
@@ -50,8 +51,11 @@ __all__ = [
 
 def capture(source: InputLike, settings: Settings | None = None, listener: Listener | None = None) -> Finding:
     """Finds the failure in `source`, and confirms it in a process of its own. Raises ReproError if there is none."""
-    with Workspace(settings, listener) as workspace:
-        return open_job(as_input(source), workspace).finding
+    with open_context(settings, listener) as context:
+        source = as_input(source)
+        finding = open_job(source, context).finding
+        name_idle_flags(context, source, finding.case, finding.failure)
+    return finding
 
 
 def doctor(settings: Settings | None = None, listener: Listener | None = None) -> list[Problem]:

@@ -34,18 +34,18 @@ def run(monkeypatch, bundle, tmp_path):
     outcomes["secret"] = Outcome(Failure(Kind.VERIFIER, "ttir", "ACME"))
     shyness = itertools.cycle(["ok", "ok", "ok", "same"])
 
-    def made_up_runner(sample, toolchain, limits):
-        states = (toolchain.folders[0] / "state").read_text().split()
+    class MadeUpRunner(FakeRunner):
+        def __init__(self, sample, toolchain, limits):
+            super().__init__(self._ends)
+            self._states = (toolchain.folders[0] / "state").read_text().split()
 
-        def ends(case):
-            state = states[-1 if case == ORIGINAL else 0]
+        def _ends(self, case):
+            state = self._states[-1 if case == ORIGINAL else 0]
             if state == "shy":  # it fails on every fourth compile
                 return outcomes[next(shyness)]
             return outcomes[chance.choice(["same", "ok"]) if state == "flaky" else state]
 
-        return FakeRunner(ends)
-
-    monkeypatch.setattr(trial, "runner_type", lambda _: made_up_runner)
+    monkeypatch.setattr("triton_repro.commands.context.runner_type", lambda _: MadeUpRunner)
     monkeypatch.setattr(trial, "pass_outputs", lambda *_: ())
 
     def run(history, old="v1.0.0", new="main", before="true", **options):

@@ -13,13 +13,13 @@ from bisect_project import CMAKE, COMPILER, HAND_OVER, SETUP, native
 from histories import History, git
 from support import CorpusCase, release
 from triton_repro.commands.bisect import bisect
+from triton_repro.commands.context import open_context
 from triton_repro.commands.run import run
 from triton_repro.commands.scan import scan
 from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.failure import Verdict
 from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
-from triton_repro.runners.workspace import Workspace
 from triton_repro.system.cache import digest
 from triton_repro.toolchains.checkout import open_checkout
 from triton_repro.toolchains.objects import KeptObjects
@@ -67,6 +67,11 @@ def own_tools(monkeypatch, tmp_path):
     monkeypatch.setattr(Recipe, "_own_build", with_tools)
 
 
+def under_test(settings):
+    with open_context(settings) as context:
+        return context.tritons.under_test()
+
+
 def project(tmp_path, setup="setup.py", script=LEAN_SETUP):
     """`pipelined-branch-dot` crashes where the choice is 1."""
     history, wheels = History(tmp_path / "triton"), [str(release(v).folders[0]) for v in ("3.1.0", "3.0.0")]
@@ -94,8 +99,8 @@ def command_lines(cache):
 @pytest.mark.parametrize("setup", ["setup.py", "python/setup.py"])
 def test_the_compiler_gets_the_lean_options_and_the_tool_is_the_builds(setup, tmp_path, cache):
     folder = project(tmp_path, setup).write().folder
-    with Workspace(Settings(repo=str(folder), triton="main", tool="triton-opt --cse"), None) as workspace:
-        tool, flag = workspace.tool().split()
+    with open_context(Settings(repo=str(folder), triton="main", tool="triton-opt --cse")) as context:
+        tool, flag = context.tritons.tool().split()
         assert (subprocess.run([tool]).returncode, flag) == (7, "--cse")
     lines = command_lines(cache)
     assert {word for line in lines for word in line.split() if word.startswith(("-O", "-g", "-DN"))} == {"-O1", "-g1"}
@@ -119,8 +124,8 @@ def test_a_revision_without_the_options_is_built_once_and_run(tmp_path, bundle, 
     history.commit("bad", native(1))
     history.commit("fix", {COMPILER: "CHOICE = -1\n"})
     settings = Settings(repo=str(history.write().folder), triton="main~1")
-    with Workspace(settings, None) as workspace:  # its hold on the build must not keep the others waiting
-        workspace.toolchain()
+    with open_context(settings) as context:  # its hold on the build must not keep the others waiting
+        context.tritons.under_test()
         assert run(bundle, settings).verdict is Verdict.SAME
         assert run(bundle, Settings(repo=settings.repo, triton="main")).verdict is Verdict.OK
     assert sorted("reused" in log.read_text() for log in cache.glob("builds/*/build.log")) == [False, True]
@@ -151,16 +156,16 @@ def test_only_offered_options_are_set_and_the_users_win(monkeypatch):
 def test_what_cannot_work_is_refused_before_a_build(tmp_path, monkeypatch, cache):
     folder = str(project(tmp_path).write().folder)
     with pytest.raises(ReproError, match="Give both"):
-        Workspace(Settings(repo=folder), None).toolchain()
+        under_test(Settings(repo=folder))
     monkeypatch.setenv("CXX", "no-such-c++")
     with pytest.raises(Inconclusive, match=r"needs a C\+\+ compiler, and this machine has no no-such-c\+\+"):
-        Workspace(Settings(repo=folder, triton="main"), None).toolchain()
+        under_test(Settings(repo=folder, triton="main"))
     monkeypatch.setenv("CXX", sys.executable)
     monkeypatch.setenv("CC", sys.executable)
     usage = shutil.disk_usage(cache)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=500 << 20))
     with pytest.raises(Inconclusive, match="only 500 MiB are free"):
-        Workspace(Settings(repo=folder, triton="main"), None).toolchain()
+        under_test(Settings(repo=folder, triton="main"))
     assert not (cache / "checkouts").exists()
 
 

@@ -11,6 +11,8 @@ import pytest
 
 from capture.saved import WAYS
 from triton_repro.commands.capture import open_suspects
+from triton_repro.commands.context import open_context
+from triton_repro.commands.program import CaptureOptions
 from triton_repro.inputs import inductor, notebook
 from triton_repro.inputs.documents import read_document
 from triton_repro.inputs.extract import MAIN
@@ -18,7 +20,6 @@ from triton_repro.inputs.prose import stated_in
 from triton_repro.inputs.source import classify
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Listener, Settings
-from triton_repro.runners.workspace import Workspace
 
 KERNEL = """\
 def triton_poi_0(src, dst, xnumel, XBLOCK : tl.constexpr):
@@ -259,8 +260,8 @@ def test_the_limits(monkeypatch):
 
 def suspects_in(name, text, triton="3.6.0", listener=None):
     Path(name).write_text(text)
-    with Workspace(Settings(triton=triton, jobs=1), listener) as workspace:
-        return open_suspects(classify(name), workspace, keep_passing=True)[1]
+    with open_context(Settings(triton=triton, jobs=1), listener) as context:
+        return open_suspects(classify(name), context, CaptureOptions(keep_passing=True))[1]
 
 
 @pytest.mark.parametrize("triton", ["3.6.0", "3.2.0", pytest.param("3.0.0", marks=pytest.mark.slow)])

@@ -4,10 +4,11 @@ import pytest
 
 from support import repro
 from triton_repro.commands.capture import open_suspects
+from triton_repro.commands.context import open_context
+from triton_repro.commands.program import CaptureOptions
 from triton_repro.inputs.source import classify
 from triton_repro.model.settings import Settings
 from triton_repro.report.bundle.archive import read_bundle
-from triton_repro.runners.workspace import Workspace
 
 pytestmark = pytest.mark.gpu
 
@@ -44,8 +45,8 @@ if __name__ == "__main__":
 
 def test_a_generated_kernel_is_captured_and_replayed_standalone(tmp_path):
     (tmp_path / "model.py").write_text(GENERATED)
-    with Workspace(Settings(jobs=2), None) as workspace:
-        runner, suspects = open_suspects(classify(tmp_path / "model.py"), workspace, keep_passing=True)
+    with open_context(Settings(jobs=2)) as context:
+        runner, suspects = open_suspects(classify(tmp_path / "model.py"), context, CaptureOptions(keep_passing=True))
         assert suspects[0].kernel.startswith("triton_")
         for suspect in suspects:
             assert "torch" not in suspect.case.source

@@ -8,6 +8,7 @@ import pytest
 from support import kernel_case, release, repro
 from triton_repro import api
 from triton_repro.commands.capture import open_suspects
+from triton_repro.commands.context import open_context
 from triton_repro.gpu.configs import as_checked
 from triton_repro.gpu.runner import Audit, GpuRunner
 from triton_repro.gpu.search import find_wrong
@@ -17,7 +18,6 @@ from triton_repro.model.finding import Suspect
 from triton_repro.model.launch import Buffer, Launch, Sighting
 from triton_repro.model.targets import machine_has_gpu
 from triton_repro.runners.runner import Limits
-from triton_repro.runners.workspace import Workspace
 from triton_repro.toolchains.assemblers import Assembler, version_of
 
 HERE = Path(__file__).parent
@@ -195,6 +195,6 @@ def test_where_all_references_agree_nobody_is_accused(runner):
 def test_a_program_with_a_bug_of_its_own_is_not_run_again(settings, tmp_path):
     counted = f"open({str(tmp_path / 'runs')!r}, 'a').write('.')\n"
     (tmp_path / "typo.py").write_text(counted + PROGRAM.replace("wave[(4,)]", "waev[(4,)]"))
-    with pytest.raises(api.ReproError, match="NameError"), Workspace(settings, None) as workspace:
-        open_suspects(classify(tmp_path / "typo.py"), workspace)
+    with pytest.raises(api.ReproError, match="NameError"), open_context(settings) as context:
+        open_suspects(classify(tmp_path / "typo.py"), context)
     assert (tmp_path / "runs").read_text() == "."

@@ -12,10 +12,8 @@ from triton_repro.gpu.runner import LaunchReport, diagnose_launch, why_not_here
 from triton_repro.gpu.script import as_compile, launch_script
 from triton_repro.gpu.tensors import sealed
 from triton_repro.model.case import KernelCase, with_launch
-from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Buffer, Launch
 from triton_repro.model.variation import INTERPRETER, REPEAT, Place, Variation
-from triton_repro.oracle.goals import goal_of
 from triton_repro.worker.gpu import parts
 
 SOURCE = "@triton.jit\ndef copy(src, noise):\n    tl.store(noise, tl.load(src))\n"
@@ -59,14 +57,11 @@ def test_a_control_survives_the_bundle(control, body):
     case = with_launch(CASE, control=control, tries=3)
     assert KernelCase.from_json(case.to_json()) == case
     assert function_in(launch_script(case), "control").split("\n    ") == ["def control():", *body.split("; ")]
-    is_new = body.startswith(("leave_out", "use_ptxas", "interpret"))
-    assert goal_of(Failure(Kind.MISMATCH, "launch")).bundle_format(case) == 1 + is_new
 
 
 def test_the_programs_own_ptxas_is_chosen_before_the_launch():
     case = with_launch(CASE, ptxas="13.0.88")
     assert "\nuse_ptxas(copy, '13.0.88')\n\n\ndef launch" in launch_script(case)
-    assert goal_of(Failure(Kind.DEVICE, "launch")).bundle_format(case) == 2
     assert list(CASE.to_json()["launch"]) == ["grid", "buffers", "tries", "control"]
 
 

@@ -12,7 +12,7 @@ from triton_repro import api
 from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.report.bundle.archive import read_bundle
-from triton_repro.runners.workspace import render_script
+from triton_repro.runners.compile import CompileRunner
 
 CASE = CorpusCase("turing-int8-dot")
 
@@ -20,7 +20,7 @@ CASE = CorpusCase("turing-int8-dot")
 @pytest.fixture(scope="session")
 def script_text():
     """A real crash without torch, which would take longer to import than the rest of a run."""
-    return render_script(api.capture(CASE.script, Settings(target=parse_target("cuda:75"), triton="3.6.0")).case)
+    return CompileRunner.script(api.capture(CASE.script, Settings(target=parse_target("cuda:75"), triton="3.6.0")).case)
 
 
 class Machine:

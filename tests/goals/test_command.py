@@ -10,6 +10,7 @@ from support import release, repro
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
 from triton_repro.oracle.goals.command import CommandFails
+from triton_repro.oracle.oracle import judge
 from triton_repro.runners.runner import PLAIN
 
 FAILED = Failure(Kind.TEST, "test", "exit code 1")
@@ -30,7 +31,7 @@ READS_THE_KERNEL = (
 )
 def test_the_majority_decides_and_the_split_is_told(runs, verdict, split):
     ends, goal = iter(runs), CommandFails(FAILED, len(runs))
-    answer = goal.judge(goal.probe(FakeRunner(lambda _: ENDS[next(ends)]), None, PLAIN))
+    answer = judge(FAILED, goal.observe(FakeRunner(lambda _: ENDS[next(ends)]), None, PLAIN))
     assert (answer.verdict, answer.outcome.remark) == (verdict, split)
 
 

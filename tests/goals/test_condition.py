@@ -7,20 +7,20 @@ import pytest
 from clusters import Cluster
 from goals.kernels import SQUARE
 from support import repro
+from triton_repro.commands.context import open_context
 from triton_repro.lang.python.condition import Expression
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
-from triton_repro.oracle.goals import sought
+from triton_repro.oracle.goals.table import goal_from_settings
 from triton_repro.report.bundle.archive import json_bytes, read_bundle, write_bundle
-from triton_repro.runners.workspace import Workspace
 
 LOST = '"mma.sync" in base.ptx and "mma.sync" not in ptx'
 
 
 def goal_for(text, target="cuda:90"):
-    with Workspace(Settings(when=text, target=parse_target(target)), None) as workspace:
-        return sought(workspace)
+    with open_context(Settings(when=text, target=parse_target(target))) as context:
+        return goal_from_settings(context)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from support import kernel_case
 from triton_repro.model.failure import Failure, Kind, Lap
 from triton_repro.model.finding import Suspect
 from triton_repro.model.outcome import Facts, Outcome
-from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.goals.hang import StillSlow, is_slow_in_many_passes
 from triton_repro.runners.diagnosis import diagnose
 from triton_repro.runners.runner import Report, Request, StopPoint
 
@@ -15,9 +15,9 @@ HANG = Failure(Kind.HANG, "ttgir", slowest=Lap("ttgir", "add_pipeline", share=0.
 
 def waits(reaches_the_pass_after):
     laps = [Lap("ttir"), Lap("ttgir", "add_pipeline", began=reaches_the_pass_after)]
-    goal, runner = goal_of(HANG), FakeRunner(lambda _: Outcome(HANG, facts=Facts(timed_out=True, laps=laps)))
+    goal, runner = StillSlow(HANG), FakeRunner(lambda _: Outcome(HANG, facts=Facts(timed_out=True, laps=laps)))
     for _ in range(2):
-        goal.try_candidate(runner, CASE, Request(4))
+        goal.observe(runner, CASE, Request(4))
     assert {request.stop_after for request in runner.requests} == {StopPoint("ttgir", "add_pipeline", 0)}
     return [request.timeout for request in runner.requests]
 
@@ -30,7 +30,7 @@ def test_a_hang_is_where_most_time_went_and_not_where_it_was_stopped():
     laps = [Lap("ttir"), Lap("ttgir", "add_pipeline", began=1), Lap("llir", began=7)]
     failure = diagnose(Report(stopped="timeout", waited=10, facts=Facts(stage="llir", laps=laps))).failure
     assert (failure.kind, failure.stage, failure.slowest.share) == (Kind.HANG, "ttgir", 0.6)
-    assert goal_of(failure).is_spread(failure) and not goal_of(HANG).is_spread(HANG)
+    assert is_slow_in_many_passes(failure) and not is_slow_in_many_passes(HANG)
 
 
 def test_a_reduced_script_is_not_said_to_hang_where_the_original_did():

@@ -5,11 +5,11 @@ import pytest
 from clusters import Cluster
 from goals.kernels import GRAM
 from support import kernel_case, repro
+from triton_repro.explain.contrast import buffers_in
 from triton_repro.model.failure import Verdict
+from triton_repro.model.kinds import compare
 from triton_repro.model.outcome import Facts, Outcome, Resources
-from triton_repro.oracle.goals import goal_of
-from triton_repro.oracle.goals.contrast import buffers_in
-from triton_repro.oracle.goals.resources import OutOfResources
+from triton_repro.oracle.goals.resources import passed_limit
 from triton_repro.report.bundle.archive import read_bundle
 
 FLAGS = ["--triton", "3.6.0", "--target", "cuda:86"]
@@ -17,7 +17,7 @@ FLAGS = ["--triton", "3.6.0", "--target", "cuda:86"]
 
 def spotted(target, shared=0, num_warps=4, tmem_size=None):
     facts = Facts(resources=Resources(shared=shared, num_warps=num_warps, tmem_size=tmem_size))
-    return OutOfResources.spot(kernel_case("def k(): pass", target), Outcome(facts=facts))
+    return passed_limit(kernel_case("def k(): pass", target), Outcome(facts=facts))
 
 
 @pytest.mark.parametrize(
@@ -39,8 +39,8 @@ def test_shared_memory_fits_up_to_the_vendors_figure(target, most):
 def test_threads_and_tensor_memory_are_other_problems():
     threads, columns = spotted("cuda:100", num_warps=64), spotted("cuda:100", tmem_size=1024)
     assert "2,048 threads" in threads.message and "1,024 columns" in columns.message
-    assert goal_of(threads).compare(columns) is Verdict.OTHER
-    assert goal_of(threads).compare(spotted("cuda:100", num_warps=128)) is Verdict.SAME
+    assert compare(threads, columns) is Verdict.OTHER
+    assert compare(threads, spotted("cuda:100", num_warps=128)) is Verdict.SAME
 
 
 def test_nothing_is_said_of_a_card_that_we_do_not_know():

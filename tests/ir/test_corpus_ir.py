@@ -7,13 +7,14 @@ import pytest
 from support import CorpusCase, corpus_crashes, printed
 from triton_repro import api
 from triton_repro.commands.capture import open_suspects
+from triton_repro.commands.context import open_context
 from triton_repro.inputs.source import Script
 from triton_repro.lang.ir.parser import parse
 from triton_repro.model.case import IrCase
 from triton_repro.model.failure import Verdict
+from triton_repro.model.kinds import compare
 from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
-from triton_repro.runners.workspace import Workspace
 
 CRASHES = [case for case in corpus_crashes() if case.facts["stage"] != "frontend"]
 
@@ -31,7 +32,7 @@ def test_the_reduced_ir_fails_in_the_same_way(case, shrunk, saved):
     bundle = api.read_bundle(shrunk(case.name))
     name, passes = bundle.manifest["ir_file"], bundle.manifest["passes"]
     finding = api.capture(saved(bundle.files[name], name), Settings(triton=case.facts["triton"], jobs=1))
-    assert bundle.goal.compare(finding.failure) is Verdict.SAME
+    assert compare(bundle.failure, finding.failure) is Verdict.SAME
     assert [step for step in passes if step["failed"]] == passes[-1:]
     assert all(step["file"] in bundle.files for step in passes)
 
@@ -92,7 +93,7 @@ def test_parsing_then_printing_a_bundles_passes_loses_nothing(case, shrunk, runn
 def test_parsing_then_printing_a_whole_kernels_passes_loses_nothing(name):
     case = CorpusCase(name)
     settings = Settings(parse_target(case.facts["target"]), triton=case.facts["triton"], jobs=1)
-    with Workspace(settings, None) as workspace:
-        runner, suspects = open_suspects(Script(case.script), workspace)
+    with open_context(settings) as context:
+        runner, suspects = open_suspects(Script(case.script), context)
         texts = {step.text for step in runner.trace(suspects[0].case).inputs if step.suffix == "mlir"}
         assert_nothing_is_lost(texts, runner, settings.target)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from triton_repro.commands.context import open_context
 from triton_repro.inputs.ir import open_ir
 from triton_repro.lang.ir.lit_test import RUN_LIMIT, Chunk, read_runs
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.runners.scripts.named_passes import for_target
-from triton_repro.runners.workspace import Workspace
 
 SWAP = (Path(__file__).with_name("inputs") / "swap.mlir").read_text()
 IDLE = 'module attributes {"ttg.num-warps" = 4 : i32} {\n  tt.func public @idle() {\n    tt.return\n  }\n}\n'
@@ -28,17 +28,15 @@ class Heard(Listener):
 
 
 @pytest.fixture(scope="module")
-def workspace():
-    with Workspace(Settings(triton="3.6.0", jobs=1), Heard()) as shared:
+def context():
+    with open_context(Settings(triton="3.6.0", jobs=1), Heard()) as shared:
         yield shared
 
 
 @pytest.fixture
-def run(workspace, saved):
+def run(context, saved):
     def first_suspect(flags, text):
-        return open_ir(saved(f"// RUN: triton-opt %s -split-input-file {flags}\n{text}", "t.mlir"), workspace, None)[1][
-            0
-        ]
+        return open_ir(saved(f"// RUN: triton-opt %s -split-input-file {flags}\n{text}", "t.mlir"), context, None)[1][0]
 
     return first_suspect
 
@@ -145,7 +143,7 @@ def test_a_part_that_is_not_run_is_named(run, flags, text, reason):
     assert "does not fail" not in str(raised.value)
 
 
-def test_a_file_with_no_gpu_gets_one(run, workspace):
+def test_a_file_with_no_gpu_gets_one(run, context):
     with pytest.raises(NoFailure):
         run("-tritonamdgpu-reorder-instructions", IDLE)
-    assert "names no GPU, so it is taken to be for hip:gfx942" in workspace.listener.said[-1]
+    assert "names no GPU, so it is taken to be for hip:gfx942" in context.listener.said[-1]

@@ -6,11 +6,11 @@ import pytest
 
 from support import kernel_case, release
 from triton_repro import api
+from triton_repro.commands.context import runner_type
 from triton_repro.lang.ir.lit import with_check, without_header
 from triton_repro.model.case import IrCase
 from triton_repro.model.targets import parse_target
 from triton_repro.runners.scripts.regression import regression_test
-from triton_repro.runners.workspace import render_script
 
 
 def outcome(test, version, folder):
@@ -32,7 +32,7 @@ def test_it_fails_before_a_real_fix_and_passes_after(shrunk, tmp_path):
 
 def test_a_kernel_is_compiled_in_the_test_and_is_no_test_itself():
     case = kernel_case("@triton.jit\ndef test_copy(p):\n    pass\n", "hip:gfx942", p="Pointer('float32')")
-    test = regression_test(case, render_script(case, "It fails."))
+    test = regression_test(case, runner_type(case).script_with_heading(case, "It fails."))
     compile(test, "test_regression.py", "exec")
     assert "\ntest_copy.__test__ = False\n" in test and "\n    test_copy.warmup(p=Pointer" in test
     assert "set_active" not in test and "\nsys.modules" not in test

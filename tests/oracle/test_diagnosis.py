@@ -9,9 +9,10 @@ import pytest
 from support import compiler
 from triton_repro.model.case import IrCase
 from triton_repro.model.failure import Kind, PassRun, Verdict
+from triton_repro.model.kinds import compare, is_same
 from triton_repro.model.outcome import Facts, Raised
 from triton_repro.model.targets import parse_target
-from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.goals.table import goal_of
 from triton_repro.runners.diagnosis import diagnose, diagnose_ir
 from triton_repro.runners.runner import Report
 
@@ -40,16 +41,17 @@ def surfaces(step=EPILOGUE):
 def test_the_surfaces_of_damaged_memory_are_one_failure():
     elsewhere = surfaces(PassRun("add_cse", 0, "ttgir", "cse"))
     assertion = diagnose(ended("ttgir", step=EPILOGUE, output="A.cpp:1: f(): Assertion `x' failed.")).failure
-    for goal in map(goal_of, surfaces()):
-        assert all(goal.is_same(seen) and goal.compare(seen) is Verdict.SAME for seen in surfaces())
-        assert not any(map(goal.is_same, [*elsewhere, assertion]))
-        assert goal.shows_in(subprocess.CompletedProcess([], 1, "", "MemoryError: std::bad_alloc"))
-        assert not goal.shows_in(subprocess.CompletedProcess([], 1, "", "ImportError"))
+    for wanted in surfaces():
+        assert all(is_same(wanted, seen) and compare(wanted, seen) is Verdict.SAME for seen in surfaces())
+        assert not any(is_same(wanted, seen) for seen in [*elsewhere, assertion])
+        check = goal_of(wanted).script_check(None)
+        assert check.shows_in(subprocess.CompletedProcess([], 1, "", "MemoryError: std::bad_alloc"))
+        assert not check.shows_in(subprocess.CompletedProcess([], 1, "", "ImportError"))
 
 
 def test_two_segfaults_in_one_pass_stay_apart():
     other = diagnose(ended("ttgir", step=EPILOGUE, signal=signal.SIGSEGV, addresses=(3, 4))).failure
-    assert not goal_of(surfaces()[-1]).is_same(other)
+    assert not is_same(surfaces()[-1], other)
 
 
 def test_the_machine_may_be_to_blame_for_an_allocation(monkeypatch):
@@ -61,7 +63,7 @@ def test_the_machine_may_be_to_blame_for_an_allocation(monkeypatch):
 def test_a_segfault_of_ptxas_is_steady():
     text = "Please run `ptxas /tmp/{}.ptx` to confirm that this is a bug in `ptxas`\n"
     first, second = (diagnose(ended("cubin", "RuntimeError", text.format(name))).failure for name in ("tmpa", "tmpb"))
-    assert first.kind is Kind.PTXAS and goal_of(first).is_same(second)
+    assert first.kind is Kind.PTXAS and is_same(first, second)
 
 
 @pytest.mark.parametrize(("code", "killer"), [(-9, "SIGKILL"), (137, "SIGKILL"), (-15, "SIGTERM"), (-11, ""), (1, "")])

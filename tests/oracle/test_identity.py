@@ -2,7 +2,8 @@
 
 import pytest
 
-from triton_repro.model.failure import Failure, Kind, PassRun, Verdict, compare_by_name, is_same_by_address
+from triton_repro.model.failure import Failure, Kind, PassRun, Verdict
+from triton_repro.model.identity import compare_by_name, is_same_by_address
 from triton_repro.runners.symbols import function_name
 
 PIPELINE = PassRun("passes.ttgpuir.add_pipeline", 0)

@@ -9,8 +9,7 @@ from fakes import ANOTHER_CRASH, CRASH, oracle_of
 from support import kernel_case
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.outcome import Facts, Outcome
-from triton_repro.oracle.oracle import Purpose, tries_for
-from triton_repro.runners.runner import Request
+from triton_repro.oracle.policy import REDUCE, VARY, tries_for
 from triton_repro.system.tasks import Task, in_parallel, on_cancel
 
 CASES = [kernel_case(f"def k{number}(): pass") for number in range(4)]
@@ -18,7 +17,7 @@ CASES = [kernel_case(f"def k{number}(): pass") for number in range(4)]
 
 def test_a_flaky_case_is_tried_until_it_fails_and_no_longer():
     ends = iter([False, False, True, True])
-    answer = oracle_of(lambda _: next(ends), tries=5).answer(CASES[0])
+    answer = oracle_of(lambda _: next(ends), policy=REDUCE.using(tries=5)).answer(CASES[0])
     assert (answer.verdict, answer.tries) == (Verdict.SAME, 3)
 
 
@@ -41,7 +40,7 @@ def test_a_case_with_known_ir_takes_that_outcome():
 
 def test_a_short_wait_that_runs_out_proves_nothing_of_a_variation():
     slow = Outcome(Failure(Kind.HANG, "llir"), facts=Facts(timed_out=True))
-    answer = oracle_of(lambda _: slow, purpose=Purpose.VARY, request=Request(timeout=5)).answer(CASES[0])
+    answer = oracle_of(lambda _: slow, policy=VARY.using(wait=5)).answer(CASES[0])
     assert (answer.verdict, answer.outcome.unknown) == (Verdict.UNKNOWN, "still running after 5 s")
 
 

@@ -15,6 +15,7 @@ from triton_repro.lang.python.size import count_tokens
 from triton_repro.lang.python.syntax import text
 from triton_repro.model.case import SourceLine
 from triton_repro.model.failure import Verdict
+from triton_repro.model.kinds import Keep
 from triton_repro.reducer.engine import Reduction
 from triton_repro.reducer.passes import EVERYTHING, Pass
 from triton_repro.reducer.python.kernel import Kernel
@@ -56,7 +57,7 @@ def shrink(runner):
         if only:
             reduction.run([Pass(each, EVERYTHING) for each in only])
         else:
-            reduce_kernel(reduction, oracle.goal)
+            reduce_kernel(reduction, Keep.NOTHING, CRASH)
         return reduction.best.case
 
     return shrink

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from support import kernel_case
+from triton_repro.commands.context import runner_type
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.report.bundle.archive import json_bytes
-from triton_repro.runners.workspace import render_script
 
 PLAIN_FAILURE = Failure(Kind.VERIFIER, "ttgir", "'tt.dot' op is wrong", pass_name="tritongpu-coalesce")
 
@@ -20,7 +20,7 @@ def files_of():
         return {
             "manifest.json": json.dumps(known).encode(),
             "case.json": json_bytes(case.to_json()),
-            "repro.py": render_script(case).encode(),
+            "repro.py": runner_type(case).script(case).encode(),
             **{name: text.encode() for name, text in (extra or {}).items()},
         }
 

@@ -11,13 +11,14 @@ from support import compiler, kernel_case
 from triton_repro.explain.costs import losses
 from triton_repro.explain.workarounds import as_launched, find_workarounds, try_configs
 from triton_repro.model.codec import convert, encode
-from triton_repro.model.failure import Failure, Kind, Verdict, compare_by_name
+from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Suspect
+from triton_repro.model.identity import compare_by_name
 from triton_repro.model.manifest import Manifest, ReleaseRow, WorkaroundRow
 from triton_repro.model.outcome import Outcome, Resources, Subject
 from triton_repro.model.variation import REPEAT, Place, Variation
-from triton_repro.oracle.goal import Goal
-from triton_repro.oracle.goals import goal_of
+from triton_repro.model.words import Verbs
+from triton_repro.oracle.goals.table import goal_of
 from triton_repro.oracle.neighbours import Neighbours
 from triton_repro.oracle.survey import Question, evidence_text, merged_rows, release_row
 from triton_repro.oracle.variations.knobs import knobs_of
@@ -26,6 +27,7 @@ from triton_repro.report import wording
 from triton_repro.report.bundle.archive import Bundle, json_bytes
 from triton_repro.report.bundle.previous import PreviousBundle
 from triton_repro.report.releases import LATE_IR, ReleaseClaims
+from triton_repro.runners.compile import CompileRunner
 from triton_repro.runners.runner import Limits
 from triton_repro.toolchains.releases import Releases
 
@@ -38,11 +40,11 @@ ORIGINAL = kernel_case(SOURCE, options={"num_warps": "4"}, p="Pointer('int8')", 
 REDUCED = kernel_case("@triton.jit\ndef k():\n    pass\n")
 
 
-def claims(outcomes, is_ir=False, program="reduced", verbs=Goal.verbs, **more):
+def claims(outcomes, is_ir=False, program="reduced", verbs=(), **more):
     keys = ("version", "outcome", "original")
     rows = [{**dict(zip(keys, row.split("="), strict=False)), "program": program} for row in outcomes.split()]
     rows[-1].update(more)
-    return ReleaseClaims(convert(rows, list[ReleaseRow]), "3.2.0+git1a2b3c4d", is_ir, verbs)
+    return ReleaseClaims(convert(rows, list[ReleaseRow]), "3.2.0+git1a2b3c4d", is_ir, Verbs(*verbs))
 
 
 def job_of(ends, suspect=None, triton=TRITON):
@@ -126,7 +128,7 @@ def test_a_renamed_operation_is_not_another_failure(operation, name, expected):
 )
 def test_the_words_of_a_left_out_original_are_withheld(outcome):
     runner = FakeRunner(lambda case: outcome if case == ORIGINAL else False)
-    question = Question(REDUCED, goal_of(CRASH), Limits(1), original=ORIGINAL, is_reduced=True)
+    question = Question(REDUCED, goal_of(CRASH), CompileRunner, Limits(1), original=ORIGINAL, is_reduced=True)
     evidence = question.examine(runner, tuple(Verdict))
     assert "secret" in evidence.withheld
     assert "secret" not in repr(evidence.of_original)
@@ -232,5 +234,5 @@ def test_a_workaround_says_what_the_code_lost():
 def test_a_switch_that_triton_does_not_read_is_not_tried(version, count):
     case = kernel_case("@triton.jit\ndef k(x):\n    tl.dot(x, x)\n", "hip:gfx942", x="1")
     with compiler(version) as runner:
-        names = [knob.name for knob in knobs_of(case, goal_of(CRASH), runner.triton) if knob.place is Place.ENVIRONMENT]
+        names = [knob.name for knob in knobs_of(case, CRASH, runner.triton) if knob.place is Place.ENVIRONMENT]
     assert names == ["AMDGCN_USE_BUFFER_OPS", "TRITON_HIP_USE_ASYNC_COPY", "TRITON_HIP_USE_BLOCK_PINGPONG"][:count]

@@ -11,7 +11,6 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Resources
 from triton_repro.model.targets import parse_target
 from triton_repro.model.variation import Cost, Place, Variation
-from triton_repro.oracle.goals import goal_of
 from triton_repro.oracle.variations.apply import varied
 from triton_repro.oracle.variations.knobs import as_workaround, knobs_of
 from triton_repro.report.bundle.archive import read_bundle
@@ -32,7 +31,7 @@ def kernel(p, n, DEPTH: tl.constexpr, BLOCK: tl.constexpr):
 
 
 def knobs(case, *places):
-    return [(k.place, k.name, list(k.others), k.sets) for k in knobs_of(case, goal_of(CRASH)) if k.place in places]
+    return [(k.place, k.name, list(k.others), k.sets) for k in knobs_of(case, CRASH) if k.place in places]
 
 
 def test_constants_are_followed_through_helpers():
@@ -41,7 +40,7 @@ def test_constants_are_followed_through_helpers():
         (Place.ARGUMENT, "DEPTH", [1, 2], "num_stages"),
         (Place.ARGUMENT, "BLOCK", [32, 128], None),
     ]
-    assert [k.cost for k in knobs_of(case, goal_of(CRASH)) if k.name == "BLOCK"] == [Cost.GRID]
+    assert [k.cost for k in knobs_of(case, CRASH) if k.name == "BLOCK"] == [Cost.GRID]
 
 
 def test_a_stage_count_that_also_enters_the_result_is_left_alone():

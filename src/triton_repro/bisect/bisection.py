@@ -107,13 +107,13 @@ class Bisection:
         self.question = question
         self.verdicts.clear()
         self.build_errors.clear()
-        is_lasting = not question.goal.takes_a_vote  # what a test reads may change between runs
+        is_lasting = not question.repeats_its_own_runs  # what a test reads may change between runs
         self._saved = SavedOutcomes(question, self.recipe_key) if self.recipe_key and is_lasting else None
 
     def try_harder(self, point: str) -> None:
         """After `point` proved flaky."""
         flaky = f"The failure comes and goes on {self.history.label(point)}"
-        if self.question.goal.takes_a_vote:
+        if self.question.repeats_its_own_runs:
             raise Inconclusive(f"{flaky}. Take the majority of more runs, with a larger --repeat.")
         rate = next((rate for rate in _ASSUMED_RATES if rate < self.question.rate), None)
         if rate is None:
@@ -143,8 +143,7 @@ class Bisection:
             raise NoFailure(f"{names[bad]} fails in another way: {step.detail}\n{_FIND_ENDS}")
         self.ask([good], "end")
         fails = {point: self.verdicts[point] is Verdict.SAME for point in (bad, good)}
-        goal = self.question.goal
-        if goal.success and (fails[good] or not fails[bad]):
+        if self.question.words.success and (fails[good] or not fails[bad]):
             seen = "".join(f"  {names[end]}: {self._last_step(end).detail}\n" for end in (old, new))
             turn = "Leave out --fixed." if self.fixed else "Add --fixed to find what mended it."
             raise NoFailure(
@@ -293,7 +292,7 @@ class Bisection:
         if error:
             self.build_errors[point] = error
         is_plain = step.verdict in (Verdict.SAME, Verdict.OK) and not evidence.original_stands_in
-        is_plain &= self.question.goal.success is None
+        is_plain &= self.question.words.success is None
         where = f"; see {log}" + " on its worker" * self.workers.remote if log else ""
         reason = "" if is_plain else f": {step.detail}"
         self.listener.say(f"  {self.history.label(point)}  {step.verdict.value}{reason}{where}{remark}")

@@ -67,8 +67,9 @@ def _try_wheel(bisection: Bisection, notes: list[str], tag: str) -> bool | None:
     bisection.probes += result.probes
     verdict = result.evidence[0].decisive.verdict
     seen = {Verdict.SAME: "has the failure", Verdict.OK: "compiles the kernel"}.get(verdict, "gave no answer")
-    if (goal := bisection.question.goal).success and verdict in (Verdict.SAME, Verdict.OK):
-        seen = "is one " + goal.on("which", verdict is Verdict.SAME)
+    words = bisection.question.words
+    if words.success and verdict in (Verdict.SAME, Verdict.OK):
+        seen = "is one " + words.on("which", has_problem=verdict is Verdict.SAME)
     notes.append(f"The history leaves it open whether {tag} holds it. The wheel of Triton {release.version} {seen}.")
     return {Side.NEW: True, Side.OLD: False}.get(bisection.side_of(verdict))
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from triton_repro.model.codec import convert, encode
 from triton_repro.model.failure import StoredFailure
+from triton_repro.model.kinds import kind_of
 from triton_repro.model.outcome import Outcome
 from triton_repro.oracle.survey import Question
 from triton_repro.system.cache import cache_root, digest, keep, read_record
@@ -26,7 +27,8 @@ def journals_folder() -> Path:
 class SavedOutcomes:
     def __init__(self, question: Question, recipe_key: str) -> None:
         cases = [case and case.to_json() for case in (question.case, question.original)]
-        asked = [question.goal.failure.stored] if question.goal.is_a_property else []  # crashes are judged anew
+        failure = question.failure
+        asked = [failure.stored] if failure and kind_of(failure).is_a_property else []  # crashes are judged anew
         key = digest(code_digest(), cases, question.limits.timeout, question.tries, recipe_key, *encode(asked))
         self._path = journals_folder() / f"{key}.json"
         self._entries = read_record(self._path, lambda data: convert(data, dict[str, _Entry])) or {}

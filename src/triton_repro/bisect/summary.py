@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from triton_repro.bisect.result import BisectResult, CommitFacts
-from triton_repro.oracle.goal import Goal
+from triton_repro.model.words import Verbs, Words
 from triton_repro.oracle.survey import Question
 
 Label = Callable[[str], str]
@@ -13,16 +13,17 @@ Label = Callable[[str], str]
 
 def summarise(result: BisectResult, question: Question, label: Label) -> Iterator[str]:
     noun = result.over.removesuffix("s")
-    goal, what = question.goal, "that compiles the kernel" if result.fixed else "with the failure"
-    if result.fixed and goal.verbs != Goal.verbs:
-        what = f"with which the kernel {goal.verbs[0]}"
-    if goal.success:
-        what = goal.on("which", not result.fixed)
+    words = question.words
+    what = "that compiles the kernel" if result.fixed else "with the failure"
+    if result.fixed and words.verbs != Verbs():
+        what = f"with which the kernel {words.verbs.good}"
+    if words.success:
+        what = words.on("which", has_problem=not result.fixed)
     if result.culprit:
         yield f"{result.culprit} is the first {noun} {what}."
         if result.commit:
             yield from _commit(result.commit)
-        yield from _confirmation(result, result.culprit, goal, label)
+        yield from _confirmation(result, result.culprit, words, label)
     elif len(result.candidates) > 1:
         first, last = label(result.candidates[0]), label(result.candidates[-1])
         yield f"The first {noun} {what} is hidden among {len(result.candidates)}, from {first} to {last}."
@@ -54,13 +55,15 @@ def _commit(commit: CommitFacts) -> Iterator[str]:
         yield f"It moves LLVM from {move.before} to {move.after} ({move.file}), so the cause may lie there."
 
 
-def _confirmation(result: BisectResult, culprit: str, goal: Goal, label: Label) -> Iterator[str]:
+def _confirmation(result: BisectResult, culprit: str, words: Words, label: Label) -> Iterator[str]:
     if not result.confirmed or result.parent is None:
         yield "It is not confirmed: a second run could not test both it and its parent."
         return
     bad, good = (result.parent, culprit) if result.fixed else (culprit, result.parent)
     original = ", with the original kernel too" if result.confirmed_with_original else ""
-    yield f"Confirmed in a second run{original}: {goal.on(label(bad), True)}, and {goal.on(label(good), False)}."
+    with_it = words.on(label(bad), has_problem=True)
+    without_it = words.on(label(good), has_problem=False)
+    yield f"Confirmed in a second run{original}: {with_it}, and {without_it}."
 
 
 def _edges(result: BisectResult, edges: dict[str, str | None], label: Label) -> str:

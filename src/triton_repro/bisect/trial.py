@@ -11,7 +11,6 @@ from triton_repro.model.settings import Listener
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.oracle.survey import Question
 from triton_repro.runners.difference import PassOutput, pass_outputs
-from triton_repro.runners.workspace import runner_type
 from triton_repro.system.cluster.workers import Workers
 from triton_repro.toolchains.build_errors import BuildError
 from triton_repro.toolchains.builds import Build, Commit, open_build
@@ -69,7 +68,7 @@ def run_trial(trial: Trial, listener: Listener) -> TrialResult:
 
 def _examine(trial: Trial, toolchain: Toolchain) -> TrialResult:
     first = trial.questions[0]
-    with runner_type(first.case)(first.case, toolchain, first.limits) as runner:
+    with first.runner_type(first.case, toolchain, first.limits) as runner:
         evidence = [question.examine(runner, trial.check_original) for question in trial.questions]
         traces = trial.trace and evidence[0].answer.verdict is not Verdict.UNKNOWN
         passes = pass_outputs(first.case, runner) if traces else ()

@@ -9,9 +9,9 @@ from triton_repro.api import BisectResult, bisect
 from triton_repro.cli import options, ranges
 from triton_repro.cli.cache import Gibibytes
 from triton_repro.cli.terminal import Terminal
+from triton_repro.commands.flags import no_effect
 from triton_repro.inputs.source import BundleFile
 from triton_repro.model.errors import Inconclusive
-from triton_repro.runners.workspace import no_effect
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
 
 _CANDIDATES_SHOWN = 20

@@ -10,7 +10,7 @@ from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
 from triton_repro.commands.dump import Dumped, dump
 from triton_repro.model.codec import Json, encode
-from triton_repro.oracle.goals import goal_of
+from triton_repro.model.kinds import kind_of, words_for
 from triton_repro.report.dump_folder import INDEX, status
 
 _STYLES = {"FAILED": "bold red", "unchanged": "dim"}
@@ -61,7 +61,7 @@ def _print(dumped: Dumped, folder: Path, terminal: Terminal) -> None:
         terminal.result(f"{status(step):<10} {step.name}", _STYLES.get(status(step), ""))
     failure = dumped.outcome.failure
     if failure:
-        terminal.result(goal_of(failure).headline, "bold red")
+        terminal.result(words_for(failure).headline, "bold red")
     if failure and failure.message:
         terminal.result(f"  {failure.message}")
     if dumped.outcome.unknown:
@@ -78,7 +78,7 @@ def _print(dumped: Dumped, folder: Path, terminal: Terminal) -> None:
         terminal.result(f"No pass ran, so {folder} holds only {INDEX}.")
         return
     terminal.result(f"Wrote {len(dumped.passes)} files of IR and {INDEX} to {folder}.", "bold green")
-    if failure and goal_of(failure).is_quick:  # a slow stage may have no one slow pass
+    if failure and kind_of(failure).is_quick:  # a slow stage may have no one slow pass
         words = [str(folder / dumped.passes[-1].name), *options.typed_flags("python", "repo", "triton", "tool")]
         terminal.result(f"Next: reduce it with `repro shrink {shlex.join(words)}`.")
 

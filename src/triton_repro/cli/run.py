@@ -12,12 +12,13 @@ import click
 from triton_repro import api
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
+from triton_repro.commands.context import open_context
 from triton_repro.commands.run import Rerun, bundles_in, group_by_failure
 from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Failure, Verdict
+from triton_repro.model.kinds import words_for
 from triton_repro.model.settings import Settings
 from triton_repro.report.bundle.archive import Bundle, read_bundle
-from triton_repro.runners.workspace import Workspace
 from triton_repro.system.cluster.workers import open_workers
 
 _EXIT_CODES = {Verdict.SAME: 1, Verdict.OTHER: 125, Verdict.UNKNOWN: 125, Verdict.OK: 0}
@@ -78,7 +79,7 @@ def _run_many(paths: list[Path], settings: Settings, address: str | None, termin
     groups = [[rows[index] for index in group] for group in group_by_failure([row.failures for row in rows])]
     for group in groups:
         duplicates = f" ({len(group)} bundles)" if len(group) > 1 else ""
-        terminal.result(group[0].bundle.goal.in_one_line + duplicates, "bold")
+        terminal.result(words_for(group[0].bundle.failure).in_one_line + duplicates, "bold")
         for row in group:
             verdict = row.result.verdict
             detail = "" if verdict in _STYLES else f": {row.result.detail}"
@@ -105,9 +106,11 @@ def _run_many(paths: list[Path], settings: Settings, address: str | None, termin
 @contextlib.contextmanager
 def _fetched(bundles: list[Bundle], settings: Settings, terminal: Terminal) -> Iterator[Settings]:
     """A release is fetched, or a revision is built, once and aloud. Gives the settings that name the result."""
-    with Workspace(Settings(python=settings.python, triton=settings.triton, repo=settings.repo), terminal) as workspace:
-        needs_tool = any(workspace.with_built_tool(bundle.case) != bundle.case for bundle in bundles)
-        folders = workspace.toolchain().folders
+    with open_context(
+        Settings(python=settings.python, triton=settings.triton, repo=settings.repo), terminal
+    ) as context:
+        needs_tool = any(context.tritons.with_built_tool(bundle.case) != bundle.case for bundle in bundles)
+        folders = context.tritons.under_test().folders
         yield replace(settings, triton=str(folders[0]), repo=None) if settings.repo and not needs_tool else settings
 
 

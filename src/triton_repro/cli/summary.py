@@ -10,17 +10,17 @@ from collections.abc import Callable
 
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
+from triton_repro.commands.context import runner_type
 from triton_repro.commands.shrink import ShrinkResult
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.failure import Kind, Verdict
 from triton_repro.model.finding import Finding
+from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import LaunchRow
-from triton_repro.oracle.goals import goal_of
 from triton_repro.reducer.anonymize import restore_names
 from triton_repro.report import wording
 from triton_repro.report.privacy import home_paths_in, traces_of_this_machine
 from triton_repro.report.view import View
-from triton_repro.runners.workspace import runner_type
 from triton_repro.system.saved import keep_script
 
 
@@ -29,9 +29,10 @@ def print_failure(finding: Finding, terminal: Terminal) -> None:
     if isinstance(case, KernelCase) and (place := case.origins.get(failure.line or 0)):
         terminal.result(f"{_short_path(place.file)}, line {place.line}:", "bold")
         terminal.result(f"    {linecache.getline(place.file, place.line).strip()}")
-    goal, run = goal_of(failure), runner_type(case).describe(case, finding.triton.stored)
-    terminal.result(goal.headline, "bold red")
-    for line in goal.details(finding.timeout):
+    words = words_for(failure, finding.timeout)
+    run = runner_type(case).describe(case, finding.triton.stored)
+    terminal.result(words.headline, "bold red")
+    for line in words.details:
         terminal.result(f"  {line}")
     if failure.frame:
         location = next((frame.location for frame in failure.stack if frame.function == failure.frame), None)
@@ -42,12 +43,12 @@ def print_failure(finding: Finding, terminal: Terminal) -> None:
         terminal.result("  autotune config: " + ", ".join(f"{name}={value}" for name, value in suspect.config.items()))
     if finding.rate < 1:
         terminal.result(f"  It is flaky: about {finding.rate:.0%} of compiles fail.")
-    for note in filter(None, [goal.blame, *suspect.notes, *suspect.caveats]):
+    for note in filter(None, [words.blame, *suspect.notes, *suspect.caveats]):
         terminal.result(note, "yellow")
     if finding.others:
         terminal.result("The program has other failures. Choose one with --pick N:")
         for number, other, its_failure in finding.others:
-            terminal.result(f"  {number}. {other.kernel}: {goal_of(its_failure).headline}")
+            terminal.result(f"  {number}. {other.kernel}: {words_for(its_failure).headline}")
 
 
 def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
@@ -65,10 +66,10 @@ def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
             reason = restore_names(evidence.withheld, shrunk.old_names or {})
             terminal.result(f"What {version} says of your own input, which the bundle leaves out: {reason}")
     if not view.workarounds and shrunk.explanation.complete and isinstance(shrunk.original, KernelCase):
-        terminal.result(f"No single change was found with which your kernel {goal_of(shrunk.failure).verbs[0]}.")
+        terminal.result(f"No single change was found with which your kernel {words_for(shrunk.failure).verbs.good}.")
     for find in shrunk.explanation.side_finds:
         if find.script.encode() not in result.bundle.files.values() and (script := keep_script(find.script)):
-            terminal.result(f"Another crash: {goal_of(find.failure).in_one_line}")
+            terminal.result(f"Another crash: {words_for(find.failure).in_one_line}")
             terminal.result(f"  Its script holds more of your kernel, so it is not in the bundle: {script}")
     if launch.advice:
         terminal.result(launch.advice, "yellow")

@@ -12,8 +12,8 @@ from triton_repro.cli.terminal import Terminal
 from triton_repro.commands.versions import Row
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.failure import Kind, Verdict
+from triton_repro.model.kinds import words_for
 from triton_repro.model.outcome import Subject
-from triton_repro.oracle.goals import goal_of
 from triton_repro.report.releases import LATE_IR, name_of
 
 _STYLES = {Verdict.SAME: "red", Verdict.OK: "green", Verdict.OTHER: "yellow", Verdict.UNKNOWN: "dim"}
@@ -62,11 +62,11 @@ def _print(table: ReleaseTable, terminal: Terminal) -> None:
     if table.failure is None:
         terminal.result("No release crashes on this input.", "bold")
     else:
-        terminal.result(f"same: {goal_of(table.failure).headline}", "bold")
+        terminal.result(f"same: {words_for(table.failure).headline}", "bold")
     width = max(len(row.version) for row in table.rows)
     for row in table.rows:
         is_plain = row.verdict in (Verdict.SAME, Verdict.OK) and not row.of_original
-        detail = "" if is_plain and not (table.failure and goal_of(table.failure).success) else row.detail
+        detail = "" if is_plain and not (table.failure and words_for(table.failure).success) else row.detail
         if row.stored and row.stored.original not in (None, row.verdict):
             detail = f"{detail} ({name_of(table.subject, whole=True)}: {_of_original(row).value})".lstrip()
         terminal.result(f"  {row.version:{width}}  {row.verdict.value:7}  {detail}".rstrip(), _STYLES[row.verdict])

@@ -16,15 +16,18 @@ from triton_repro.bisect.conclusion import conclude, without_original
 from triton_repro.bisect.releases import ReleaseHistory
 from triton_repro.bisect.result import BisectResult
 from triton_repro.commands.capture import open_job
+from triton_repro.commands.context import open_context
+from triton_repro.commands.flags import name_idle_flags, no_effect
+from triton_repro.commands.program import CaptureOptions
 from triton_repro.commands.question import is_about, question_asked, question_in, question_of
+from triton_repro.commands.saving import save_in_bundle
 from triton_repro.inputs.source import BundleFile, Command, Input, InputLike, as_input
 from triton_repro.model.errors import NoFailure, ReproError
 from triton_repro.model.failure import Verdict
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.oracle.survey import Question
 from triton_repro.report.bundle.archive import Bundle, read_bundle
-from triton_repro.report.contents import save_in_bundle
-from triton_repro.runners.workspace import Workspace
+from triton_repro.runners.context import Context
 from triton_repro.system.cluster.workers import open_workers
 from triton_repro.toolchains.build_errors import Unbuilt
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
@@ -54,21 +57,25 @@ def bisect(
     if build is not None and (repo is None or not build.strip()):
         raise ReproError("--build takes the command that builds a commit of --repo PATH. Give both.")
     bundle = read_bundle(source.path) if isinstance(source, BundleFile) else None
-    with Workspace(settings, listener) as workspace:
-        python, listener = workspace.settings.python, workspace.listener
-        repository = None if repo is None else workspace.enter_context(open_repository(Path(repo)))
-        workers = workspace.enter_context(open_workers(cluster, 1, listener))
+    with open_context(settings, listener) as context:
+        python, listener = context.settings.python, context.listener
+        repository = None if repo is None else context.cleanup.enter_context(open_repository(Path(repo)))
+        workers = context.cleanup.enter_context(open_workers(cluster, 1, listener))
         history: CommitHistory | ReleaseHistory
         if repository:
             history = CommitHistory(repository, workers, listener, python, build, retry_failed, cache_limit)
         else:
-            history = ReleaseHistory(package, workspace.settings, listener)
+            history = ReleaseHistory(package, context.settings, listener)
         ends = history.ends(old, new)
-        for flag in ["package"] * (package != "triton") if repository else ["retry-failed"] * retry_failed:
-            workspace.has_no_effect(flag)
+        if repository and package != "triton":
+            listener.say(no_effect("package"))
+        if retry_failed and not repository:
+            listener.say(no_effect("retry-failed"))
+        needs_no_capture = bundle is not None or context.settings.test is not None
+        name_idle_flags(context, source, also=["triton", "pick"] if needs_no_capture else [])
         names = dict(zip(ends, (old, new), strict=True))
         commits, bad_last = history if isinstance(history, CommitHistory) else None, ends[::-1] if fixed else ends
-        ask = functools.partial(_question, bundle or source, history, bad_last, fixed, workspace)
+        ask = functools.partial(_question, bundle or source, history, bad_last, fixed, context)
         if commits:
             commits.plan(*ends)
         if commits and not (settings and settings.triton):
@@ -82,7 +89,7 @@ def bisect(
         if bundle is None or not isinstance(source, BundleFile) or not is_about(bundle, question):
             return result
         stored = without_original(result, bisection) if _leaves_out(bundle, question) else result
-        saved = save_in_bundle(source.path, bundle, "bisect", lambda _: stored.to_json(), workspace)
+        saved = save_in_bundle(source.path, bundle, "bisect", lambda _: stored.to_json(), context)
     return replace(result, saved_in=saved)
 
 
@@ -92,27 +99,24 @@ def _leaves_out(bundle: Bundle, question: Question) -> bool:
     return question.original not in (None, held)
 
 
-def _question(
-    source: Bundle | Input, history: History, ends: Sequence[str], fixed: bool, workspace: Workspace
-) -> Question:
+def _question(source: Bundle | Input, history: History, ends: Sequence[str], fixed: bool, context: Context) -> Question:
     """The good end is the baseline, and the failure is the bad end's, unless the settings name others."""
     good, bad = ends
     with contextlib.ExitStack() as opened:
-        workspace.default_baseline = functools.cache(lambda: opened.enter_context(history.open_toolchain(good)))
+        open_good = functools.cache(lambda: opened.enter_context(history.open_toolchain(good)))
+        context = context.with_default_baseline(open_good)
         try:
             if isinstance(source, Bundle):
-                return question_in(source, workspace)
-            if asked := question_asked(workspace):
+                return question_in(source, context)
+            if asked := question_asked(context):
                 return asked
-            named = workspace.settings.triton
-            return question_of(
-                open_job(source, workspace, None if named else opened.enter_context(history.open_toolchain(bad)))
-            )
+            toolchain = None if context.settings.triton else opened.enter_context(history.open_toolchain(bad))
+            return question_of(open_job(source, context, CaptureOptions(toolchain)))
         except NoFailure as error:
             other = "Leave out --fixed if the newer end fails." if fixed else "Add --fixed if the older end fails."
-            raise NoFailure(f"With {workspace.settings.triton or history.label(bad)}: {error}\n{other}") from None
+            raise NoFailure(f"With {context.settings.triton or history.label(bad)}: {error}\n{other}") from None
         finally:
-            workspace.close_runners()  # a search takes hours, and may prune these builds
+            context.runners.close()  # a search takes hours, and may prune these builds
 
 
 def _with_builds(ask: Callable[[], Question], commits: CommitHistory, names: dict[str, str]) -> Question:

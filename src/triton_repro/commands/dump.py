@@ -7,16 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from triton_repro.commands.capture import open_suspects
+from triton_repro.commands.context import open_context
+from triton_repro.commands.flags import name_idle_flags
+from triton_repro.commands.program import CaptureOptions
 from triton_repro.inputs.source import Input
 from triton_repro.model.case import IrCase
 from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.finding import Suspect
 from triton_repro.model.outcome import Outcome
+from triton_repro.model.reduced_ir import PassDump
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.report.dump_folder import INDEX, index_of, write_folder
 from triton_repro.runners.runner import Runner
-from triton_repro.runners.trace import PassDump, Trace, case_at
-from triton_repro.runners.workspace import Workspace
+from triton_repro.runners.trace import Trace, case_at
 
 
 @dataclass(frozen=True)
@@ -28,15 +31,16 @@ class Dumped:
 
 
 def dump(source: Input, folder: Path, settings: Settings, listener: Listener) -> Dumped:
-    """A program's compiles that failed come before those that did not."""
+    """Trace the compile that --pick chooses. A program's compiles that failed come before those that did not."""
     if folder.exists() and not folder.is_dir():
         raise ReproError(f"-o {folder}: this is a file. Give the name of a folder.")
-    with Workspace(settings, listener) as workspace:
-        runner, suspects = open_suspects(source, workspace, keep_passing=True)
-        if workspace.settings.pick > len(suspects):
+    with open_context(settings, listener) as context:
+        runner, suspects = open_suspects(source, context, CaptureOptions(keep_passing=True))
+        if context.settings.pick > len(suspects):
             raise ReproError(f"--pick {settings.pick}: there are only {len(suspects)} compiles. Pick one of those.")
         listener.working("Compiling, one pass at a time")
         suspect, traced = _trace_suspect(suspects[settings.pick - 1], runner)
+        name_idle_flags(context, source, suspect.case)
     if traced.outcome.unknown and not traced.inputs:
         raise Inconclusive(f"There is no IR to write: {traced.outcome.unknown}.\nRun `repro doctor`.")
     passes = traced.dumps()
@@ -58,7 +62,7 @@ def _trace_suspect(suspect: Suspect, runner: Runner) -> tuple[Suspect, Trace]:
 
 
 def _as_input(dump: PassDump, at: int, suspect: Suspect, traced: Trace, runner: Runner) -> str:
-    """With a RUN line for its pass, so that lit and `repro shrink` can take the file as it is."""
+    """Add a RUN line for its pass, so that lit and `repro shrink` can take the file as it is."""
     entering = traced.inputs[at]
     if entering.suffix == "mlir" and not entering.spelling:
         return dump.text

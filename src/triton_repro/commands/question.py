@@ -4,46 +4,64 @@ from dataclasses import replace
 
 from triton_repro.commands.capture import case_in
 from triton_repro.model.errors import ReproError
-from triton_repro.oracle.goal import AnyProblem
-from triton_repro.oracle.goals import sought
+from triton_repro.oracle.goals.command import case_of_test
+from triton_repro.oracle.goals.condition import ConditionHolds, portable
+from triton_repro.oracle.goals.table import goal_from_settings, goal_of
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.survey import Question
 from triton_repro.report.bundle.archive import Bundle
-from triton_repro.runners.workspace import Workspace, runner_type
+from triton_repro.runners.context import Context
 
 
-def question_in(bundle: Bundle, workspace: Workspace) -> Question:
-    case, original = case_in(bundle, workspace), bundle.find_original()
-    original = None if original in (None, bundle.case) else original and replace(original, target=case.target)
-    limits, is_reduced = workspace.limits(runner_type(case)), not bundle.known.holds_original
-    question = _for_any_triton(Question(case, bundle.goal, limits, bundle.failure_rate, original, is_reduced))
-    question = replace(question, original_is_private=bundle.original is None)
-    asked = sought(workspace)
-    return question if isinstance(asked, AnyProblem) else replace(question, goal=asked.portable(case), rate=1.0)
+def question_in(bundle: Bundle, context: Context) -> Question:
+    """Ask for the bundle's failure in its case, or for the problem that the settings define."""
+    case = case_in(bundle, context)
+    original = bundle.find_original()
+    runner_type = context.runners.type_for(case)
+    question = Question(
+        case,
+        goal_of(bundle.failure),
+        runner_type,
+        context.runners.limits(runner_type, bundle.timeout),
+        rate=bundle.failure_rate,
+        original=replace(original, target=case.target) if original and original != bundle.case else None,
+        is_reduced=not bundle.known.holds_original,
+        original_is_private=bundle.original is None,
+    )
+    _require_triton(question)
+    asked = goal_from_settings(context)
+    return replace(question, goal=portable(asked, case), rate=1.0) if asked else question
 
 
-def question_asked(workspace: Workspace) -> Question | None:
-    """The one that the settings put, if it needs no input."""
-    goal = sought(workspace)
-    case = goal.own_case(workspace)
-    return Question(case, goal, workspace.limits(runner_type(case))) if case else None
-
-
-def is_about(bundle: Bundle, question: Question) -> bool:
-    """Whether the answer belongs in that bundle."""
-    ours, theirs = question.goal.failure, bundle.goal.failure
-    return (ours.kind, ours.message) == (theirs.kind, theirs.message)
+def question_asked(context: Context) -> Question | None:
+    """Return the question of --test, which needs no input."""
+    goal = goal_from_settings(context)
+    if context.settings.test is None:
+        return None
+    case = case_of_test(context.settings.test, context.settings)
+    runner_type = context.runners.type_for(case)
+    return Question(case, goal, runner_type, context.runners.limits(runner_type))
 
 
 def question_of(job: Job) -> Question:
-    finding = job.finding
-    return _for_any_triton(Question(finding.case, job.goal.portable(finding.case), job.runner.limits, finding.rate))
+    """Ask for a problem that has just been confirmed."""
+    case = job.finding.case
+    # Only a condition's goal knows more than its failure does.
+    goal = portable(job.goal, case) if isinstance(job.goal, ConditionHolds) else goal_of(job.finding.failure)
+    question = Question(case, goal, type(job.runner), job.runner.limits, job.finding.rate)
+    _require_triton(question)
+    return question
 
 
-def _for_any_triton(question: Question) -> Question:
-    if not runner_type(question.case).uses_triton:
+def is_about(bundle: Bundle, question: Question) -> bool:
+    """Return whether the answer belongs in that bundle."""
+    asked = question.failure
+    return asked is not None and (asked.kind, asked.message) == (bundle.failure.kind, bundle.failure.message)
+
+
+def _require_triton(question: Question) -> None:
+    if not question.runner_type.uses_triton:
         raise ReproError(
             "This bundle is compiled by a tool of its own, so the choice of Triton would change nothing.\n"
             "Use `git bisect run sh -c 'BUILD || exit 125; repro run repro.zip'` where that tool is built."
         )
-    return question

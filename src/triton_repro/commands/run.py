@@ -8,14 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from triton_repro.commands.capture import case_in
+from triton_repro.commands.context import open_context
+from triton_repro.commands.flags import name_idle_flags
+from triton_repro.inputs.source import BundleFile
 from triton_repro.model.errors import BrokenToolchain, ReproError
 from triton_repro.model.failure import Failure, Verdict
+from triton_repro.model.kinds import compare, words_for
+from triton_repro.model.outcome import Answer
 from triton_repro.model.settings import Listener, Settings
-from triton_repro.oracle.goals import goal_of
-from triton_repro.oracle.oracle import Oracle, Purpose, tries_for
+from triton_repro.oracle.goals.table import goal_of
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.oracle.policy import ELSEWHERE, tries_for
 from triton_repro.report.bundle.archive import Bundle, read_bundle
-from triton_repro.runners.runner import Request
-from triton_repro.runners.workspace import Workspace
 
 _MISS_CHANCE = 0.005  # a wrong "compiles" sends a `git bisect run` astray for good
 _MOST_TRIES = 200
@@ -38,42 +42,57 @@ def run(
     settings: Settings | None = None,
     listener: Listener | None = None,
 ) -> Rerun:
-    """Compiles a bundle's case, and compares the outcome with its recorded failure. This runs its author's Python."""
+    """Compile a bundle's case, and compare the outcome with its recorded failure. This runs its author's Python."""
     bundle = bundle if isinstance(bundle, Bundle) else read_bundle(bundle)
-    with Workspace(settings, listener) as workspace:
-        case = case_in(bundle, workspace)
-        runner = workspace.runner(case, workspace.toolchain(case))
-        request = Request(script=bundle.script if case == bundle.case else None)
+    with open_context(settings, listener) as context:
+        case = case_in(bundle, context)
+        runner = context.runners.get(case, context.toolchain_for(case), recorded_timeout=bundle.timeout)
+        name_idle_flags(context, BundleFile(Path()), case, also=("when", "baseline", "test", "repeat", "pick"))
         tries = tries_for(bundle.failure_rate, _MISS_CHANCE, _MOST_TRIES)
+        policy = ELSEWHERE.using(tries=tries, script=bundle.script if case == bundle.case else None)
         try:
-            answer = Oracle(runner, bundle.goal, Purpose.ELSEWHERE, tries, request).answer(case)
+            answer = Oracle(runner, goal_of(bundle.failure), policy).answer(case)
         except BrokenToolchain as error:
             return Rerun(Verdict.UNKNOWN, str(error), None, 1)
         failure = runner.with_symbols(answer.outcome).failure
-    passed = bundle.goal.success_with(type(runner)) + (f", {answer.tries} times" if answer.tries > 1 else "")
-    passed += f" ({answer.outcome.remark})" * bool(answer.outcome.remark)
-    detail = goal_of(failure).headline if failure else answer.outcome.unknown or passed
+    if failure:
+        detail = words_for(failure).headline
+    else:
+        detail = answer.outcome.unknown or _describe_success(
+            answer, words_for(bundle.failure).success or runner.success
+        )
     return Rerun(answer.verdict, detail, failure, answer.tries)
 
 
+def _describe_success(answer: Answer, success: str) -> str:
+    if answer.tries > 1:
+        success += f", {answer.tries} times"
+    if answer.outcome.remark:
+        success += f" ({answer.outcome.remark})"
+    return success
+
+
 def bundles_in(paths: Sequence[Path]) -> Iterator[Path]:
+    """Yield each file, and the zips in each folder."""
     for path in paths:
-        found = (
-            sorted(each for each in path.rglob("*") if each.suffix.lower() == ".zip" and each.is_file())
-            if path.is_dir()
-            else [path]
-        )
+        if not path.is_dir():
+            yield path
+            continue
+        found = sorted(each for each in path.rglob("*") if each.suffix.lower() == ".zip" and each.is_file())
         if not found:
             raise ReproError(f"{path} holds no .zip file. Give bundles, or a folder of them.")
         yield from found
 
 
 def group_by_failure(failures: Sequence[Sequence[Failure]]) -> list[list[int]]:
-    """Each item has its failure as recorded, and as seen now if that is the same one. The largest group is first."""
+    """Group the indexes of bundles by bug, the largest group first.
+
+    Each bundle has its failure as recorded, and as seen now if that is the same one.
+    """
     groups: list[list[int]] = []
     for index, own in enumerate(failures):
         for group in groups:
-            if any(goal_of(theirs).compare(ours) is Verdict.SAME for theirs in failures[group[0]] for ours in own):
+            if any(compare(theirs, ours) is Verdict.SAME for theirs in failures[group[0]] for ours in own):
                 group.append(index)
                 break
         else:

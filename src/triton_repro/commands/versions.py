@@ -11,10 +11,14 @@ from pathlib import Path
 
 from triton_repro.bisect.releases import ReleaseHistory
 from triton_repro.bisect.trial import Trial, run_trials
-from triton_repro.commands.capture import cannot_tell, open_suspects
+from triton_repro.commands.capture import confirm, open_suspects
+from triton_repro.commands.context import open_context
+from triton_repro.commands.documents import cannot_tell
+from triton_repro.commands.flags import name_idle_flags
+from triton_repro.commands.program import Captured, CaptureOptions
 from triton_repro.commands.question import is_about, question_asked, question_in, question_of
+from triton_repro.commands.saving import save_in_bundle
 from triton_repro.doctor.installation import Installation
-from triton_repro.inputs.confirm import confirm
 from triton_repro.inputs.source import BundleFile, Command, Input, InputLike, as_input
 from triton_repro.model.codec import Json, encode
 from triton_repro.model.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError
@@ -24,13 +28,11 @@ from triton_repro.model.manifest import ReleaseRow
 from triton_repro.model.outcome import Evidence, Outcome, Subject
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.oracle.goal import AnyProblem, Goal
-from triton_repro.oracle.goals import goal_of, sought
+from triton_repro.oracle.goals.condition import portable
+from triton_repro.oracle.goals.table import goal_from_settings, goal_of
 from triton_repro.oracle.survey import Question, merged_rows, release_row
 from triton_repro.report.bundle.archive import read_bundle
-from triton_repro.report.contents import save_in_bundle
-from triton_repro.runners.runner import Runner
-from triton_repro.runners.workspace import Workspace
+from triton_repro.runners.context import Context
 from triton_repro.system.cluster.workers import Workers, open_workers
 
 _MOST_CASES = 32  # of a program in which nothing has failed yet; each is compiled on every release
@@ -78,25 +80,26 @@ def versions(
     last: str | None = None,
     cluster: str | None = None,
 ) -> ReleaseTable:
-    """Compiles the case in `source` on the releases from `first` to `last`. A bundle keeps the table."""
-    with Workspace(settings, listener) as workspace:
-        asked = question_asked(workspace)
+    """Compile the case in `source` on the releases from `first` to `last`. A bundle keeps the table."""
+    with open_context(settings, listener) as context:
+        asked = question_asked(context)
         source = Command(()) if asked else as_input(source)
         bundle = read_bundle(source.path) if isinstance(source, BundleFile) else None
-        jobs = 1 if asked else workspace.settings.jobs  # tests share their folder, and may measure time
-        workers = workspace.enter_context(open_workers(cluster, jobs, workspace.listener))
-        history = ReleaseHistory(package, workspace.settings, workspace.listener)
-        survey = _Survey(history, history.between(first, last), workers, workspace)
+        jobs = 1 if asked else context.settings.jobs  # tests share their folder, and may measure time
+        workers = context.cleanup.enter_context(open_workers(cluster, jobs, context.listener))
+        history = ReleaseHistory(package, context.settings, context.listener)
+        survey = _Survey(history, history.between(first, last), workers, context)
+        name_idle_flags(context, source, also=["triton", "repo", "pick"] if asked or bundle else [])
         if asked:
             return survey.of([asked])
         if bundle is None or not isinstance(source, BundleFile):
             return survey.of_program(source)
-        question = question_in(bundle, workspace)
+        question = question_in(bundle, context)
         table = survey.of([question])
         if package != "triton" or not is_about(bundle, question):  # a fork numbers its own way
             return table
         rows = [row.stored for row in table.rows if row.stored]
-        saved = save_in_bundle(source.path, bundle, "releases", lambda old: merged_rows(old.releases, rows), workspace)
+        saved = save_in_bundle(source.path, bundle, "releases", lambda old: merged_rows(old.releases, rows), context)
     return replace(table, saved_in=saved)
 
 
@@ -105,64 +108,71 @@ class _Survey:
     history: ReleaseHistory
     releases: list[str]
     workers: Workers
-    workspace: Workspace
+    context: Context
 
     def of(self, questions: Sequence[Question]) -> ReleaseTable:
-        """Several questions, or one, may ask for any problem. Then one of those that they find is followed."""
-        found, goal = self._examine(questions, self.releases), questions[0].goal
-        if not isinstance(goal, AnyProblem):
-            telling = (min(its, key=lambda each: _MOST_TELLING.index(each.decisive.verdict)) for its in found)
-            return self._table(goal.failure, self._checked(questions[0], list(telling)))
+        """Put the questions to each release. If they ask for any problem, follow one of those that they find."""
+        found = self._examine(questions, self.releases)
+        if wanted := questions[0].failure:
+            telling = [min(its, key=lambda each: _MOST_TELLING.index(each.decisive.verdict)) for its in found]
+            return self._table(wanted, self._checked_with_the_original(questions[0], telling))
         outcomes = [[each.answer.outcome for each in evidence] for evidence in found]
         if chosen := choose_failure(outcomes):
             release, case, failure = chosen
             question = replace(questions[case], goal=goal_of(failure))
             table = self._table(failure, [question.recalled(its[case]) for its in outcomes])
             return replace(table, reference=self.releases[release])
-        worst = (min(its, key=lambda outcome: outcome.passed) for its in outcomes)
-        return self._table(None, [replace(questions[0], goal=Goal(goal.failure)).recalled(each) for each in worst])
-
-    def _checked(self, question: Question, found: list[Evidence]) -> list[Evidence]:
-        """The original runs where the outcome changes and on the newest release; if it disagrees, on all."""
-        clear = [index for index, each in enumerate(found) if each.decisive.verdict in _CLEAR]
-        changes = [pair for pair in itertools.pairwise(clear) if len({found[at].decisive.verdict for at in pair}) > 1]
-        for wanted in (sorted({*itertools.chain(*changes), *clear[-1:]}), clear) if question.original else ():
-            missing = [index for index in wanted if not found[index].of_original]
-            again = self._examine([question], [self.releases[index] for index in missing], tuple(Verdict))
-            for index, (evidence,) in zip(missing, again, strict=True):
-                found[index] = evidence
-            if all(each.of_original.verdict is each.decisive.verdict for each in found if each.of_original):
-                break
-        return found
+        worst = [min(its, key=lambda outcome: outcome.passed) for its in outcomes]
+        return self._table(None, [_of_no_interest(questions[0].recalled(outcome)) for outcome in worst])
 
     def of_program(self, source: Input) -> ReleaseTable:
-        """Follows how it fails with the Triton that it is captured with. Only --triton can name a missing feature."""
+        """Follow how it fails with the Triton that it is captured with. Only --triton can name a missing feature."""
         runner, suspects = self._capture(source)
-        asked = sought(self.workspace)
         with contextlib.suppress(NoFailure, Inconclusive):
-            job = confirm(source, suspects, runner, self.workspace)
-            if job.finding.failure.kind is not Kind.FRONTEND or self.workspace.settings.triton:
+            job = confirm(source, suspects, runner, self.context)
+            if job.finding.failure.kind is not Kind.FRONTEND or self.context.settings.triton:
                 return self.of([question_of(job)])
         if len(suspects) > _MOST_CASES:
             count = len(suspects)
-            self.workspace.listener.say(f"The input has {count} compiles. Only the first {_MOST_CASES} are tried.")
+            self.context.listener.say(f"The input has {count} compiles. Only the first {_MOST_CASES} are tried.")
+        asked = goal_from_settings(self.context)
 
-        def goal_for(suspect: Suspect) -> Goal:
-            if not isinstance(asked, AnyProblem):
-                return asked.portable(suspect.case)
-            return AnyProblem(*[Kind.RESOURCES] * bool(suspect.configs))  # an autotuner passes over such a config
+        def question_for(suspect: Suspect) -> Question:
+            goal = portable(asked, suspect.case) if asked else None
+            # An autotuner passes over a config that does not fit.
+            return Question(suspect.case, goal, type(runner), runner.limits, counts_limits=not suspect.configs)
 
-        table = self.of([Question(each.case, goal_for(each), runner.limits) for each in suspects[:_MOST_CASES]])
+        table = self.of([question_for(suspect) for suspect in suspects[:_MOST_CASES]])
         if suspects[0].not_run and all(row.verdict is not Verdict.SAME for row in table.rows):
             raise cannot_tell(suspects[0].not_run)
         return table
 
-    def _capture(self, source: Input) -> tuple[Runner, list[Suspect]]:
-        """With the first Triton that can read the input."""
+    def _checked_with_the_original(self, question: Question, found: list[Evidence]) -> list[Evidence]:
+        """Run the original where the outcome changes and on the newest release; if it disagrees, on all."""
+        if question.original is None:
+            return found
+        clear = [index for index, each in enumerate(found) if each.decisive.verdict in _CLEAR]
+        telling = set(clear[-1:])
+        for before, after in itertools.pairwise(clear):
+            if found[before].decisive.verdict is not found[after].decisive.verdict:
+                telling |= {before, after}
+        found = self._with_original(question, found, sorted(telling))
+        if all(each.of_original.verdict is each.decisive.verdict for each in found if each.of_original):
+            return found
+        return self._with_original(question, found, clear)
+
+    def _with_original(self, question: Question, found: list[Evidence], indexes: Sequence[int]) -> list[Evidence]:
+        missing = [index for index in indexes if not found[index].of_original]
+        again = self._examine([question], [self.releases[index] for index in missing], tuple(Verdict))
+        newer = {index: evidence for index, (evidence,) in zip(missing, again, strict=True)}
+        return [newer.get(index, evidence) for index, evidence in enumerate(found)]
+
+    def _capture(self, source: Input) -> Captured:
+        """Capture with the first Triton that can read the input."""
         errors = []
         for toolchain in self._readers():
             try:
-                return open_suspects(source, self.workspace, toolchain, keep_passing=True)
+                return open_suspects(source, self.context, CaptureOptions(toolchain, keep_passing=True))
             except ReproError as error:
                 errors.append(error)
                 if not isinstance(error, BrokenToolchain) and not _MISSING_FEATURE.search(str(error)):
@@ -170,11 +180,14 @@ class _Survey:
         raise errors[0]
 
     def _readers(self) -> Iterator[Toolchain]:
-        """The one that --triton names; or else the installed one, and then the releases from the newest."""
-        named, chosen = self.workspace.settings.triton, self.workspace.toolchain()
-        if named or Installation.of(chosen).triton:
+        """Yield the one that --triton names; or else the installed one, and then the releases from the newest."""
+        chosen = self.context.tritons.under_test()
+        if self.context.settings.triton:
             yield chosen
-        for release in () if named else reversed(self.releases):
+            return
+        if Installation.of(chosen).triton:
+            yield chosen
+        for release in reversed(self.releases):
             with self.history.open_toolchain(release) as toolchain:
                 yield toolchain
 
@@ -184,7 +197,8 @@ class _Survey:
         releases: Sequence[str],
         check_original: Sequence[Verdict] = (Verdict.OTHER,),
     ) -> list[Sequence[Evidence]]:
-        python, listener = self.workspace.settings.python, self.workspace.listener
+        python = self.context.settings.python
+        listener = self.context.listener
         trials = [Trial(self.history.compiler(release), python, questions, check_original) for release in releases]
         if not trials:
             return []
@@ -204,8 +218,15 @@ class _Survey:
         )
 
 
+def _of_no_interest(evidence: Evidence) -> Evidence:
+    """Count a failure as another one, since no failure is followed."""
+    if evidence.answer.verdict is not Verdict.SAME:
+        return evidence
+    return replace(evidence, answer=replace(evidence.answer, verdict=Verdict.OTHER))
+
+
 def choose_failure(outcomes: Sequence[Sequence[Outcome]]) -> tuple[int, int, Failure] | None:
-    """The release, the case and the failure to follow, from each release's outcomes, oldest first.
+    """Choose the release, the case and the failure to follow, from each release's outcomes, oldest first.
 
     A bug that the newest release still has is the one to report. Failing that it is the earliest, since what
     follows a crash is often its incomplete fix. A refusal counts only where nothing else fails.
@@ -221,7 +242,7 @@ def choose_failure(outcomes: Sequence[Sequence[Outcome]]) -> tuple[int, int, Fai
 
 
 def _is_refusal(failure: Failure) -> bool:
-    """An error in the front end, or a release that is older than the GPU."""
+    """Return whether it is an error in the front end, or of a release that is older than the GPU."""
     return failure.kind is Kind.FRONTEND or bool(_UNKNOWN_TARGET.search(failure.message))
 
 

@@ -11,7 +11,7 @@ from triton_repro.doctor.variables import stray_variables
 from triton_repro.model.case import Target
 from triton_repro.model.errors import ReproError
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.runners.workspace import Workspace
+from triton_repro.runners.context import Context
 
 
 def all_checks(installation: Installation, target: Target | None) -> list[Problem]:
@@ -33,10 +33,10 @@ def all_checks(installation: Installation, target: Target | None) -> list[Proble
     return list(dict.fromkeys([*problems, *stray_variables(installation)]))
 
 
-def quick_checks(toolchain: Toolchain, target: Target, workspace: Workspace) -> list[Problem]:
+def quick_checks(toolchain: Toolchain, target: Target, context: Context) -> list[Problem]:
     """They compile nothing and hash no large file, and never stand in the way of a shrink."""
     with contextlib.suppress(ReproError, OSError):
-        installation = workspace.once(Installation.of, toolchain)
+        installation = context.tritons.ask_once(Installation.of, toolchain)
         too_old = hardware.older_than_gpu(installation, target)
         return [*_of_packages(installation, quick=True), *too_old, *stray_variables(installation)]
     return []

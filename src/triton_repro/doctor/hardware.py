@@ -13,8 +13,8 @@ from triton_repro.doctor.installation import Installation
 from triton_repro.doctor.problem import Problem
 from triton_repro.model.case import NO_TARGET, KernelCase, Target
 from triton_repro.model.errors import BrokenToolchain
+from triton_repro.model.kinds import words_for
 from triton_repro.model.targets import parse_target
-from triton_repro.oracle.goals import goal_of
 from triton_repro.runners.compile import CompileRunner
 from triton_repro.runners.runner import Limits, Request
 from triton_repro.system import processes
@@ -81,7 +81,7 @@ def cannot_compile(installation: Installation, target: Target | None) -> Iterato
         return
     if outcome.passed:
         return
-    reason = goal_of(outcome.failure).in_one_line if outcome.failure else str(outcome.unknown)
+    reason = words_for(outcome.failure).in_one_line if outcome.failure else str(outcome.unknown)
     if "ld.lld" in reason:
         yield Problem(
             f"The linker ld.lld is missing, and this Triton needs it for {target}.",

@@ -9,10 +9,10 @@ from triton_repro.model.case import KernelCase
 from triton_repro.model.failure import Failure, Verdict
 from triton_repro.model.manifest import ConditionRow, Tried
 from triton_repro.oracle.job import Job
-from triton_repro.oracle.oracle import Oracle, Purpose
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.oracle.policy import VARY
 from triton_repro.oracle.variations.apply import varied
 from triton_repro.oracle.variations.knobs import Knob, knobs_of
-from triton_repro.runners.runner import Request
 
 EXPLAINING_PATIENCE = 2.0  # most changes leave a hang a hang; one that helps is seen soon, or is of little use
 
@@ -32,14 +32,14 @@ class Condition:
 
 
 def try_conditions(case: KernelCase, job: Job) -> Iterator[Condition]:
-    wait = min(job.goal.wait(job.finding.timeout, EXPLAINING_PATIENCE), _LONGEST_WAIT)
-    oracle = Oracle(job.runner, job.goal, Purpose.VARY, job.tries, Request(wait))
+    wait = min(job.wait(EXPLAINING_PATIENCE), _LONGEST_WAIT)
+    oracle = Oracle(job.runner, job.goal, VARY.using(tries=job.tries, wait=wait))
     variants = (
         (knob, value, varied(case, knob.at(value)))
-        for knob in knobs_of(case, job.goal, job.finding.triton)
+        for knob in knobs_of(case, job.finding.failure, job.finding.triton)
         for value in knob.others
     )
-    for variant, answer in oracle.in_order(variants, lambda each: each[2], job.workspace.check_the_clock, _CPU_SECONDS):
+    for variant, answer in oracle.in_order(variants, lambda each: each[2], job.context.deadline.check, _CPU_SECONDS):
         yield Condition(*variant, answer.verdict, answer.outcome.failure)
 
 

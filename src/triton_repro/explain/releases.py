@@ -12,82 +12,111 @@ from triton_repro.model.failure import Verdict
 from triton_repro.model.manifest import ReleaseRow
 from triton_repro.model.outcome import Evidence, Outcome
 from triton_repro.oracle.job import Job
-from triton_repro.oracle.neighbours import Neighbours
+from triton_repro.oracle.neighbours import OutcomesByRelease
 from triton_repro.oracle.survey import Question, release_row
+from triton_repro.oracle.variations.releases import NearbyReleases
 from triton_repro.toolchains.releases import Releases
 
 _FEW = 3  # with no more others than these in the cache, all are asked
 
 
 def search(current: Version, others: Sequence[Version], compiles: Callable[[Version], bool]) -> Version | None:
-    """The release that fixed it: it and the newest compile, and the one before it does not."""
+    """Find the release that fixed it: it and the newest compile, and the one before it does not."""
     newer = sorted(version for version in others if version > current)
     if not newer or not compiles(newer[-1]):
         return None
-    bad, good = -1, len(newer) - 1
+    bad = -1
+    good = len(newer) - 1
     while good - bad > 1:
         middle = 0 if bad < 0 else (bad + good) // 2  # most crashes are gone in the very next release
-        bad, good = (bad, middle) if compiles(newer[middle]) else (middle, good)
+        if compiles(newer[middle]):
+            good = middle
+        else:
+            bad = middle
     return newer[good]
 
 
 def fetch_newest(job: Job) -> None:
     try:
-        releases = Releases.of(job.finding.toolchain, job.finding.triton, job.workspace.listener.say)
+        releases = Releases.of(job.finding.toolchain, job.finding.triton, job.context.listener.say)
         for newest in releases.offered()[-1:]:
             releases.toolchain(newest)
     except ReproError as error:  # not worth losing the reduction for
-        job.workspace.listener.say(f"The newest release was not tried. {error}")
+        job.context.listener.say(f"The newest release was not tried. {error}")
 
 
-def try_releases(
-    case: Case, original: Case | None, found: dict[Version, Evidence], job: Job, neighbours: Neighbours, private: bool
-) -> None:
-    """Fills `found` as the answers come, so that an interrupt loses none. May raise OutOfTime."""
-    finding, workspace, current, others = job.finding, job.workspace, neighbours.current, neighbours.others()
-    if not current or not others:
-        return
-    wait, unreduced = job.goal.wait(finding.timeout, EXPLAINING_PATIENCE), None if original == case else original
-    question = Question(
+def question_about(case: Case, original: Case | None, job: Job, *, is_private: bool) -> Question:
+    """Word the question for other releases. The original `is_private` if the bundle leaves it out."""
+    return Question(
         case,
         job.goal,
+        type(job.runner),
         job.runner.limits,
-        finding.rate,
-        unreduced,
-        original != case,
-        wait=wait,
-        original_is_private=private,
+        rate=job.finding.rate,
+        original=None if original == case else original,
+        is_reduced=original != case,
+        wait=job.wait(EXPLAINING_PATIENCE),
+        original_is_private=is_private,
     )
-    if str(current) == finding.triton.version:
-        here = question.recalled(Outcome(finding.failure))
-        found[current] = replace(here, of_original=here.answer if unreduced else None)
 
-    def row(version: Version, check_original: Container[Verdict] = (Verdict.OTHER,)) -> ReleaseRow:
-        old = found.get(version)
-        if not old or (old.answer.verdict in check_original and unreduced and not old.of_original):
-            known = {**neighbours.known(version), **({case: old.answer.outcome} if old else {})}
+
+class ReleaseSurvey:
+    """Puts each answer into `found` as it comes, so that an interrupt loses none."""
+
+    def __init__(self, question: Question, job: Job, known: OutcomesByRelease, found: dict[Version, Evidence]) -> None:
+        self._question = question
+        self._job = job
+        self._known = known
+        self._found = found
+        self._releases = NearbyReleases(job.runner, job.context, job.finding.triton)
+
+    def run(self) -> None:
+        """Ask the releases. May raise OutOfTime."""
+        current = self._releases.current
+        others = self._releases.others()
+        if not current or not others:
+            return
+        self._recall(current, others)
+        # A release that turns the kernel down says nothing of the bug.
+        while others and others[-1] > current and self._row(others[-1]).refused:
+            others.pop()
+        has_original = self._question.original is not None
+        fixed = search(current, others, lambda version: self._row(version).outcome is Verdict.OK)
+        if fixed and has_original and not self._original_compiles(fixed):  # it may meet a second bug there
+            search(fixed, others, self._original_compiles)
+        if self._job.kind.is_quick:
+            for version in others if len(others) <= _FEW else others[-1:]:
+                self._row(version)
+        # Only the original can show a regression.
+        older = [version for version in self._found if version < current]
+        if older and has_original:
+            self._original_compiles(max(older))
+
+    def _recall(self, current: Version, others: Sequence[Version]) -> None:
+        """Enter what is known without a run: of our own release, and of those that the controls asked."""
+        finding = self._job.finding
+        if str(current) == finding.triton.version:
+            here = self._question.recalled(Outcome(finding.failure))
+            self._found[current] = replace(here, of_original=here.answer if self._question.original else None)
+        for version in others:
+            if self._question.case in self._known.get(version, {}):
+                self._row(version)
+
+    def _original_compiles(self, version: Version) -> bool:
+        return self._row(version, (Verdict.OK, Verdict.OTHER)).original is Verdict.OK
+
+    def _row(self, version: Version, check_original: Container[Verdict] = (Verdict.OTHER,)) -> ReleaseRow:
+        """Ask one release what it has not answered yet."""
+        question = self._question
+        old = self._found.get(version)
+        lacks_original = old and question.original and not old.of_original and old.answer.verdict in check_original
+        if not old or lacks_original:
+            known = dict(self._known.get(version, {}))
+            if old:
+                known[question.case] = old.answer.outcome
             try:
-                runner = neighbours.runner(version)
-                found[version] = question.examine(runner, check_original, workspace.check_the_clock, known)
+                runner = self._releases.runner(version)
+                self._found[version] = question.examine(runner, check_original, self._job.context.deadline.check, known)
             except ReproError as error:
-                found[version] = question.unanswered(error.cause)
-        return release_row(str(version), found[version])
-
-    def original_compiles(version: Version) -> bool:
-        return row(version, (Verdict.OK, Verdict.OTHER)).original is Verdict.OK
-
-    for version in others:
-        if case in neighbours.known(version):
-            row(version)
-    # A release that turns the kernel down says nothing of the bug.
-    while others and others[-1] > current and row(others[-1]).refused:
-        others.pop()
-    fixed = search(current, others, lambda version: row(version).outcome is Verdict.OK)
-    if fixed and unreduced and not original_compiles(fixed):  # it may meet a second bug there
-        search(fixed, others, original_compiles)
-    if job.goal.is_quick:
-        for version in others if len(others) <= _FEW else others[-1:]:
-            row(version)
-    # Only the original can show a regression.
-    if (before := max((version for version in found if version < current), default=None)) and unreduced:
-        original_compiles(before)
+                self._found[version] = question.unanswered(error.cause)
+        return release_row(str(version), self._found[version])

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.failure import Failure
-from triton_repro.oracle.goals import goal_of
+from triton_repro.model.identity import CRASH_KINDS
+from triton_repro.model.kinds import words_for
 from triton_repro.oracle.job import Job
-from triton_repro.oracle.oracle import Oracle, Purpose
-from triton_repro.runners.runner import Request
-from triton_repro.runners.workspace import render_script
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.oracle.policy import REPORT
 
 _MOST = 3
 _WAIT = 8.0
@@ -22,19 +22,26 @@ class SideFind:
     reduced: bool  # otherwise it is a step of the reduction, and holds source that the result does not
 
 
-def confirm_side_finds(of_reduced: Iterable[tuple[Case, Failure]], job: Job) -> Iterator[SideFind]:
+def confirm_side_finds(
+    of_reduced: Iterable[tuple[Case, Failure]], on_the_way: Iterable[tuple[Case, Failure]], job: Job
+) -> Iterator[SideFind]:
+    """Yield the crashes that repeat: first those of variants of the reduced kernel, then those of its candidates."""
     finding = job.finding
-    seen, oracle = {finding.failure.family}, Oracle(job.runner, job.goal, Purpose.REPORT, request=Request(_WAIT))
-    for reduced, finds in ((True, of_reduced), (False, job.other_failures.values())):
+    seen = {finding.failure.family}
+    oracle = Oracle(job.runner, job.goal, REPORT.using(wait=_WAIT))
+    for reduced, finds in ((True, of_reduced), (False, on_the_way)):
         for case, failure in finds:
             # A release that crashes for a GPU that it predates has no bug.
-            is_a_find = (
-                isinstance(case, KernelCase) and case.target == finding.case.target and goal_of(failure).is_a_find
-            )
-            if not is_a_find or failure.family in seen or len(seen) > _MOST:
+            is_like_ours = isinstance(case, KernelCase) and case.target == finding.case.target
+            if not is_like_ours or not _is_a_crash(failure) or failure.family in seen or len(seen) > _MOST:
                 continue
-            again = oracle.answer(case, job.workspace.check_the_clock).outcome.failure
+            again = oracle.answer(case, job.context.deadline.check).outcome.failure
             if again and again.family == failure.family:
                 seen.add(failure.family)
-                heading = f"Fails on Triton {finding.triton.version} for {case.target}.\n\n{goal_of(again).headline}"
-                yield SideFind(again, render_script(case, heading), reduced)
+                heading = f"Fails on Triton {finding.triton.version} for {case.target}.\n\n{words_for(again).headline}"
+                yield SideFind(again, job.runner.script_with_heading(case, heading), reduced)
+
+
+def _is_a_crash(failure: Failure) -> bool:
+    """Return whether it is the compiler's fault. An error of the front end is most often our edit's."""
+    return failure.kind in CRASH_KINDS and (failure.stage != "frontend" or bool(failure.signal))

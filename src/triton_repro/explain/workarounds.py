@@ -17,7 +17,7 @@ from triton_repro.model.manifest import WorkaroundRow
 from triton_repro.model.outcome import Resources
 from triton_repro.model.variation import REPEAT, Cost, Place, Variation
 from triton_repro.oracle.job import Job
-from triton_repro.oracle.oracle import Purpose
+from triton_repro.oracle.policy import FINISH
 from triton_repro.oracle.variations.apply import varied
 from triton_repro.oracle.variations.knobs import as_workaround, knobs_of
 from triton_repro.runners.runner import Runner
@@ -41,7 +41,9 @@ def find_workarounds(
     original: KernelCase, conditions: Sequence[Condition], configs: Mapping[int, Verdict], job: Job
 ) -> Iterator[WorkaroundRow]:
     """A full compile is dear, so the conditions of the reduced kernel decide what is worth one."""
-    knobs = knobs_of(original, job.goal, job.finding.triton, has_heuristics=bool(job.finding.suspect.derived))
+    knobs = knobs_of(
+        original, job.finding.failure, job.finding.triton, has_heuristics=bool(job.finding.suspect.derived)
+    )
     knobs = [knob for knob in knobs if knob.cost is not Cost.EVERYTHING]
     # Every knob gets its first value tried before any gets its second, which is then often not needed.
     turns = itertools.zip_longest(*([*map(knob.at, knob.others)] for knob in knobs))
@@ -56,7 +58,7 @@ def find_workarounds(
         [variation for variation in likely if variation.cost > Cost.ROUNDING],
         [variation for variation in near if variation not in likely] + [each for each in far if each.cost is Cost.GRID],
     ]
-    lasts = job.goal.lasts(job.finding.timeout)
+    lasts = job.min_hang_seconds
     for candidates in [near] if lasts else rounds:
         if found := list(_try(candidates, original, job, _LASTING_CPU_SECONDS if lasts else _CPU_SECONDS)):
             for variation, resources in sorted(found, key=lambda pair: pair[0].cost):
@@ -79,13 +81,13 @@ def _try(
             for cure in solved
         )
 
-    oracle, suspect = job.oracle(Purpose.FINISH, _PATIENCE), job.finding.suspect
+    oracle, suspect = job.oracle(FINISH, _PATIENCE), job.finding.suspect
     cases = (
         (variation, case)
         for variation in filter(is_open, candidates)
         if (case := as_launched(original, suspect, suspect.config or {}, variation))
     )
-    answers = oracle.in_order(cases, lambda pair: pair[1], job.workspace.check_the_clock, seconds)
+    answers = oracle.in_order(cases, lambda pair: pair[1], job.context.deadline.check, seconds)
     with contextlib.closing(answers):
         for (variation, _), answer in answers:
             resources = answer.outcome.facts.resources or Resources()
@@ -114,18 +116,18 @@ def find_assembler(original: KernelCase, job: Job, *, thorough: bool) -> tuple[W
 
     def runner_with(assembler: Assembler, *variables: str) -> Runner:
         programs = pairs({**dict(toolchain.programs), **dict.fromkeys(variables, assembler.path)})
-        return job.workspace.runner(original, replace(toolchain, programs=programs))
+        return job.context.runners.like(job.runner, replace(toolchain, programs=programs))
 
     def compiled(runner: Runner) -> Resources | None:
         with contextlib.suppress(BrokenToolchain):
-            oracle = job.oracle(Purpose.FINISH, _PATIENCE, runner)
-            answer = oracle.answer(original, job.workspace.check_the_clock)
+            oracle = job.oracle(FINISH, _PATIENCE, runner)
+            answer = oracle.answer(original, job.context.deadline.check)
             resources = answer.outcome.facts.resources or Resources()
             return resources if answer.verdict is Verdict.OK and not resources.excess(original.target) else None
         return None
 
     variables = VARIABLES if "ptxas_blackwell" in vocabulary_of(finding.triton.folder).words else VARIABLES[:1]
-    others = job.workspace.once(assemblers, toolchain, finding.triton)[: _MOST_ASSEMBLERS if thorough else 1]
+    others = job.context.tritons.ask_once(assemblers, toolchain, finding.triton)[: _MOST_ASSEMBLERS if thorough else 1]
     results = in_parallel(lambda assembler: compiled(runner_with(assembler, *variables)), others, job.runner.jobs)
     for assembler, resources in zip(others, results, strict=True):
         if not resources:
@@ -155,7 +157,7 @@ def _compile_configs(
 ) -> Iterator[tuple[int, Verdict]]:
     launched = ((at, as_launched(original, job.finding.suspect, configs[at], variation)) for at in configs)
     cases = ((index, case) for index, case in launched if case)
-    oracle, tick = job.oracle(Purpose.FINISH, _PATIENCE, runner), job.workspace.check_the_clock
+    oracle, tick = job.oracle(FINISH, _PATIENCE, runner), job.context.deadline.check
     for (index, _), answer in oracle.in_order(cases, lambda pair: pair[1], tick, _CONFIGS_CPU_SECONDS):
         yield index, answer.verdict
 

@@ -15,7 +15,8 @@ from triton_repro.gpu.diagnose import short_wait
 from triton_repro.gpu.runner import Audit, Flaw, GpuRunner
 from triton_repro.gpu.sources import sources_of
 from triton_repro.model.case import KernelCase, launch_of
-from triton_repro.model.failure import Failure, Kind, is_same_by_address
+from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.identity import is_same_by_address
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import INTERPRETER
 from triton_repro.runners.runner import Request

@@ -7,8 +7,9 @@ from triton_repro.gpu.diagnose import short_wait
 from triton_repro.gpu.runner import GpuRunner
 from triton_repro.gpu.search import Checked
 from triton_repro.model.case import KernelCase, kernel_of, pairs, with_launch
-from triton_repro.model.failure import Failure, Kind, Verdict, is_same_by_address
+from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Suspect
+from triton_repro.model.identity import is_same_by_address
 from triton_repro.runners.runner import Request
 from triton_repro.system.tasks import in_parallel
 

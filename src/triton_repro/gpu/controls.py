@@ -14,12 +14,11 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import STAGE
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import INTERPRETER, REPEAT, Cost, Place, Variation
-from triton_repro.oracle.goal import Goal
 from triton_repro.oracle.variations.apply import runner_under, varied
 from triton_repro.oracle.variations.knobs import Knob, knobs_of
 from triton_repro.oracle.variations.releases import NearbyReleases
+from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Request, Runner
-from triton_repro.runners.workspace import Workspace
 from triton_repro.system.tasks import in_parallel
 from triton_repro.toolchains.assemblers import Assembler, assemblers
 
@@ -42,7 +41,7 @@ def nearby(case: KernelCase) -> list[Variation]:
     stages, has_loops = list(STAGE_SWITCHES), re.search(r"\b(for|while)\b", case.source)
     ranked = [
         ((turn, stages.index(knob.name) if knob.name in stages else len(stages)), knob.at(value))
-        for knob in knobs_of(case, Goal(Failure(Kind.DEVICE, STAGE)))
+        for knob in knobs_of(case, Failure(Kind.DEVICE, STAGE))
         if knob.cost is Cost.SPEED and knob.name not in _TURN_CHECKS_OFF and (has_loops or knob.name != "num_stages")
         if knob.place is not Place.DECORATOR
         for turn, value in enumerate(_values(knob))
@@ -82,7 +81,7 @@ def guilty_pass(passes: Sequence[Variation]) -> Variation | None:
 
 def as_switch(control: Variation) -> Variation | None:
     """The same, where a script can do it between two launches."""
-    if control.is_new_in_format_2:
+    if control.is_a_reference:
         return control
     is_switch = control.value is not None and (control.options or control.environment or control.keywords)
     return control.in_any_kernel if is_switch else None
@@ -109,10 +108,10 @@ def working(tried: dict[Variation, Outcome]) -> list[Variation]:
     return [control for control, outcome in tried.items() if outcome.passed]
 
 
-def working_release(case: KernelCase, runner: Runner, workspace: Workspace, timeout: float) -> Iterator[Variation]:
-    for release in NearbyReleases(runner, workspace).nearest():
+def working_release(case: KernelCase, runner: Runner, context: Context, timeout: float) -> Iterator[Variation]:
+    for release in NearbyReleases(runner, context).nearest():
         with contextlib.suppress(BrokenToolchain):
-            if runner_under(release, runner, workspace).run(case, Request(timeout, repeat=3)).passed:
+            if runner_under(release, runner, context).run(case, Request(timeout, repeat=3)).passed:
                 yield release
 
 

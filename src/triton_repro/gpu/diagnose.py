@@ -21,12 +21,13 @@ from triton_repro.gpu.controls import (
 from triton_repro.gpu.runner import Audit, GpuRunner
 from triton_repro.gpu.sanitizer import Sanitized, sanitize
 from triton_repro.model.case import KernelCase, launch_of, with_launch
-from triton_repro.model.failure import Failure, Kind, is_same_by_address
+from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.identity import is_same_by_address
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import INTERPRETER, REPEAT, Place, Variation
 from triton_repro.oracle.variations.apply import runner_under
+from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Runner
-from triton_repro.runners.workspace import Workspace
 from triton_repro.system.tasks import Task, in_parallel
 from triton_repro.toolchains.assemblers import Assembler
 
@@ -38,7 +39,7 @@ _SHORT_WAIT = 1.0
 Tried = dict[Variation, Outcome]
 
 
-def diagnose(case: KernelCase, failure: Failure, runner: GpuRunner, workspace: Workspace) -> Diagnosis:
+def diagnose(case: KernelCase, failure: Failure, runner: GpuRunner, context: Context) -> Diagnosis:
     own = launch_of(case).control
     wait = short_wait(runner.limits.timeout, 2) if failure.kind is Kind.HANG else runner.limits.timeout
     with runner.results_file() as results:
@@ -52,9 +53,9 @@ def diagnose(case: KernelCase, failure: Failure, runner: GpuRunner, workspace: W
             tried |= try_further(case, tried, runner, wait)
         controls = in_order_of_use(tried, own)
         if not controls and not own and not auditing.result().flaws:
-            controls = list(itertools.islice(working_release(case, runner, workspace, wait), 1))
+            controls = list(itertools.islice(working_release(case, runner, context, wait), 1))
         checks_control = controls and not convicted and not own  # a wrong result's is checked once it is reduced
-        checking = Task(sanitize_control, case, controls[0], runner, workspace) if checks_control else None
+        checking = Task(sanitize_control, case, controls[0], runner, context) if checks_control else None
         found, audit = sanitizing.result() if sanitizing else None, auditing.result()
         if found and found.program and not audit.is_complete and not audit.flaws:
             audit = full_audit(case, failure, runner, found.program)
@@ -127,9 +128,9 @@ def short_wait(timeout: float, scale: float = 1) -> float:
     return min(timeout, scale * _SHORT_WAIT)
 
 
-def sanitize_control(case: KernelCase, control: Variation, runner: Runner, workspace: Workspace) -> Sanitized | None:
+def sanitize_control(case: KernelCase, control: Variation, runner: Runner, context: Context) -> Sanitized | None:
     alone = with_launch(under(control, case), control=None, tries=1)
-    return sanitize(alone, runner_under(control, runner, workspace).toolchain)
+    return sanitize(alone, runner_under(control, runner, context).toolchain)
 
 
 def full_audit(

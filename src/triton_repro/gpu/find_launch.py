@@ -20,7 +20,7 @@ from triton_repro.model.finding import Suspect
 from triton_repro.model.launch import Buffer, Launch, Sighting
 from triton_repro.model.settings import Listener
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.runners.workspace import Workspace
+from triton_repro.runners.context import Context
 from triton_repro.toolchains.assemblers import VARIABLES, public_version
 from triton_repro.toolchains.bytecode import bytecode_variables
 from triton_repro.worker.protocol.settings import LaunchChoice
@@ -35,14 +35,14 @@ _NOT_A_CHECK = re.compile(
 )
 
 
-def watch_launches(rerun: RunAgain, workspace: Workspace, toolchain: Toolchain) -> tuple[ProgramRun, list[Suspect]]:
+def watch_launches(rerun: RunAgain, context: Context, toolchain: Toolchain) -> tuple[ProgramRun, list[Suspect]]:
     """Runs the program, and again if it does not end well. With no suspects, the run is the one to go by."""
-    timeout, checks, listener = workspace.limits(GpuRunner).timeout, workspace.settings.check, workspace.listener
+    timeout, checks, listener = context.runners.limits(GpuRunner).timeout, context.settings.check, context.listener
     rerun = functools.partial(with_bytecode, rerun, toolchain)
     run = rerun(watch := LaunchWatch(timeout, record=checks, keep=True))
     has_faulted = (run.exit_code != 0 or watch.error) and _went_wrong_on_the_gpu(run, watch)
     if not checks and (has_faulted or _may_have_failed_a_check(run)):
-        _warm_up(run, workspace, toolchain)
+        _warm_up(run, context, toolchain)
     if has_faulted or "launch" in watch.records:
         run, suspects = _find_fault(run, rerun, watch, listener)
         if suspects:
@@ -67,12 +67,12 @@ def with_bytecode(rerun: RunAgain, toolchain: Toolchain, watch: LaunchWatch) -> 
     return rerun(watch)
 
 
-def _warm_up(run: ProgramRun, workspace: Workspace, toolchain: Toolchain) -> None:
+def _warm_up(run: ProgramRun, context: Context, toolchain: Toolchain) -> None:
     """The replay's processes import torch while the program runs again."""
     for suspect in suspects_of(run.compiled[:1], None):
         if isinstance(suspect.case, KernelCase):
             sample = replace(suspect.case, launch=Launch((1,), ()))
-            workspace.runner(sample, _without_public_ptxas(run.compiled[0]).toolchain(toolchain), warm=True)
+            context.runners.get(sample, _without_public_ptxas(run.compiled[0]).toolchain(toolchain), warm=True)
 
 
 def _went_wrong_on_the_gpu(run: ProgramRun, watch: LaunchWatch) -> bool:

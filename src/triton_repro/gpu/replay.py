@@ -20,9 +20,10 @@ from triton_repro.model.launch import STAGE
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import REPEAT
 from triton_repro.oracle.goal import Goal
-from triton_repro.oracle.oracle import Oracle, Purpose, tries_for
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.oracle.policy import FINISH, tries_for
+from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Request
-from triton_repro.runners.workspace import Workspace
 from triton_repro.toolchains.assemblers import chosen_programs
 
 _FLAKY_TRIES = 50
@@ -32,10 +33,10 @@ _LINES_NAMED = 4
 
 
 def replay(
-    suspects: Sequence[Suspect], runner: GpuRunner, workspace: Workspace
+    suspects: Sequence[Suspect], runner: GpuRunner, context: Context
 ) -> tuple[Finding, Diagnosis, Mapping[int, Verdict]]:
     """A sighting of a wrong result is only a launch that was recorded. The verdicts are of the autotuner's configs."""
-    suspect, timeout, listener = suspects[0], runner.limits.timeout, workspace.listener
+    suspect, timeout, listener = suspects[0], runner.limits.timeout, context.listener
     if reason := why_not_here(kernel_of(suspect.case)):
         raise Inconclusive(f"Cannot replay `{suspect.kernel}` here: {reason}.")
     runner.make_room_for([kernel_of(each.case) for each in suspects])
@@ -45,17 +46,17 @@ def replay(
         suspect, checked = find_wrong(suspects, runner)
     listener.working("Replaying the launch")
     case, failure = _replay(suspect, runner)
-    shows = Oracle(runner, Goal(failure), Purpose.FINISH).shows
+    shows = Oracle(runner, Goal(failure), FINISH).shows
     if launch_of(case).ptxas and shows(plain := with_launch(case, ptxas=None)):
         case = plain
     verdicts = configs.as_checked(suspect, checked) if checked else configs.as_launched(suspect, failure, runner)
     listener.working("Looking for a control, and checking the kernel")
-    diagnosis = diagnose(case, failure, runner, workspace)
+    diagnosis = diagnose(case, failure, runner, context)
     notes = _which(suspect, case, failure, timeout)
     hint = next((flaw for flaw in diagnosis.audit.flaws if flaw.kind == "hint"), None)
     if hint and (plain := without_hints(case)) != case and shows(plain):
         notes.append(f"{place_of(case, hint.line) or 'In the kernel'}: {hint.text}. But it fails with no hints too.")
-        case, diagnosis = plain, diagnose(plain, failure, runner, workspace)
+        case, diagnosis = plain, diagnose(plain, failure, runner, context)
     notes += diagnosis.sentences(lambda line: place_of(case, line))
     if diagnosis.blame == UNKNOWN and diagnosis.controls:
         notes.append("The reduced kernel may settle it.")

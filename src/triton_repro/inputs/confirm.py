@@ -8,16 +8,18 @@ from triton_repro.inputs.own_failure import agrees, in_words, script_with_earlie
 from triton_repro.inputs.source import Command, Input, IrFile, Script
 from triton_repro.model.case import IrCase
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
-from triton_repro.model.failure import Failure, Kind, Verdict
+from triton_repro.model.failure import Failure, Verdict
 from triton_repro.model.finding import Finding, Suspect
+from triton_repro.model.kinds import compare, kind_of, words_for
 from triton_repro.model.outcome import Answer, Outcome
-from triton_repro.oracle.goal import AnyProblem, Goal, goal_types
-from triton_repro.oracle.goals import goal_of, sought
+from triton_repro.oracle.goal import Goal
+from triton_repro.oracle.goals.table import goal_from_settings, goal_of
 from triton_repro.oracle.job import Job
-from triton_repro.oracle.oracle import Oracle, Purpose
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.oracle.policy import FINISH, REPORT, VARY
 from triton_repro.oracle.survey import outcome_text
+from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Request, Runner
-from triton_repro.runners.workspace import Workspace
 from triton_repro.system.saved import keep_script
 from triton_repro.toolchains.assemblers import chosen_programs
 
@@ -29,52 +31,69 @@ _STEADY_AFTER = 2
 _DEAR_SECONDS = 2.0  # of such a compile, the program's and one replay are all the samples that we take
 
 
-def confirm(source: Input, suspects: Sequence[Suspect], runner: Runner, workspace: Workspace) -> Job:
-    for goal_type in goal_types():
-        if found := goal_type.investigate(suspects, runner, workspace):
-            return Job(*found, runner, workspace)
-    triton, captured, pick = runner.triton, isinstance(source, Script | Command), workspace.settings.pick
-    captured |= bool(suspects[0].in_program)  # a log or an issue may have held one
-    # IR that does not fit is most often a test of the compiler, which was never meant to be launched.
-    is_given_ir = isinstance(source, IrFile) and isinstance(suspects[0].case, IrCase)
-    wanted = sought(workspace, *[Kind.RESOURCES] * (is_given_ir or bool(suspects[0].in_program)))
-    if suspects[0].condition and isinstance(wanted, AnyProblem):
-        wanted = goal_of(suspects[0].condition)
-    if len(suspects) > SUSPECTS_PROBED:
-        workspace.listener.say(f"Only the first {SUSPECTS_PROBED} of {len(suspects)} compiles are tried.")
-    replay = Oracle(runner, wanted, Purpose.REPORT, request=REPLAY)
-    first_tries = list(replay.in_order(suspects[:SUSPECTS_PROBED], lambda each: each.case))
-    if isinstance(wanted, AnyProblem):
-        outcomes = [_as_in_the_program(suspect, answer.outcome, runner) for suspect, answer in first_tries]
-        if not any(outcome.failure for _, outcome in outcomes):
-            outcomes = [(outcomes[0][0], _try_again(*outcomes[0], runner, FLAKY_TRIES if captured else 3))]
-    else:
-        outcomes = _those_that_show_it(first_tries, wanted, runner)
-
-    failures: list[tuple[Suspect, Failure]] = []
-    for suspect, outcome in outcomes:
-        failure = runner.with_symbols(outcome).failure
-        alike = [other for other, known in failures if failure and goal_of(known).compare(failure) is Verdict.SAME]
-        if failure and not any(other.kernel == suspect.kernel or not goal_of(failure).is_a_property for other in alike):
-            failures.append((suspect, failure))
+def confirm_compile(source: Input, suspects: Sequence[Suspect], runner: Runner, context: Context) -> Job:
+    """Return the problem that --pick chooses. Raise a ReproError that says why if no suspect has one."""
+    triton = runner.triton  # a Triton that does not import is named before anything else
+    pick = context.settings.pick
+    # A log or an issue may have held a program.
+    is_captured = isinstance(source, Script | Command) or bool(suspects[0].in_program)
+    first_tries, outcomes = _replay(source, suspects, runner, context, is_captured=is_captured)
+    failures = _distinct_failures(outcomes, runner)
     if not failures:
-        raise _not_reproduced(*outcomes[0], captured, runner)
+        raise _not_reproduced(*outcomes[0], is_captured, runner)
     for suspect, outcome in outcomes:
         if suspect.in_program and not outcome.failure:
             own = in_words(suspect.in_program.failure)
-            workspace.listener.say(f"`{suspect.kernel}` failed in the program too, but not in our replay: {own}")
+            context.listener.say(f"`{suspect.kernel}` failed in the program too, but not in our replay: {own}")
     if pick > len(failures):
         raise ReproError(f"--pick {pick}: there are only {len(failures)} distinct failures. Pick one of those.")
+
     suspect, failure = failures[pick - 1]
     others = [(number, *found) for number, found in enumerate(failures, 1) if number != pick]
-    goal = goal_of(failure)
     finding = Finding(suspect, failure, runner.toolchain, triton, runner.limits.timeout, others=others)
     replayed = next(outcome for each, outcome in outcomes if each is suspect)
-    job = _without_idle_programs(Job(finding, goal, runner, workspace, replayed={suspect.case: replayed}))
+    job = _without_idle_programs(Job(finding, goal_of(failure), runner, context, replayed={suspect.case: replayed}))
     failed_twice = suspect.in_program and any(answer.outcome is replayed for _, answer in first_tries)
-    is_settled = failed_twice and replayed.facts.cpu_seconds > _DEAR_SECONDS
-    rate = 1.0 if is_settled else job.oracle(Purpose.VARY).failure_rate(suspect.case, _STEADY_AFTER)
-    return replace(job, finding=goal.prepare(replace(job.finding, rate=rate), job.runner, workspace))
+    if failed_twice and replayed.facts.cpu_seconds > _DEAR_SECONDS:
+        return job
+    rate = job.oracle(VARY).failure_rate(suspect.case, _STEADY_AFTER)
+    return job.with_finding(replace(job.finding, rate=rate))
+
+
+def _replay(
+    source: Input, suspects: Sequence[Suspect], runner: Runner, context: Context, *, is_captured: bool
+) -> tuple[list[tuple[Suspect, Answer]], list[tuple[Suspect, Outcome]]]:
+    """Return the first answer of each suspect, and the outcomes that count."""
+    first = suspects[0]
+    goal = goal_from_settings(context) or (goal_of(first.condition) if first.condition else None)
+    # IR that does not fit is most often a test of the compiler, which was never meant to be launched.
+    is_given_ir = isinstance(source, IrFile) and isinstance(first.case, IrCase)
+    policy = replace(REPORT, request=REPLAY, counts_limits=not (is_given_ir or first.in_program))
+    if len(suspects) > SUSPECTS_PROBED:
+        context.listener.say(f"Only the first {SUSPECTS_PROBED} of {len(suspects)} compiles are tried.")
+    answers = list(Oracle(runner, goal, policy).in_order(suspects[:SUSPECTS_PROBED], lambda each: each.case))
+    if goal:
+        return answers, _those_that_show_it(answers, goal, runner)
+    outcomes = [_as_in_the_program(suspect, answer.outcome, runner) for suspect, answer in answers]
+    if any(outcome.failure for _, outcome in outcomes):
+        return answers, outcomes
+    suspect, outcome = outcomes[0]
+    return answers, [(suspect, _try_again(suspect, outcome, runner, FLAKY_TRIES if is_captured else 3))]
+
+
+def _distinct_failures(outcomes: Sequence[tuple[Suspect, Outcome]], runner: Runner) -> list[tuple[Suspect, Failure]]:
+    """Keep the first suspect of each problem. Two kernels with one property are two problems."""
+    failures: list[tuple[Suspect, Failure]] = []
+    for suspect, outcome in outcomes:
+        failure = runner.with_symbols(outcome).failure
+        if failure is None:
+            continue
+        alike = [other for other, known in failures if compare(known, failure) is Verdict.SAME]
+        if kind_of(failure).is_a_property:
+            alike = [other for other in alike if other.kernel == suspect.kernel]
+        if not alike:
+            failures.append((suspect, failure))
+    return failures
 
 
 def _those_that_show_it(
@@ -94,8 +113,9 @@ def _those_that_show_it(
     numbers = "".join(
         f"    {kernel}: {name} is {value:,}\n" for kernel, name, value in measured if isinstance(value, int | float)
     )
+    success = words_for(goal.failure).success
     raise NoFailure(
-        f"With Triton {runner.triton.version}, {goal.success} for any kernel of the input.\n{numbers}"
+        f"With Triton {runner.triton.version}, {success} for any kernel of the input.\n{numbers}"
         "Check --target and --triton; `repro versions` tries every release."
     )
 
@@ -108,7 +128,7 @@ def _as_in_the_program(suspect: Suspect, outcome: Outcome, runner: Runner) -> tu
     why = "; ".join(suspect.gaps) or (f"its copy fails with {in_words(failure)}" if failure else "its copy compiles")
     reason = f"the kernel cannot be made standalone ({why})"
     if suspect.fallback:
-        from_ir = Oracle(runner, AnyProblem(Kind.RESOURCES), Purpose.REPORT).answer(suspect.fallback.case).outcome
+        from_ir = Oracle(runner, None, REPORT).answer(suspect.fallback.case).outcome
         if outcome.passed and from_ir.failure and (again := _try_again(suspect, outcome, runner, FLAKY_TRIES)).failure:
             return suspect, again  # the kernel lacks nothing: its failure is flaky
         if from_ir.failure and (agrees(seen, from_ir.failure) or not failure or failure.stage == "frontend"):
@@ -128,7 +148,7 @@ def _try_again(suspect: Suspect, outcome: Outcome, runner: Runner, tries: int) -
     """A flaky failure needs several tries."""
     if not outcome.passed or outcome.facts.cpu_seconds > runner.limits.timeout / tries:
         return outcome
-    return Oracle(runner, AnyProblem(Kind.RESOURCES), Purpose.REPORT, tries).answer(suspect.case).outcome
+    return Oracle(runner, None, REPORT.using(tries=tries)).answer(suspect.case).outcome
 
 
 def _without_idle_programs(job: Job) -> Job:
@@ -137,8 +157,8 @@ def _without_idle_programs(job: Job) -> Job:
     if not toolchain.programs:
         return job
     unset = tuple((variable, "") for variable, _ in toolchain.programs if variable in os.environ)
-    plain = job.workspace.runner(finding.case, replace(toolchain, programs=unset), warm=True)
-    if job.oracle(Purpose.FINISH, runner=plain).shows(finding.case):
+    plain = job.context.runners.like(job.runner, replace(toolchain, programs=unset), warm=True)
+    if job.oracle(FINISH, runner=plain).shows(finding.case):
         return replace(job, finding=replace(finding, toolchain=plain.toolchain), runner=plain)
     chosen = ", and ".join(f"{variable} set to {name}" for variable, name in chosen_programs(toolchain).items())
     caveat = f"It needs {chosen}, which the program chose: with Triton's own, it does not fail in this way."

@@ -25,8 +25,8 @@ from triton_repro.model.settings import Listener
 from triton_repro.model.targets import EXAMPLES, machine_has_gpu, parse_target
 from triton_repro.model.toolchain import Toolchain, without_working_folder
 from triton_repro.runners.compile import simple_case
+from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Request, Runner
-from triton_repro.runners.workspace import Workspace
 from triton_repro.system import processes
 from triton_repro.system.files import scratch_folder
 from triton_repro.system.text import last_line
@@ -38,10 +38,10 @@ _ASK_DRIVER = "import triton; t = triton.runtime.driver.active.get_current_targe
 
 
 def open_ir(
-    path: Path, workspace: Workspace, toolchain: Toolchain | None, *, keep_passing: bool = False
+    path: Path, context: Context, toolchain: Toolchain | None, *, keep_passing: bool = False
 ) -> tuple[Runner, list[Suspect]]:
     """With `keep_passing`, IR that does not fail is given back even if a part of the input could not be run."""
-    settings, listener = workspace.settings, workspace.listener
+    settings, listener = context.settings, context.listener
     listener.working(f"Reading {path}")
     excerpts = read_excerpts(path)
     first = excerpts[0]
@@ -50,16 +50,16 @@ def open_ir(
     if not is_trusted:
         _require_plain(str(path), excerpts, runs)
     if runs:
-        runner, suspects = open_lit(path, first, runs, workspace, toolchain, keep_passing)
+        runner, suspects = open_lit(path, first, runs, context, toolchain, keep_passing)
         note_other_release(str(path), first.header.triton if runner.uses_triton else None, runner, listener)
         return runner, suspects
     quotes = quotes_in(excerpts[0].source)
     named = _target_in(excerpts, quotes.pipelines)
-    if tool := workspace.tool():
+    if tool := context.tritons.tool():
         read = functools.partial(_for_tool, quotes=quotes, command=tool, target=named or NO_TARGET, trusted=is_trusted)
-        runner = workspace.runner(read(excerpts[0])[0].case, Toolchain(), warm=True)
-        return runner, _choose(path, excerpts, read, quotes, runner, workspace, keep_passing)
-    toolchain = toolchain or workspace.toolchain()
+        runner = context.runners.get(read(excerpts[0])[0].case, Toolchain(), warm=True)
+        return runner, _choose(path, excerpts, read, quotes, runner, context, keep_passing)
+    toolchain = toolchain or context.tritons.under_test()
     target = settings.target or named
     if not target and quotes.pipelines:
         target = suitable_target(quotes.pipelines[0], excerpts[0].text)
@@ -67,10 +67,10 @@ def open_ir(
     target = target or _target_of_gpu(path, toolchain)
     if named and str(named) != str(target):
         listener.say(f"{path} was made for {named}, and is compiled for {target}, as --target says.")
-    runner, wanted = workspace.runner(simple_case(target), toolchain, warm=True), excerpts[0].header.triton
+    runner, wanted = context.runners.get(simple_case(target), toolchain, warm=True), excerpts[0].header.triton
     note_other_release(str(path), wanted, runner, listener)
     readings = functools.partial(BackEnd(runner, target).readings, quotes=quotes)
-    suspects = _choose(path, excerpts, readings, quotes, runner, workspace, keep_passing)
+    suspects = _choose(path, excerpts, readings, quotes, runner, context, keep_passing)
     if (case := ir_of(suspects[0].case)).stage == "ttir" and not case.options and not wanted:
         listener.say(
             f"{path} does not hold the kernel's options, so the defaults apply. "
@@ -114,11 +114,11 @@ def _choose(
     read: Callable[[Excerpt], Iterable[Reading]],
     quotes: Quotes,
     runner: Runner,
-    workspace: Workspace,
+    context: Context,
     keep_passing: bool,
 ) -> list[Suspect]:
     """The readings that fail, those first that fail as the input says. Failing that, the first that parses."""
-    pick = workspace.settings.pick
+    pick = context.settings.pick
     failing: list[Suspect] = []
     otherwise: list[Suspect] = []
     gaps: dict[str, None] = {}
@@ -150,7 +150,7 @@ def _choose(
         raise Inconclusive(f"No failure was seen in {path}, but a part of it was not run:\n{lines}{TOOL_RUNS_THE_REST}")
     if passing:
         for gap in gaps:
-            workspace.listener.say(gap)
+            context.listener.say(gap)
         return [passing]
     raise refusal or ReproError(
         f"{path}: its IR is for passes that Triton {runner.triton.version} does not run for this target.\n"

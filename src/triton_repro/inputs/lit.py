@@ -24,11 +24,11 @@ from triton_repro.model.finding import Suspect
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.targets import parse_target
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.oracle.goal import AnyProblem
-from triton_repro.oracle.oracle import Oracle, Purpose
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.oracle.policy import FINISH
 from triton_repro.runners.compile import simple_case
+from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Runner
-from triton_repro.runners.workspace import Workspace
 
 _GAPS_SHOWN = 12
 
@@ -48,26 +48,26 @@ def open_lit(
     path: Path,
     whole: Excerpt,
     runs: Sequence[Run],
-    workspace: Workspace,
+    context: Context,
     toolchain: Toolchain | None,
     keep_passing: bool,
 ) -> tuple[Runner, list[Suspect]]:
     """The parts that fail. With none it raises the verdict, unless `keep_passing` asks for those that pass."""
-    test = _Test(path, whole, workspace)
-    if tool := workspace.tool():
-        parts = list(test.parts(runs, _tool_reader(tool, trusted=workspace.settings.trust)))
-        runner = workspace.runner(parts[0].reading.case, Toolchain(), warm=True) if parts else None
+    test = _Test(path, whole, context)
+    if tool := context.tritons.tool():
+        parts = list(test.parts(runs, _tool_reader(tool, trusted=context.settings.trust)))
+        runner = context.runners.get(parts[0].reading.case, Toolchain(), warm=True) if parts else None
     else:
         passes = [spelling for run in runs for spelling in run.pipeline]
-        sample = simple_case(workspace.settings.target or suitable_target(passes, ""))
-        runner = workspace.runner(sample, toolchain or workspace.toolchain(), warm=True)
+        sample = simple_case(context.settings.target or suitable_target(passes, ""))
+        runner = context.runners.get(sample, toolchain or context.tritons.under_test(), warm=True)
         parts = list(test.parts(runs, functools.partial(test.read_for_triton, runner)))
     failing = test.try_parts(parts, runner) if runner else []
     if runner and failing:
         return runner, failing
     if runner and keep_passing and test.passing:
         for gap in test.gap_lines():
-            workspace.listener.say(f"Not run: {gap}")
+            context.listener.say(f"Not run: {gap}")
         return runner, test.passing
     raise test.verdict(runner)
 
@@ -92,8 +92,8 @@ def _tool_reader(command: str, *, trusted: bool) -> Callable[[Run, Excerpt], Rea
 
 
 class _Test:
-    def __init__(self, path: Path, whole: Excerpt, workspace: Workspace) -> None:
-        self._path, self._whole, self._workspace = path, whole, workspace
+    def __init__(self, path: Path, whole: Excerpt, context: Context) -> None:
+        self._path, self._whole, self._context = path, whole, context
         self._back_ends: dict[Target, BackEnd] = {}
         self._named = target_in(whole.source)
         self._said: set[str] = set()
@@ -117,7 +117,7 @@ class _Test:
 
     def read_for_triton(self, runner: Runner, run: Run, excerpt: Excerpt) -> Reading:
         header = excerpt.header
-        given = self._workspace.settings.target
+        given = self._context.settings.target
         named = header.stated_target and parse_target(header.stated_target)
         named = named or target_in(" ".join(run.pipeline)) or target_in(excerpt.text)
         target = given or named or self._named or suitable_target(run.pipeline, self._whole.source)
@@ -132,17 +132,19 @@ class _Test:
     def _say(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
-            self._workspace.listener.say(text)
+            self._context.listener.say(text)
 
     def try_parts(self, parts: Sequence[_Part], runner: Runner) -> list[Suspect]:
         failing: list[Suspect] = []
-        answers = Oracle(runner, AnyProblem(), Purpose.FINISH).in_order(parts, lambda part: part.reading.case)
+        answers = Oracle(runner, None, replace(FINISH, counts_limits=True)).in_order(
+            parts, lambda part: part.reading.case
+        )
         with contextlib.closing(answers):
             for done, (part, answer) in enumerate(answers, 1):
-                self._workspace.listener.working(f"Running {self._path}", f"{done} of {len(parts)} parts")
+                self._context.listener.working(f"Running {self._path}", f"{done} of {len(parts)} parts")
                 if suspect := self._judge(part, answer.outcome, runner):
                     failing.append(suspect)
-                    if self._workspace.settings.pick == 1 and done < len(parts):
+                    if self._context.settings.pick == 1 and done < len(parts):
                         later = f"The {len(parts) - done} later parts of the test were not run. --pick 2 runs them."
                         failing = [replace(suspect, notes=[*suspect.notes, later])]
                         break

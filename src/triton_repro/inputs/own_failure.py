@@ -11,11 +11,10 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.finding import InProgram, Suspect
 from triton_repro.model.outcome import Facts
 from triton_repro.model.targets import device_for
-from triton_repro.oracle.goals import goal_of
+from triton_repro.oracle.goals.table import goal_of
 from triton_repro.runners.diagnosis import diagnose
 from triton_repro.runners.plain import run_script
 from triton_repro.runners.runner import Report, Runner
-from triton_repro.runners.workspace import render_script
 from triton_repro.system.text import last_line
 
 _EARLIER_TRIED = 4
@@ -74,11 +73,16 @@ def in_words(failure: Failure) -> str:
 
 def script_with_earlier_compile(suspect: Suspect, runner: Runner) -> tuple[Suspect, str] | None:
     """An earlier compile after which this one fails as it did in the program, and a script that makes both."""
-    seen, seconds = suspect.in_program, 4 * runner.limits.timeout
-    for earlier in reversed(seen.earlier) if seen else ():
-        first = render_script(earlier.case)
-        both = run_script(script := f"{first}\n\n{render_script(suspect.case)}", runner.toolchain, seconds)
-        if seen and both and both.returncode and goal_of(seen.failure).shows_in(both):
+    seen = suspect.in_program
+    if seen is None:
+        return None
+    seconds = 4 * runner.limits.timeout
+    shows_in = goal_of(seen.failure).script_check(suspect.case).shows_in
+    for earlier in reversed(seen.earlier):
+        first = runner.script(earlier.case)
+        script = f"{first}\n\n{runner.script(suspect.case)}"
+        both = run_script(script, runner.toolchain, seconds)
+        if both and both.returncode and shows_in(both):
             alone = run_script(first, runner.toolchain, seconds)
             if alone and alone.returncode == 0:
                 return earlier, script

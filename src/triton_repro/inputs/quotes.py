@@ -10,8 +10,8 @@ from triton_repro.lang.ir.commands import COMMAND_LIMIT, parse_command
 from triton_repro.lang.ir.lit import passes_in_flags
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Suspect
-from triton_repro.oracle.goals import goal_of
-from triton_repro.oracle.goals.memory import MemoryFault
+from triton_repro.model.identity import is_memory_fault
+from triton_repro.model.kinds import compare
 from triton_repro.runners.diagnosis import failure_in
 
 _LINES_KEPT = 200  # the last, of each kind
@@ -86,8 +86,8 @@ def _unquoted_words(command: str) -> list[str]:
 def _is_alike(quoted: Failure, seen: Failure) -> bool:
     """A quote has no stage or stack, may be cut off, and may be from a release whose files have other names."""
     if not quoted.message:
-        return MemoryFault.owns(seen)
-    if goal_of(seen).compare(replace(quoted, stage=seen.stage, pass_name=seen.pass_name)) is Verdict.SAME:
+        return is_memory_fault(seen)
+    if compare(seen, replace(quoted, stage=seen.stage, pass_name=seen.pass_name)) is Verdict.SAME:
         return True
     ours, theirs = seen.signature, quoted.signature
     if quoted.kind is seen.kind is Kind.ASSERTION and not quoted.generic:

@@ -1,4 +1,4 @@
-"""What went wrong in a compile, where, and whether two failures are the same bug."""
+"""What went wrong in a compile, and where."""
 
 from __future__ import annotations
 
@@ -30,15 +30,6 @@ class Kind(str, enum.Enum):
     RESOURCES = "resources"
     CONDITION = "condition"
     TEST = "test"
-
-    @classmethod
-    def _missing_(cls, value: object) -> Kind | None:
-        """A Goal may bring a kind of its own: `Kind("spills")`."""
-        if not isinstance(value, str):
-            return None
-        kind = str.__new__(cls, value)
-        kind._name_, kind._value_ = value.upper(), value
-        return kind
 
 
 class Verdict(str, enum.Enum):
@@ -101,7 +92,7 @@ class Failure:
     own_depth: int = 0  # the index in `addresses` of the innermost frame in Triton's own code
     line: int | None = None  # the line of the Case's source that the error points at
 
-    particulars: Pairs = ()  # what its goal needs to know; this is stored
+    particulars: Pairs = ()  # what its kind needs to know; this is stored
     slowest: Lap | None = field(default=None, compare=False, repr=False)  # of a hang; this is not
 
     @property
@@ -175,66 +166,3 @@ _DIAGNOSTIC_NOISE = [
 _RULE = re.compile(r"requires?\b|must\b|(?:not|only|no longer) (?:\w+ )?(?:support|allow)|unsupported|cannot", re.I)
 _ABOUT_IR = re.compile(r"' op\b|failed to|operand|region|block\b|attribute|layout|encoding|partition|dominate", re.I)
 _USERS_CHOICE = re.compile(r"\b(?:num_(?:warps|ctas|stages)|maxnreg|tl\.\w+)\b")
-_OLD_DIALECTS = {"triton_gpu": "ttg", "triton_nvidia_gpu": "ttng", "nvgpu": "nvg", "amdgpu": "amdg"}
-_DIALECT = re.compile(rf"\b(?:{'|'.join(_OLD_DIALECTS)})(?=\.\w)")
-_OPERATION = re.compile(r"(?<![\w.%])[a-z_]\w*(?:\.\w+)+(?![\w.:(])|\b[A-Z]\w*Op\b")
-
-# Wrappers around the faulting code are inlined on some paths and called on others.
-_DEPTH_SLACK = 3
-
-
-def is_same_by_address(wanted: Failure, seen: Failure) -> bool:
-    """Compares two failures of one toolchain, by address: `seen` needs no symbols."""
-    if (wanted.kind, wanted.stage, wanted.signal) != (seen.kind, seen.stage, seen.signal):
-        return False
-    if (wanted.step and wanted.step.binding) != (seen.step and seen.step.binding):
-        return False
-    if wanted.kind is Kind.ASSERTION and wanted.message != seen.message:
-        return False
-    if wanted.signature != seen.signature:
-        return False
-    if not wanted.addresses:
-        return seen.frame is None or wanted.frame == seen.frame
-    anchor = wanted.addresses[wanted.own_depth]
-    return not wanted.generic or anchor in seen.addresses[: wanted.own_depth + 1 + _DEPTH_SLACK]
-
-
-def compare_by_name(wanted: Failure, seen: Failure) -> Verdict:
-    """Compares failures of any two toolchains, by name: both need their symbols.
-
-    Line numbers, pass names and callers move between releases, so this is looser than `is_same_by_address`,
-    and answers UNKNOWN where the evidence is mixed.
-    """
-    same_place = (wanted.stage, wanted.pass_name) == (seen.stage, seen.pass_name)
-    names = sorted((_short_name(each.frame or "") for each in (wanted, seen)), key=len)
-    # Some builds name an inlined method without its class.
-    same_frame = bool(names[0]) and names[0] in (names[1], same_place and names[1].rpartition("::")[2])
-    if wanted.kind != seen.kind:
-        # A build without assertions may run on into a segfault.
-        crashes = {wanted.kind, seen.kind} == {Kind.SIGNAL, Kind.ASSERTION}
-        return Verdict.UNKNOWN if crashes and same_frame else Verdict.OTHER
-    texts = {_DIALECT.sub(lambda found: _OLD_DIALECTS[found[0]], each.signature) for each in (wanted, seen)}
-    if len(texts) > 1:
-        if wanted.kind is Kind.ASSERTION and not wanted.generic and _condition(wanted) == _condition(seen):
-            return Verdict.SAME if same_frame else Verdict.UNKNOWN
-        # The same words about another operation, which may be the old one under a new name.
-        may_be_renamed = same_place and wanted.stage != "frontend" and len({_OPERATION.sub("", t) for t in texts}) == 1
-        return Verdict.UNKNOWN if may_be_renamed else Verdict.OTHER
-    if not wanted.generic:
-        return Verdict.SAME if wanted.stage == seen.stage or same_frame else Verdict.UNKNOWN
-    if same_frame:
-        return Verdict.SAME
-    if wanted.frame is None or seen.frame is None:
-        return Verdict.SAME if same_place and wanted.signal == seen.signal else Verdict.UNKNOWN
-    return Verdict.UNKNOWN if same_place else Verdict.OTHER
-
-
-def _condition(assertion: Failure) -> str:
-    """The asserted text, without the file that holds it."""
-    return assertion.signature.partition(": ")[2]
-
-
-def _short_name(function: str) -> str:
-    """Functions move between namespaces; a method keeps its class, since `runOnOperation` says nothing."""
-    *scopes, name = function.split("::")
-    return f"{scopes[-1]}::{name}" if scopes and scopes[-1][:1].isupper() else name

@@ -11,7 +11,7 @@ from triton_repro.model.failure import StoredFailure, Verdict
 from triton_repro.model.launch import TensorArgument
 from triton_repro.model.outcome import Subject
 
-FORMAT = 2  # the newest that can be read; a bundle gets the lowest whose readers cannot misread it
+FORMAT = 2  # of the bundles that we write, and the newest that we can read
 
 
 class _Row(msgspec.Struct):

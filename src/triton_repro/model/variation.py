@@ -88,11 +88,12 @@ class Variation:
         return ((own.name, repr(own.value)),) if own.place is Place.KEYWORD and own.name in _LOOP_KEYWORDS else ()
 
     @property
-    def is_new_in_format_2(self) -> bool:
+    def is_a_reference(self) -> bool:
+        """Return whether it changes what a result is compared with, and is no switch of the compile."""
         return self.place in _REFERENCES.values()
 
     def to_json(self) -> dict[str, dict[str, str]]:
-        if self.is_new_in_format_2:
+        if self.is_a_reference:
             return {self.place.value: {self.name: self.value}}
         return {name: dict(getattr(self, name)) for name in _SWITCHES}
 

@@ -1,11 +1,11 @@
-"""A Runner and a Goal. The only place with retries, waits, caching and running ahead."""
+"""Asks a runner whether cases have a goal's problem. It tries again, remembers answers, and runs ahead."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
-import enum
 import itertools
+import logging
 import math
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import replace
@@ -13,59 +13,50 @@ from typing import TypeVar
 
 from triton_repro.model.case import Case
 from triton_repro.model.failure import Failure, Verdict
+from triton_repro.model.kinds import compare, is_same, kind_of, words_for
 from triton_repro.model.outcome import Answer, Outcome
 from triton_repro.oracle.goal import Goal
-from triton_repro.runners.runner import PLAIN, Request, Runner
+from triton_repro.oracle.goals.resources import first_problem
+from triton_repro.oracle.policy import Policy
+from triton_repro.runners.runner import Request, Runner
 from triton_repro.system import tasks
 from triton_repro.system.tasks import Task, in_parallel, retry
 
 T = TypeVar("T")
 
-RATE_MARGIN = 0.7  # a rate comes from a few dozen runs, and may be too high
-
 _SAMPLES_FOR_A_RATE = 24
 
-
-class Purpose(enum.Enum):
-    REDUCE = enum.auto()  # OK means only that it got past the point of failure; a wait that runs out counts
-    VARY = enum.auto()  # the same, but a wait that is shorter than the timeout proves nothing
-    FINISH = enum.auto()  # OK means that every stage compiled
-    REPORT = enum.auto()  # the same, and a failure has its pass's name
-    ELSEWHERE = enum.auto()  # the same on any toolchain: failures are compared by name, and each try starts anew
+_log = logging.getLogger(__name__)
 
 
-def tries_for(rate: float, miss_chance: float = 0.02, most: int = 40) -> int:
-    """How many runs must pass before we believe that a failure that shows so often is gone."""
-    return 1 if rate == 1 else math.ceil(min(most, math.log(miss_chance) / math.log1p(-RATE_MARGIN * rate)))
+def judge(wanted: Failure | None, outcome: Outcome) -> Answer:
+    """Say whether an outcome, from any toolchain, is the `wanted` failure. With none, any failure is."""
+    if outcome.failure is None:
+        return Answer(Verdict.OK if outcome.passed else Verdict.UNKNOWN, outcome)
+    return Answer(compare(wanted, outcome.failure) if wanted else Verdict.SAME, outcome)
 
 
 class Oracle:
     def __init__(
-        self,
-        runner: Runner,
-        goal: Goal,
-        purpose: Purpose,
-        tries: int = 1,
-        request: Request = PLAIN,
-        known: dict[Case, Answer] | None = None,
+        self, runner: Runner, goal: Goal | None, policy: Policy, known: dict[Case, Answer] | None = None
     ) -> None:
-        """`known` keeps answers for other oracles that are like this one."""
-        self.runner, self.goal, self.purpose, self.tries = runner, goal, purpose, tries
+        """With no `goal`, any failure is the problem. `known` keeps answers for other oracles that are like this."""
+        self.runner = runner
         self.other_failures: dict[object, tuple[Case, Failure]] = {}  # the first case for each
-        self._stops_early = purpose in (Purpose.REDUCE, Purpose.VARY)
-        self._request = replace(
-            request,
-            stop_after=goal.stop_after if self._stops_early else None,
-            types=request.types or purpose is Purpose.REDUCE,
-            detail=purpose in (Purpose.REPORT, Purpose.ELSEWHERE),
-        )
-        self._by_case, self._shares = ({}, False) if known is None else (known, True)
+        self._goal = goal
+        self._wanted = goal.failure if goal else None
+        self._policy = policy
+        self._request = replace(policy.request, stop_after=goal.stop_after if goal and policy.stops_early else None)
+        self._shares_answers = known is not None
+        self._by_case = {} if known is None else known
         self._by_ir: dict[object, dict[str, Outcome]] = collections.defaultdict(dict)
 
     def answer(self, case: Case, tick: Callable[[], None] = lambda: None) -> Answer:
-        """With all its facts. `tick` is called while we wait, and may raise."""
+        """Ask about one case, and return all the facts of its run. `tick` is called while we wait, and may raise."""
         known = self._by_case.get(case)
-        return known if known and known.verdict is Verdict.SAME else Task(self._answer, case).result(tick)
+        if known and known.verdict is Verdict.SAME:  # only those are remembered with their facts
+            return known
+        return Task(self._answer, case).result(tick)
 
     def shows(self, case: Case) -> bool:
         return self._ask(case).result().verdict is Verdict.SAME
@@ -77,33 +68,51 @@ class Oracle:
         tick: Callable[[], None] = lambda: None,
         cpu_seconds: float = math.inf,
     ) -> Generator[tuple[T, Answer], None, None]:
-        """Answers in the order of `items`, until that much time is spent. Other cores run ahead."""
-        # Beyond one for each core, a few wait in line, so that a slow run leaves no core idle.
-        # Where a run may last, one that jumped the line would keep an earlier one waiting as long.
-        jobs, lasts = self.runner.jobs, self.goal.lasts(self.runner.limits.timeout)
-        answers = tasks.in_order(items, lambda item: self._ask(case_of(item)), jobs if lasts else 2 * jobs - 1, tick)
+        """Yield answers in the order of `items`, until that much time is spent. Other cores run ahead."""
+        answers = tasks.in_order(items, lambda item: self._ask(case_of(item)), self._runs_ahead(), tick)
         with contextlib.closing(answers):
             for item, answer in answers:
                 if answer.verdict is Verdict.OTHER and (other := answer.outcome.failure):
                     self.other_failures.setdefault(other.family, (case_of(item), other))
                 yield item, answer
-                if (cpu_seconds := cpu_seconds - answer.outcome.facts.cpu_seconds) <= 0:
+                cpu_seconds -= answer.outcome.facts.cpu_seconds
+                if cpu_seconds <= 0:
                     return
 
     def failure_rate(self, case: Case, steady_after: int) -> float:
-        """The share of runs that show the problem. If the first `steady_after` all do, that is taken to be all."""
-        request = Request(stop_after=self.goal.stop_after)
+        """Measure the share of runs that show the problem. If the first `steady_after` all do, it is taken to be 1."""
+        request = Request(stop_after=self._request.stop_after)
 
         def sample(count: int) -> list[bool]:
-            outcomes = in_parallel(
-                lambda _: self.goal.probe(self.runner, case, request), range(count), self.runner.jobs
-            )
+            outcomes = in_parallel(lambda _: self._observe(self.runner, case, request), range(count), self.runner.jobs)
             return [self.judge(outcome).verdict is Verdict.SAME for outcome in outcomes if not outcome.unknown]
 
-        if not self.goal.is_quick or all(seen := sample(steady_after)):
+        if self._wanted and not kind_of(self._wanted).is_quick:
+            return 1.0
+        seen = sample(steady_after)
+        if all(seen):
             return 1.0
         seen += sample(_SAMPLES_FOR_A_RATE)
         return max(sum(seen), 1) / len(seen)
+
+    def judge(self, outcome: Outcome) -> Answer:
+        """Say whether an outcome of this runner is the goal's problem."""
+        if outcome.failure is None:
+            return judge(self._wanted, outcome)
+        if self._wanted is None:
+            return judge(None, self.runner.with_symbols(outcome) if self._policy.any_toolchain else outcome)
+        if not self._policy.any_toolchain:
+            return Answer(Verdict.SAME if is_same(self._wanted, outcome.failure) else Verdict.OTHER, outcome)
+        answer = judge(self._wanted, outcome)
+        if answer.verdict is Verdict.SAME and not self._wanted.generic:
+            return answer  # symbols take a second, and a telling message needs none
+        return judge(self._wanted, self.runner.with_symbols(outcome))
+
+    def _runs_ahead(self) -> int:
+        """Return how many runs may be under way. A few wait in line, so that a slow run leaves no core idle."""
+        if self._wanted and kind_of(self._wanted).hang_timeouts:
+            return self.runner.jobs  # a hang that jumped the line would keep an earlier run waiting as long
+        return 2 * self.runner.jobs - 1
 
     def _ask(self, case: Case) -> Task[Answer]:
         known = self._by_case.get(case)
@@ -111,44 +120,63 @@ class Oracle:
 
     def _answer(self, case: Case) -> Answer:
         attempts = itertools.count(1)
-        answer = retry(lambda: self._once(case, next(attempts)), self._is_final, self.tries)
-        if self._stops_early:
-            bare = Outcome(answer.outcome.failure, answer.outcome.unknown)  # facts are large, and serve only a winner
-            self._by_case[case] = answer if answer.verdict is Verdict.SAME else Answer(answer.verdict, bare)
-            if answer.verdict is not Verdict.UNKNOWN and (ir := answer.outcome.facts.ir_digest):
-                self._outcomes_by_ir(case)[ir] = bare
-        elif self._shares and answer.verdict is not Verdict.UNKNOWN:
-            self._by_case[case] = answer
+        answer = retry(lambda: self._try_once(case, next(attempts)), _is_final, self._policy.tries)
+        self._remember(case, answer)
         return answer
 
-    def _is_final(self, answer: Answer) -> bool:
-        return answer.verdict is not Verdict.OK or answer.outcome.facts.ended == "known"
+    def _remember(self, case: Case, answer: Answer) -> None:
+        is_known = answer.verdict is not Verdict.UNKNOWN
+        if not self._policy.stops_early:
+            if self._shares_answers and is_known:
+                self._by_case[case] = answer
+            return
+        bare = Outcome(answer.outcome.failure, answer.outcome.unknown)  # facts are large, and serve only a winner
+        self._by_case[case] = answer if answer.verdict is Verdict.SAME else Answer(answer.verdict, bare)
+        if is_known and answer.outcome.facts.ir_digest:
+            self._outcomes_by_ir(case)[answer.outcome.facts.ir_digest] = bare
 
-    def _once(self, case: Case, attempt: int) -> Answer:
-        request = replace(self._request, known_ir=list(self._outcomes_by_ir(case)) if self._stops_early else None)
-        if self.purpose is Purpose.REDUCE:
-            outcome = self.goal.try_candidate(self.runner, case, request)
-        elif self.purpose is Purpose.ELSEWHERE and attempt > 1:
+    def _try_once(self, case: Case, attempt: int) -> Answer:
+        known_ir = list(self._outcomes_by_ir(case)) if self._policy.stops_early else None
+        request = replace(self._request, known_ir=known_ir)
+        if self._policy.any_toolchain and attempt > 1:
             with self.runner.anew() as runner:
-                outcome = self.goal.probe(runner, case, request)
+                outcome = self._observe(runner, case, request)
             self.runner.probes += runner.probes
         else:
-            outcome = self.goal.probe(self.runner, case, request)
-        if outcome.facts.ended == "known":  # many edits leave the IR as it was
-            outcome = replace(self._outcomes_by_ir(case)[outcome.facts.ir_digest or ""], facts=outcome.facts)
+            outcome = self._observe(self.runner, case, request)
+        facts = outcome.facts
+        if facts.ended == "known":  # many edits leave the IR as it was
+            outcome = replace(self._outcomes_by_ir(case)[facts.ir_digest or ""], facts=facts)
         waited = request.timeout or math.inf
-        if outcome.facts.timed_out and waited < self.runner.limits.timeout and self.purpose is not Purpose.REDUCE:
-            outcome = Outcome(unknown=f"still running after {waited:g} s", facts=outcome.facts)
-        return replace(self.judge(outcome), tries=attempt)
+        if facts.timed_out and waited < self.runner.limits.timeout and not self._policy.short_wait_counts:
+            outcome = Outcome(unknown=f"still running after {waited:g} s", facts=facts)
+        answer = replace(self.judge(outcome), tries=attempt)
+        _log_probe(self.runner, answer)
+        return answer
 
-    def judge(self, outcome: Outcome) -> Answer:
-        goal = self.goal
-        if outcome.failure and self.purpose is not Purpose.ELSEWHERE:
-            return Answer(Verdict.SAME if goal.is_same(outcome.failure) else Verdict.OTHER, outcome)
-        answer = goal.judge(outcome)
-        # Symbols take a second, and a telling message needs none.
-        is_clear = answer.verdict is Verdict.SAME and not goal.failure.generic
-        return answer if is_clear or not outcome.failure else goal.judge(self.runner.with_symbols(outcome))
+    def _observe(self, runner: Runner, case: Case, request: Request) -> Outcome:
+        if self._goal:
+            return self._goal.observe(runner, case, request)
+        outcome = runner.run(case, request)
+        return first_problem(case, outcome) if self._policy.counts_limits else outcome
 
     def _outcomes_by_ir(self, case: Case) -> dict[str, Outcome]:
         return self._by_ir[case.target, case.options, case.environment]
+
+
+def describe_answer(answer: Answer) -> str:
+    """Word an answer for the debug log."""
+    outcome = answer.outcome
+    reason = words_for(outcome.failure).in_one_line if outcome.failure else outcome.unknown
+    return f"{answer.verdict.value} ({reason})" if reason else answer.verdict.value
+
+
+def _is_final(answer: Answer) -> bool:
+    """Return whether another try could not change the answer."""
+    return answer.verdict is not Verdict.OK or answer.outcome.facts.ended == "known"
+
+
+def _log_probe(runner: Runner, answer: Answer) -> None:
+    if _log.isEnabledFor(logging.DEBUG):
+        seconds = answer.outcome.facts.cpu_seconds
+        _log.debug("probe of %s, try %d, %.2f s: %s", runner.name, answer.tries, seconds, describe_answer(answer))

@@ -13,14 +13,15 @@ from packaging.version import InvalidVersion, Version
 
 from triton_repro.model.case import Case, IrCase
 from triton_repro.model.errors import BrokenToolchain
-from triton_repro.model.failure import Verdict
+from triton_repro.model.failure import Failure, Verdict
+from triton_repro.model.kinds import kind_of, words_for
 from triton_repro.model.manifest import ReleaseRow
 from triton_repro.model.outcome import Answer, Evidence, Facts, Outcome, Subject
+from triton_repro.model.words import Words
 from triton_repro.oracle.goal import Goal
-from triton_repro.oracle.goals import goal_of
-from triton_repro.oracle.oracle import RATE_MARGIN, Oracle, Purpose, tries_for
-from triton_repro.runners.runner import Limits, Request, Runner
-from triton_repro.runners.workspace import runner_type
+from triton_repro.oracle.oracle import Oracle, judge
+from triton_repro.oracle.policy import ELSEWHERE, RATE_MARGIN, tries_for
+from triton_repro.runners.runner import Limits, Runner
 
 _MISS_CHANCE = 0.001  # that a compiler with a flaky bug is taken for a good one
 _MOST_TRIES = 100
@@ -32,7 +33,8 @@ class Question:
     """It may cross a network, to a cluster's worker."""
 
     case: Case
-    goal: Goal
+    goal: Goal | None  # None: any failure is the problem
+    runner_type: type[Runner]
     limits: Limits
     rate: float = 1.0  # the share of runs that fail
     original: Case | None = None  # the case before it was reduced
@@ -42,11 +44,30 @@ class Question:
     # A failure may quote the source, so the words of a kernel that the bundle leaves out are withheld.
     is_private: bool = False  # `case` is such a kernel
     original_is_private: bool = True
+    counts_limits: bool = False  # with no goal: a kernel that does not fit has a problem too
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.goal.failure if self.goal else None
+
+    @property
+    def repeats_its_own_runs(self) -> bool:
+        return self.failure is not None and kind_of(self.failure).repeats_its_own_runs
+
+    @property
+    def words(self) -> Words:
+        """Word the problem that is asked for. Any failure is worded as a crash is."""
+        return words_for(self.failure) if self.failure else Words("", "", "")
+
+    @property
+    def success(self) -> str:
+        """Say what it means not to have the problem."""
+        return self.words.success or self.runner_type.success
 
     @property
     def tries(self) -> int:
-        """How often the case must pass before a compiler counts as good."""
-        if self.goal.takes_a_vote:
+        """Return how often the case must pass before a compiler counts as good."""
+        if self.repeats_its_own_runs:
             return 1
         return max(self.least_tries, tries_for(self.rate, _MISS_CHANCE, _MOST_TRIES))
 
@@ -57,7 +78,7 @@ class Question:
         return Subject.REDUCED if self.is_reduced else Subject.ORIGINAL
 
     def confidence(self, runs: int) -> float:
-        """The chance that a compiler with the bug would have failed in that many runs, rounded down."""
+        """Return the chance that a compiler with the bug would have failed in that many runs, rounded down."""
         return min(math.floor((1 - (1 - RATE_MARGIN * self.rate) ** runs) * 10_000), 9_999) / 10_000
 
     def examine(
@@ -67,42 +88,52 @@ class Question:
         tick: Callable[[], None] = lambda: None,
         known: Mapping[Case, Outcome] | None = None,
     ) -> Evidence:
-        """The original runs too where the case gives one of `check_original`. What is `known` is not run again."""
-        oracle, known = Oracle(runner, self.goal, Purpose.ELSEWHERE, self.tries, Request(self.wait)), known or {}
+        """Run the case, and the original too if the case gives one of `check_original`. Nothing `known` runs again."""
+        policy = replace(ELSEWHERE.using(tries=self.tries, wait=self.wait), counts_limits=self.counts_limits)
+        oracle = Oracle(runner, self.goal, policy)
+        known = known or {}
 
         def ask(case: Case) -> Answer:
             answer = oracle.judge(known[case]) if case in known else oracle.answer(case, tick)
             return replace(answer, outcome=replace(answer.outcome, facts=Facts()))  # they are large
 
+        of_original = None
+        withheld = ""
         try:
-            answer, of_original, withheld = ask(self.case), None, ""
+            answer = ask(self.case)
             if self.original and (answer.verdict in check_original or self.original in known):
                 of_original = ask(self.original)
         except BrokenToolchain as error:
             return self.unanswered("its Triton does not import: " + error.cause.split(": ", 1)[-1])
         if self.is_private:
-            answer, withheld = _unquoted(answer), outcome_text(answer.outcome, "")
+            withheld = outcome_text(answer.outcome, "")
+            answer = _unquoted(answer)
         if of_original and self.original_is_private:
-            of_original, withheld = _unquoted(of_original), outcome_text(of_original.outcome, "")
-        return Evidence(self.subject, answer, of_original, self.goal.success_with(type(runner)), withheld)
+            withheld = outcome_text(of_original.outcome, "")
+            of_original = _unquoted(of_original)
+        return Evidence(self.subject, answer, of_original, self.success, withheld)
 
     def unanswered(self, reason: str) -> Evidence:
         return self.recalled(Outcome(unknown=reason.replace("\n", " ")))
 
     def recalled(self, outcome: Outcome) -> Evidence:
-        return Evidence(self.subject, self.goal.judge(outcome), success=self.goal.success_with(runner_type(self.case)))
+        return Evidence(self.subject, judge(self.failure, outcome), success=self.success)
 
 
 def outcome_text(outcome: Outcome, success: str) -> str:
-    if (failure := outcome.failure) is None:
+    failure = outcome.failure
+    if failure is None:
         return outcome.unknown or success
-    text = goal_of(failure).in_one_line + (f": in {failure.frame}" if failure.frame and not failure.message else "")
+    text = words_for(failure).in_one_line
+    if failure.frame and not failure.message:
+        text += f": in {failure.frame}"
     return text if len(text) <= _DETAIL_LIMIT else text[: _DETAIL_LIMIT - 3] + "..."
 
 
 def _unquoted(answer: Answer) -> Answer:
-    """Its kind and its place in Triton stay."""
-    failure, unknown = answer.outcome.failure, answer.outcome.unknown
+    """Drop the words of an answer. Its kind and its place in Triton stay."""
+    failure = answer.outcome.failure
+    unknown = answer.outcome.unknown
     bare = failure and replace(failure, message="", line=None, blames_kernel=failure.is_deliberate)
     return replace(
         answer, outcome=replace(answer.outcome, failure=bare, unknown=unknown and unknown.partition(": ")[0])
@@ -110,14 +141,19 @@ def _unquoted(answer: Answer) -> Answer:
 
 
 def evidence_text(evidence: Evidence) -> str:
-    whole = "the unreduced IR" if evidence.subject is Subject.IR else "the original kernel"
-    remark = f" ({whole}; the reduced one fails in another way)" if evidence.original_stands_in else ""
     outcome = evidence.decisive.outcome
-    return outcome_text(outcome, evidence.success) + f" ({outcome.remark})" * bool(outcome.remark) + remark
+    text = outcome_text(outcome, evidence.success)
+    if outcome.remark:
+        text += f" ({outcome.remark})"
+    if evidence.original_stands_in:
+        whole = "the unreduced IR" if evidence.subject is Subject.IR else "the original kernel"
+        text += f" ({whole}; the reduced one fails in another way)"
+    return text
 
 
 def release_row(version: str, evidence: Evidence) -> ReleaseRow:
-    answer, stands_in = evidence.decisive, evidence.original_stands_in
+    answer = evidence.decisive
+    stands_in = evidence.original_stands_in
 
     def is_refusal(answer: Answer | None) -> bool:
         failure = answer.outcome.failure if answer and answer.verdict is Verdict.OTHER else None

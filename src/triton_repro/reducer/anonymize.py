@@ -17,8 +17,9 @@ from triton_repro.model.case import Case, IrCase, KernelCase, ir_of
 from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.finding import Suspect
+from triton_repro.model.kinds import is_same
 from triton_repro.oracle.job import Job
-from triton_repro.oracle.oracle import Purpose
+from triton_repro.oracle.policy import REPORT
 from triton_repro.runners.scripts.kernel import STAND_IN_NAMES
 from triton_repro.toolchains.vocabulary import Vocabulary, reads_variable, vocabulary_of
 
@@ -58,10 +59,10 @@ _BEFORE_USERS_STRING = re.compile(
 )
 
 
-def rename_identifiers(job: Job) -> dict[str, str]:
-    """Gives the job its finding under other names. Returns the old name for each new one."""
+def rename_identifiers(job: Job) -> tuple[Job, dict[str, str]]:
+    """Return the job under other names, and the old name for each new one."""
     finding = job.finding
-    job.workspace.listener.working("Renaming identifiers")
+    job.context.listener.working("Renaming identifiers")
     if isinstance(finding.case, KernelCase):
         suspect, names = _kernel_suspect(finding.suspect, finding.case, vocabulary_of(finding.triton.folder))
     else:
@@ -70,11 +71,9 @@ def rename_identifiers(job: Job) -> dict[str, str]:
         read = tuple(pair for pair in suspect.case.environment if reads_variable(finding.triton, pair[0]))
         suspect = replace(suspect, case=replace(suspect.case, environment=read))
     old_names = {new: old for old, new in names.items()}
-    job.goal.failure = _failure_of(suspect.case, job, old_names)
-    job.finding = replace(
-        finding, suspect=replace(suspect, caveats=finding.suspect.caveats), failure=job.goal.failure, others=()
-    )
-    return old_names
+    failure = _failure_of(suspect.case, job, old_names)
+    suspect = replace(suspect, caveats=finding.suspect.caveats)
+    return job.with_finding(replace(finding, suspect=suspect, failure=failure, others=())), old_names
 
 
 def _kernel_suspect(old: Suspect, case: KernelCase, vocabulary: Vocabulary) -> tuple[Suspect, dict[str, str]]:
@@ -150,13 +149,13 @@ def restore_names(text: str, old_names: Mapping[str, str]) -> str:
 
 
 def _failure_of(case: Case, job: Job, old_names: Mapping[str, str]) -> Failure:
-    """Its message may quote names, so it is taken from a new compile."""
+    """Compile the renamed case for its failure, whose message may quote names."""
     old = job.finding.failure
-    if not job.goal.is_quick and not old.message:
+    if not job.kind.is_quick and not old.message:
         return old  # the reduced script is verified in any case
-    if new := job.runner.with_symbols(job.oracle(Purpose.REPORT).answer(case).outcome).failure:
+    if new := job.runner.with_symbols(job.oracle(REPORT).answer(case).outcome).failure:
         same_check = old.kind is new.kind is Kind.FRONTEND and old.stack[:1] == new.stack[:1]
-        if same_check or job.goal.is_same(replace(new, message=restore_names(new.message, old_names))):
+        if same_check or is_same(old, replace(new, message=restore_names(new.message, old_names))):
             return new
     raise Inconclusive(
         "With its identifiers renamed, the kernel does not fail in the same way.\n"

@@ -11,7 +11,7 @@ import collections
 import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Generic
+from typing import Generic, TypeVar
 
 from triton_repro.model.failure import Verdict
 from triton_repro.model.outcome import Answer
@@ -19,6 +19,8 @@ from triton_repro.oracle.oracle import Oracle
 from triton_repro.reducer.passes import P, Pass, Tier
 from triton_repro.reducer.rounds import START, Attempt, Key, Round
 from triton_repro.system.tasks import in_parallel
+
+T = TypeVar("T")
 
 
 class Reduction(Generic[P]):
@@ -141,7 +143,7 @@ class Reduction(Generic[P]):
         return learned if has_won else None
 
 
-def narrow(chain: Sequence[P], holds: Callable[[P], object], at_once: int = 1) -> Iterator[int]:
+def narrow(chain: Sequence[T], holds: Callable[[T], object], at_once: int = 1) -> Iterator[int]:
     """Search for the last program of which `holds` is true, with `at_once` checks at a time.
 
     After each round of checks, yield the latest index that is known to hold. Index 0 is taken to hold. The last

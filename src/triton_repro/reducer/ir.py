@@ -1,99 +1,103 @@
 """Reduces the IR that enters the failing pass, from as close before the failure as its text allows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from triton_repro.lang.ir.debug_info import is_llvm, without_debug_info, without_folders
 from triton_repro.lang.ir.lit import with_check
 from triton_repro.model.case import Case, IrCase, ir_of
 from triton_repro.model.failure import Failure
+from triton_repro.model.kinds import is_same
 from triton_repro.model.outcome import Outcome
+from triton_repro.model.reduced_ir import ReducedIr
+from triton_repro.oracle.goal import Goal
+from triton_repro.oracle.goals.hang import is_slow_in_many_passes
+from triton_repro.oracle.goals.resources import first_problem
 from triton_repro.oracle.job import Job
-from triton_repro.oracle.oracle import Purpose
-from triton_repro.reducer.driver import Driver, Plan, Reduced
-from triton_repro.reducer.ir_stages import measure, readable, reduce_passes_and_text
-from triton_repro.runners.trace import PassDump, Trace, case_at
+from triton_repro.oracle.policy import REDUCE
+from triton_repro.reducer.driver import reduce
+from triton_repro.reducer.ir_phases import measure, readable, reduce_passes_and_text
+from triton_repro.reducer.plan import Plan, Reduced
+from triton_repro.reducer.search import Rules
+from triton_repro.runners.runner import Runner
+from triton_repro.runners.trace import Trace, case_at
 from triton_repro.system.tasks import Task, retry
 
-# Every win costs the whole wait where the problem lasts, so there the search is less patient, and has an end.
+# Every win of a hang costs the whole wait, so its search is less patient, and has an end.
 _PATIENCE = 0.5
-_WAITS_AFTER_A_KERNEL, _WAITS_FOR_IR = 15, 90
+_WAITS_FOR_GIVEN_IR = 90
+_WAITS_AFTER_A_KERNEL = 15
+
+_NO_TRACE = Trace(Outcome(), ())
 
 
 @dataclass(frozen=True)
-class ReducedIr:
-    case: Case  # for IR input, this is the bundle's case
-    failure: Failure | None  # as a fresh process showed it; None if it was not verified
-    file_name: str  # crash.mlir, crash.ll or crash.ptx
-    text: str  # that file, with its RUN line
-    pipeline: tuple[str, ...]  # as triton-opt spells them
-    operations: tuple[int, int]  # before and after; lines, below MLIR
-    passes: tuple[PassDump, ...]  # of the reduced kernel, or of the reduced IR where there is no kernel
-    original_files: Mapping[str, str]  # the unreduced IR by file name
-    is_finished: bool = False  # as for `Reduced`
+class IrResult:
+    ir: ReducedIr
+    reduced: Reduced | None  # None if no search ran
 
 
-def reduce_ir(case: Case, job: Job, *, is_spread: bool = False) -> ReducedIr | None:
-    """`case` is the reduced kernel, or the IR that the user gave. None for a kernel whose IR does not fail alone.
-
-    Where the problem `is_spread`, the IR stays as it enters its stage.
-    """
-    traced, best = Trace(Outcome(), ()), case if isinstance(case, IrCase) else None
-    is_input, runner, original = best is not None, job.runner, job.finding.case
-    wait = job.goal.wait(job.finding.timeout, _PATIENCE)
-    job.workspace.listener.working("Reducing the IR")
+def reduce_given_ir(job: Job, goal: Goal) -> tuple[Reduced, ReducedIr]:
+    """Reduce the IR that the user gave. `goal` tests the candidates."""
+    case = ir_of(job.finding.case)
+    deadline = job.context.deadline
+    job.context.listener.working("Reducing the IR")
+    start = case
+    traced = _NO_TRACE
     try:
-        if is_input and job.workspace.has_time():
-            job.turns_out_flaky(case)
-        tracing = Task(runner.trace, original, wait) if original != case else None
-        traced = _trace(case, job, None if job.workspace.has_time() and not is_spread else wait)
-        is_a_start = _runs_to_the_end if is_spread else job.oracle(Purpose.REDUCE, _PATIENCE).shows
-        if (start := next(filter(is_a_start, starts(case, traced)), best)) is None:
-            return None
-        fallback, best = best or _fallback(start, case, traced, job), start
-        reduced = Reduced([start], None) if is_spread else _drive(fallback, start, job, is_input)
-        best = ir_of(reduced.chain[-1])
-        # A trace that was cut short ends in an earlier stage, whose size says nothing of this IR.
-        unreduced = starts(original, tracing.result()) if tracing else ()
-        before = next((each for each in unreduced if each.stage == start.stage), start)
-        result = _result(best, traced, runner.trace(best, wait) if is_input else traced, job)
-        sizes, files = (measure(before, runner), measure(best, runner)), {_file_name(before): before.text}
-        return replace(
-            result, failure=reduced.failure, operations=sizes, original_files=files, is_finished=reduced.is_finished
-        )
+        if deadline.has_time():
+            job = job.with_measured_rate(case)
+        traced = _trace(case, job, is_hurried=not deadline.has_time())
+        start = _first_that_shows_it(starts(case, traced), job, goal) or case
     except KeyboardInterrupt as cause:
-        job.cut_short(cause)
-        return _result(best, traced, Trace(Outcome(), ()) if is_input else traced, job) if best else None
+        deadline.note_stop(cause)
+    rules = Rules(goal, patience=_PATIENCE, waits=_WAITS_FOR_GIVEN_IR)
+    reduced = reduce(job, _plan(case, start, rules))
+    best = ir_of(reduced.best)
+    ir = _described(best, traced, _NO_TRACE, job.runner)
+    try:
+        ir = _described(best, traced, job.runner.trace(best, job.wait(_PATIENCE)), job.runner)
+        ir = _with_sizes(ir, start, best, job.runner)
+    except KeyboardInterrupt as cause:
+        deadline.note_stop(cause)
+    return reduced, ir
 
 
-def _trace(case: Case, job: Job, timeout: float | None) -> Trace:
-    def shows_it(traced: Trace) -> bool:
-        failure = traced.outcome.failure or job.goal.spot(case, traced.outcome)
-        return failure is not None and job.goal.is_same(failure)
+def reduce_ir_of_kernel(kernel: Case, failure: Failure, job: Job, goal: Goal) -> IrResult | None:
+    """Reduce the IR of the reduced `kernel`, which fails with `failure`. Return None if no IR fails alone.
 
-    traced = retry(lambda: job.runner.trace(case, timeout), shows_it, job.tries)
-    return traced if shows_it(traced) else Trace(Outcome(), ())
-
-
-def _runs_to_the_end(case: Case) -> bool:
-    return not ir_of(case).passes
-
-
-def _fallback(start: IrCase, kernel: Case, traced: Trace, job: Job) -> IrCase:
-    """One slow pass or stage may end in time. All of them together are what the trace saw last."""
-    if job.goal.lasts(job.finding.timeout):
-        return [start, *(case for case in starts(kernel, traced) if _runs_to_the_end(case))][-1]
-    return start
-
-
-def _drive(fallback: IrCase, start: IrCase, job: Job, is_input: bool) -> Reduced:
-    waits = _WAITS_FOR_IR if is_input else _WAITS_AFTER_A_KERNEL
-    plan = Plan([reduce_passes_and_text], (), _PATIENCE, waits, readable, is_extra=not is_input)
-    return Driver(job, plan, *dict.fromkeys([fallback, start])).drive()
+    The IR of a kernel that is slow in many passes stays as it enters its stage.
+    """
+    runner = job.runner
+    deadline = job.context.deadline
+    original = job.finding.case
+    is_spread = is_slow_in_many_passes(failure)
+    job.context.listener.working("Reducing the IR")
+    result = None
+    try:
+        tracing_original = Task(runner.trace, original, job.wait(_PATIENCE)) if original != kernel else None
+        traced = _trace(kernel, job, is_hurried=is_spread or not deadline.has_time())
+        if is_spread:
+            start = next(filter(_runs_to_the_end, starts(kernel, traced)), None)
+        else:
+            start = _first_that_shows_it(starts(kernel, traced), job, goal)
+        if start is None:
+            return None
+        rules = Rules(goal, patience=_PATIENCE, waits=_WAITS_AFTER_A_KERNEL, is_extra=True)
+        reduced = None if is_spread else reduce(job, _plan(_fallback(start, kernel, traced, job), start, rules))
+        best = ir_of(reduced.best) if reduced else start
+        result = IrResult(_described(best, traced, traced, runner), reduced)
+        # A trace that was cut short ends in an earlier stage, whose size says nothing of this IR.
+        unreduced = starts(original, tracing_original.result()) if tracing_original else ()
+        before = next((each for each in unreduced if each.stage == start.stage), start)
+        return replace(result, ir=_with_sizes(result.ir, before, best, runner))
+    except KeyboardInterrupt as cause:
+        deadline.note_stop(cause)
+        return result
 
 
 def starts(case: Case, traced: Trace) -> Iterator[IrCase]:
-    """The best first.
+    """Yield IR from which a reduction could start, the best first.
 
     Printing loses things, such as the order of a value's uses, and a pass may leave IR that does not parse.
     Then the IR from before that pass is needed, and the pass with it.
@@ -118,13 +122,59 @@ def starts(case: Case, traced: Trace) -> Iterator[IrCase]:
         yield case  # with its locations
 
 
-def _result(case: IrCase, traced: Trace, shown: Trace, job: Job) -> ReducedIr:
-    pipeline, lines = job.runner.pipeline(case, traced), case.text.strip().count("\n") + 1
-    text = with_check(job.runner.ir_file(case, pipeline, traced, onward=case.to_the_end and not case.passes))
-    return ReducedIr(case, None, _file_name(case), text, pipeline, (lines, lines), shown.dumps("passes/"), {})
+def _plan(fallback: IrCase, start: IrCase, rules: Rules) -> Plan:
+    cases = [start] if fallback == start else [fallback, start]
+    return Plan(cases, [reduce_passes_and_text], rules, present=readable)
+
+
+def _trace(case: Case, job: Job, *, is_hurried: bool) -> Trace:
+    """Trace a run that shows the problem. The trace is empty if no run does."""
+    timeout = job.wait(_PATIENCE) if is_hurried else None
+
+    def shows_it(traced: Trace) -> bool:
+        failure = first_problem(case, traced.outcome).failure
+        return failure is not None and is_same(job.goal.failure, failure)
+
+    traced = retry(lambda: job.runner.trace(case, timeout), shows_it, job.tries)
+    return traced if shows_it(traced) else _NO_TRACE
+
+
+def _first_that_shows_it(cases: Iterator[IrCase], job: Job, goal: Goal) -> IrCase | None:
+    oracle = replace(job, goal=goal).oracle(REDUCE, _PATIENCE)
+    return next(filter(oracle.shows, cases), None)
+
+
+def _runs_to_the_end(case: IrCase) -> bool:
+    return not case.passes
+
+
+def _fallback(start: IrCase, kernel: Case, traced: Trace, job: Job) -> IrCase:
+    """Choose the IR to ship if no reduced IR verifies.
+
+    One slow pass or stage may end in time. All of them together are what the trace saw hang.
+    """
+    if not job.min_hang_seconds:
+        return start
+    whole_runs = [case for case in starts(kernel, traced) if _runs_to_the_end(case)]
+    return whole_runs[-1] if whole_runs else start
+
+
+def _described(case: IrCase, traced: Trace, shown: Trace, runner: Runner) -> ReducedIr:
+    """Write the file of `case`, whose passes `traced` spells. `shown` has the dumps for the bundle."""
+    pipeline = runner.pipeline(case, traced)
+    lines = case.text.strip().count("\n") + 1
+    text = with_check(runner.ir_file(case, pipeline, traced, onward=case.to_the_end and not case.passes))
+    return ReducedIr(_file_name(case), text, pipeline, (lines, lines), shown.dumps("passes/"), {})
+
+
+def _with_sizes(ir: ReducedIr, before: IrCase, after: IrCase, runner: Runner) -> ReducedIr:
+    operations = (measure(before, runner), measure(after, runner))
+    return replace(ir, operations=operations, original_files={_file_name(before): before.text})
 
 
 def _file_name(case: IrCase) -> str:
-    if case.is_mlir or is_llvm(case.text):
-        return "crash.mlir" if case.is_mlir else "crash.ll"
+    if case.is_mlir:
+        return "crash.mlir"
+    if is_llvm(case.text):
+        return "crash.ll"
     return "crash.ptx" if case.target.backend == "cuda" else "crash.s"

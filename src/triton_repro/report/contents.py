@@ -2,9 +2,8 @@
 
 import platform
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from triton_repro import __version__
 from triton_repro.doctor.problem import Problem
@@ -13,19 +12,17 @@ from triton_repro.explain.explanation import Explanation
 from triton_repro.lang.python.size import source_tokens
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.codec import Json, convert, encode
-from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Failure
 from triton_repro.model.finding import Finding
-from triton_repro.model.manifest import ConfigRow, LaunchRow, Machine, Manifest, OriginRow, ProblemRow, Sizes
-from triton_repro.oracle.goals import goal_of
+from triton_repro.model.kinds import min_hang_seconds
+from triton_repro.model.manifest import FORMAT, ConfigRow, LaunchRow, Machine, Manifest, OriginRow, ProblemRow, Sizes
+from triton_repro.model.reduced_ir import ReducedIr
 from triton_repro.oracle.survey import merged_rows, release_row
-from triton_repro.reducer.ir import ReducedIr
-from triton_repro.report.bundle.archive import Bundle, json_bytes, read_bundle, write_bundle
+from triton_repro.report.bundle.archive import json_bytes
 from triton_repro.report.bundle.previous import PreviousBundle, add_side_find
 from triton_repro.report.privacy import scrubbed, without_paths
 from triton_repro.report.render import rerender
 from triton_repro.runners.scripts.regression import regression_test
-from triton_repro.runners.workspace import Workspace, render_script
 from triton_repro.toolchains.assemblers import chosen_programs
 
 
@@ -51,7 +48,7 @@ class Shrunk:
     original_key: str | None = None  # under which the cache keeps the original
     files: Mapping[str, str] = field(default_factory=dict)  # that its goal adds
     summary: Sequence[str] = ()  # its goal's sentences
-    original_ending: str = ""  # of the original's script
+    original_script: str = ""
     advice: str | None = None  # the next step, where that is not to file an issue
     rounds: int | None = None
 
@@ -60,7 +57,7 @@ def bundle_files(shrunk: Shrunk, include_original: bool, previous: PreviousBundl
     manifest, renamed = _manifest(shrunk), shrunk.old_names is not None
     files = {"manifest.json": b"", "repro.py": shrunk.script.encode(), "case.json": json_bytes(shrunk.case.to_json())}
     files.update({name: without_paths(text).encode() for name, text in shrunk.files.items()})
-    waits = goal_of(shrunk.failure).lasts(shrunk.finding.timeout)
+    waits = min_hang_seconds(shrunk.failure, shrunk.finding.timeout)
     files["test_regression.py"] = regression_test(shrunk.case, shrunk.script, waits).encode()
     if shrunk.ir:
         texts = {shrunk.ir.file_name: shrunk.ir.text, **{dump.name: dump.text for dump in shrunk.ir.passes}}
@@ -70,7 +67,7 @@ def bundle_files(shrunk: Shrunk, include_original: bool, previous: PreviousBundl
     if include_original and shrunk.original:
         if previous and not renamed:
             files.update({name: data for name, data in previous.bundle.files.items() if name.startswith("original/")})
-        files["original/repro.py"] = render_script(shrunk.original, ending=shrunk.original_ending).encode()
+        files["original/repro.py"] = shrunk.original_script.encode()
         files["original/case.json"] = json_bytes(shrunk.original.to_json())
     for find in shrunk.explanation.side_finds:
         if find.reduced or include_original:
@@ -80,25 +77,6 @@ def bundle_files(shrunk: Shrunk, include_original: bool, previous: PreviousBundl
     data = {**encode(manifest), "bisect": previous and previous.bisect(files, shrunk.finding, renamed=renamed)}
     files["manifest.json"] = json_bytes(scrubbed({key: data[key] for key in data if key != "bisect" or data[key]}))
     return rerender(files)
-
-
-def save_in_bundle(
-    path: Path, used: Bundle, key: str, update: Callable[[Manifest], object], workspace: Workspace
-) -> Path | None:
-    """Adds what a later command found. Gives the path, or says why nothing was saved."""
-    try:
-        bundle = read_bundle(path)  # hours may have passed
-        if bundle.case != used.case:
-            raise ReproError("it now holds another case")
-        if workspace.settings.target not in (None, bundle.case.target):
-            raise ReproError(f"it is for {bundle.case.target}")
-        manifest = {**bundle.manifest, key: scrubbed(encode(update(bundle.known)))}
-        write_bundle(path.resolve(), rerender({**bundle.files, "manifest.json": json_bytes(manifest)}))
-    except (ReproError, OSError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error.cause
-        workspace.listener.say(f"The result is not saved in {path}: {reason}")
-        return None
-    return path
 
 
 def _manifest(shrunk: Shrunk) -> Manifest:
@@ -114,7 +92,7 @@ def _manifest(shrunk: Shrunk) -> Manifest:
             programs[variable] = ("ptxas" if "PTXAS" in variable else "a program") + (version[0] if version else "")
             caveats = [caveat.replace(f"set to {old}", f"set to {programs[variable]}") for caveat in caveats]
     return Manifest(
-        format=goal_of(shrunk.failure).bundle_format(shrunk.case),
+        format=FORMAT,
         written_by=f"triton-repro {__version__}",
         kernel=suspect.kernel,
         origin=OriginRow(suspect.module),

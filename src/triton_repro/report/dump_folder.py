@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from triton_repro.model.errors import ReproError
+from triton_repro.model.kinds import words_for
 from triton_repro.model.outcome import Outcome
-from triton_repro.oracle.goals import goal_of
-from triton_repro.runners.trace import PassDump
+from triton_repro.model.reduced_ir import PassDump
 from triton_repro.system.files import checksum, is_as_written, write_atomically
 
 INDEX = "index.txt"
@@ -23,7 +23,7 @@ def status(dump: PassDump) -> str:
 
 
 def index_of(passes: Sequence[PassDump], outcome: Outcome) -> str:
-    ending = goal_of(outcome.failure).headline if outcome.failure else outcome.unknown or "Every stage compiled"
+    ending = words_for(outcome.failure).headline if outcome.failure else outcome.unknown or "Every stage compiled"
     rows = "".join(f"{status(step):<10} {step.name}\n" for step in passes)
     return f"{_INDEX_TITLE}{ending.rstrip('.')}.\n\n{rows}"
 

@@ -10,13 +10,14 @@ from packaging.version import InvalidVersion, Version
 from triton_repro.model.failure import Verdict
 from triton_repro.model.manifest import ReleaseRow
 from triton_repro.model.outcome import Subject
-from triton_repro.oracle.goal import Goal
+from triton_repro.model.words import Verbs
 
 LATE_IR = (
     "Only IR was compiled, which skips the front end and the passes that made it, so a change in those cannot show. "
     "To learn how the kernel fares, give `repro` its script."
 )
 _NAMES = {Subject.ORIGINAL: "the original kernel", Subject.REDUCED: "the reduced kernel", Subject.IR: "this IR"}
+_USUAL_VERBS = Verbs()
 _UNCLEAR = {Verdict.OTHER: "fails in another way", Verdict.UNKNOWN: "gives no clear answer"}
 
 
@@ -31,9 +32,9 @@ class ReleaseClaims:
     """Says only what was seen: outcomes need not be monotonic, and releases in between may not have been tried."""
 
     def __init__(
-        self, rows: Sequence[ReleaseRow], failing: str, is_ir: bool = False, verbs: tuple[str, str] = Goal.verbs
+        self, rows: Sequence[ReleaseRow], failing: str, is_ir: bool = False, verbs: Verbs = _USUAL_VERBS
     ) -> None:
-        self._verbs = {Verdict.OK: verbs[0], Verdict.SAME: verbs[1], **_UNCLEAR}
+        self._verbs = {Verdict.OK: verbs.good, Verdict.SAME: verbs.bad, **_UNCLEAR}
         self._is_ir = is_ir
         self.fixed_in: str | None = None  # the original kernel compiles from this release on
         self.refused_by: str | None = None  # the newest release, if it turns the original kernel down on purpose

@@ -68,6 +68,6 @@ def _templates() -> jinja2.Environment:
         tried=wording.tried,
         value_text=wording.value_text,
         config_text=wording.config_text,
-        outcome_text=lambda outcome, view: {**_OUTCOMES, "ok": view.verbs[0]}.get(outcome, "no answer"),
+        outcome_text=lambda outcome, view: {**_OUTCOMES, "ok": view.verbs.good}.get(outcome, "no answer"),
     )
     return templates

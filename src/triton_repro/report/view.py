@@ -6,13 +6,13 @@ import difflib
 import re
 from dataclasses import dataclass, replace
 
+from triton_repro.commands.context import runner_type
 from triton_repro.model.case import Case, KernelCase, ir_of
+from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import PassRow
-from triton_repro.oracle.goals import goal_of
 from triton_repro.report import wording
 from triton_repro.report.bundle.archive import Bundle
 from triton_repro.report.releases import ReleaseClaims
-from triton_repro.runners.workspace import runner_type
 
 _DIFFED_LINES = 4000  # difflib is quadratic
 
@@ -30,8 +30,9 @@ class View:
         self.bundle, self.failure = bundle, bundle.failure
         self.manifest = known = bundle.known
         self.run = runner_type(bundle.case).describe(bundle.case, known.triton)
-        self.verbs = bundle.goal.verbs
-        if bundle.goal.success:
+        self.words = words_for(bundle.failure)
+        self.verbs = self.words.verbs
+        if self.words.success:
             shows = f"This script compiles a kernel {self.run.where}, and exits with 1 while it has this problem."
             self.run = replace(self.run, introduction=f"{shows} It needs only Triton, and no GPU.")
         self.title = wording.title(self.failure, self.run.name)
@@ -45,7 +46,7 @@ class View:
         )
         self.release_sentence, self.is_fixed = self.releases.text, self.releases.fixed_in is not None
         self.launch_sentences = [*(known.launch.summary if known.launch else ()), *known.summary]
-        self.side_finds = [(row.script, goal_of(row.failure.loaded).in_one_line) for row in known.side_finds]
+        self.side_finds = [(row.script, words_for(row.failure.loaded).in_one_line) for row in known.side_finds]
 
     def text(self, name: str | None) -> str | None:
         return self.bundle.files[name].decode(errors="replace") if name and name in self.bundle.files else None
@@ -82,7 +83,7 @@ class View:
     def caveats(self) -> list[str]:
         rate = self.bundle.failure_rate
         caveats = [
-            self.bundle.goal.blame if self.failure.blames_kernel else None,
+            self.words.blame if self.failure.blames_kernel else None,
             f"It is flaky: about {rate:.0%} of runs fail." if rate < 1 else None,
             self.how_much_is_left,
             "The bundle also holds the whole original, in original/." if self.bundle.original else None,

@@ -9,8 +9,8 @@ from typing import Any
 from urllib.parse import quote_plus
 
 from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import ConditionRow, Manifest, WorkaroundRow
-from triton_repro.oracle.goals import goal_of
 from triton_repro.oracle.variations.apply import DTYPES_KEPT_IN_SOURCE
 
 _TITLE_LIMIT = 160  # GitHub takes 256
@@ -24,7 +24,7 @@ _CONFIG_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 
 def title(failure: Failure, target: str) -> str:
     """It holds what the next person with this crash will search for."""
-    what = re.sub(r" \(stage \w+\)", "", goal_of(failure).headline)
+    what = re.sub(r" \(stage \w+\)", "", words_for(failure).headline)
     message = _gist(failure.message)
     needs_function = failure.generic or failure.kind is Kind.ASSERTION or not message
     clues = [_function(failure) if needs_function else None, message]
@@ -42,9 +42,9 @@ def search_link(failure: Failure) -> str:
         words.insert(0, file[0])
     names = [name for name in (failure.frame or "").split("::") if name not in _COMMON_METHODS]
     words = (
-        goal_of(failure).search_words
+        list(words_for(failure).search_words)
         or words
-        or [(names and names[-1]) or failure.pass_name or goal_of(failure).headline]
+        or [(names and names[-1]) or failure.pass_name or words_for(failure).headline]
     )
     return _ISSUES + quote_plus(" ".join(["is:issue", *list(dict.fromkeys(words))[:_SEARCH_WORDS]]), errors="replace")
 
@@ -63,7 +63,7 @@ def _function(failure: Failure) -> str | None:
 
 
 def failure_lines(failure: Failure, timeout: float | None, frames: int) -> list[str]:
-    lines = [goal_of(failure).headline, *goal_of(failure).details(timeout)]
+    lines = [words_for(failure).headline, *words_for(failure, timeout).details]
     stack = failure.stack[:frames]
     own = [number for number, frame in enumerate(stack) if frame.in_triton]
     for number, frame in enumerate(stack[: own[-1] + 1] if own else stack):  # what called Triton says nothing

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 
 from triton_repro.lang.ir.lit import pass_name
 from triton_repro.model.failure import MESSAGE_LIMIT, Failure, Frame, Kind
+from triton_repro.model.identity import DAMAGED_MEMORY, FAILED_ALLOCATION
 from triton_repro.model.outcome import Outcome, Raised
 from triton_repro.runners.runner import Report
 
@@ -35,14 +36,7 @@ _TEXT_SYNTAX = re.compile(
     r"(?P<asm>(?:invalid instruction|unknown (?:token|directive)|unexpected token|expected |unterminated ).*)",
     re.MULTILINE,
 )
-_FAILED_ALLOCATION = r"std::bad_(?:alloc|array_new_length)|LLVM ERROR: out of memory"
 # glibc's checks of its heap, and sizes that were read from memory that held none.
-DAMAGED_MEMORY = re.compile(
-    r"\b(?:malloc|calloc|realloc|free|munmap_chunk|malloc_consolidate|mremap_chunk)\(\): [a-z].*"
-    r"|double free or corruption.*|corrupted (?:size vs\.|double-linked).*|Fatal glibc error: malloc.*"
-    rf"|\*\*\* (?:stack smashing|buffer overflow) detected|SmallVector unable to grow|{_FAILED_ALLOCATION}"
-    r"|std::vector larger than max_size|\b(?:vector|basic_string)::(?:_M_create|_M_default_append|reserve)"
-)
 _PTXAS_CODE = re.compile(r"`ptxas` failed with error code (-?\d+)")
 _LOCATED_ERROR = re.compile(r"(?::\d+:\d+\)?: error: |\berror: (?='\w+\.))(?!Failures have been detected)(.*)")
 _SCRIPT_LINE = re.compile(r'repro\.py"?:(\d+):\d+')
@@ -160,7 +154,7 @@ def _why_unknown(report: Report) -> str | None:
         return f"something outside killed ptxas with {killer}"
     facts = report.facts
     said = "\n".join([report.output, *(error.text for error in facts.exception)])
-    if not facts.ended and _memory_is_rationed() and (found := re.search(_FAILED_ALLOCATION, said)):
+    if not facts.ended and _memory_is_rationed() and (found := re.search(FAILED_ALLOCATION, said)):
         return f"an allocation failed ({found[0]}), which may be due to `ulimit -v` or `ulimit -d`"
     for error in facts.exception[:1]:
         is_crash = report.addresses or DAMAGED_MEMORY.search(error.text)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import abc
+import os
 import signal
+import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeVar
@@ -17,7 +19,8 @@ from triton_repro.model.manifest import TritonRow
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.targets import device_for
 from triton_repro.model.toolchain import Toolchain, TritonInfo
-from triton_repro.runners.scripts.spelling import assignments
+from triton_repro.runners.plain import run_without_torch
+from triton_repro.runners.scripts.spelling import assignments, docstring
 from triton_repro.runners.trace import Trace
 from triton_repro.worker.protocol.common import JobLimits
 
@@ -116,6 +119,12 @@ class Runner(abc.ABC):
     def triton(self) -> TritonInfo:
         """Raises BrokenToolchain if Triton does not import."""
 
+    @property
+    def name(self) -> str:
+        """Name the compiler, for the debug log. This starts no process."""
+        folders = self.toolchain.folders
+        return os.path.basename(folders[0]) if folders else "the installed compiler"
+
     @abc.abstractmethod
     def run(self, case: Case, request: Request = PLAIN) -> Outcome: ...
 
@@ -126,6 +135,14 @@ class Runner(abc.ABC):
     @abc.abstractmethod
     def script(cls, case: Case, ending: str = "") -> str:
         """`repro.py`. `ending` is a Goal's."""
+
+    @classmethod
+    def script_with_heading(cls, case: Case, heading: str, ending: str = "") -> str:
+        return docstring(heading) + cls.script(case, ending)
+
+    def run_plainly(self, script: str, seconds: float) -> subprocess.CompletedProcess[str] | None:
+        """Run a script as its reader will, with nothing of ours. Return None if it does not end in time."""
+        return run_without_torch(script, self.toolchain, seconds)
 
     @classmethod
     def describe(cls, case: Case, triton: TritonRow) -> Description:

@@ -10,26 +10,12 @@ from dataclasses import dataclass, replace
 from triton_repro.lang.ir.debug_info import without_debug_info, without_folders
 from triton_repro.lang.ir.lit import pass_name
 from triton_repro.model.case import Case, IrCase
-from triton_repro.model.manifest import PassRow
 from triton_repro.model.outcome import Facts, Outcome
+from triton_repro.model.reduced_ir import PassDump
 from triton_repro.model.variation import Pairs
 
 TEXT_LIMIT = 64 << 20  # characters of distinct IR in one trace
 _TOO_LARGE = f"// Left out: the IR of this compile is larger than {TEXT_LIMIT >> 20} MiB in all.\n"
-
-
-@dataclass(frozen=True)
-class PassDump:
-    name: str  # its file in the bundle: passes/007-ttgir-tritongpu-coalesce.mlir
-    stage: str
-    pass_name: str | None  # None for the input of a stage that has no MLIR passes, and for the result of the last pass
-    text: str  # the IR before it
-    changed: bool | None  # None for the one that failed, and where the IR was too large to compare
-    failed: bool
-
-    @property
-    def row(self) -> PassRow:
-        return PassRow(self.name, self.stage, self.pass_name, self.changed, self.failed)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -19,10 +19,10 @@ from triton_repro.model.codec import convert, encode
 from triton_repro.model.failure import StoredFailure
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.toolchain import Toolchain, TritonInfo
-from triton_repro.oracle.goal import AnyProblem
-from triton_repro.oracle.oracle import Oracle, Purpose
-from triton_repro.runners.runner import PLAIN, Limits, Request, Runner
-from triton_repro.runners.workspace import Workspace, runner_type
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.oracle.policy import REPORT
+from triton_repro.runners.context import Context
+from triton_repro.runners.runner import PLAIN, Limits, Runner
 from triton_repro.system.cache import cache_root, digest, keep, read_record
 from triton_repro.system.files import new_scratch_folder
 from triton_repro.system.own_code import code_digest
@@ -30,6 +30,7 @@ from triton_repro.worker.shared.variables import Role, role_of
 
 MEASURES = ("shared", "registers", "spills", "seconds")
 
+_MEASURING = replace(REPORT, request=replace(REPORT.request, measure=MEASURES), counts_limits=True)
 _INSTALL_SECONDS = 2  # the coarsest clock of a file system
 _naming = threading.Lock()  # symbols take half a gigabyte, and are remembered by address
 
@@ -58,7 +59,7 @@ class Result(msgspec.Struct, frozen=True):
 
 
 def compile_case(case: Case, runner: Runner) -> Result:
-    outcome = Oracle(runner, AnyProblem(), Purpose.REPORT, request=Request(measure=MEASURES)).answer(case).outcome
+    outcome = Oracle(runner, None, _MEASURING).answer(case).outcome
     if outcome.failure and outcome.failure.generic:  # otherwise its message tells it from other bugs
         with _naming:
             outcome = runner.with_symbols(outcome)
@@ -80,10 +81,10 @@ class Compiler:
     store: Path
 
     @classmethod
-    def open(cls, toolchain: Toolchain, sample: Case, workspace: Workspace) -> Compiler:
-        """Raises BrokenToolchain. It compiles nothing, so it does not use the workspace's warm servers."""
-        kind = runner_type(sample)
-        with kind(sample, toolchain, limits := workspace.limits(kind)) as runner:
+    def open(cls, toolchain: Toolchain, sample: Case, context: Context) -> Compiler:
+        """Raises BrokenToolchain. It compiles nothing, so it does not use the context's warm servers."""
+        kind = context.runners.type_for(sample)
+        with kind(sample, toolchain, limits := context.runners.limits(kind)) as runner:
             triton, memory = runner.triton, runner.limited(PLAIN)["memory"]
         named = {name: path for name, path in sorted(os.environ.items()) if role_of(name) is Role.PROGRAM}
         programs = [os.path.abspath(place) for path in named.values() for place in (path, shutil.which(path) or path)]
@@ -91,7 +92,7 @@ class Compiler:
         key = digest(code_digest(), triton.python, limits.timeout, tools, sorted(_contents(triton.folder)), length=20)
         store = results_folder() / key
         if not keep(store / "triton", triton.version.encode()):
-            workspace.listener.say(f"Cannot write to {results_folder()}, so the results are not kept for another scan.")
+            context.listener.say(f"Cannot write to {results_folder()}, so the results are not kept for another scan.")
             store = new_scratch_folder()
         return cls(triton.version, toolchain, triton, limits, memory, programs, store)
 

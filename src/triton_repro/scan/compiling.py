@@ -11,15 +11,16 @@ from triton_repro.inputs.own_failure import agrees
 from triton_repro.model.case import Case
 from triton_repro.model.errors import ReproError
 from triton_repro.model.finding import InProgram
+from triton_repro.model.kinds import is_same
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.settings import Listener, usable_cores
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.oracle.goal import Goal
-from triton_repro.oracle.goals.resources import OutOfResources
+from triton_repro.oracle.goals.resources import passed_limit
 from triton_repro.runners.compile import CompileRunner, simple_case
+from triton_repro.runners.context import Context
 from triton_repro.runners.diagnosis import diagnose
 from triton_repro.runners.runner import PLAIN, Limits, Request, Runner
-from triton_repro.runners.workspace import Workspace, runner_type
 from triton_repro.scan.compilers import Compiler, Result, compile_case
 from triton_repro.scan.recording import Recording
 from triton_repro.system.cache import digest
@@ -34,12 +35,12 @@ _BATCHES_AHEAD = 4  # for each worker
 
 
 class Compiling:
-    def __init__(self, workspace: Workspace, cluster: Workers | None = None) -> None:
-        self._workspace, self._cluster = workspace, cluster
+    def __init__(self, context: Context, cluster: Workers | None = None) -> None:
+        self._context, self._cluster = context, cluster
         self.fresh: set[tuple[str, str]] = set()  # what was compiled in this scan: the Triton's name, and the key
 
     def runner(self, recording: Recording, compiler: Compiler) -> Runner:
-        return self._workspace.runner(simple_case(recording.target), compiler.toolchain, warm=True)
+        return self._context.runners.get(simple_case(recording.target), compiler.toolchain, warm=True)
 
     def results(self, recording: Recording, compiler: Compiler, is_own: bool) -> dict[str, Result]:
         """`is_own`: the program ran with this Triton, so what it compiled itself counts."""
@@ -54,11 +55,11 @@ class Compiling:
         missing = [key for key in recording.compiles if key not in found]
         activity = f"Compiling for {recording.target} with Triton {compiler.name}"
         if missing:
-            self._workspace.listener.working(activity, _bar(len(found), len(recording.compiles)))
+            self._context.listener.working(activity, _bar(len(found), len(recording.compiles)))
         for key, result in self._compile(missing, recording, compiler) if missing else ():
             found[key] = result
             self.fresh.add((compiler.name, key))
-            self._workspace.listener.working(activity, _bar(len(found), len(recording.compiles)))
+            self._context.listener.working(activity, _bar(len(found), len(recording.compiles)))
         for key, result in own.items():  # a copy's failure says more, but only the program's is sure to be true
             if result.unknown is None and not _agree(result, found[key], recording.report(key).output):
                 found[key] = result
@@ -75,16 +76,16 @@ class Compiling:
             if known := compiler.recall(name := digest(key, goal.failure.message, baseline, length=24)):
                 return known
             runner = _Measured(results[key], functools.partial(self.runner, recording, compiler))
-            outcome = goal.probe(runner, _case(recording, key), PLAIN)
-            if outcome.failure and not goal.is_same(outcome.failure):
+            outcome = goal.observe(runner, _case(recording, key), PLAIN)
+            if outcome.failure and not is_same(goal.failure, outcome.failure):
                 outcome = Outcome(unknown="the condition was not tried, since the kernel's copy does not compile")
             return compiler.remember(name, Result.of(outcome))
 
         keys, found = [key for key, result in results.items() if result.measures], {}
-        for key, result in zip(keys, in_parallel(judge, keys, self._workspace.settings.jobs), strict=True):
+        for key, result in zip(keys, in_parallel(judge, keys, self._context.settings.jobs), strict=True):
             found[key] = result
             activity = f"Trying the condition for {recording.target} with Triton {compiler.name}"
-            self._workspace.listener.working(activity, _bar(len(found), len(keys)))
+            self._context.listener.working(activity, _bar(len(found), len(keys)))
         return found
 
     def stays_here(self, compiler: Compiler) -> bool:
@@ -92,7 +93,7 @@ class Compiling:
         return self._cluster is None or not _is_a_release(compiler.toolchain)
 
     def _compile(self, keys: list[str], recording: Recording, compiler: Compiler) -> Iterator[tuple[str, Result]]:
-        settings = self._workspace.settings
+        settings = self._context.settings
         if self._cluster is None or self.stays_here(compiler):
             runner = self.runner(recording, compiler)
 
@@ -130,7 +131,7 @@ def run_batch(listener: Listener, batch: Batch) -> list[Result]:
     results, jobs = [], min(usable_cores(), len(batch.cases))
     try:
         toolchain = choose_toolchain(batch.python, batch.release)
-        with runner_type(batch.cases[0])(batch.cases[0], toolchain, batch.limits, jobs) as runner:
+        with CompileRunner(batch.cases[0], toolchain, batch.limits, jobs) as runner:
             for result in in_parallel(compile_one, batch.cases, jobs):
                 results.append(result)
                 listener.working("Compiling")
@@ -167,7 +168,7 @@ def _in_the_program(recording: Recording, key: str) -> Result:
     outcome = diagnose(recording.report(key))
     failure = outcome.failure
     if outcome.passed:
-        failure = OutOfResources.spot(simple_case(recording.target_of(key)), outcome)
+        failure = passed_limit(simple_case(recording.target_of(key)), outcome)
     elif failure and "PassManager::run failed" in failure.message:  # Triton has hidden a signal
         failure = replace(failure, generic=True)
     return Result.of(replace(outcome, failure=failure and replace(failure, line=None)))

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from triton_repro.model.failure import Failure, Kind, Verdict
-from triton_repro.oracle.goals import goal_of
+from triton_repro.model.kinds import compare, kind_of
 from triton_repro.scan.column import COMMAND, Column, Hit
 from triton_repro.scan.recording import Recording
 from triton_repro.scan.summary import Gap, Problem, Seen
@@ -86,8 +86,7 @@ class _Before:
 
 
 def _has_the_bug(failures: set[Failure], wanted: Failure) -> bool:
-    goal = goal_of(wanted)
-    return not goal.is_a_property and any(goal.compare(failure) is Verdict.SAME for failure in failures)
+    return not kind_of(wanted).is_a_property and any(compare(wanted, failure) is Verdict.SAME for failure in failures)
 
 
 def _kernels_by_test(recording: Recording) -> dict[str, set[object]]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from triton_repro.model.case import KernelCase
 from triton_repro.model.failure import Failure, Kind, Verdict
-from triton_repro.oracle.goals import goal_of
+from triton_repro.model.kinds import compare, kind_of, words_for
 from triton_repro.scan.column import CAUGHT, Column, Hit
 from triton_repro.scan.novelty import Age, broken_tests, gaps_with_age, problem_hits
 from triton_repro.scan.summary import Cell, Change, Excused, Problem, Run, Scan, Seen
@@ -32,7 +32,7 @@ class Group:
 
     def takes(self, column: Column, hit: Hit) -> bool:
         """ptxas quotes the operands of the instruction that it refuses, and one kernel's tests go through them all."""
-        if goal_of(self.failure).compare(hit.failure) is Verdict.SAME:
+        if compare(self.failure, hit.failure) is Verdict.SAME:
             return True
         first, first_hit, _ = self.hits[0]
         is_one_kernel = first.recording.compiles[first_hit.key].kernel == column.recording.compiles[hit.key].kernel
@@ -48,15 +48,16 @@ def group_failures(columns: Sequence[Column]) -> list[Group]:
         for hit, age in problem_hits(column):
             each, failure = column.recording.compiles[hit.key], hit.failure
             twin = column.recording.target, each.identity, hit.is_condition
-            goal = goal_of(failure)
             scope: object = None  # failures of another scope are another problem, however alike
-            if goal.is_a_property:  # so an upgrade that makes one more config too large is not lost among old ones
+            if kind_of(
+                failure
+            ).is_a_property:  # so an upgrade that makes one more config too large is not lost among old ones
                 scope = each.module, each.kernel, age
             elif _says_nothing_of_its_cause(failure, column.results[hit.key].errors):
                 scope = each.module, each.kernel
             # Between releases a crash may move a little. If it is the same compile too, that settles the doubt.
             group = by_compile.get(twin)
-            if group is None or group.failure.kind != failure.kind or goal.compare(group.failure) is Verdict.OTHER:
+            if group is None or group.failure.kind != failure.kind or compare(failure, group.failure) is Verdict.OTHER:
                 group = next((it for it in by_scope[scope] if it.takes(column, hit)), None)
             if group is None:
                 by_scope[scope].append(group := Group(failure))
@@ -177,7 +178,7 @@ def _excused(column: Column) -> list[Excused]:
             hits[column.recording.compiles[hit.key].kernel, hit.excuse].append(hit)
     rows = []
     for (kernel, why), its in hits.items():
-        message = its[0].failure.message or goal_of(its[0].failure).headline
+        message = its[0].failure.message or words_for(its[0].failure).headline
         tests = list({hit.test: None for hit in its if hit.test})
         rows.append(Excused(kernel, *_place(column), why, message, len({hit.key for hit in its}), tests))
     return rows

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from triton_repro.inputs.source import Command, Script
 from triton_repro.model.case import Target
-from triton_repro.runners.workspace import Workspace
+from triton_repro.runners.context import Context
 from triton_repro.scan.column import Column
 from triton_repro.scan.compilers import Compiler
 from triton_repro.scan.compiling import Compiling
@@ -18,8 +18,8 @@ _MOST_RERUNS = 2  # a run that makes a compile itself may go on to new kernels, 
 
 
 class Survey:
-    def __init__(self, source: Script | Command, compiling: Compiling, workspace: Workspace) -> None:
-        self._source, self._compiling, self._workspace = source, compiling, workspace
+    def __init__(self, source: Script | Command, compiling: Compiling, context: Context) -> None:
+        self._source, self._compiling, self._context = source, compiling, context
         self._alone = threading.Lock()  # two runs of a command would share its files and ports
         self._firsts: dict[Target, Column] = {}
 
@@ -63,12 +63,12 @@ class Survey:
         def in_turn() -> Recording:
             with self._alone:
                 check_cancelled()
-                return record(self._source, target, compiler, allow_writes=self._workspace.settings.allow_writes)
+                return record(self._source, target, compiler, allow_writes=self._context.settings.allow_writes)
 
         task = Task(in_turn)
-        self._workspace.callback(task.cancel)
+        self._context.cleanup.callback(task.cancel)
         return task
 
     def _wait(self, task: Task[Recording], target: Target, compiler: Compiler) -> Recording:
         activity = f"Running the command for {target} with Triton {compiler.name}"
-        return task.result(lambda: self._workspace.listener.working(activity))
+        return task.result(lambda: self._context.listener.working(activity))

@@ -2,7 +2,7 @@
 
 import collections
 
-from triton_repro.oracle.goals import goal_of
+from triton_repro.model.kinds import words_for
 from triton_repro.scan.summary import Change, Gap, Problem, Scan
 
 GAPS = {
@@ -20,7 +20,7 @@ def count(number: int, noun: str) -> str:
 
 
 def headline(problem: Problem) -> str:
-    return goal_of(problem.failure.loaded).headline
+    return words_for(problem.failure.loaded).headline
 
 
 def verdict(scan: Scan) -> str:

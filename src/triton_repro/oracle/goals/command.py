@@ -1,55 +1,48 @@
 """The user's own test fails. It is the escape for what no compile shows, such as a timing."""
 
-from __future__ import annotations
-
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from triton_repro.model.case import NO_TARGET, Case, CommandCase
 from triton_repro.model.errors import ReproError
-from triton_repro.model.failure import Failure, Kind, Verdict
+from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
+from triton_repro.model.settings import Settings
 from triton_repro.oracle.goal import Goal
 from triton_repro.runners.runner import Request, Runner
-from triton_repro.runners.workspace import Workspace
 
 
+@dataclass(frozen=True, eq=False)
 class CommandFails(Goal):
-    kinds = (Kind.TEST,)
-    headline = "The test fails"
-    success = "the test passes"
-    takes_a_vote = True
+    repeat: int = 1  # how many runs vote
 
-    def __init__(self, failure: Failure, repeat: int = 1) -> None:
-        super().__init__(failure)
-        self._repeat = repeat
+    def observe(self, runner: Runner, case: Case, request: Request) -> Outcome:
+        outcomes = [runner.run(case, request) for _ in range(self.repeat)]
+        return outcomes[0] if len(outcomes) == 1 else _majority(outcomes)
 
-    @classmethod
-    def asked_for(cls, workspace: Workspace) -> Goal | None:
-        if (command := workspace.settings.test) is None:
-            return None
-        if not command.strip() or workspace.settings.when is not None:
-            raise ReproError("--test takes a shell command, and stands in place of --when. Give one of the two.")
-        return cls(Failure(Kind.TEST, "test", command), workspace.settings.repeat)
 
-    def own_case(self, workspace: Workspace) -> Case:
-        target = workspace.settings.target
-        allow_writes = target is not None and workspace.settings.allow_writes
-        return CommandCase(self.failure.message, os.getcwd(), target or NO_TARGET, allow_writes=allow_writes)
+def goal_of_test(command: str, settings: Settings) -> CommandFails:
+    if not command.strip() or settings.when is not None:
+        raise ReproError("--test takes a shell command, and stands in place of --when. Give one of the two.")
+    return CommandFails(Failure(Kind.TEST, "test", command), settings.repeat)
 
-    def probe(self, runner: Runner, case: Case, request: Request) -> Outcome:
-        outcomes = [runner.run(case, request) for _ in range(self._repeat)]
-        if len(outcomes) == 1:
-            return outcomes[0]
-        failed, passed = [each for each in outcomes if each.failure], [each for each in outcomes if each.passed]
-        unclear = [each for each in outcomes if each.unknown]
-        split = f"{len(failed)} of {len(outcomes)} runs failed" + f", and {len(unclear)} could not tell" * bool(unclear)
-        majority = next((side for side in (failed, passed, unclear) if 2 * len(side) > len(outcomes)), None)
-        outcome = majority[-1] if majority else Outcome(unknown="there is no majority")
-        return replace(outcome, remark="; ".join(filter(None, [split, outcome.remark])))
 
-    def compare(self, seen: Failure) -> Verdict:
-        return Verdict.SAME
+def case_of_test(command: str, settings: Settings) -> CommandCase:
+    """Make the case that runs `command` in the working folder."""
+    allow_writes = settings.target is not None and settings.allow_writes
+    return CommandCase(command, os.getcwd(), settings.target or NO_TARGET, allow_writes=allow_writes)
 
-    def is_same(self, seen: Failure) -> bool:
-        return True
+
+def _majority(outcomes: list[Outcome]) -> Outcome:
+    """Return the last outcome of the side that has more than half of the runs, with the count as its remark."""
+    failed = [each for each in outcomes if each.failure]
+    passed = [each for each in outcomes if each.passed]
+    unclear = [each for each in outcomes if each.unknown]
+    count = f"{len(failed)} of {len(outcomes)} runs failed"
+    if unclear:
+        count += f", and {len(unclear)} could not tell"
+    for side in (failed, passed, unclear):
+        if 2 * len(side) > len(outcomes):
+            last = side[-1]
+            return replace(last, remark=f"{count}; {last.remark}" if last.remark else count)
+    return Outcome(unknown="there is no majority", remark=count)

@@ -1,217 +1,183 @@
 """`--when`: a Python expression is true of the compiled kernel."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
-import subprocess
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from triton_repro.lang.python.condition import STAGES, Expression
-from triton_repro.model.case import Case, KernelCase
+from triton_repro.model.case import Case
 from triton_repro.model.errors import ReproError
-from triton_repro.model.failure import Failure, Kind, Verdict
-from triton_repro.model.finding import Finding
+from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
-from triton_repro.model.toolchain import Toolchain
 from triton_repro.model.variation import Pairs
-from triton_repro.oracle.goal import Conclusion, Goal
-from triton_repro.oracle.goals.contrast import ContrastGoal
-from triton_repro.runners.runner import PLAIN, Request, Runner, StopPoint
-from triton_repro.runners.scripts.spelling import functions_in
-from triton_repro.runners.workspace import Workspace
+from triton_repro.model.words import CONDITION_HOLDS
+from triton_repro.oracle.goal import Goal, ScriptCheck, ScriptRun
+from triton_repro.oracle.goals.condition_script import SHOWN, script_ending
+from triton_repro.runners.context import Context
+from triton_repro.runners.runner import Request, Runner, StopPoint
 from triton_repro.system.cache import digest
 
 _STAGES_OF = {
     "cuda": ("ttir", "glir", "ttgir", "llir", "ptx", "sass"),
     "hip": ("ttir", "glir", "ttgir", "llir", "amdgcn"),
 }
-_READ_IN_SCRIPT = {
-    "shared": 'metadata["shared"]',
-    "seconds": "sum(os.times()[:4]) - started",
-    **{name: f"read_{name}(asm)" for name in ("registers", "spills", "sass")},
-}
-_EMPTY_KERNEL = "import triton\n\n\n@triton.jit\ndef empty():\n    pass\n"
-_HOLDS = "The condition holds"
-_SHOWN = 60
 
 Values = Mapping[str, object]
 
 
-class ConditionHolds(ContrastGoal):
+class Baseline:
+    """The second Triton, whose values an expression reads as `base.NAME`."""
+
+    def __init__(self, runner_for: Callable[[Case], Runner], names: Sequence[str]) -> None:
+        self._runner_for = runner_for
+        self._names = names
+        self._values: dict[Case, Values | None] = {}
+
+    def version(self, case: Case) -> str:
+        return self._runner_for(case).triton.version
+
+    def values(self, case: Case) -> Values | None:
+        """Measure the case with this Triton, once. Return None if it does not compile there."""
+        if case not in self._values:
+            request = Request(measure=self._names, stop_after=_last_stage(self._names))
+            outcome = self._runner_for(case).run(case, request)
+            measures = outcome.facts.measures
+            is_whole = outcome.passed and all(measures.get(name) is not None for name in self._names)
+            self._values[case] = measures if is_whole else None
+        return self._values[case]
+
+
+@dataclass(frozen=True, eq=False)
+class ConditionHolds(Goal):
     """Its failure's message is the expression, which is its author's code: only a run evaluates it."""
 
-    kinds = (Kind.CONDITION,)
-    headline = _HOLDS
-    success = "the condition does not hold"
-    verbs = ("does not meet the condition", "meets the condition")
-
-    def __init__(self, failure: Failure, workspace: Workspace | None = None, baseline: Toolchain | None = None) -> None:
-        super().__init__(failure)
-        self._workspace, self._baseline = workspace, baseline
-        self._base_values: dict[Case, Values | str] = {}  # or why there are none
-
-    @classmethod
-    def asked_for(cls, workspace: Workspace) -> Goal | None:
-        if (text := workspace.settings.when) is None:
-            return None
-        try:
-            expression, target = Expression(text), workspace.settings.target
-            expression.check(_STAGES_OF.get(target.backend if target else "", STAGES))
-        except ValueError as error:
-            raise ReproError(f"--when {text[:200]!r}: {error}.\nFor example: --when 'registers > 64'") from None
-        baseline = workspace.baseline(is_needed=True) if expression.base_names else None
-        if expression.base_names and baseline is None:
-            raise ReproError(f"--when reads base.{expression.base_names[0]}. Name that Triton with --baseline VERSION.")
-        return cls(Failure(Kind.CONDITION, "ttir", text.strip()), workspace, baseline)
-
-    def prepare(self, finding: Finding, runner: Runner, workspace: Workspace) -> Finding:
-        case, recorded = finding.case, dict(self.failure.particulars).get("baseline")
-        self._workspace, self._runner = workspace, runner
-        self._baseline = workspace.baseline(recorded, is_needed=bool(self._expression.base_names))
-        if self._baseline:
-            self.contrast = workspace.runner(case, self._baseline, warm=True)
-        if not self._expression.base_names and not (self.contrast and self.keeps_the_contrast(case, PLAIN)):
-            if self.contrast:
-                workspace.listener.say(
-                    "The condition holds with the baseline too, or the kernel does not compile there."
-                )
-            self.contrast = self.find_contrast(case, runner, workspace)
-        if isinstance(case, KernelCase):
-            empty = replace(case, source=_EMPTY_KERNEL, kernel="empty", arguments=())
-            if self.try_candidate(runner, empty, PLAIN).failure:
-                caveat = (
-                    "The condition holds for an empty kernel too, so the reduced kernel may have lost the point. "
-                    "Say also what it must keep, or compare with a --baseline."
-                )
-                return replace(finding, suspect=replace(finding.suspect, caveats=[*finding.suspect.caveats, caveat]))
-        return finding
-
-    def anchored_at(self, original: Case) -> Goal:
-        with contextlib.suppress(ValueError):
-            return ConditionHolds(replace(self.failure, message=str(self._bound(original)), particulars=()))
-        return self
-
-    def portable(self, case: Case) -> Goal:
-        base = self._base(case)
-        return ConditionHolds(
-            replace(self.failure, particulars=() if isinstance(base, str) else self._binding(case, base))
-        )
+    baseline: Baseline | None = None
 
     @property
     def stop_after(self) -> StopPoint | None:
-        return _last_stage(self._expression.names)
+        return _last_stage(expression_of(self.failure).names)
 
-    def probe(self, runner: Runner, case: Case, request: Request) -> Outcome:
-        expression = self._expression
-        outcome = runner.run(
-            case, replace(request, measure=expression.names, stop_after=self.stop_after, known_ir=None)
-        )
+    def observe(self, runner: Runner, case: Case, request: Request) -> Outcome:
+        expression = expression_of(self.failure)
+        request = replace(request, measure=expression.names, stop_after=self.stop_after, known_ir=None)
+        outcome = runner.run(case, request)
         if not outcome.passed:
             return outcome
-        values, base = outcome.facts.measures, self._base(case)
+        values = outcome.facts.measures
+        base = _base_values(self, case) or {}
         try:
             if missing := [name for name in expression.names if values.get(name) is None]:
                 raise ValueError(f"this compile has no {missing[0]}")
-            holds = self._bound(case).evaluate(values)
-            known = base if isinstance(base, Mapping) else {}
-            shown = (term for term in expression.terms() if known or not term.base_names)
-            seen = ", ".join(f"{term} is {repr(term.evaluate(values, known))[:_SHOWN]}" for term in shown)
+            holds = _without_base(self, case).evaluate(values)
+            shown = [term for term in expression.terms() if base or not term.base_names]
+            seen = ", ".join(f"{term} is {repr(term.evaluate(values, base))[:SHOWN]}" for term in shown)
         except Exception as error:  # the expression is the user's
             return replace(outcome, unknown=f"the condition cannot be evaluated: {error}")
-        particulars = (("values", seen), *self._binding(case, base))
+        if not holds:
+            return replace(outcome, remark=seen)
+        particulars = (("values", seen), *_binding(self, case))
         failure = replace(self.failure, stage=outcome.facts.stage or "ttir", particulars=particulars)
-        return replace(outcome, failure=failure) if holds else replace(outcome, remark=seen)
+        return replace(outcome, failure=failure)
 
-    def keeps_the_contrast(self, case: Case, request: Request) -> bool:
-        """A condition that reads the baseline states the contrast itself."""
-        return bool(self._expression.base_names) or super().keeps_the_contrast(case, request)
-
-    def compare(self, seen: Failure) -> Verdict:
-        return Verdict.SAME if (seen.kind, seen.message) == (Kind.CONDITION, self.failure.message) else Verdict.OTHER
-
-    def ending(self, case: Case) -> str:
+    def script_check(self, case: Case) -> ScriptCheck:
         try:
-            bound = self._bound(case)
+            ending = script_ending(expression_of(self.failure), _without_base(self, case))
         except ValueError:
-            return ""
-        reads = [f"{name} = {_READ_IN_SCRIPT.get(name, f'asm[{name!r}]')}" for name in bound.names]
-        reads.sort(key=lambda line: not line.startswith("seconds"))  # before the others add to it
-        called = [name for name in functions_in("shared/measures.py") if f"{name}(asm)" in "".join(reads)]
-        functions = [
-            functions_in("shared/measures.py")[name].replace(": dict[str, Any]", "")
-            for name in ["cuobjdump"] * bool(called) + called
-        ]
-        modules = ["os", "re", "subprocess", "tempfile"] if called else ["re"] * ("re." in str(bound))
-        parts = ["".join(f"import {name}\n" for name in modules), *(f"\n{text}\n\n" for text in functions)]
-        prints = [f"print({f'{term} is'!r}, {term})" for term in bound.terms() if len(str(term)) < 4 * _SHOWN]
-        note = [f"# {self._expression}, with the values of the baseline"] if self._expression.base_names else []
-        lines = [*reads, *prints, *note, f"if {bound}:", f"    raise SystemExit({_HOLDS + '.'!r})", ""]
-        return "\n".join([*filter(None, parts), *lines])
+            ending = ""
+        return ScriptCheck(_reached_the_ending, ending)
 
-    def shows_in(self, result: subprocess.CompletedProcess[str]) -> bool:
-        return result.stderr.rstrip().endswith(f"{_HOLDS}.")
 
-    def conclude(self, chain: Sequence[Case], finding: Finding, workspace: Workspace, complete: bool) -> Conclusion:
-        if self.contrast is None:
-            return Conclusion(chain[-1], chain[0])
-        sides = self.both_sides(chain[-1], self._runner, self.contrast)
-        summary = [f"`base` is {sides.control}."]
-        if not self._expression.base_names:
-            values = self.probe(self.contrast, chain[-1], PLAIN).facts.measures
-            there = (f"`{term}` is {repr(term.evaluate(values))[:_SHOWN]}" for term in self._expression.terms())
-            summary = [f"For the reduced kernel with {sides.control}, {', and '.join(there)}."] if values else []
-        return replace(sides, original=chain[0], summary=[*summary, *sides.summary])
+def goal_of_condition(text: str, context: Context) -> ConditionHolds:
+    """Check the text of --when, and open the baseline that it reads."""
+    target = context.settings.target
+    try:
+        expression = Expression(text)
+        expression.check(_STAGES_OF.get(target.backend if target else "", STAGES))
+    except ValueError as error:
+        raise ReproError(f"--when {text[:200]!r}: {error}.\nFor example: --when 'registers > 64'") from None
+    failure = Failure(Kind.CONDITION, "ttir", text.strip())
+    if not expression.base_names:
+        return ConditionHolds(failure)
+    toolchain = context.tritons.baseline(is_needed=True)
+    if toolchain is None:
+        raise ReproError(f"--when reads base.{expression.base_names[0]}. Name that Triton with --baseline VERSION.")
+    baseline = Baseline(lambda case: context.runners.get(case, toolchain, warm=True), expression.base_names)
+    return ConditionHolds(failure, baseline)
 
-    @property
-    def in_one_line(self) -> str:
-        return f"{_HOLDS}: {dict(self.failure.particulars).get('values') or self.failure.message}"
 
-    def details(self, timeout: float | None) -> list[str]:
-        return [*super().details(timeout), *filter(None, [dict(self.failure.particulars).get("values")])]
+def expression_of(failure: Failure) -> Expression:
+    try:
+        return _parsed(failure.message)
+    except ValueError as error:
+        raise ReproError(f"The bundle's condition is broken: {error}. Give one with --when.") from None
 
-    @functools.cached_property
-    def _expression(self) -> Expression:
-        try:
-            return Expression(self.failure.message)
-        except ValueError as error:
-            raise ReproError(f"The bundle's condition is broken: {error}. Give one with --when.") from None
 
-    def _base(self, case: Case) -> Values | str:
-        names = self._expression.base_names
-        if not (names and self._workspace and self._baseline):
-            return (
-                "the baseline's values are known only for the kernel and the target that it was made with"
-                if names
-                else {}
-            )
-        if case not in self._base_values:
-            request = Request(measure=names, stop_after=_last_stage(names))
-            outcome = self._workspace.runner(case, self._baseline, warm=True).run(case, request)
-            is_whole = outcome.passed and all(outcome.facts.measures.get(name) is not None for name in names)
-            self._base_values[case] = (
-                outcome.facts.measures if is_whole else "the baseline does not compile this kernel"
-            )
-        return self._base_values[case]
+def with_baseline_of(goal: Goal, original: Case) -> Goal:
+    """Return the goal with the baseline's values fixed to those of `original`, for every case.
 
-    def _bound(self, case: Case) -> Expression:
-        """Without `base`. A bundle has it so for its own case, and then needs no second Triton. Raises ValueError."""
-        base, recorded = self._base(case), dict(self.failure.particulars)
-        if not isinstance(base, str):
-            return self._expression.bound(base)
-        if recorded.get("case") != digest(case.to_json()) or "bound" not in recorded:
-            raise ValueError(base)
+    Otherwise a workaround could pass by making the baseline worse too.
+    """
+    if isinstance(goal, ConditionHolds):
+        with contextlib.suppress(ValueError):
+            return ConditionHolds(replace(goal.failure, message=str(_without_base(goal, original)), particulars=()))
+    return goal
+
+
+def portable(goal: Goal, case: Case) -> Goal:
+    """Return the same goal for one case, with no runner in it, so that it can go to another machine."""
+    if not isinstance(goal, ConditionHolds):
+        return goal
+    is_known = _base_values(goal, case) is not None
+    return ConditionHolds(replace(goal.failure, particulars=_binding(goal, case) if is_known else ()))
+
+
+@functools.lru_cache(maxsize=32)
+def _parsed(text: str) -> Expression:
+    return Expression(text)
+
+
+def _base_values(goal: ConditionHolds, case: Case) -> Values | None:
+    """Return the values that the expression reads from the baseline, or None if they cannot be had."""
+    if not expression_of(goal.failure).base_names:
+        return {}
+    return goal.baseline.values(case) if goal.baseline else None
+
+
+def _without_base(goal: ConditionHolds, case: Case) -> Expression:
+    """Put the baseline's values into the expression. Raises ValueError if they are not known.
+
+    A bundle has the result for its own case, and then needs no second Triton.
+    """
+    base = _base_values(goal, case)
+    if base is not None:
+        return expression_of(goal.failure).bound(base)
+    recorded = dict(goal.failure.particulars)
+    if recorded.get("case") == digest(case.to_json()) and "bound" in recorded:
         return Expression(recorded["bound"])
+    if goal.baseline:
+        raise ValueError("the baseline does not compile this kernel")
+    raise ValueError("the baseline's values are known only for the kernel and the target that it was made with")
 
-    def _binding(self, case: Case, base: Values | str) -> Pairs:
-        if isinstance(base, str) or not (base and self._workspace and self._baseline):
-            return tuple(pair for pair in self.failure.particulars if pair[0] != "values")
-        version = self._workspace.runner(case, self._baseline).triton.version
-        return ("baseline", version), ("bound", str(self._bound(case))), ("case", digest(case.to_json()))
+
+def _binding(goal: ConditionHolds, case: Case) -> Pairs:
+    """Return what a stored failure needs so that `case` can be judged without the baseline."""
+    if goal.baseline is None or not _base_values(goal, case):
+        return tuple((name, value) for name, value in goal.failure.particulars if name != "values")
+    return (
+        ("baseline", goal.baseline.version(case)),
+        ("bound", str(_without_base(goal, case))),
+        ("case", digest(case.to_json())),
+    )
 
 
 def _last_stage(names: Sequence[str]) -> StopPoint | None:
-    """The compile need go no further."""
+    """Return the stage after which all these values are known, or None if they need the whole compile."""
     stages = ["llir" if name == "shared" else name for name in names]
-    return StopPoint(max(stages, key=STAGES.index)) if set(stages) <= set(STAGES) - {"sass"} else None
+    if not set(stages) <= set(STAGES) - {"sass"}:
+        return None
+    return StopPoint(max(stages, key=STAGES.index))
+
+
+def _reached_the_ending(run: ScriptRun) -> bool:
+    return run.stderr.rstrip().endswith(f"{CONDITION_HOLDS}.")

@@ -5,75 +5,75 @@ that is only slow, and nothing that it finds counts until it has outlasted the t
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from triton_repro.model.case import Case
-from triton_repro.model.failure import Failure, Kind, Lap, Verdict
+from triton_repro.model.failure import Failure, Kind, Lap
 from triton_repro.model.launch import STAGE
 from triton_repro.model.outcome import Outcome
 from triton_repro.oracle.goal import Goal
 from triton_repro.runners.runner import Request, Runner, StopPoint
 
 _WAIT_SHARE = 1 / 15
-_MARGIN = 1.25  # the CPU time of one compile varies from run to run
 _WAIT_LEAST = 2.0
 _WAIT_LEAST_WITH_A_CONTROL = 1.0
 _TIMES_THE_CONTROL = 4
-_STUCK_SHARE = 0.75
+_STUCK_SHARE = 0.75  # of the compile's time, in one place
 
 
-class Hang(Goal):
-    kinds = (Kind.HANG,)
-    is_quick = False
-    needs_the_work = needs_stores = True
-    needs_masks = False
-    _control = math.inf  # the seconds in which the latest slow candidate got to the slow place
+def is_compile_hang(failure: Failure) -> bool:
+    return failure.kind is Kind.HANG and failure.stage != STAGE
 
-    def wait(self, timeout: float, scale: float) -> float:
-        return min(timeout, scale * max(_WAIT_LEAST, timeout * _WAIT_SHARE))
 
-    def try_candidate(self, runner: Runner, case: Case, request: Request) -> Outcome:
-        """One that gets past the place where the original was slowest is rejected there and then.
+def search_wait(failure: Failure, timeout: float, patience: float) -> float:
+    """Return the seconds that a search gives one run. Only a hang gets less than the timeout."""
+    if not is_compile_hang(failure):
+        return timeout
+    return min(timeout, patience * max(_WAIT_LEAST, timeout * _WAIT_SHARE))
 
-        All that comes before that place is a control: a kernel that is quick there needs less of a wait.
-        """
-        if (slowest := self.failure.slowest) is None:
-            return self.probe(runner, case, request)
-        place, longest = _place_of(slowest), request.timeout or runner.limits.timeout
-        short = max(_WAIT_LEAST_WITH_A_CONTROL, (_TIMES_THE_CONTROL + 1) * self._control)
-        for wait in [short, longest] if short <= longest / 2 else [longest]:
-            outcome = self.probe(runner, case, replace(request, timeout=wait, stop_after=place))
+
+def is_slow_in_many_passes(failure: Failure) -> bool:
+    """Return whether the time goes into all that the kernel does, so that less IR would not show the hang."""
+    return failure.slowest is not None and failure.slowest.share < _STUCK_SHARE
+
+
+@dataclass
+class _Control:
+    """The seconds in which the latest slow candidate got to the slow place."""
+
+    seconds: float = math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class StillSlow(Goal):
+    """Tests the candidates of a reduction. One that gets past the original's slowest place is rejected there.
+
+    All that comes before that place is a control: a kernel that is quick there needs less of a wait.
+    """
+
+    _control: _Control = field(default_factory=_Control)
+
+    def observe(self, runner: Runner, case: Case, request: Request) -> Outcome:
+        if self.failure.slowest is None:
+            return runner.run(case, request)
+        place = _place_of(self.failure.slowest)
+        longest = request.timeout or runner.limits.timeout
+        short = max(_WAIT_LEAST_WITH_A_CONTROL, (_TIMES_THE_CONTROL + 1) * self._control.seconds)
+        waits = [short, longest] if short <= longest / 2 else [longest]
+        for wait in waits:
+            outcome = runner.run(case, replace(request, timeout=wait, stop_after=place))
             if not outcome.facts.timed_out:
                 break
-            self._control = next((lap.began for lap in outcome.facts.laps[-1:] if _place_of(lap) == place), math.inf)
-            if _TIMES_THE_CONTROL * self._control <= wait:
+            self._control.seconds = _seconds_to_reach(place, outcome)
+            if _TIMES_THE_CONTROL * self._control.seconds <= wait:
                 break
         return outcome
 
-    def is_spread(self, seen: Failure) -> bool:
-        return seen.slowest is not None and seen.slowest.share < _STUCK_SHARE
 
-    def is_same(self, seen: Failure) -> bool:
-        return self.compare(seen) is Verdict.SAME
-
-    def compare(self, seen: Failure) -> Verdict:
-        """Which stage a slow compile has reached depends on the wait and on the machine."""
-        return Verdict.SAME if seen.kind is Kind.HANG and seen.stage != STAGE else Verdict.OTHER
-
-    def lasts(self, timeout: float) -> float:
-        return _MARGIN * timeout
-
-    @property
-    def common_headline(self) -> str:
-        """Another kernel may be slowest in another pass."""
-        return "Hang in the compiler"
-
-    def details(self, timeout: float | None) -> list[str]:
-        return [f"The compile was still going after {timeout:g} s of CPU time."] if timeout else []
-
-    @property
-    def search_words(self) -> list[str]:
-        return ["compile", "hang"]
+def _seconds_to_reach(place: StopPoint, outcome: Outcome) -> float:
+    """Return when a run that timed out in `place` got there, or infinity if it timed out elsewhere."""
+    laps = outcome.facts.laps
+    return laps[-1].began if laps and _place_of(laps[-1]) == place else math.inf
 
 
 def _place_of(lap: Lap) -> StopPoint:

@@ -10,8 +10,8 @@ from triton_repro.lang.python.editing import Span, splice
 from triton_repro.model.case import KernelCase, pairs, with_launch
 from triton_repro.model.targets import parse_target
 from triton_repro.model.variation import Pairs, Place, Variation
+from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Runner
-from triton_repro.runners.workspace import Workspace
 from triton_repro.toolchains.releases import Releases
 
 DTYPES_KEPT_IN_SOURCE = ("float32", "int32")  # there, these are accumulators and indices
@@ -46,11 +46,11 @@ def varied(case: KernelCase, variation: Variation) -> KernelCase:
     return replace(case, source=splice(case.source, source_edits(case, variation)))
 
 
-def runner_under(variation: Variation, runner: Runner, workspace: Workspace, *, warm: bool = False) -> Runner:
+def runner_under(variation: Variation, runner: Runner, context: Context, *, warm: bool = False) -> Runner:
     if variation.place is not Place.RELEASE:
         return runner
-    toolchain = Releases(runner.toolchain.python, variation.name, workspace.listener.say).toolchain(variation.value)
-    return workspace.runner(runner.sample, replace(toolchain, programs=runner.toolchain.programs), warm=warm)
+    toolchain = Releases(runner.toolchain.python, variation.name, context.listener.say).toolchain(variation.value)
+    return context.runners.like(runner, replace(toolchain, programs=runner.toolchain.programs), warm=warm)
 
 
 def source_edits(case: KernelCase, variation: Variation) -> Iterator[tuple[Span, str]]:

@@ -10,11 +10,11 @@ from typing import Any
 from triton_repro.lang.python.constants import SHAPE, Constant, KernelModule, is_size, literal
 from triton_repro.lang.python.syntax import called_name
 from triton_repro.model.case import KernelCase
-from triton_repro.model.failure import Failure
+from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.kinds import Keep, kind_of
 from triton_repro.model.manifest import WorkaroundRow
 from triton_repro.model.toolchain import TritonInfo
 from triton_repro.model.variation import Cost, Place, Variation
-from triton_repro.oracle.goal import Goal
 from triton_repro.toolchains.vocabulary import reads_variable
 
 
@@ -69,16 +69,16 @@ _TARGETS = {"cuda": ("cuda:80", "cuda:90", "cuda:100"), "hip": ("hip:gfx90a", "h
 
 
 def knobs_of(
-    case: KernelCase, goal: Goal, triton: TritonInfo | None = None, *, has_heuristics: bool = False
+    case: KernelCase, failure: Failure, triton: TritonInfo | None = None, *, has_heuristics: bool = False
 ) -> list[Knob]:
     """With `triton`, only the switches that it reads. Heuristics may read or set any argument."""
-    failure, wants_less = goal.failure, goal.needs_the_work
+    wants_less = Keep.SIZES in kind_of(failure).keep
     module = KernelModule(case)
     constants = [constant for constant in module.constants() if constant.uses]
     past_front_end = failure.stage != "frontend"
     knobs = [
-        *(_options(case, goal) if past_front_end else ()),
-        *_keywords(module, goal, [each for each in constants if not (has_heuristics and each.is_argument)]),
+        *(_options(case, failure) if past_front_end else ()),
+        *_keywords(module, failure, [each for each in constants if not (has_heuristics and each.is_argument)]),
         *(_switches(case, module, failure, triton) if past_front_end else ()),
         *_hints(case, module),
         *_sizes(module, constants, wants_less),
@@ -91,17 +91,26 @@ def knobs_of(
     )
 
 
-def _options(case: KernelCase, goal: Goal) -> Iterator[Knob]:
+def _values_to_try(failure: Failure, name: str, value: object, usual: Sequence[object]) -> Sequence[object]:
+    """List other values of an option or keyword, the nearest first. Each stage takes a buffer of its own."""
+    if failure.kind is Kind.RESOURCES and name == "num_stages" and isinstance(value, int | None):
+        return range((value or 3) - 1, 0, -1)
+    return usual
+
+
+def _options(case: KernelCase, failure: Failure) -> Iterator[Knob]:
     given = {name: literal(text) for name, text in case.options}
     warps = given.pop("num_warps", 4)
     if type(warps) is int:
         # With more warps each thread gets less code, which is what a slow compile needs.
-        nearby = (warps * 4,) if goal.needs_the_work else (4, warps * 2 if warps < 8 else 0, warps // 2)
+        nearby = (warps * 4,) if Keep.SIZES in kind_of(failure).keep else (4, warps * 2 if warps < 8 else 0, warps // 2)
         others = _without(warps, [count for count in nearby if 0 < count <= 32])
         farther = [count for count in (8, 16, 2, 1, 32) if count not in (warps, *others)]
         yield Knob(Place.OPTION, "num_warps", warps, others, farther=farther)
     stages = given.pop("num_stages", None)
-    yield Knob(Place.OPTION, "num_stages", stages, _without(stages, goal.values_to_try("num_stages", stages, (1, 2))))
+    yield Knob(
+        Place.OPTION, "num_stages", stages, _without(stages, _values_to_try(failure, "num_stages", stages, (1, 2)))
+    )
     ctas = given.pop("num_ctas", 1)
     if ctas != 1:
         yield Knob(Place.OPTION, "num_ctas", ctas, [1])
@@ -111,7 +120,7 @@ def _options(case: KernelCase, goal: Goal) -> Iterator[Knob]:
         yield Knob(Place.OPTION, name, value, [None], _cost_of(name))
 
 
-def _keywords(module: KernelModule, goal: Goal, constants: Sequence[Constant]) -> Iterator[Knob]:
+def _keywords(module: KernelModule, failure: Failure, constants: Sequence[Constant]) -> Iterator[Knob]:
     """A constant that does nothing but set the keyword is the user's own knob for it, and needs no edit."""
     for name, plain in _KEYWORDS.items():
         uses = module.keywords(name)
@@ -121,7 +130,7 @@ def _keywords(module: KernelModule, goal: Goal, constants: Sequence[Constant]) -
                 _place_of(feeder),
                 feeder.name,
                 feeder.value,
-                _without(feeder.value, goal.values_to_try(name, feeder.value, plain)),
+                _without(feeder.value, _values_to_try(failure, name, feeder.value, plain)),
                 _cost_of(name),
                 sets=name,
             )
@@ -129,7 +138,7 @@ def _keywords(module: KernelModule, goal: Goal, constants: Sequence[Constant]) -
             values = list(dict.fromkeys(literal(keyword.value) for keyword in uses))
             value = values[0] if len(values) == 1 else ", ".join(map(str, values))
             yield Knob(
-                Place.KEYWORD, name, value, _without(value, goal.values_to_try(name, value, plain)), _cost_of(name)
+                Place.KEYWORD, name, value, _without(value, _values_to_try(failure, name, value, plain)), _cost_of(name)
             )
 
 

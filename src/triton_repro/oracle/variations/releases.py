@@ -9,16 +9,16 @@ from triton_repro.model.errors import ReproError
 from triton_repro.model.toolchain import TritonInfo
 from triton_repro.model.variation import Place, Variation
 from triton_repro.oracle.variations.apply import runner_under
+from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Runner
-from triton_repro.runners.workspace import Workspace
 from triton_repro.toolchains.releases import Releases
 
 
 class NearbyReleases:
-    def __init__(self, runner: Runner, workspace: Workspace, triton: TritonInfo | None = None) -> None:
-        self._runner, self._workspace, self._triton = runner, workspace, triton or runner.triton
-        self._releases = Releases.of(runner.toolchain, self._triton, workspace.listener.say)
-        self._runner_for = functools.cache(lambda version: runner_under(self.variation(version), runner, workspace))
+    def __init__(self, runner: Runner, context: Context, triton: TritonInfo | None = None) -> None:
+        self._runner, self._context, self._triton = runner, context, triton or runner.triton
+        self._releases = Releases.of(runner.toolchain, self._triton, context.listener.say)
+        self._runner_for = functools.cache(lambda version: runner_under(self.variation(version), runner, context))
 
     @property
     def current(self) -> Version | None:

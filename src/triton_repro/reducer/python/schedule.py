@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from triton_repro.oracle.goal import Goal
+from triton_repro.model.failure import Failure
+from triton_repro.model.kinds import Keep
 from triton_repro.reducer.engine import Reduction
 from triton_repro.reducer.passes import EVERYTHING, Pass, Tier
 from triton_repro.reducer.python.kernel import Kernel
@@ -18,26 +19,67 @@ from triton_repro.reducer.python.passes import (
 )
 from triton_repro.reducer.python.tidy import merged, tidied
 
+Passes = list[Pass[Kernel]]
 
-def reduce_kernel(reduction: Reduction[Kernel], goal: Goal) -> None:
-    keeps_the_work, failure = goal.needs_the_work, goal.failure
-    sink = sinks.store_sink if goal.needs_stores else sinks.print_sink
-    plain: list[Pass[Kernel]] = [
-        Pass(statements.drop_dead_code),
-        Pass(statements.end_at_the_failure, most=1),
+
+def reduce_kernel(reduction: Reduction[Kernel], keep: Keep, failure: Failure) -> None:
+    """Run the passes that leave in the kernel what the problem needs."""
+    sink = sinks.store_sink if Keep.STORES in keep else sinks.print_sink
+    cut: Pass[Kernel] = Pass(sinks.cut_after(sink), most=1)
+    ruled_out = _ruled_out(keep, failure)
+
+    def allowed(passes: Passes) -> Passes:
+        return [each for each in passes if each.propose not in ruled_out]
+
+    first: Passes = [Pass(statements.drop_dead_code), Pass(statements.end_at_the_failure, most=1)]
+    plain = [*first, *_plain_passes()]
+    big = allowed([cut, *_big_passes(sink)])
+    fine = allowed(_fine_passes(sink))
+    last = allowed(_last_passes())
+    safe = [constants.fold_constants, helpers.inline_helpers, statements.split_tuples, variables.inline_aliases]
+    if Keep.MASKS not in keep:
+        safe.append(calls.drop_masks)
+
+    reduction.run(first)
+    is_tidy = reduction.leap(tidied(reduction.best, safe, reduction.tick), cut)
+    reduction.run(
+        big + plain if is_tidy else plain + big,
+        fine + plain + big,
+        Tier(big + fine + plain, retry=True),
+        last + fine + plain + big,
+    )
+
+
+def _ruled_out(keep: Keep, failure: Failure) -> set[object]:
+    """Return the passes that would take away what the problem needs, or that cannot help with it."""
+    passes: set[object] = set()
+    if Keep.SIZES in keep:
+        passes |= {settings.shrink_shapes, settings.drop_dimensions, settings.drop_options, settings.drop_hints}
+    if Keep.STORES in keep:
+        passes |= {settings.use_plain_floats, substitute.use_one_element}
+    if failure.stage not in ("frontend", "ttir"):
+        passes.add(statements.delete_alone)
+    return passes
+
+
+def _plain_passes() -> Passes:
+    """List the passes that keep what the kernel means, and so nearly always work."""
+    return [
         Pass(constants.fold_constants, EVERYTHING),
         Pass(helpers.inline_helpers, most=1),
         Pass(variables.inline_aliases, EVERYTHING),
         Pass(statements.split_tuples, EVERYTHING),
     ]
-    cut: Pass[Kernel] = Pass(sinks.cut_after(sink), most=1)
-    big: list[Pass[Kernel]] = [
-        cut,
+
+
+def _big_passes(sink: sinks.Sink) -> Passes:
+    """List the passes that can remove much at once."""
+    return [
         Pass(statements.delete_effects),
         Pass(calls.drop_masks, EVERYTHING),
         Pass(statements.unwrap_blocks, most=1),
         Pass(substitute.scalars_to_parameters, EVERYTHING),
-        *([] if keeps_the_work else [Pass(settings.shrink_shapes, most=1)]),
+        Pass(settings.shrink_shapes, most=1),
         Pass(substitute.skip_plain_operations, 16, merge=merged),
         Pass(sinks.sink_instead(sink), most=1),
         Pass(substitute.use_a_constant),
@@ -46,10 +88,14 @@ def reduce_kernel(reduction: Reduction[Kernel], goal: Goal) -> None:
         Pass(calls.shorten_loops),
         Pass(calls.drop_arguments),
         Pass(statements.delete_statements),
-        *([Pass(statements.delete_alone)] if failure.stage in ("frontend", "ttir") else []),
+        Pass(statements.delete_alone),
     ]
-    fine: list[Pass[Kernel]] = [
-        *([] if goal.needs_stores else [Pass(settings.use_plain_floats, EVERYTHING)]),
+
+
+def _fine_passes(sink: sinks.Sink) -> Passes:
+    """List the passes that make many candidates for a small gain, and so wait until the kernel is small."""
+    return [
+        Pass(settings.use_plain_floats, EVERYTHING),
         Pass(sinks.sink_in_place(sink), most=1),
         Pass(variables.merge_variables),
         Pass(substitute.use_any_operand),
@@ -58,11 +104,15 @@ def reduce_kernel(reduction: Reduction[Kernel], goal: Goal) -> None:
         Pass(substitute.use_a_scalar),
         Pass(helpers.drop_helper_parameters),
         Pass(statements.drop_unused_parameters),
-        *([] if keeps_the_work else [Pass(settings.drop_dimensions, most=1)]),
+        Pass(settings.drop_dimensions, most=1),
         Pass(variables.name_repeats, most=1),
         Pass(calls.shorter_spellings, EVERYTHING),
     ]
-    last: list[Pass[Kernel]] = [
+
+
+def _last_passes() -> Passes:
+    """List the passes that polish. They would hide from the others the variables that those work on."""
+    return [
         Pass(variables.repeat_an_operand, most=1),
         Pass(calls.drop_keywords, EVERYTHING),
         Pass(statements.drop_targets, EVERYTHING),
@@ -70,16 +120,7 @@ def reduce_kernel(reduction: Reduction[Kernel], goal: Goal) -> None:
         Pass(variables.inline_updates, EVERYTHING),
         Pass(substitute.branch_on_a_number),
         Pass(sinks.store_for_a_load),
-        *([] if goal.needs_stores else [Pass(substitute.use_one_element)]),
-        *([] if keeps_the_work else [Pass(settings.drop_options, EVERYTHING), Pass(settings.drop_hints, EVERYTHING)]),
+        Pass(substitute.use_one_element),
+        Pass(settings.drop_options, EVERYTHING),
+        Pass(settings.drop_hints, EVERYTHING),
     ]
-    safe = [constants.fold_constants, helpers.inline_helpers, statements.split_tuples, variables.inline_aliases]
-    safe += [] if goal.needs_masks else [calls.drop_masks]
-    reduction.run(plain[:2])
-    is_tidy = reduction.leap(tidied(reduction.best, safe, reduction.tick), cut)
-    reduction.run(
-        big + plain if is_tidy else plain + big,
-        fine + plain + big,
-        Tier(big + fine + plain, retry=True),
-        last + fine + plain + big,
-    )

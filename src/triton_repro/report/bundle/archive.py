@@ -21,8 +21,6 @@ from triton_repro.model.codec import Json, convert
 from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Failure
 from triton_repro.model.manifest import FORMAT, Manifest
-from triton_repro.oracle.goal import Goal
-from triton_repro.oracle.goals import goal_of
 from triton_repro.system.files import write_atomically
 from triton_repro.system.saved import kept_original
 from triton_repro.system.text import decode
@@ -52,10 +50,6 @@ class Bundle:
     def known(self) -> Manifest:
         """`manifest`, typed."""
         return _typed(self.manifest)
-
-    @property
-    def goal(self) -> Goal:
-        return goal_of(self.failure)
 
     @classmethod
     def of(cls, files: Mapping[str, bytes], name: str = "The bundle") -> Bundle:
@@ -192,8 +186,7 @@ def _manifest(text: str, name: str) -> tuple[Json, Failure]:
     if version > FORMAT:
         raise ReproError(f"{name} has format {version}, and this release reads up to {FORMAT}. Upgrade triton-repro.")
     known = _typed(manifest)
-    goals = [goal_of(failure.loaded) for failure in (known.failure, *(find.failure for find in known.side_finds))]
-    return manifest, goals[0].failure
+    return manifest, known.failure.loaded
 
 
 def _typed(manifest: Json) -> Manifest:

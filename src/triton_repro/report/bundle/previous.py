@@ -15,6 +15,7 @@ from triton_repro.model.codec import Json
 from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import StoredFailure, Verdict
 from triton_repro.model.finding import Finding, Suspect
+from triton_repro.model.kinds import compare
 from triton_repro.model.manifest import Manifest, ReleaseRow, SideFindRow
 from triton_repro.model.outcome import Subject
 from triton_repro.oracle.survey import merged_rows
@@ -111,7 +112,7 @@ class PreviousBundle:
 
     def _is_same_failure(self, finding: Finding) -> bool:
         same_target = finding.case.target == self.bundle.case.target
-        return same_target and self.bundle.goal.compare(finding.failure) is Verdict.SAME
+        return same_target and compare(self.bundle.failure, finding.failure) is Verdict.SAME
 
     def _is_same_compile(self, finding: Finding) -> bool:
         return self._is_same_failure(finding) and self.bundle.known.triton == finding.triton.stored

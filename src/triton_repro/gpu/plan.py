@@ -1,0 +1,101 @@
+"""The plan that reduces a launch: first its real data, then its source, then its grid and buffers."""
+
+import functools
+import time
+from dataclasses import dataclass, replace
+
+from triton_repro.gpu.candidates import CandidateTest
+from triton_repro.gpu.conclusion import conclude
+from triton_repro.gpu.diagnose import diagnose
+from triton_repro.gpu.goal import DiagnosedLaunch
+from triton_repro.gpu.recheck import Rechecker
+from triton_repro.gpu.reduce_data import LaunchData, data_passes
+from triton_repro.gpu.runner import GpuRunner
+from triton_repro.gpu.script import with_buffers
+from triton_repro.gpu.tensors import real_tensors, sealed
+from triton_repro.model.case import Case, KernelCase, SourceLine, kernel_of, launch_of, with_launch
+from triton_repro.model.outcome import Outcome
+from triton_repro.oracle.goal import Goal
+from triton_repro.oracle.job import Job
+from triton_repro.oracle.variations.apply import runner_under
+from triton_repro.reducer.plan import Plan
+from triton_repro.reducer.search import Rules, Search
+from triton_repro.reducer.source import reduce_source
+from triton_repro.runners.runner import Request, Runner
+
+_ROOM = 1 << 16  # elements that a buffer keeps while the code's addresses may still change
+_SMALLEST_BUFFER = 16
+_REAL_DATA_SECONDS = 20.0
+
+
+@dataclass(frozen=True, eq=False)
+class _FailsForTheSameReason(Goal):
+    test: CandidateTest
+
+    def observe(self, runner: Runner, case: Case, request: Request) -> Outcome:
+        return self.test.run(kernel_of(case))
+
+
+def launch_plan(job: Job) -> Plan:
+    """Plan to reduce the launch of a job that `confirm_launch` made."""
+    runner = job.runner
+    assert isinstance(runner, GpuRunner)
+    launch = _diagnosed(job, runner)
+    controls = launch.diagnosis.controls
+    control_runner = runner_under(controls[0], runner, job.context) if controls else runner
+    assert isinstance(control_runner, GpuRunner)
+    test = CandidateTest(launch.case, launch.diagnosis, runner, control_runner)
+    start = _numbered(launch.case)
+    rechecker = Rechecker(launch, start, runner, job.context)
+    rules = Rules(
+        _FailsForTheSameReason(launch.failure, test),
+        accepts=lambda case: case == start or test.keeps_the_flaws(kernel_of(case)),
+        to_save=lambda case: sealed(kernel_of(case), include_data=False),
+        from_saved=lambda case: _with_real_tensors(kernel_of(case), launch.case),
+    )
+    return Plan(
+        [start],
+        [_replace_real_data, reduce_source, _reduce_data],
+        rules,
+        guard=lambda case: rechecker.holds(kernel_of(case)),
+        conclude=functools.partial(conclude, launch, rechecker, runner),
+    )
+
+
+def _diagnosed(job: Job, runner: GpuRunner) -> DiagnosedLaunch:
+    """Return the job's launch, diagnosed again if its kernel has been renamed since."""
+    launch = job.goal
+    assert isinstance(launch, DiagnosedLaunch)
+    case = kernel_of(job.finding.case)
+    if case == launch.case:
+        return launch
+    return replace(launch, case=case, diagnosis=diagnose(case, launch.failure, runner, job.context))
+
+
+def _numbered(case: KernelCase) -> KernelCase:
+    """Make each line its own origin, so that a candidate's flaws can be matched with those of the diagnosis."""
+    lines = range(1, case.source.count("\n") + 2)
+    return replace(with_buffers(case), origins={line: SourceLine("", line) for line in lines})
+
+
+def _with_real_tensors(saved: KernelCase, recorded: KernelCase) -> KernelCase:
+    """Point a saved case at the files in which this run holds the contents of the user's tensors."""
+    files = {buffer.name: buffer.details for buffer in real_tensors(recorded).values()}
+    buffers = [
+        replace(buffer, details=files.get(buffer.name, "")) if buffer.fill == "recorded" else buffer
+        for buffer in launch_of(saved).buffers
+    ]
+    return with_launch(saved, buffers=tuple(buffers))
+
+
+def _reduce_data(search: Search, least: int = _SMALLEST_BUFFER) -> None:
+    sighting = search.job.finding.suspect.sighting
+    search.read(LaunchData(with_buffers(kernel_of(search.case))), "Reducing the grid and the data")
+    search.run(data_passes(sighting.summaries if sighting else {}, least))
+
+
+def _replace_real_data(search: Search) -> None:
+    """Make up data in place of the user's. A bundle is of no use until then, so this may overrun the budget."""
+    search.overtime = time.monotonic() + _REAL_DATA_SECONDS
+    _reduce_data(search, _ROOM)
+    search.overtime = 0.0
