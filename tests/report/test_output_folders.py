@@ -9,7 +9,7 @@ from columns import column, scan_of
 from triton_repro.model.errors import ReproError
 from triton_repro.model.outcome import Outcome
 from triton_repro.report.dump_folder import INDEX, index_of, write_folder
-from triton_repro.report.scan_bundles import ScanBundles
+from triton_repro.scan.bundles import ScanBundles
 from triton_repro.scan.files import write_files
 
 

@@ -25,10 +25,10 @@ from triton_repro.oracle.goals.table import goal_from_settings, goal_of
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.oracle.policy import REPORT
-from triton_repro.report.scan_bundles import ScanBundles
 from triton_repro.runners.compile import simple_case
 from triton_repro.runners.context import Context
 from triton_repro.runners.plain import run_script
+from triton_repro.scan.bundles import ScanBundles
 from triton_repro.scan.column import Column
 from triton_repro.scan.compilers import Compiler
 from triton_repro.scan.compiling import Compiling
