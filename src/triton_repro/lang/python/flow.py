@@ -71,6 +71,12 @@ class Flow:
         """Return the definitions whose value `name` may have at `statement`."""
         return self.scope[statement].get(name, frozenset())
 
+    def means_the_same(self, node: ast.expr, here: ast.stmt, there: ast.stmt) -> bool:
+        """Say whether each variable in `node` has the same definitions at two statements."""
+        if here is there:
+            return True
+        return all(self.definitions(here, name.id) == self.definitions(there, name.id) for name in names_in(node))
+
     def ancestors(self, statement: ast.stmt) -> list[ast.stmt]:
         """Return the statements around this one, innermost first, without the function."""
         parent = self.parent[statement]

@@ -10,17 +10,20 @@ from triton_repro.reducer.mlir.program import MlirProgram
 
 
 def _graphs(program: MlirProgram) -> Iterator[tuple[Operation, int, Region]]:
-    """The regions with several blocks and only the branches that we know."""
+    """Yield each region that has several blocks and only branches that we know, after its operation and its index."""
     for operation in program.operations:
         for index, region in enumerate(operation.regions):
-            ends = [block.operations[-1] for block in region if block.operations] if len(region) > 1 else []
+            if len(region) < 2:
+                continue
+            ends = [block.operations[-1] for block in region if block.operations]
             if ends and all(end.name.endswith((".br", ".cond_br")) for end in ends if end.successors):
                 yield operation, index, region
 
 
 def _edges(region: Region, branch: Operation) -> list[tuple[Block, slice]]:
-    """Where a branch goes, and which of its operands each block gets."""
-    edges, start = [], int(branch.name.endswith(".cond_br"))
+    """Return each block that a branch can go to, with the part of its operands that the block gets."""
+    edges = []
+    start = 1 if branch.name.endswith(".cond_br") else 0  # after the condition
     for label in branch.successors:
         target = next(block for block in region if block.label == label)
         edges.append((target, slice(start, start + len(target.arguments))))
@@ -29,7 +32,7 @@ def _edges(region: Region, branch: Operation) -> list[tuple[Block, slice]]:
 
 
 def flatten_blocks(program: MlirProgram) -> Iterator[Edit]:
-    """All blocks of a region become one, in their order."""
+    """Join all blocks of a region into one, in their order."""
     return (Edit(_flatten, operation.id, (index,)) for operation, index, _ in _graphs(program))
 
 
@@ -45,7 +48,7 @@ def _flatten(editor: Editor, operation: Operation, index: int) -> None:
 
 
 def decide_branches(program: MlirProgram) -> Iterator[Edit]:
-    """A branch always goes one way. Blocks that nothing reaches go, and a block with one way in is merged."""
+    """Make a branch always go one way. Blocks that nothing reaches go, and a block with one way in is merged."""
     for operation, index, region in _graphs(program):
         for block in reversed(region):
             for side in reversed(range(len(block.operations[-1].successors))):
@@ -59,8 +62,10 @@ def _decide(editor: Editor, operation: Operation, index: int, branch_id: int, si
         return
     if len(branch.successors) > 1:
         target, passed = _edges(region, branch)[side]
-        branch.name, branch.properties = branch.name.replace("cond_br", "br"), ""
-        branch.successors, branch.operands = [target.label], branch.operands[passed]
+        branch.name = branch.name.replace("cond_br", "br")
+        branch.properties = ""
+        branch.successors = [target.label]
+        branch.operands = branch.operands[passed]
         _drop_unreachable(region)
     if any(block.operations[-1] is branch for block in region):
         _merge_target(editor, region, branch)
@@ -68,15 +73,18 @@ def _decide(editor: Editor, operation: Operation, index: int, branch_id: int, si
 
 def _drop_unreachable(region: Region) -> None:
     onward = {block.label: block.operations[-1].successors for block in region}
-    reached, waiting = set(), [region[0].label]
+    reached = set()
+    waiting = [region[0].label]
     while waiting:
-        if (label := waiting.pop()) not in reached:
+        label = waiting.pop()
+        if label not in reached:
             reached.add(label)
             waiting += onward[label]
     region[:] = [block for block in region if block.label in reached]
 
 
 def _merge_target(editor: Editor, region: Region, jump: Operation) -> None:
+    """Put the operations of a jump's target in the place of the jump, if nothing else leads there."""
     [(target, _)] = _edges(region, jump)
     sources = [block for block in region if target.label in block.operations[-1].successors]
     if len(sources) == 1 and sources[0] is not target:
@@ -86,12 +94,14 @@ def _merge_target(editor: Editor, region: Region, jump: Operation) -> None:
 
 
 def drop_block_arguments(program: MlirProgram) -> Iterator[Edit]:
-    """A value that branches pass to a block becomes an argument of the function."""
+    """Turn a value that branches pass to a block into an argument of the function."""
     for operation, index, region in _graphs(program):
-        yield from (Edit(_drop, operation.id, (index, value)) for block in region[1:] for value in block.arguments)
+        yield from (
+            Edit(_drop_argument, operation.id, (index, value)) for block in region[1:] for value in block.arguments
+        )
 
 
-def _drop(_: Editor, operation: Operation, index: int, argument: Value) -> None:
+def _drop_argument(_: Editor, operation: Operation, index: int, argument: Value) -> None:
     region = operation.regions[index]
     owner = next(block for block in region if argument in block.arguments)
     position = owner.arguments.index(argument)

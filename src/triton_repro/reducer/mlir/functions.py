@@ -21,7 +21,7 @@ def _calls(editor: Editor, function: Operation) -> list[Operation]:
 
 
 def drop_arguments(program: MlirProgram) -> Iterator[Edit]:
-    """An argument that nothing uses goes, from the calls too. One edit takes all of a function's, then one each."""
+    """Remove the arguments that nothing uses, from the calls too: first all of a function's, and then each alone."""
     for function in _functions(program):
         unused = tuple(value for value in function.blocks[0].arguments if value not in program.used)
         if len(unused) > 1:
@@ -30,7 +30,8 @@ def drop_arguments(program: MlirProgram) -> Iterator[Edit]:
 
 
 def _drop_arguments(editor: Editor, function: Operation, unused: tuple[Value, ...]) -> None:
-    arguments, gone = function.blocks[0].arguments, set(unused)
+    arguments = function.blocks[0].arguments
+    gone = set(unused)
     for call in _calls(editor, function):
         call.operands = [value for value, own in zip(call.operands, arguments, strict=False) if own not in gone]
         call.set("operandSegmentSizes", f"array<i32: {len(call.operands)}, 0>")
@@ -38,13 +39,16 @@ def _drop_arguments(editor: Editor, function: Operation, unused: tuple[Value, ..
 
 
 def drop_returned_values(program: MlirProgram) -> Iterator[Edit]:
-    """A function returns nothing, or one value less."""
+    """Make a function return nothing, or one value less."""
     for function in _functions(program):
         count = max((len(end.operands) for end in _returns(function)), default=0)
-        if count and (function.get("function_type") or "").startswith("("):
-            yield Edit(_keep_returned, function.id, ((),))
-            for gone in range(count) if count > 1 else ():
-                yield Edit(_keep_returned, function.id, (tuple(at for at in range(count) if at != gone),))
+        if not count or not (function.get("function_type") or "").startswith("("):
+            continue
+        yield Edit(_keep_returned, function.id, ((),))
+        if count > 1:
+            for gone in range(count):
+                kept = tuple(at for at in range(count) if at != gone)
+                yield Edit(_keep_returned, function.id, (kept,))
 
 
 def _returns(function: Operation) -> list[Operation]:
@@ -64,13 +68,17 @@ def _keep_returned(editor: Editor, function: Operation, kept: tuple[int, ...]) -
 
 
 def merge_arguments(program: MlirProgram) -> Iterator[Edit]:
-    """Tensor arguments of one type become one. Scalars stay apart, since a loop from %n to %n would puzzle."""
+    """Make tensor arguments of one type into one. Scalars stay apart, since a loop from %n to %n would puzzle."""
     for function in _functions(program):
         first: dict[str, Value] = {}
         for value in function.blocks[0].arguments:
             kind = program.module.types[value]
-            if kind.startswith("tensor<") and value in program.used and first.setdefault(kind, value) != value:
+            if not kind.startswith("tensor<") or value not in program.used:
+                continue
+            if kind in first:
                 yield Edit(_merge, function.id, (value, first[kind]))
+            else:
+                first[kind] = value
 
 
 def _merge(editor: Editor, function: Operation, value: Value, other: Value) -> None:

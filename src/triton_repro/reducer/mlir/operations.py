@@ -8,10 +8,11 @@ from collections.abc import Iterator
 
 from triton_repro.lang.ir.syntax import Operation, Value
 from triton_repro.reducer.mlir.editor import Edit, Editor
-from triton_repro.reducer.mlir.program import SHAPE, MlirProgram
+from triton_repro.reducer.mlir.program import SHAPE, MlirProgram, extents_of
 
 _TERMINATOR = re.compile(r"(?:return|yield|condition|terminator|unreachable|\.partitions)$")
-_NUMBERS = re.compile(r"(?P<shaped>(?:tensor|vector)<(?:\d+x)*)?(?P<kind>i\d+|index|b?f\d\w*)(?:[,>].*)?")
+# The type of a number, or of a tensor or vector of numbers.
+_NUMERIC_TYPE = re.compile(r"(?P<shaped>(?:tensor|vector)<(?:\d+x)*)?(?P<element>i\d+|index|b?f\d\w*)(?:[,>].*)?")
 _REQUIRED_OPERANDS = {"tt.load": 1, "tt.store": 2}
 
 
@@ -19,8 +20,12 @@ def is_terminator(operation: Operation) -> bool:
     return bool(operation.successors or _TERMINATOR.search(operation.name))
 
 
+def _is_unary(operation: Operation) -> bool:
+    return len(operation.operands) == len(operation.results) == 1
+
+
 def remove_operations(program: MlirProgram) -> Iterator[Edit]:
-    """From the last to the first, so that each cut frees the next. Results that are still used become arguments."""
+    """Remove each operation, last first, so that each cut frees the next. A result still in use becomes an argument."""
     for operation in reversed(program.operations[1:]):
         if not is_terminator(operation):
             yield Edit(_remove, operation.id)
@@ -39,8 +44,9 @@ def reuse_values(program: MlirProgram) -> Iterator[Edit]:
             if len(operation.results) == 1 and operation.operands and operation.results[0] in program.used:
                 kind = types[operation.results[0]]
                 alike = [value for value in operation.operands if types[value] == kind]
-                for value in dict.fromkeys(alike or ([latest[kind]] if kind in latest else [])):
-                    yield Edit(_reuse, operation.id, (value,))
+                if not alike and kind in latest:
+                    alike = [latest[kind]]
+                yield from (Edit(_reuse, operation.id, (value,)) for value in dict.fromkeys(alike))
             latest.update((types[value], value) for value in operation.results)
 
 
@@ -51,12 +57,10 @@ def _reuse(editor: Editor, operation: Operation, value: Value) -> None:
 
 def bypass_conversions(program: MlirProgram) -> Iterator[Edit]:
     """%b = convert(%a); print %b → print %a. Only a user with no results can take any type."""
-    needs_its_type = {
-        value for user in program.operations if user.results or is_terminator(user) for value in user.operands
-    }
+    strict_users = (user for user in program.operations if user.results or is_terminator(user))
+    may_change_type = program.used - {value for user in strict_users for value in user.operands}
     for operation in reversed(program.operations):
-        is_unary = len(operation.operands) == len(operation.results) == 1
-        if is_unary and operation.results[0] in program.used and operation.results[0] not in needs_its_type:
+        if _is_unary(operation) and operation.results[0] in may_change_type:
             yield Edit(Editor.bypass, operation.id)
 
 
@@ -64,9 +68,12 @@ def store_unconverted(program: MlirProgram) -> Iterator[Edit]:
     """%b = convert(%a); tt.store %p, %b → tt.store %q, %a, where %q is a new argument that suits %a."""
     stored = {operation.operands[1] for operation in program.operations if operation.name == "tt.store"}
     for operation in reversed(program.operations):
-        is_stored = len(operation.operands) == len(operation.results) == 1 and operation.results[0] in stored
-        if is_stored and (found := _NUMBERS.fullmatch(kind := program.module.types[operation.operands[0]])):
-            pointer = f"{kind[: found.start('kind')]}!tt.ptr<{found['kind']}>{kind[found.end('kind') :]}"
+        if not _is_unary(operation) or operation.results[0] not in stored:
+            continue
+        kind = program.module.types[operation.operands[0]]
+        if found := _NUMERIC_TYPE.fullmatch(kind):
+            start, end = found.span("element")
+            pointer = f"{kind[:start]}!tt.ptr<{found['element']}>{kind[end:]}"
             yield Edit(_store_operand, operation.id, (pointer,))
 
 
@@ -80,18 +87,23 @@ def _store_operand(editor: Editor, operation: Operation, kind: str) -> None:
 
 
 def hint_at_addresses(program: MlirProgram) -> Iterator[Edit]:
-    """The arithmetic behind a tensor of addresses → an argument that is said to be aligned and contiguous."""
+    """Replace the arithmetic behind a tensor of addresses by an argument that is hinted aligned and contiguous."""
     addresses = {user.operands[0] for user in program.operations if user.name in _REQUIRED_OPERANDS}
     for operation in reversed(program.operations):
         if len(operation.results) == 1 and operation.results[0] in addresses:
-            shape = SHAPE.search(program.module.types[operation.results[0]])
-            for axis in reversed(range(shape[0].count("x") if shape else 0)):
+            rank = len(_shape_of(program.module.types[operation.results[0]]))
+            for axis in reversed(range(rank)):
                 yield Edit(_make_argument, operation.id, (axis,))
 
 
+def _shape_of(kind: str) -> list[int]:
+    found = SHAPE.search(kind)
+    return extents_of(found[0]) if found else []
+
+
 def _make_argument(editor: Editor, operation: Operation, axis: int) -> None:
-    extents = SHAPE.findall(editor.module.types[operation.results[0]])[0].split("x")[:-1]
-    runs = ", ".join(extent if at == axis else "1" for at, extent in enumerate(extents))
+    extents = _shape_of(editor.module.types[operation.results[0]])
+    runs = ", ".join(str(extent) if at == axis else "1" for at, extent in enumerate(extents))
     kind = f"tensor<{len(extents)}xi32>"
     hints = f"{{tt.contiguity = dense<[{runs}]> : {kind}, tt.divisibility = dense<16> : {kind}}}"
     editor.hints[operation.results[0]] = hints
@@ -105,21 +117,22 @@ def use_constants(program: MlirProgram) -> Iterator[Edit]:
     for operation in reversed(program.operations):
         if len(operation.results) == 1 and uses[operation.results[0]] and not freed.isdisjoint(operation.operands):
             kind = program.module.types[operation.results[0]]
-            if found := _NUMBERS.fullmatch(kind):
-                zero = "0" if found["kind"].startswith("i") else "0.0"
+            if found := _NUMERIC_TYPE.fullmatch(kind):
+                zero = "0" if found["element"].startswith("i") else "0.0"
                 yield Edit(_make_constant, operation.id, (f"dense<{zero}>" if found["shaped"] else zero,))
 
 
 def _make_constant(editor: Editor, operation: Operation, literal: str) -> None:
     operation.name = "llvm.mlir.constant" if operation.name.startswith("llvm.") else "arith.constant"
     operation.properties = f"{{value = {literal} : {editor.module.types[operation.results[0]]}}}"
-    operation.operands, operation.regions = [], []
+    operation.operands = []
+    operation.regions = []
 
 
 def drop_masks(program: MlirProgram) -> Iterator[Edit]:
     """tt.load %p, %mask, %other → tt.load %p"""
     for operation in program.operations:
-        if len(operation.operands) > _REQUIRED_OPERANDS.get(operation.name, len(operation.operands)):
+        if operation.name in _REQUIRED_OPERANDS and len(operation.operands) > _REQUIRED_OPERANDS[operation.name]:
             yield Edit(_drop_mask, operation.id)
 
 

@@ -14,7 +14,7 @@ _BOUNDS = 3  # the operands of scf.for before its initial values
 
 
 def inline_regions(program: MlirProgram) -> Iterator[Edit]:
-    """A loop becomes one turn of its body, and a branch one of its arms."""
+    """Replace a loop by one turn of its body, and a branch by one of its arms."""
     for operation in program.operations:
         if not operation.is_function and not operation.is_module:
             for index, region in enumerate(operation.regions):
@@ -25,9 +25,12 @@ def inline_regions(program: MlirProgram) -> Iterator[Edit]:
 def _inline(editor: Editor, operation: Operation, index: int) -> None:
     block = operation.regions[index][0]
     inputs = operation.operands
-    editor.substitute(block.arguments, inputs[:1] + inputs[_BOUNDS:] if operation.name == "scf.for" else inputs)
+    if operation.name == "scf.for":
+        inputs = inputs[:1] + inputs[_BOUNDS:]  # the counter starts at the lower bound
+    editor.substitute(block.arguments, inputs)
     if is_terminator(block.operations[-1]):
-        editor.substitute(reversed(operation.results), reversed(block.operations.pop().operands))
+        yielded = block.operations.pop().operands
+        editor.substitute(reversed(operation.results), reversed(yielded))  # from the end, past a while's condition
     editor.replace(operation, block.operations)
 
 
@@ -43,31 +46,37 @@ def _drop_else(_: Editor, operation: Operation) -> None:
 
 
 def drop_carried_values(program: MlirProgram) -> Iterator[Edit]:
-    """A loop no longer carries a value, which keeps its initial one; a branch no longer gives it."""
+    """Remove a result of a branch, or a value that a loop carries, which then keeps its initial value."""
     for operation in reversed(program.operations):
         if operation.name in ("scf.for", "scf.if", "scf.while"):
             yield from (Edit(_drop_result, operation.id, (result,)) for result in operation.results)
         if operation.name == "scf.while":
-            yield from (
-                Edit(_drop_while_input, operation.id, (argument,)) for argument in operation.blocks[0].arguments
-            )
+            for argument in operation.blocks[0].arguments:
+                yield Edit(_drop_while_input, operation.id, (argument,))
 
 
 def _drop_result(editor: Editor, operation: Operation, result: Value) -> None:
     index = operation.results.index(result)
-    for name, value in entries_of(operation.attributes).items():
-        if value.startswith("[") and len(items := items_of(value)) == len(operation.results):  # one for each result
-            operation.set(name, listed(items[:index] + items[index + 1 :], "[]"))
+    _drop_from_attributes(operation, index)
     del operation.results[index]
     if operation.name == "scf.while":
         before, after = operation.blocks
-        del before.operations[-1].operands[1 + index], after.arguments[index]
+        del before.operations[-1].operands[1 + index]  # after the condition
+        del after.arguments[index]
         return
     for block in operation.blocks:
         del block.operations[-1].operands[index]
     if operation.name == "scf.for":
         initial = operation.operands.pop(_BOUNDS + index)
-        editor.substitute([result, operation.blocks[0].arguments.pop(1 + index)], [initial, initial])
+        argument = operation.blocks[0].arguments.pop(1 + index)  # after the counter
+        editor.substitute([result, argument], [initial, initial])
+
+
+def _drop_from_attributes(operation: Operation, index: int) -> None:
+    """Remove one item from each attribute that lists something for every result."""
+    for name, value in entries_of(operation.attributes).items():
+        if value.startswith("[") and len(items := items_of(value)) == len(operation.results):
+            operation.set(name, listed(items[:index] + items[index + 1 :], "[]"))
 
 
 def _drop_while_input(editor: Editor, operation: Operation, argument: Value) -> None:

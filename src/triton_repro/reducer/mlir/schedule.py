@@ -30,10 +30,12 @@ PASSES: list[Pass[MlirProgram]] = [
 
 
 def reduce_mlir(reduction: Reduction[MlirProgram]) -> None:
-    """Ends when no single edit works. May raise OutOfTime."""
+    """Run the passes until no single edit works. May raise OutOfTime."""
     while True:
-        before = reduction.best.size[:2]
+        before = reduction.best.size
         reduction.run(PASSES)
-        if reduction.best.size[:2] == before:
+        after = reduction.best.size
+        # Smaller shapes or fewer hints alone are no reason to try every rejected edit again.
+        if (after.operations, after.operands) == (before.operations, before.operands):
             return
         reduction.forget_rejections()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from triton_repro.lang.ir.syntax import Operation
 from triton_repro.reducer.mlir.editor import Edit, Editor
-from triton_repro.reducer.mlir.program import SHAPE, MlirProgram
+from triton_repro.reducer.mlir.program import SHAPE, MlirProgram, extents_of
 
 _SMALLEST = 16  # what a dot needs; less would be no easier to read
 # Other layouts are made for their tile. The verifier would accept a smaller one, but Triton never writes that.
@@ -16,10 +16,10 @@ _CONTIGUITY = re.compile(r"tt\.contiguity = dense<[^<>]*>")
 
 
 def shrink_dimensions(program: MlirProgram) -> Iterator[Edit]:
-    """Every dimension of one extent becomes 16, or else half as large."""
+    """Change every dimension of one extent to 16, or else halve it."""
     kinds = {program.module.types[value] for value in program.values}
     tied = {shape for kind in kinds if _TIED_TO_ITS_SHAPE.search(kind) for shape in SHAPE.findall(kind)}
-    fixed = {int(extent) for shape in tied for extent in shape.split("x")[:-1]}
+    fixed = {extent for shape in tied for extent in extents_of(shape)}
     for extent in program.dimensions:
         if extent not in fixed and extent >= 2 * _SMALLEST:
             for smaller in sorted({_SMALLEST, extent // 2}):
@@ -35,6 +35,7 @@ def _resize(editor: Editor, root: Operation, old: str, new: str) -> None:
     editor.module.types = {value: kinds[kind] for value, kind in editor.module.types.items()}
     editor.hints = {value: resized(hints) for value, hints in editor.hints.items()}
     for operation in root.walk():
-        operation.properties, operation.attributes = resized(operation.properties), resized(operation.attributes)
+        operation.properties = resized(operation.properties)
+        operation.attributes = resized(operation.attributes)
         if operation.name == "tt.make_range" and operation.get("end") == f"{old} : i32":
             operation.set("end", f"{new} : i32")

@@ -4,36 +4,46 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from triton_repro.lang.python.syntax import called_name
 from triton_repro.reducer.python.types import Constant, Tensor, Type
 
-DOT_FLOOR = 16
+DOT_FLOOR = 16  # the smallest size of a dot that every release takes
 NARROW_DOT_FLOOR = 32  # along K, for 8-bit operands
 
 
-def rule_breaches(types: Mapping[ast.AST, Type]) -> tuple[int, ...]:
-    """How far a kernel goes in each way. A reduction may go as far as its original, and no further."""
-    calls = [(called_name(node), list(map(types.get, node.args))) for node in types if isinstance(node, ast.Call)]
-    lacking = [_dot_deficit(*arguments[:2]) for name, arguments in calls if name == "dot" and len(arguments) > 1]
-    mixed = [_mixes_types(*arguments[:3]) for name, arguments in calls if name == "atomic_cas" and len(arguments) > 2]
-    return *map(max, zip((0, 0, 0), *lacking, strict=True)), any(mixed)
+class Breaches(NamedTuple):
+    """How far a kernel breaks each rule. A reduction may go as far as its original, and no further."""
+
+    # By how much its smallest dot is below the floor.
+    dot_m: int = 0
+    dot_k: int = 0
+    dot_n: int = 0
+    mixed_compare_and_swap: bool = False
+
+    def exceed(self, allowed: Breaches) -> bool:
+        return any(own > limit for own, limit in zip(self, allowed, strict=True))
 
 
-def _dot_deficit(left: Type | None, right: Type | None) -> tuple[int, int, int]:
-    """By how much a dot is too small, along M, K and N."""
-    if not (isinstance(left, Tensor) and isinstance(right, Tensor)) or min(len(left.shape), len(right.shape)) < 2:
-        return 0, 0, 0
-    depth = NARROW_DOT_FLOOR if "8" in left.dtype else DOT_FLOOR
-    return DOT_FLOOR - left.shape[-2], depth - left.shape[-1], DOT_FLOOR - right.shape[-1]
+def rule_breaches(types: Mapping[ast.AST, Type]) -> Breaches:
+    """Measure the breaches of the kernel whose expressions have these types."""
+    m = k = n = 0
+    is_mixed = False
+    for call in (node for node in types if isinstance(node, ast.Call)):
+        match called_name(call), [types.get(argument) for argument in call.args]:
+            case "dot", [Tensor(shape=[*_, rows, depth]) as left, Tensor(shape=[*_, _, columns]), *_]:
+                m = max(m, DOT_FLOOR - rows)
+                k = max(k, (NARROW_DOT_FLOOR if left.has_8_bits else DOT_FLOOR) - depth)
+                n = max(n, DOT_FLOOR - columns)
+            case "atomic_cas", [pointer, expected, new, *_]:
+                # Unlike the other memory operations, it neither casts nor broadcasts its operands.
+                forms = {_dtype_and_shape(operand) for operand in (pointer, expected, new)}
+                is_mixed = is_mixed or len(forms) > 1
+    return Breaches(m, k, n, is_mixed)
 
 
-def _mixes_types(*operands: Type | None) -> bool:
-    """Unlike the other memory operations, compare-and-swap neither casts nor broadcasts its operands."""
-
-    def form(kind: Type | None) -> object:
-        if isinstance(kind, Constant):
-            return "int32" if kind.text.lstrip("-").isdigit() else "fp32", ()
-        return (kind.dtype, kind.shape) if isinstance(kind, Tensor) else kind
-
-    return len(set(map(form, operands))) > 1
+def _dtype_and_shape(kind: Type | None) -> object:
+    if isinstance(kind, Constant):
+        return "int32" if kind.text.lstrip("-").isdigit() else "fp32", ()
+    return (kind.dtype, kind.shape) if isinstance(kind, Tensor) else kind

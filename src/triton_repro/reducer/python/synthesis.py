@@ -16,15 +16,18 @@ _TORCH_NAMES = {"int1": "bool"}
 
 @dataclass(frozen=True)
 class Code:
+    """New source for one expression or statement."""
+
     text: str
     arguments: dict[str, str] = field(default_factory=dict)  # the new parameters that it reads
 
     def inside(self, template: str) -> Code:
+        """Return the code in the place of the `{}` in `template`."""
         return replace(self, text=template.format(self.text))
 
 
 class Synthesis:
-    """For the place where `at` stands."""
+    """Writes values from what is in scope where `at` stands. A method returns None if it finds no way."""
 
     def __init__(self, values: Values, at: Value) -> None:
         self._kernel = values.kernel
@@ -32,26 +35,42 @@ class Synthesis:
         self._variables = [(name, kind) for name, kind in values.variables(at) if isinstance(kind, Tensor)]
 
     def variables(self, wanted: Tensor) -> list[str]:
+        """Name the variables of that type, cheapest first."""
         return [name for name, kind in self._variables if kind == wanted]
 
-    def parameter(self, wanted: Tensor) -> Code | None:
-        """A scalar that the compiler knows nothing about."""
-        existing = [name for name in self.variables(wanted) if name in dict(self._kernel.case.arguments)]
-        return Code(existing[0]) if existing and self._in_entry else self.new_parameter(wanted)
+    def variable(self, wanted: Tensor) -> Code | None:
+        """Return the cheapest variable of that type."""
+        return next(map(Code, self.variables(wanted)), None)
 
-    def new_parameter(self, wanted: Tensor) -> Code | None:
-        if not self._in_entry or wanted.shape or not (wanted.pointer or wanted.dtype in _SCALARS):
+    def parameter(self, wanted: Tensor) -> Code | None:
+        """Return a scalar that the compiler knows nothing about: a parameter of the kernel, which may be a new one."""
+        if not self._in_entry:
             return None
-        dtype = wanted.dtype if "fp8" in wanted.dtype else _TORCH_NAMES.get(wanted.dtype, wanted.dtype_name)
-        name, value = (f"{wanted.dtype}_ptr", f"Pointer({dtype!r})") if wanted.pointer else _SCALARS[wanted.dtype]
+        arguments = dict(self._kernel.case.arguments)
+        existing = [name for name in self.variables(wanted) if name in arguments]
+        return Code(existing[0]) if existing else self._new_parameter(wanted)
+
+    def _new_parameter(self, wanted: Tensor) -> Code | None:
+        if wanted.shape:
+            return None
+        if wanted.pointer:
+            dtype = wanted.dtype if "fp8" in wanted.dtype else _TORCH_NAMES.get(wanted.dtype, wanted.dtype_name)
+            name = f"{wanted.dtype}_ptr"
+            value = f"Pointer({dtype!r})"
+        elif wanted.dtype in _SCALARS:
+            name, value = _SCALARS[wanted.dtype]
+        else:
+            return None
         name = unused_name(name, self._kernel.names)
         return Code(name, {name: value})
 
     def constant(self, wanted: Tensor) -> Code | None:
+        """Return a value that depends on no variable, except that a pointer starts from a parameter."""
         if wanted.pointer:
             base = self.parameter(replace(wanted, shape=()))
-            offsets = wanted.shape and self.constant(Tensor("int32", wanted.shape))
-            return base.inside(f"{{}} + {offsets.text}") if base and offsets else base
+            if base and wanted.shape and (offsets := self.constant(Tensor("int32", wanted.shape))):
+                return base.inside(f"{{}} + {offsets.text}")
+            return base
         if wanted.dtype == "int32" and len(wanted.shape) == 1:
             return Code(f"tl.arange(0, {wanted.shape[0]})")
         if wanted.dtype == "int32" and wanted.shape:
@@ -60,22 +79,20 @@ class Synthesis:
         return Code(f"tl.full({list(wanted.shape)}, 1, tl.{wanted.dtype_name})")
 
     def loaded(self, wanted: Tensor) -> Code | None:
+        """Return a load through the cheapest pointers of the right type."""
         if wanted.pointer:
             return None
         address = replace(wanted, pointer=True)
-        pointers = next((Code(name) for name in self.variables(address)), None)
-        pointers = pointers or next(self.derived(address), None) or self.constant(address)
+        pointers = self.variable(address) or next(self.derived(address), None) or self.constant(address)
         return pointers and pointers.inside("tl.load({})")
 
     def derived(self, wanted: Tensor) -> Iterator[Code]:
-        """From variables of other types."""
+        """Yield ways to compute a tensor from variables of other types."""
         if not wanted.shape:
             return
         if wanted.pointer:
-            base = self.parameter(replace(wanted, shape=()))
-            for offsets in self._offsets(wanted.shape) if base else ():
-                assert base is not None
-                yield base.inside(f"{{}} + {offsets}")
+            if base := self.parameter(replace(wanted, shape=())):
+                yield from (base.inside(f"{{}} + {offsets}") for offsets in self._offsets(wanted.shape))
             return
         if wanted.dtype == "int32":
             yield from map(Code, self._offsets(wanted.shape))
@@ -85,9 +102,12 @@ class Synthesis:
                 return
 
     def _offsets(self, shape: tuple[int, ...]) -> Iterator[str]:
+        """Yield integer tensors of that shape: a variable, and the sum of a column and a row."""
         yield from self.variables(Tensor("int32", shape))[:1]
         if len(shape) == 2:
-            rows, columns = (self.variables(Tensor("int32", (size,))) for size in shape)
+            rows = self.variables(Tensor("int32", shape[:1]))
+            columns = self.variables(Tensor("int32", shape[1:]))
             if rows or columns:
                 down = rows[0] if rows else f"tl.arange(0, {shape[0]})"
-                yield f"{down}[:, None] + {columns[0] if columns else f'tl.arange(0, {shape[1]})'}"
+                across = columns[0] if columns else f"tl.arange(0, {shape[1]})"
+                yield f"{down}[:, None] + {across}"

@@ -10,29 +10,36 @@ from triton_repro.reducer.python.kernel import Edit, Kernel
 
 
 def tidied(kernel: Kernel, passes: Sequence[Callable[[Kernel], Iterable[Edit]]], tick: Callable[[], None]) -> Kernel:
-    """Each pass in turn, until it gains no more."""
+    """Run each pass in turn, until it makes the kernel no smaller."""
     for propose in passes:
-        while (edits := list(_apart(propose(kernel)))) and (guess := kernel.guess(edits)) and guess.size < kernel.size:
-            kernel = guess
+        while edits := list(_independent(propose(kernel))):
+            edited = kernel.apply_keeping_types(edits)
+            if edited is None or edited.size >= kernel.size:
+                break
+            kernel = edited
             tick()
     return kernel
 
 
 def merged(kernel: Kernel, propose: Callable[[Kernel], Iterable[Edit]]) -> Iterator[Kernel]:
-    """Adds one edit after another, if it gains something, and then those that the result allows."""
+    """Yield ever smaller kernels, with one more edit each. When the edits run out, propose more on the result."""
     base: Kernel | None = kernel
     while base:
         group: list[Edit] = []
-        last = base
+        smallest = base
         for edit in propose(base):
-            if not last.has_lost(edit) and (candidate := base.apply([*group, edit])) and candidate.size < last.size:
+            if smallest.has_lost(edit):
+                continue
+            candidate = base.apply([*group, edit])
+            if candidate and candidate.size < smallest.size:
                 group.append(edit)
-                yield (last := candidate)
-        base = base.guess(group) if group else None
+                smallest = candidate
+                yield candidate
+        base = base.apply_keeping_types(group) if group else None
 
 
-def _apart(edits: Iterable[Edit]) -> Iterator[Edit]:
-    """Without those that remove what an earlier one has changed: in `b = a; c = b`, `c` has to wait for `b`."""
+def _independent(edits: Iterable[Edit]) -> Iterator[Edit]:
+    """Leave out each edit that removes what an earlier one has changed: in `b = a; c = b`, `c` must wait for `b`."""
     changed: set[ast.AST] = set()
     for edit in edits:
         if all(changed.isdisjoint(descendants(node)) for node in edit.nodes):

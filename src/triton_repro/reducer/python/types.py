@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,19 @@ class Tensor:
         return not self.pointer and "int" in self.dtype and self.dtype != "int1"
 
     @property
+    def has_8_bits(self) -> bool:
+        return "8" in self.dtype
+
+    @property
     def dtype_name(self) -> str:
-        """As `tl.` spells it."""
+        """Return the dtype as `tl.` spells it."""
         return self.dtype.replace("fp", "float").replace("bf16", "bfloat16")
 
 
 @dataclass(frozen=True)
 class Constant:
+    """A value that is known at compile time, as source."""
+
     text: str
 
 
@@ -38,6 +44,23 @@ class Opaque:
 
 
 Type = Tensor | Constant | Opaque
+
+
+def is_pointer(kind: Type | None) -> bool:
+    return isinstance(kind, Tensor) and kind.pointer
+
+
+def is_scalar(kind: Type | None) -> bool:
+    return isinstance(kind, Tensor) and not kind.shape
+
+
+def has_dimensions(kind: Type | None) -> bool:
+    return isinstance(kind, Tensor) and bool(kind.shape)
+
+
+def is_data(kind: Type | None) -> TypeGuard[Tensor]:
+    """Say whether it is a tensor or scalar of numbers, which can be printed or stored."""
+    return isinstance(kind, Tensor) and not kind.pointer
 
 
 def type_from_json(data: Mapping[str, Any]) -> Type:

@@ -23,14 +23,15 @@ _DEFINED = re.compile(r"\s*(%[\w.$-]+) = ")
 _LOCAL = re.compile(r"%[\w.$-]+")
 _GLOBAL = re.compile(r"@[\w.$-]+")
 _LABEL = re.compile(r"([\w.$-]+):")
+_NUMBERED = re.compile(r'(?m)"[^"\n]*"|%(?P<value>\d+)\b|^(?P<label>\d+):')  # a string matches so that it is skipped
 _PTXAS_ERROR = re.compile(r"\b(?:error|fatal)\s*: (?!Ptx assembly aborted)(.*)")
 
 
 @dataclass(frozen=True)
 class Rewrite:
-    """Lines, by their number in the first program, and what each becomes: nothing, unless `text` says."""
+    """An edit that removes lines, or puts `text` in their place."""
 
-    numbers: tuple[int, ...]
+    numbers: tuple[int, ...]  # as in the first program
     text: str | None = None
 
     @property
@@ -40,6 +41,8 @@ class Rewrite:
 
 @dataclass(frozen=True, eq=False)
 class LinesProgram:
+    """A text whose lines keep their numbers through edits."""
+
     lines: dict[int, str]
     template: IrCase
     is_llvm: bool
@@ -56,10 +59,8 @@ class LinesProgram:
     def case(self) -> IrCase:
         text = "\n".join(self.lines.values()) + "\n"
         if not self.is_llvm:
-            return replace(self.template, text=re.sub(r",(?=\n\))", "", text))
-        groups = set(re.findall(r"(?m)^attributes( #\d+)", text))
-        text = re.sub(r"(?m) #\d+(?=$| [{!#])", lambda group: group[0] * (group[0] in groups), text)
-        return replace(self.template, text=without_unused_metadata(text))
+            return replace(self.template, text=re.sub(r",(?=\n\))", "", text))  # no comma after the last parameter
+        return replace(self.template, text=without_unused_metadata(_without_lost_attributes(text)))
 
     @cached_property
     def size(self) -> tuple[int, ...]:
@@ -67,9 +68,11 @@ class LinesProgram:
 
     @cached_property
     def functions(self) -> list[dict[int, str]]:
-        """The lines from each LLVM `define` to the next. Each has its own names for values."""
+        """Return the lines from each LLVM `define` to the next. Each function has its own names for values."""
+        if not self.is_llvm:
+            return []
         functions: list[dict[int, str]] = [{}]
-        for number, line in self.lines.items() if self.is_llvm else ():
+        for number, line in self.lines.items():
             if line.startswith("define "):
                 functions.append({})
             functions[-1][number] = line
@@ -83,19 +86,28 @@ class LinesProgram:
         changed = {number: edit.text for edit in reversed(edits) for number in edit.numbers}
         lines = {number: text for number, old in self.lines.items() if (text := changed.get(number, old))}
         for function in self.functions:
-            gone = {
-                found[1] for number in function if number in changed and (found := _DEFINED.match(function[number]))
-            }
-            lines.update({number: _undefined(lines[number], gone) for number in function if gone and number in lines})
+            definitions = (_DEFINED.match(line) for number, line in function.items() if number in changed)
+            if gone := {found[1] for found in definitions if found}:
+                lines.update({number: _undefined(lines[number], gone) for number in function if number in lines})
         return replace(self, lines=lines)
 
     def learn(self, outcome: Outcome) -> LinesProgram | None:
-        """Only the first complaint names the failure, and a removed declaration would add more after it."""
+        """Reject a program that ptxas has new complaints about, such as of a removed declaration.
+
+        The oracle cannot, because only the first complaint names the failure.
+        """
         return self if _complaints(outcome) <= self.complaints else None
 
 
 def _undefined(line: str, names: set[str]) -> str:
+    """Write `undef` for each of these values."""
     return _LOCAL.sub(lambda value: "undef" if value[0] in names else value[0], line)
+
+
+def _without_lost_attributes(text: str) -> str:
+    """Remove each `#3` whose `attributes #3 = ...` line is gone."""
+    defined = set(re.findall(r"(?m)^attributes( #\d+)", text))
+    return re.sub(r"(?m) #\d+(?=$| [{!#])", lambda group: group[0] if group[0] in defined else "", text)
 
 
 def _complaints(outcome: Outcome) -> frozenset[str]:
@@ -103,22 +115,26 @@ def _complaints(outcome: Outcome) -> frozenset[str]:
 
 
 def _with_named_values(text: str) -> str:
-    """Older LLVM wants numbered values and blocks without gaps, so they get names. So does each entry block."""
+    """Give names to numbered values and blocks, and to each entry block. Older LLVM allows no gaps in the numbers."""
 
     def name_entry(function: re.Match[str]) -> str:
         arguments = len(re.findall(r"%\d+[,)]", function[0]))
         return f"{function[0]}{arguments}:\n"
 
     text = re.sub(r"(?m)^define .*\{\n(?![\w.$-]+:)", name_entry, text)
-    return re.sub(r'(?m)"[^"\n]*"|(%)(\d+)\b|^(\d+:)', lambda each: _named(*each.group(0, 1, 2, 3)), text)
+    return _NUMBERED.sub(_named, text)
 
 
-def _named(whole: str, sigil: str | None, number: str | None, label: str | None) -> str:
-    return f"%v{number}" if sigil else f"v{label}" if label else whole
+def _named(found: re.Match[str]) -> str:
+    if found["value"]:
+        return f"%v{found['value']}"
+    if found["label"]:
+        return f"v{found['label']}:"
+    return found[0]
 
 
 def remove_lines(program: LinesProgram) -> Iterator[Rewrite]:
-    """From the last to the first. In LLVM IR, what a line defined becomes `undef`."""
+    """Remove each line, from the last to the first. In LLVM IR, what a line defined becomes `undef`."""
     frame = _LLVM_FRAME if program.is_llvm else _ASSEMBLY_FRAME
     called = set(_GLOBAL.findall("\n".join(line for line in program.lines.values() if line.startswith(" "))))
     for number, line in reversed(program.lines.items()):
@@ -129,9 +145,12 @@ def remove_lines(program: LinesProgram) -> Iterator[Rewrite]:
 
 
 def remove_scopes(program: LinesProgram) -> Iterator[Rewrite]:
-    """A `{ ... }` inside a PTX function goes whole, since a call in it takes several lines."""
-    numbers, opened = list(program.lines), []
-    for at, line in enumerate(() if program.is_llvm else program.lines.values()):
+    """Remove a whole `{ ... }` inside a PTX function, since a call in it takes several lines."""
+    if program.is_llvm:
+        return
+    numbers = list(program.lines)
+    opened = []
+    for at, line in enumerate(program.lines.values()):
         if line.count("{") > line.count("}"):
             opened.append(at)
         elif line.count("{") < line.count("}") and opened:
@@ -141,7 +160,7 @@ def remove_scopes(program: LinesProgram) -> Iterator[Rewrite]:
 
 
 def remove_functions(program: LinesProgram) -> Iterator[Rewrite]:
-    """A function that is no kernel goes, up to whatever is declared next."""
+    """Remove a function that is not a kernel, up to whatever is declared next."""
     numbers = list(program.lines)
     starts = [at for at, line in enumerate(program.lines.values()) if _TOP_LEVEL.match(line)]
     for start, end in itertools.pairwise([*starts, len(numbers)]):
@@ -150,21 +169,24 @@ def remove_functions(program: LinesProgram) -> Iterator[Rewrite]:
 
 
 def flatten_blocks(program: LinesProgram) -> Iterator[Rewrite]:
-    """An LLVM function loses its branches, labels and phis, and all but its last exit."""
+    """Remove the branches, labels and phis of an LLVM function, and all its exits but the last."""
+    if not program.is_llvm:
+        return
     control: list[int] = []
     exits: list[int] = []
-    for number, line in program.lines.items() if program.is_llvm else ():
+    for number, line in program.lines.items():
         if _LABEL.match(line) or re.match(r"\s*(?:br |\S+ = phi )", line):
             control.append(number)
         elif re.match(r"\s*(?:ret|unreachable)\b", line):
             exits.append(number)
         elif line == "}":
             yield Rewrite((*control, *exits[:-1]))
-            control, exits = [], []
+            control = []
+            exits = []
 
 
 def drop_parameters(program: LinesProgram) -> Iterator[Rewrite]:
-    """An LLVM function that uses none of its parameters loses them, and its attributes."""
+    """Remove the parameters and attributes of an LLVM function that uses none of its parameters."""
     for function in program.functions:
         head, *body = function.values()
         found = re.fullmatch(r"(define [^@]*@[^(]+)\((.*)\)[^)]*\{", head)
@@ -182,6 +204,6 @@ _PASSES: list[Pass[LinesProgram]] = [
 
 
 def reduce_lines(reduction: Reduction[LinesProgram]) -> None:
-    """Ends when no single edit works. May raise OutOfTime."""
+    """Run the passes until no single edit works. May raise OutOfTime."""
     while reduction.run(_PASSES):
         reduction.forget_rejections()

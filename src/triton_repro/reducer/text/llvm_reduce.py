@@ -13,33 +13,49 @@ from triton_repro.system import processes
 from triton_repro.system.files import scratch_folder
 
 # The passes that lines cannot do. The rest would cost hundreds of probes, and some undo what makes it a kernel.
-_DELTA_PASSES = "functions,function-bodies,simplify-conditionals-true,simplify-conditionals-false,basic-blocks,"
-_DELTA_PASSES += "simplify-cfg,global-variables,operands-zero,instructions,arguments"
+_DELTA_PASSES = (
+    "functions",
+    "function-bodies",
+    "simplify-conditionals-true",
+    "simplify-conditionals-false",
+    "basic-blocks",
+    "simplify-cfg",
+    "global-variables",
+    "operands-zero",
+    "instructions",
+    "arguments",
+)
 _TICK_SECONDS = 0.05
+# llvm-reduce runs this on each candidate. It passes the file's name to us through a pipe, and waits for our answer.
 _TEST = '#!/bin/sh\necho "$1" > question\nread status < answer\nexit "$status"\n'
 
 
 def llvm_programs(name: str) -> dict[int, str]:
-    """The programs on PATH that are called `name` or `name-N`, by the major version that each reports."""
+    """Return the programs on PATH that are called `name` or `name-N`, by the major version that each reports."""
     found: dict[int, str] = {}
-    for path in (path for folder in os.get_exec_path() for path in sorted(Path(folder).absolute().glob(f"{name}*"))):
-        named = re.fullmatch(rf"{name}(?:-\d+)?", path.name)
-        if named and (version := re.search(r"LLVM version (\d+)", processes.answer_of(str(path), "--version"))):
-            found.setdefault(int(version[1]), str(path))
+    for folder in os.get_exec_path():
+        for path in sorted(Path(folder).absolute().glob(f"{name}*")):
+            if not re.fullmatch(rf"{name}(?:-\d+)?", path.name):
+                continue
+            if version := re.search(r"LLVM version (\d+)", processes.answer_of(str(path), "--version")):
+                found.setdefault(int(version[1]), str(path))
     return dict(sorted(found.items()))
 
 
 def installed() -> list[str]:
-    """Those that have our passes, oldest first: Triton's LLVM may not read what a newer one prints."""
-    question, needed = ("--print-delta-passes", "--test=unused", "unused.ll"), set(_DELTA_PASSES.split(","))
-    programs = llvm_programs("llvm-reduce").values()
-    return [program for program in programs if needed <= set(processes.answer_of(program, *question).split())]
+    """Return each llvm-reduce that has our passes, oldest first: Triton's LLVM may not read what a newer one prints."""
+    return [program for program in llvm_programs("llvm-reduce").values() if _has_our_passes(program)]
+
+
+def _has_our_passes(program: str) -> bool:
+    listing = processes.answer_of(program, "--print-delta-passes", "--test=unused", "unused.ll")
+    return set(_DELTA_PASSES) <= set(listing.split())
 
 
 def llvm_reduce(program: str, text: str, still_fails: Callable[[str], bool], tick: Callable[[], None]) -> bool:
-    """Shows each candidate to `still_fails`, which keeps the best. False if `program` gave up on this IR.
+    """Run `program`, and show each of its candidates to `still_fails`, which keeps the best.
 
-    `tick` is called now and then, and may raise to end the search.
+    Return False if it gave up on this IR. `tick` is called now and then, and may raise to end the search.
     """
     with scratch_folder() as folder:
         (folder / "input.ll").write_text(text, encoding="utf-8")
@@ -47,7 +63,8 @@ def llvm_reduce(program: str, text: str, still_fails: Callable[[str], bool], tic
         (folder / "test").chmod(0o700)
         for name in ("question", "answer"):
             os.mkfifo(folder / name)
-        command = [program, "--test=./test", f"--delta-passes={_DELTA_PASSES}", "--max-pass-iterations=1", "input.ll"]
+        passes = ",".join(_DELTA_PASSES)
+        command = [program, "--test=./test", f"--delta-passes={passes}", "--max-pass-iterations=1", "input.ll"]
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         with (  # opened for both reading and writing, a pipe never blocks and never ends
             open(folder / "question", "r+b", buffering=0) as questions,

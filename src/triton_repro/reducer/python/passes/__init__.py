@@ -1,1 +1,4 @@
-"""Each pass is a function from a Kernel to Edits. schedule.py says when each runs."""
+"""Each pass is a function from a Kernel to Edits. schedule.py says when each runs.
+
+The docstring of a pass shows one of its edits, as before → after.
+"""

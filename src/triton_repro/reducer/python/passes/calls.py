@@ -1,3 +1,5 @@
+"""Passes that shorten a call: its masks, its other arguments, and its spelling."""
+
 from __future__ import annotations
 
 import ast
@@ -28,40 +30,44 @@ _ORDER = {
 }
 
 
-def _calls(kernel: Kernel) -> Iterator[ast.Call]:
-    return (node for node in kernel.nodes() if isinstance(node, ast.Call))
-
-
-def _required(call: ast.Call) -> int:
+def _optional_arguments(call: ast.Call) -> list[ast.expr]:
+    """Return the positional arguments that a function of Triton's can do without."""
     name = called_name(call)
     if not text(call.func).startswith("tl."):
-        return len(call.args)
-    return 2 if name.startswith("atomic_") and name != "atomic_cas" else _REQUIRED.get(name, len(call.args))
+        return []
+    if name.startswith("atomic_") and name != "atomic_cas":
+        return call.args[2:]
+    return call.args[_REQUIRED[name] :] if name in _REQUIRED else []
 
 
 def drop_masks(kernel: Kernel) -> Iterator[Edit]:
     """tl.load(p, mask=m, other=0) → tl.load(p)"""
-    for call in _calls(kernel):
-        if called_name(call) in ("load", "store") or called_name(call).startswith("atomic_"):
-            masks = [*call.args[_required(call) :], *(keyword for keyword in call.keywords if keyword.arg in _MASKS)]
+    for call in kernel.calls():
+        name = called_name(call)
+        if name in ("load", "store") or name.startswith("atomic_"):
+            masks = [*_optional_arguments(call), *(keyword for keyword in call.keywords if keyword.arg in _MASKS)]
             if masks:
                 yield Edit(place(call), dict.fromkeys(masks, ()))
 
 
 def drop_arguments(kernel: Kernel) -> Iterator[Edit]:
     """tl.dot(a, b, acc, out_dtype=t) → tl.dot(a, b, acc) → tl.dot(a, b)"""
-    for call in _calls(kernel):
-        optional = [keyword for keyword in call.keywords if keyword.arg not in _NEEDED_KEYWORDS]
-        for argument in [*optional, *call.args[_required(call) :][-1:]]:
+    for call in kernel.calls():
+        keywords = [keyword for keyword in call.keywords if keyword.arg not in _NEEDED_KEYWORDS]
+        for argument in [*keywords, *_optional_arguments(call)[-1:]]:
             yield swap(argument, ())
 
 
 def drop_keywords(kernel: Kernel) -> Iterator[Edit]:
     """tl.sum(x, axis=1) → tl.sum(x, 1)"""
-    for call in _calls(kernel):
+    for call in kernel.calls():
+        function = text(call.func)
+        if not function.startswith("tl."):
+            continue
         given = {keyword.arg: keyword for keyword in call.keywords}
-        order = _ORDER.get(text(call.func).removeprefix("tl."), "") if "." in text(call.func) else ""
-        if moved := [given[name] for name in itertools.takewhile(given.__contains__, order.split()[len(call.args) :])]:
+        next_parameters = _ORDER.get(function.removeprefix("tl."), "").split()[len(call.args) :]
+        moved = [given[name] for name in itertools.takewhile(given.__contains__, next_parameters)]
+        if moved:
             rest = [keyword for keyword in call.keywords if keyword not in moved]
             yield swap(call, changed(call, args=[*call.args, *(keyword.value for keyword in moved)], keywords=rest))
 
@@ -82,10 +88,9 @@ def shorter_spellings(kernel: Kernel) -> Iterator[Edit]:
     """tl.cast(x, t) → x.to(t);  tl.full(s, 0, t) → tl.zeros(s, t);  (16,) → [16];  x = x + y → x += y"""
     for node in kernel.nodes():
         match node:
-            case ast.Call(ast.Attribute(ast.Name("tl"), "cast"), [value, *rest]) if isinstance(
-                kernel.types.get(value), Tensor
-            ):
-                yield swap(node, changed(node, func=expression("X.to", node, X=value), args=rest))
+            case ast.Call(ast.Attribute(ast.Name("tl"), "cast"), [value, *rest]):
+                if isinstance(kernel.types.get(value), Tensor):
+                    yield swap(node, changed(node, func=expression("X.to", node, X=value), args=rest))
             case ast.Call(ast.Attribute(ast.Name("tl"), "full"), [shape, ast.Constant(0), *rest]):
                 yield swap(node, changed(node, func=expression("tl.zeros", node), args=[shape, *rest]))
             case ast.Call(ast.Attribute(ast.Name("tl"), "zeros" | "full"), [ast.Tuple([size]) as shape, *_]):

@@ -1,3 +1,5 @@
+"""The pass that writes out what is known at compile time."""
+
 from __future__ import annotations
 
 import ast
@@ -11,24 +13,32 @@ from triton_repro.reducer.python.types import Constant
 
 def fold_constants(kernel: Kernel) -> Iterator[Edit]:
     """BLOCK // 2 → 32;  p.dtype.element_ty → tl.float16;  if HAS_BIAS: A → A"""
-    pending: list[ast.AST] = [statement for function in kernel.functions[::-1] for statement in function.body[::-1]]
+    pending: list[ast.AST] = [statement for function in kernel.functions for statement in function.body]
+    pending.reverse()
     while pending:
         node = pending.pop()
-        value, children = kernel.types.get(node), list(ast.iter_child_nodes(node))
+        value = kernel.types.get(node)
         if isinstance(node, ast.If | ast.IfExp) and (truth := _truth(kernel, node.test)) is not None:
             taken = node.body if truth else node.orelse
             yield swap(node, taken)
-            children = [*taken] if isinstance(taken, list) else [taken]
+            pending += reversed(taken) if isinstance(taken, list) else [taken]
         elif isinstance(value, Constant) and count_tokens(value.text) <= count_tokens(text(node)):
-            if value.text != text(node) and (names_in(node) or isinstance(node, ast.BinOp)):
+            if value.text != text(node) and not _is_written_out(node):
                 yield swap(node, expression(value.text, node))
-            continue
-        pending += children[::-1]
+        else:
+            pending += reversed(list(ast.iter_child_nodes(node)))
+
+
+def _is_written_out(node: ast.AST) -> bool:
+    return not names_in(node) and not isinstance(node, ast.BinOp)
 
 
 def _truth(kernel: Kernel, test: ast.expr) -> bool | None:
+    """Return whether a test is true, or None if that is not known at compile time."""
     value = kernel.types.get(test)
+    if not isinstance(value, Constant):
+        return None
     try:
-        return bool(ast.literal_eval(value.text)) if isinstance(value, Constant) else None
+        return bool(ast.literal_eval(value.text))
     except ValueError:
         return None

@@ -3,45 +3,59 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 from collections.abc import Iterator
 
-from triton_repro.lang.python.syntax import Replacement, called_name, expression, parameters, text
+from triton_repro.lang.python.syntax import (
+    Replacement,
+    call_arguments,
+    called_name,
+    expression,
+    is_constexpr,
+    parameters,
+)
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
 from triton_repro.reducer.python.legality import DOT_FLOOR, NARROW_DOT_FLOOR
 from triton_repro.reducer.python.refusals import takes_an_axis
 from triton_repro.reducer.python.types import Tensor
 
 _TAKE_SHAPES = ("zeros", "full", "broadcast_to", "make_block_ptr", "advance")
+_TAKE_SIZES = ("arange", "reshape", "broadcast_to", "view", "histogram")  # as plain arguments, outside any list
 
 
 def shrink_shapes(kernel: Kernel) -> Iterator[Edit]:
-    """Every dimension of one size shrinks together, since they must match: first all sizes, then each."""
+    """tl.arange(0, 128) → tl.arange(0, 16)
+
+    All dimensions of one size shrink together, since they must match. First all sizes shrink, and then each alone.
+    """
     tensors = [kind for kind in kernel.types.values() if isinstance(kind, Tensor)]
-    has_narrow_dot = "dot(" in kernel.case.source and any("8" in kind.dtype for kind in tensors)
+    has_narrow_dot = "dot(" in kernel.case.source and any(kind.has_8_bits for kind in tensors)
     floor = NARROW_DOT_FLOOR if has_narrow_dot else DOT_FLOOR
     sizes = sorted({size for kind in tensors for size in kind.shape if size > floor}, reverse=True)
+    if not sizes:
+        return
     if len(sizes) > 1:
         yield _resized(kernel, dict.fromkeys(sizes, floor))
-    for size in sizes:
-        smaller = [other for other in sizes if other < size][:1]  # equal sizes let variables merge
-        for new in dict.fromkeys([floor, *smaller, size // 2]):
+    for size, next_smaller in itertools.pairwise([*sizes, floor]):  # equal sizes let variables merge
+        for new in dict.fromkeys([floor, next_smaller, size // 2]):
             yield _resized(kernel, {size: new})
+    yield from _halved_with_the_warps(kernel, sizes[0])
+
+
+def _halved_with_the_warps(kernel: Kernel, size: int) -> Iterator[Edit]:
+    """Halve a size and `num_warps` together, so that each warp keeps as much work."""
     warps = dict(kernel.case.options).get("num_warps", "")
-    if sizes and warps.isdigit() and int(warps) > 4:
-        yield _resized(kernel, {sizes[0]: sizes[0] // 2}, num_warps=str(int(warps) // 2))
+    if warps.isdigit() and int(warps) > 4:
+        yield _resized(kernel, {size: size // 2}, num_warps=str(int(warps) // 2))
 
 
 def _resized(kernel: Kernel, sizes: dict[int, int], **options: str) -> Edit:
+    """Return the edit that changes these sizes, in the source and in the arguments."""
     numbers: dict[ast.AST, Replacement] = {}
-    for call in kernel.nodes():
-        if isinstance(call, ast.Call):
-            for argument in [*call.args, *(keyword.value for keyword in call.keywords)]:
-                is_shape = isinstance(argument, ast.Tuple | ast.List)
-                takes_sizes = called_name(call) in ("arange", "reshape", "broadcast_to", "view", "histogram")
-                for node in getattr(argument, "elts", ()) if is_shape else [argument] * takes_sizes:
-                    if isinstance(node, ast.Constant) and type(node.value) is int and node.value in sizes:
-                        numbers[node] = expression(str(sizes[node.value]), node)
+    for node in _possible_sizes(kernel):
+        if isinstance(node, ast.Constant) and type(node.value) is int and node.value in sizes:
+            numbers[node] = expression(str(sizes[node.value]), node)
 
     def resize(number: re.Match[str]) -> str:
         return str(sizes.get(int(number[0]), number[0]))
@@ -55,29 +69,40 @@ def _resized(kernel: Kernel, sizes: dict[int, int], **options: str) -> Edit:
     return Edit((tuple(sizes.items()), tuple(options)), numbers, arguments, options)
 
 
+def _possible_sizes(kernel: Kernel) -> Iterator[ast.expr]:
+    for call in kernel.calls():
+        for argument in call_arguments(call):
+            if isinstance(argument, ast.Tuple | ast.List):
+                yield from argument.elts
+            elif called_name(call) in _TAKE_SIZES:
+                yield argument
+
+
 def drop_dimensions(kernel: Kernel) -> Iterator[Edit]:
     """[8, 16] → [], [16] or [8], in every shape at once, and in a block pointer's strides and offsets"""
-    calls = [node for node in kernel.nodes() if isinstance(node, ast.Call) and called_name(node) in _TAKE_SHAPES]
-    given = [each for call in calls for each in (*call.args, *(keyword.value for keyword in call.keywords))]
-    shapes = [each for each in given if isinstance(each, ast.Tuple | ast.List)]
+    calls = (call for call in kernel.calls() if called_name(call) in _TAKE_SHAPES)
+    shapes = [each for call in calls for each in call_arguments(call) if isinstance(each, ast.Tuple | ast.List)]
     rank = max((len(shape.elts) for shape in shapes), default=0)
-    has_dot = any(called_name(node).startswith("dot") for node in kernel.nodes())
-    least = 2 if has_dot else any(takes_an_axis(node) and node in kernel.types for node in kernel.nodes())
-    for kept in (slice(0), slice(1, None), slice(-1)):
+    highest = [shape for shape in shapes if len(shape.elts) == rank]
+    least = _least_rank(kernel)
+    for kept in (slice(0), slice(1, None), slice(-1)):  # none, all but the first, all but the last
         if len(range(rank)[kept]) >= least:
-            highest = (shape for shape in shapes if len(shape.elts) == rank)
-            yield Edit(
-                (rank, kept.start, kept.stop),
-                {shape: ast.copy_location(ast.List(shape.elts[kept], ast.Load()), shape) for shape in highest},
-            )
+            nodes: dict[ast.AST, Replacement] = {
+                shape: ast.copy_location(ast.List(shape.elts[kept], ast.Load()), shape) for shape in highest
+            }
+            yield Edit((rank, kept.start, kept.stop), nodes)
+
+
+def _least_rank(kernel: Kernel) -> int:
+    """Return how many dimensions the operations of the kernel need."""
+    calls = list(kernel.calls())
+    if any(called_name(call).startswith("dot") for call in calls):
+        return 2
+    return 1 if any(takes_an_axis(call) and call in kernel.types for call in calls) else 0
 
 
 def _constexpr_parameters(kernel: Kernel) -> set[str]:
-    return {
-        parameter.arg
-        for parameter in parameters(kernel.entry)
-        if parameter.annotation and "constexpr" in text(parameter.annotation)
-    }
+    return {parameter.arg for parameter in parameters(kernel.entry) if is_constexpr(parameter)}
 
 
 def use_plain_floats(kernel: Kernel) -> Iterator[Edit]:
@@ -85,32 +110,41 @@ def use_plain_floats(kernel: Kernel) -> Iterator[Edit]:
     if "float8" in kernel.case.source:  # such a pointer may yet take the place of a cast
         return
     for name, value in kernel.case.arguments:
-        if value != (plain := re.sub(r"^Pointer\('float8\w+'", "Pointer('float32'", value)):
+        plain = re.sub(r"^Pointer\('float8\w+'", "Pointer('float32'", value)
+        if plain != value:
             yield Edit(name, arguments={name: plain})
 
 
 def drop_options(kernel: Kernel) -> Iterator[Edit]:
-    """num_stages=2 goes, and so does a switch in the environment."""
+    """kernel[grid](x, num_stages=2) → kernel[grid](x), and the same for a switch in the environment"""
     for name, _ in (*kernel.case.options, *kernel.case.environment):
         yield Edit(name, settings={name: None})
 
 
 def drop_hints(kernel: Kernel) -> Iterator[Edit]:
     """n=4096 → n=2;  Pointer(t, address=8) → Pointer(t);  @triton.jit(noinline=True) → @triton.jit"""
+    yield from _plain_arguments(kernel)
+    for function in kernel.functions:
+        yield from _plain_signature(function)
+        if function is kernel.entry and function.args.defaults:
+            yield Edit("defaults", dict.fromkeys(function.args.defaults, ()))
+
+
+def _plain_arguments(kernel: Kernel) -> Iterator[Edit]:
     constants = _constexpr_parameters(kernel)
     for name, value in kernel.case.arguments:
         if value.isdigit() and int(value) > 2 and name not in constants:
             yield Edit((name, 2), arguments={name: "2"})
-            if int(value) > 16 and int(value) % 16 == 0:
+            if int(value) > 16 and int(value) % 16 == 0:  # this keeps the hint that it is a multiple of 16
                 yield Edit((name, 16), arguments={name: "16"})
         elif value != (plain := re.sub(r"(Pointer\('\w+'), [^()]*\)", r"\1)", value)):
             yield Edit(name, arguments={name: plain})
-    for function in kernel.functions:
-        yield from (
-            swap(decorator, decorator.func) for decorator in function.decorator_list if isinstance(decorator, ast.Call)
-        )
-        for parameter in parameters(function):
-            if parameter.annotation and "constexpr" not in text(parameter.annotation):
-                yield swap(parameter.annotation, ())
-        if function is kernel.entry and function.args.defaults:
-            yield Edit("defaults", dict.fromkeys(function.args.defaults, ()))
+
+
+def _plain_signature(function: ast.FunctionDef) -> Iterator[Edit]:
+    for decorator in function.decorator_list:
+        if isinstance(decorator, ast.Call):
+            yield swap(decorator, decorator.func)
+    for parameter in parameters(function):
+        if parameter.annotation and not is_constexpr(parameter):
+            yield swap(parameter.annotation, ())

@@ -1,11 +1,16 @@
-"""A value must end in a side effect, or the compiler drops it. A print is the shortest, and takes any shape."""
+"""Passes that change where a value ends up.
+
+The compiler drops a value unless it ends in a side effect, which we call its sink.
+"""
 
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
-from triton_repro.lang.python.flow import flow_of, writes
+from triton_repro.lang.python.flow import Flow, flow_of, writes
 from triton_repro.lang.python.syntax import (
     Replacement,
     blocks,
@@ -18,60 +23,91 @@ from triton_repro.lang.python.syntax import (
 )
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
 from triton_repro.reducer.python.synthesis import Code, Synthesis
-from triton_repro.reducer.python.types import Tensor
+from triton_repro.reducer.python.types import Tensor, is_data
 from triton_repro.reducer.python.values import Value, Values, values_of
 
-Sink = Callable[[Values, Value, Tensor], Code | None]  # a statement that uses VALUE
+Sink = Callable[[Values, Value, Tensor], Code | None]  # writes a statement that uses VALUE
 
 _CUTS_PER_ROUND = 8
+_SOURCES_PER_SINK = 3
 
 
 def print_sink(values: Values, at: Value, kind: Tensor) -> Code | None:
+    """Write a print, which is the shortest sink, and takes any shape."""
     is_gluon = "gluon" in text(values.kernel.entry.decorator_list[0]) and "gl" in values.kernel.names
     return Code(f"{'gl.device_print' if is_gluon else 'print'}('', VALUE)")
 
 
 def store_sink(values: Values, at: Value, kind: Tensor) -> Code | None:
-    """For where a print would do harm: it is slow to compile for a large tensor, and floods a real GPU."""
-    synthesis, address = Synthesis(values, at), Tensor(kind.dtype, kind.shape, pointer=True)
-    pointers = next(map(Code, synthesis.variables(address)), None) or synthesis.constant(address)
+    """Write a store, for where a print would do harm: it is slow to compile for a large tensor, and floods a GPU."""
+    synthesis = Synthesis(values, at)
+    address = Tensor(kind.dtype, kind.shape, pointer=True)
+    pointers = synthesis.variable(address) or synthesis.constant(address)
     return pointers and pointers.inside("tl.store({}, VALUE)")
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """A place where the kernel could end: `variable` goes into a sink after `statement`."""
+
+    statement: ast.stmt
+    variable: str
+    value: Value  # what the variable was set to, by that statement or inside it
 
 
 def cut_after(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
     def end_early(kernel: Kernel) -> Iterator[Edit]:
-        """The kernel ends after one value of note, and keeps only what that needs.
-
-        The one that the error points at comes first, and then the cheapest.
-        """
-        values, flow = values_of(kernel), flow_of(kernel.entry)
-        cuts: dict[frozenset[ast.AST], tuple[ast.stmt, str, Value]] = {}
-        for statement in flow.scope:
-            inner = (
-                [descendant for descendant in descendants(statement) if isinstance(descendant, ast.stmt)]
-                if blocks(statement)
-                else [statement]
-            )
-            outer = flow.visible(statement) if blocks(statement) else {}  # only these outlive the block
-            for nested in inner:
-                value = values.by_node.get(getattr(nested, "value", nested))
-                for name in (
-                    writes(nested)[:1] if value and any(called_name(call) != "load" for call in value.features) else ()
-                ):
-                    if value and (nested is statement or name in outer):
-                        cuts.setdefault(value.features | {flow.parent[statement]}, (statement, name, value))
-        ordered = sorted(cuts.values(), key=lambda cut: (cut[2].cost, -len(flow.ancestors(cut[0]))))
-        blamed = [cut for cut in ordered if place(cut[2].statement) == kernel.blamed][:1]
-        for statement, name, value in dict.fromkeys(blamed + ordered[:: -(-len(ordered) // _CUTS_PER_ROUND) or 1]):
-            kind = values.type_of(value.statement, name)
-            if isinstance(kind, Tensor) and not kind.pointer and (code := sink(values, value, kind)):
-                nodes: dict[ast.AST, Replacement] = {each: () for each in flow.scope if isinstance(each, ast.Expr)}
-                for level in (statement, *flow.ancestors(statement)):
-                    nodes.update(dict.fromkeys(flow.block[level][flow.block[level].index(level) + 1 :], ()))
-                nodes[statement] = [statement, *statements(code.text.replace("VALUE", name), statement)]
-                yield Edit((place(statement), name), nodes, code.arguments)
+        """x = tl.dot(a, b); y = f(x); tl.store(p, y) → x = tl.dot(a, b); print("", x)"""
+        values = values_of(kernel)
+        flow = flow_of(kernel.entry)
+        for cut in _cuts_to_try(values, flow):
+            kind = values.type_of(cut.value.statement, cut.variable)
+            if is_data(kind) and (code := sink(values, cut.value, kind)):
+                nodes = _without_effects(flow)
+                nodes.update(dict.fromkeys(_all_after(cut.statement, flow), ()))
+                new_sink = statements(code.text.replace("VALUE", cut.variable), cut.statement)
+                nodes[cut.statement] = [cut.statement, *new_sink]
+                yield Edit((place(cut.statement), cut.variable), nodes, code.arguments)
 
     return end_early
+
+
+def _cuts_to_try(values: Values, flow: Flow) -> list[_Cut]:
+    """Return the cut that the error points at, and then a few that are spread from the cheapest to the costliest."""
+    cuts: dict[frozenset[ast.AST], _Cut] = {}  # in each block, the first cut for each set of key calls
+    for statement in flow.scope:
+        for cut in _cuts_after(statement, values, flow):
+            cuts.setdefault(cut.value.key_calls | {flow.parent[statement]}, cut)
+    ordered = sorted(cuts.values(), key=lambda cut: (cut.value.cost, -len(flow.ancestors(cut.statement))))
+    blamed = [cut for cut in ordered if place(cut.value.statement) == values.kernel.blamed]
+    stride = max(1, math.ceil(len(ordered) / _CUTS_PER_ROUND))
+    return list(dict.fromkeys(blamed[:1] + ordered[::stride]))
+
+
+def _cuts_after(statement: ast.stmt, values: Values, flow: Flow) -> Iterator[_Cut]:
+    """Yield a cut for each variable that is set in `statement`, outlives it, and needs a key call other than a load."""
+    if blocks(statement):
+        visible = flow.visible(statement)
+        inner = (node for node in descendants(statement) if isinstance(node, ast.stmt))
+        assignments = [each for each in inner if writes(each) and writes(each)[0] in visible]
+    else:
+        assignments = [statement] if writes(statement) else []
+    for assignment in assignments:
+        value = values.by_node.get(getattr(assignment, "value", assignment))
+        if value and any(called_name(call) != "load" for call in value.key_calls):
+            yield _Cut(statement, writes(assignment)[0], value)
+
+
+def _all_after(statement: ast.stmt, flow: Flow) -> Iterator[ast.stmt]:
+    """Yield the statements that follow this one, in its own block and in those around it."""
+    for level in (statement, *flow.ancestors(statement)):
+        block = flow.block[level]
+        yield from block[block.index(level) + 1 :]
+
+
+def _without_effects(flow: Flow) -> dict[ast.AST, Replacement]:
+    """Return the replacements that remove the present sinks of a function."""
+    return {statement: () for statement in flow.scope if isinstance(statement, ast.Expr)}
 
 
 def sink_in_place(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
@@ -81,9 +117,7 @@ def sink_in_place(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
         for value, kind in values.tensors():
             is_nested = value.flow.ancestors(value.statement) and writes(value.statement)
             if is_nested and is_key_call(value.node) and not kind.pointer and (code := sink(values, value, kind)):
-                nodes: dict[ast.AST, Replacement] = {
-                    each: () for each in value.flow.scope if isinstance(each, ast.Expr)
-                }
+                nodes = _without_effects(value.flow)
                 nodes[value.statement] = statements(code.text, value.statement, VALUE=value.node)
                 yield Edit(place(value.node), nodes, code.arguments)
 
@@ -96,22 +130,25 @@ def sink_instead(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
         values = values_of(kernel)
         for value, _ in values.tensors():
             if isinstance(value.statement, ast.Expr) and value.parent is value.statement.value:
-                # For each set of operations of note, the cheapest value that needs them all.
-                cheapest: dict[frozenset[ast.AST], Value] = {}
-                sources = sorted(filter(_is_data, (value, *values.sources(value))), key=lambda each: each.cost)
-                for source in (each for each in sources if each.features):
-                    cheapest.setdefault(source.features, source)
-                for source in list(cheapest.values())[::-1][:3] or sources[-1:]:
-                    assert isinstance(source.type, Tensor)
-                    if code := sink(values, value, source.type):
+                for source in _sources_to_sink(values, value):
+                    if is_data(source.type) and (code := sink(values, value, source.type)):
                         new = statements(code.text, value.statement, VALUE=source.node)
                         yield swap(value.statement, new, code.arguments, label=place(source.node))
 
     return sink_a_source
 
 
-def _is_data(value: Value) -> bool:
-    return isinstance(value.type, Tensor) and not value.type.pointer
+def _sources_to_sink(values: Values, value: Value) -> list[Value]:
+    """Take the cheapest source for each set of key calls, and return a few of those, costliest first."""
+    sources = [source for source in (value, *values.sources(value)) if is_data(source.type)]
+    sources.sort(key=lambda source: source.cost)
+    cheapest: dict[frozenset[ast.AST], Value] = {}
+    for source in sources:
+        if source.key_calls:
+            cheapest.setdefault(source.key_calls, source)
+    if not cheapest:
+        return sources[-1:]
+    return list(reversed(cheapest.values()))[:_SOURCES_PER_SINK]
 
 
 def store_for_a_load(kernel: Kernel) -> Iterator[Edit]:

@@ -1,3 +1,5 @@
+"""Passes that remove or take apart whole statements."""
+
 from __future__ import annotations
 
 import ast
@@ -20,19 +22,19 @@ from triton_repro.reducer.python.sweep import without_parameters
 
 
 def drop_dead_code(kernel: Kernel) -> Iterator[Edit]:
-    """What nothing reads goes, all at once."""
-    yield Edit(kernel.size, revive=False)
+    """Remove all that nothing reads, in one edit."""
+    yield Edit(kernel.size, sweeps_all=True)
 
 
 def delete_effects(kernel: Kernel) -> Iterator[Edit]:
-    """A store goes, and with it all that only it needed. The last comes first, since it needs the most."""
+    """Remove a store or another effect, with all that only it needs. The last needs the most, so it comes first."""
     for _, statement in reversed(list(kernel.statements())):
         if isinstance(statement, ast.Expr | ast.Assert) or (isinstance(statement, ast.Return) and not statement.value):
             yield swap(statement, ())
 
 
 def delete_statements(kernel: Kernel) -> Iterator[Edit]:
-    """A loop, a branch or an update goes, and later readers see the earlier value."""
+    """Remove a loop, a branch or an update, so that later readers see the earlier value."""
     for flow, statement in kernel.statements():
         is_update = all(name in flow.scope[statement] for name in writes(statement))
         if blocks(statement) or (writes(statement) and is_update):
@@ -40,9 +42,9 @@ def delete_statements(kernel: Kernel) -> Iterator[Edit]:
 
 
 def delete_alone(kernel: Kernel) -> Iterator[Edit]:
-    """A statement goes and what fed it stays, for failures that come before dead code is removed."""
+    """Remove a statement but keep what fed it, for failures that come before dead code is removed."""
     for _, statement in reversed(list(kernel.statements())):
-        yield replace(swap(statement, ()), sweep=False)
+        yield replace(swap(statement, ()), sweeps=False)
 
 
 def end_at_the_failure(kernel: Kernel) -> Iterator[Edit]:
@@ -63,9 +65,10 @@ def drop_targets(kernel: Kernel) -> Iterator[Edit]:
 
 
 def drop_unused_parameters(kernel: Kernel) -> Iterator[Edit]:
-    """For when they cannot go with the other dead code, because that is what fails."""
+    """Remove the kernel's unused parameters, for when the rest of the dead code must stay because it is what fails."""
     unused = {parameter.arg for parameter in parameters(kernel.entry)} - {name.id for name in names_in(kernel.entry)}
-    yield Edit(frozenset(unused), {kernel.entry: without_parameters(kernel.entry, unused)} if unused else {})
+    if unused:
+        yield Edit(frozenset(unused), {kernel.entry: without_parameters(kernel.entry, unused)})
 
 
 def unwrap_blocks(kernel: Kernel) -> Iterator[Edit]:
@@ -73,8 +76,8 @@ def unwrap_blocks(kernel: Kernel) -> Iterator[Edit]:
     for _, statement in kernel.statements():
         start = []
         if isinstance(statement, ast.For) and isinstance(statement.target, ast.Name):
-            is_static = called_name(statement.iter) == "static_range"
-            start = statements(f"{statement.target.id}{': tl.constexpr' * is_static} = 0", statement)
+            annotation = ": tl.constexpr" if called_name(statement.iter) == "static_range" else ""
+            start = statements(f"{statement.target.id}{annotation} = 0", statement)
         for index, block in enumerate(blocks(statement)):
             yield swap(statement, [*start, *block], label=index)
         if isinstance(statement, ast.If) and statement.orelse:
@@ -84,8 +87,7 @@ def unwrap_blocks(kernel: Kernel) -> Iterator[Edit]:
 def split_tuples(kernel: Kernel) -> Iterator[Edit]:
     """a, b = x, y → a = x; b = y"""
     for _, statement in kernel.statements():
-        if isinstance(statement, ast.Assign):
-            target, value = statement.targets[0], statement.value
-            if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and len(target.elts) == len(value.elts):
-                pairs = zip(target.elts, value.elts, strict=True)
-                yield swap(statement, [changed(statement, targets=[pair], value=part) for pair, part in pairs])
+        match statement:
+            case ast.Assign([ast.Tuple(targets), *_], ast.Tuple(values)) if len(targets) == len(values):
+                pairs = zip(targets, values, strict=True)
+                yield swap(statement, [changed(statement, targets=[target], value=value) for target, value in pairs])

@@ -1,8 +1,12 @@
-"""In tensor code each line feeds the next, so a value can seldom be deleted: it has to be replaced."""
+"""Passes that put a cheaper value in the place of another.
+
+In tensor code each line feeds the next, so a value can seldom just be deleted.
+"""
 
 from __future__ import annotations
 
 import ast
+import collections
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -11,16 +15,16 @@ from triton_repro.lang.python.syntax import called_name, descendants, expression
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
 from triton_repro.reducer.python.refusals import is_refused
 from triton_repro.reducer.python.synthesis import Code, Synthesis
-from triton_repro.reducer.python.types import Tensor
-from triton_repro.reducer.python.values import Value, values_of
+from triton_repro.reducer.python.types import Tensor, Type, is_pointer, is_scalar
+from triton_repro.reducer.python.values import Value, Values, values_of
 
 
 def _written_as(value: Value, code: Code, label: Hashable = None) -> Edit:
     return swap(value.node, expression(code.text, value.node), code.arguments, label)
 
 
-def _is_alias(value: Value) -> bool:
-    """A variable is replaced where it is assigned, not at each place that reads it."""
+def _is_variable(value: Value) -> bool:
+    """Say whether `value` only reads a variable. That is replaced where it is set, and not at each reader."""
     return isinstance(value.node, ast.Name)
 
 
@@ -28,55 +32,67 @@ def scalars_to_parameters(kernel: Kernel) -> Iterator[Edit]:
     """tl.program_id(0) // groups → n"""
     values = values_of(kernel)
     for value, kind in values.tensors():
-        parent = values.by_node.get(value.parent)
-        inside_scalar = parent and isinstance(parent.type, Tensor) and not parent.type.shape and not parent.features
-        if kind.shape or inside_scalar or not all(_is_scalar_load(kernel, call) for call in value.features):
+        if kind.shape or _is_inside_plain_scalar(values, value):
+            continue
+        if not all(called_name(call) == "load" and is_scalar(kernel.types.get(call)) for call in value.key_calls):
             continue
         if (code := Synthesis(values, value).parameter(kind)) and code.text != text(value.node):
             yield _written_as(value, code)
 
 
-def _is_scalar_load(kernel: Kernel, call: ast.AST) -> bool:
-    kind = kernel.types.get(call)
-    return called_name(call) == "load" and isinstance(kind, Tensor) and not kind.shape
+def _is_inside_plain_scalar(values: Values, value: Value) -> bool:
+    """Say whether the parent is a scalar with no key call, which is then replaced as a whole."""
+    parent = values.by_node.get(value.parent)
+    return parent is not None and is_scalar(parent.type) and not parent.key_calls
 
 
 def skip_plain_operations(kernel: Kernel) -> Iterator[Edit]:
-    """tl.exp(x * 2 + y) → x: the cheapest source of the same type that keeps every operation of note"""
+    """tl.exp(x * 2 + y) → x: the cheapest source of the same type that keeps every key call"""
     values = values_of(kernel)
     for value in values.costliest_first:
-        alike = [source for source in values.sources(value) if source.type == value.type and _keeps(source, value)]
-        if value.type and alike:
-            best = min(alike, key=lambda each: each.cost)
-            yield swap(value.node, best.node)
+        if value.type is None:
+            continue
+        alike = (source for source in values.sources(value) if source.type == value.type)
+        usable = [source for source in alike if _keeps_key_calls(source, value)]
+        if usable:
+            cheapest = min(usable, key=lambda source: source.cost)
+            yield swap(value.node, cheapest.node)
 
 
-def _keeps(source: Value, value: Value) -> bool:
-    lost = value.features - source.features
-    return not lost or (bool(source.features) and all(called_name(call) == "load" for call in lost))
+def _keeps_key_calls(source: Value, value: Value) -> bool:
+    """Say whether `source` has the key calls of `value`. Loads may be lost, as long as some key call is left."""
+    lost = value.key_calls - source.key_calls
+    return not lost or (bool(source.key_calls) and all(called_name(call) == "load" for call in lost))
 
 
 def use_an_operand(kernel: Kernel) -> Iterator[Edit]:
-    """a + b → a, or b: each nearest source of the same type"""
-    values = values_of(kernel)
-    for value in values.costliest_first:
-        pending = [] if _is_alias(value) or value.type is None else operands(value.node)
-        for node in pending:
-            if kernel.types.get(node) == value.type:
+    """a + b → a, or b;  x += y → x = y"""
+    for value in values_of(kernel).costliest_first:
+        if value.type is not None:
+            for node in _nearest_operands(kernel, value.node, value.type):
                 yield swap(value.node, node, label=place(node))
-            else:
-                pending += operands(node)
     for _, statement in kernel.statements():
         if isinstance(statement, ast.AugAssign) and isinstance(statement.target, ast.Name):
             plain = ast.copy_location(ast.Assign([statement.target], statement.value), statement)
             yield swap(statement, plain)
 
 
+def _nearest_operands(kernel: Kernel, root: ast.expr, wanted: Type) -> Iterator[ast.expr]:
+    """Yield the operands that have a type, and look inside those that do not."""
+    pending = collections.deque(operands(root))
+    while pending:
+        node = pending.popleft()
+        if kernel.types.get(node) == wanted:
+            yield node
+        else:
+            pending += operands(node)
+
+
 def use_a_constant(kernel: Kernel) -> Iterator[Edit]:
     """tl.load(p + offsets) → tl.full([16, 16], 1, tl.float16)"""
     values = values_of(kernel)
     for value, kind in values.tensors():
-        if not _is_alias(value) and (code := Synthesis(values, value).constant(kind)):
+        if not _is_variable(value) and (code := Synthesis(values, value).constant(kind)):
             yield _written_as(value, code)
 
 
@@ -84,11 +100,15 @@ def use_a_load(kernel: Kernel) -> Iterator[Edit]:
     """tl.exp(x) * y → tl.load(p + offsets), for where a constant would fold away"""
     values = values_of(kernel)
     for value, kind in values.tensors():
-        is_plain_load = called_name(value.node) == "load" and any(
-            map(_is_pointer, map(kernel.types.get, operands(value.node)))
-        )
-        if not _is_alias(value) and not is_plain_load and (code := Synthesis(values, value).loaded(kind)):
+        if _is_variable(value) or _is_plain_load(kernel, value.node):
+            continue
+        if code := Synthesis(values, value).loaded(kind):
             yield _written_as(value, code)
+
+
+def _is_plain_load(kernel: Kernel, node: ast.expr) -> bool:
+    """Say whether `node` loads through pointers, and not through a block pointer or a descriptor."""
+    return called_name(node) == "load" and any(is_pointer(kernel.types.get(operand)) for operand in operands(node))
 
 
 def use_a_variable(kernel: Kernel) -> Iterator[Edit]:
@@ -96,9 +116,9 @@ def use_a_variable(kernel: Kernel) -> Iterator[Edit]:
     values = values_of(kernel)
     for value in values.costliest_first:
         alike = [name for name, kind in values.variables(value) if kind == value.type]
-        if text(value.node) in alike:
+        if text(value.node) in alike:  # only a cheaper variable may replace a variable
             alike = alike[: alike.index(text(value.node))]
-        for name in dict.fromkeys([*alike[:1], *alike[-1:]]):
+        for name in _first_and_last(alike):
             yield _written_as(value, Code(name), label=name)
 
 
@@ -106,8 +126,9 @@ def derive_from_variables(kernel: Kernel) -> Iterator[Edit]:
     """q + rows[:, None] * stride + columns[None, :] → p + offsets"""
     values = values_of(kernel)
     for value, kind in values.tensors():
-        for code in () if _is_alias(value) else Synthesis(values, value).derived(kind):
-            yield _written_as(value, code, label=code.text)
+        if not _is_variable(value):
+            for code in Synthesis(values, value).derived(kind):
+                yield _written_as(value, code, label=code.text)
 
 
 def use_any_operand(kernel: Kernel) -> Iterator[Edit]:
@@ -117,32 +138,39 @@ def use_any_operand(kernel: Kernel) -> Iterator[Edit]:
         if _is_condition(value) and not isinstance(value.parent, ast.If):
             continue  # only `if` takes any number for a condition in every release
         for node in operands(value.node):
-            old, new = value.type, kernel.types.get(node)
-            is_other = node in values.by_node and old != new and _is_pointer(old) == _is_pointer(new)
-            if is_other and (new or not old) and not is_refused(values, value, new):
+            new = kernel.types.get(node)
+            if node in values.by_node and _is_another_type(value.type, new) and not is_refused(values, value, new):
                 yield swap(value.node, node, label=place(node))
+
+
+def _is_another_type(old: Type | None, new: Type | None) -> bool:
+    """Say whether `new` is a known type that differs from `old`, but not in being a pointer."""
+    return new is not None and new != old and is_pointer(old) == is_pointer(new)
 
 
 def use_a_scalar(kernel: Kernel) -> Iterator[Edit]:
     """tl.store(p, x) → tl.store(p, 1), or tl.store(p, n): a scalar broadcasts"""
     values = values_of(kernel)
     for value in values.costliest_first:
-        kind = value.type
-        if _is_pointer(kind) or (isinstance(kind, Tensor) and kind.shape and not _broadcasts(value)):
-            continue
-        if isinstance(kind, Tensor) and is_refused(values, value, Tensor(kind.dtype)):
-            continue
-        # What the front end never reached has no type, and nothing would tell us that a number is wrong there.
-        if kind is None and not (isinstance(value.node, ast.Name | ast.Call | ast.BinOp) and _broadcasts(value)):
+        if not _may_be_a_scalar(values, value):
             continue
         yield _written_as(value, Code("True" if _is_condition(value) else "1"), label=1)
         is_compound = len(descendants(value.node)) > 1
-        if (
-            isinstance(kind, Tensor)
-            and is_compound
-            and (code := Synthesis(values, value).parameter(Tensor(kind.dtype)))
-        ):
-            yield _written_as(value, code)
+        if is_compound and isinstance(value.type, Tensor):
+            code = Synthesis(values, value).parameter(Tensor(value.type.dtype))
+            if code:
+                yield _written_as(value, code)
+
+
+def _may_be_a_scalar(values: Values, value: Value) -> bool:
+    kind = value.type
+    if kind is None:  # the front end never got there, so no probe would tell us that a number is wrong
+        return isinstance(value.node, ast.Name | ast.Call | ast.BinOp) and _broadcasts(value)
+    if not isinstance(kind, Tensor):
+        return True
+    if kind.pointer or (kind.shape and not _broadcasts(value)):
+        return False
+    return not is_refused(values, value, Tensor(kind.dtype))
 
 
 def use_one_element(kernel: Kernel) -> Iterator[Edit]:
@@ -160,18 +188,19 @@ def branch_on_a_number(kernel: Kernel) -> Iterator[Edit]:
     for value, _ in values.tensors():
         if isinstance(value.parent, ast.If) and _is_condition(value):
             numbers = Synthesis(values, value).variables(Tensor("int32"))
-            for name in dict.fromkeys([*numbers[:1], *numbers[-1:]]):
+            for name in _first_and_last(numbers):
                 yield _written_as(value, Code(name), label=name)
 
 
+def _first_and_last(names: list[str]) -> list[str]:
+    return [names[0], names[-1]] if len(names) > 1 else names
+
+
 def _broadcasts(value: Value) -> bool:
+    """Say whether the parent of `value` would stretch a scalar to the shape that it needs."""
     if isinstance(value.parent, ast.Call):
         return bool(re.fullmatch(r"[tg]l\.(load|store|where|maximum|minimum|atomic_\w+)", text(value.parent.func)))
     return isinstance(value.parent, ast.stmt | ast.Compare | ast.BinOp)
-
-
-def _is_pointer(kind: object) -> bool:
-    return isinstance(kind, Tensor) and kind.pointer
 
 
 def _is_condition(value: Value) -> bool:

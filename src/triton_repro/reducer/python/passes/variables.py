@@ -1,8 +1,13 @@
+"""Passes that remove variables, merge them, or add one where that is shorter."""
+
 from __future__ import annotations
 
 import ast
 import collections
+import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from triton_repro.lang.python.flow import Definition, Flow, flow_of, reads
 from triton_repro.lang.python.layout import LINE_WIDTH
@@ -13,7 +18,6 @@ from triton_repro.lang.python.syntax import (
     changed,
     expression,
     is_key_call,
-    names_in,
     operands,
     place,
     statements,
@@ -21,112 +25,147 @@ from triton_repro.lang.python.syntax import (
     unused_name,
 )
 from triton_repro.reducer.python.kernel import Edit, Kernel
-from triton_repro.reducer.python.types import Tensor
+from triton_repro.reducer.python.types import Tensor, Type, is_data
 from triton_repro.reducer.python.values import Value, values_of
 
-Uses = list[tuple[ast.stmt, ast.Name]]
+_ASSIGNMENT_TOKENS = 2  # a name and `=`
 
 
-def _uses(flow: Flow) -> dict[tuple[Definition, str], Uses]:
-    """The readers of each definition that is the only one that they can see."""
-    uses: dict[tuple[Definition, str], Uses] = collections.defaultdict(list)
-    shared = set()
-    for statement in flow.scope:
-        for name in reads(statement):
-            definitions = flow.definitions(statement, name.id)
-            for definition in definitions:
-                uses[definition, name.id].append((statement, name))
-                if len(definitions) > 1 or not isinstance(name.ctx, ast.Load):
-                    shared.add((definition, name.id))
-    return {key: found for key, found in uses.items() if key not in shared}
+class _Read(NamedTuple):
+    statement: ast.stmt
+    node: ast.Name
 
 
-def _assignments(kernel: Kernel) -> Iterator[tuple[Flow, ast.stmt, ast.expr, Uses]]:
-    """Each `name = value` whose value means the same at all of its readers."""
+@dataclass(frozen=True)
+class _Variable:
+    """One definition of a name, with its readers. No other definition reaches them, so it can be replaced there."""
+
+    flow: Flow
+    definition: Definition
+    name: str
+    reads: list[_Read]
+
+    def inlined(self, value: ast.expr) -> Edit:
+        """Return the edit that removes the definition, and writes `value` at each reader."""
+        nodes: dict[ast.AST, Replacement] = {read.node: value for read in self.reads}
+        nodes[self.definition] = ()
+        return Edit((place(self.definition), len(self.reads)), nodes)
+
+
+def _variables(kernel: Kernel) -> Iterator[_Variable]:
     for function in kernel.functions:
         flow = flow_of(function)
-        for (use, name), uses in _uses(flow).items():
-            if not isinstance(use, ast.Assign | ast.AnnAssign) or use.value is None:
-                continue
-            target = use.targets[0] if isinstance(use, ast.Assign) else use.target
-            inputs = [(n.id, flow.definitions(use, n.id)) for n in names_in(use.value)]
-            if text(target) == name and all(
-                flow.definitions(user, n) == seen for user, _ in uses for n, seen in inputs
-            ):
-                yield flow, use, use.value, uses
+        found: dict[tuple[Definition, str], list[_Read]] = collections.defaultdict(list)
+        shared = set()  # those that meet another definition, or that an update such as `+=` reads
+        for statement in flow.scope:
+            for node in reads(statement):
+                definitions = flow.definitions(statement, node.id)
+                for definition in definitions:
+                    found[definition, node.id].append(_Read(statement, node))
+                    if len(definitions) > 1 or not isinstance(node.ctx, ast.Load):
+                        shared.add((definition, node.id))
+        for (definition, name), its_reads in found.items():
+            if (definition, name) not in shared:
+                yield _Variable(flow, definition, name, its_reads)
 
 
-def _inlined(assignment: ast.stmt, value: ast.expr, uses: Uses) -> Edit:
-    nodes: dict[ast.AST, Replacement] = {name: value for _, name in uses}
-    return Edit((place(assignment), len(uses)), {**nodes, assignment: ()})
+def _assignments(kernel: Kernel) -> Iterator[tuple[_Variable, ast.expr]]:
+    """Yield each `name = value` whose value means the same at all of its readers."""
+    for variable in _variables(kernel):
+        assignment = variable.definition
+        if not isinstance(assignment, ast.Assign | ast.AnnAssign) or assignment.value is None:
+            continue
+        target = assignment.targets[0] if isinstance(assignment, ast.Assign) else assignment.target
+        if text(target) != variable.name:
+            continue
+        if all(variable.flow.means_the_same(assignment.value, assignment, read.statement) for read in variable.reads):
+            yield variable, assignment.value
 
 
 def inline_aliases(kernel: Kernel) -> Iterator[Edit]:
     """y = x; f(y) → f(x)"""
-    for _, assignment, value, uses in _assignments(kernel):
+    for variable, value in _assignments(kernel):
         if isinstance(value, ast.Name | ast.Constant):
-            yield _inlined(assignment, value, uses)
+            yield variable.inlined(value)
 
 
 def inline_variables(kernel: Kernel) -> Iterator[Edit]:
     """y = f(x); g(y) → g(f(x)), as long as the line stays short"""
-    widths: dict[ast.stmt, int] = {}
-    for flow, assignment, value, uses in _assignments(kernel):
-        size = count_tokens(text(value))
-        if len(uses) * (size - 1) >= size + 2:
+    # Edits may be applied together, so each counts how far those before it have widened a line.
+    widened: collections.Counter[Definition] = collections.Counter()
+    for variable, value in _assignments(kernel):
+        tokens = count_tokens(text(value))
+        tokens_added = len(variable.reads) * (tokens - 1)
+        if tokens_added >= tokens + _ASSIGNMENT_TOKENS:
             continue
-        # Edits may be applied together, so each counts on those before it.
-        growth = len(text(value)) + widths.get(assignment, 0) + 2 - len(uses[0][1].id)
-        lines = {user: 4 * len(flow.ancestors(user)) + 4 + len(text(user).partition("\n")[0]) for user, _ in uses}
-        if all(width + widths.get(user, 0) + growth <= LINE_WIDTH for user, width in lines.items()):
-            widths.update({user: widths.get(user, 0) + growth for user in lines})
-            yield _inlined(assignment, value, uses)
+        growth = len(f"({text(value)})") + widened[variable.definition] - len(variable.name)
+        readers = {read.statement for read in variable.reads}
+        if all(_width(reader, variable.flow) + widened[reader] + growth <= LINE_WIDTH for reader in readers):
+            for reader in readers:
+                widened[reader] += growth
+            yield variable.inlined(value)
+
+
+def _width(statement: ast.stmt, flow: Flow) -> int:
+    """Return the length of a statement's first line, with its indent."""
+    indent = 4 * (len(flow.ancestors(statement)) + 1)
+    return indent + len(text(statement).partition("\n")[0])
 
 
 def inline_updates(kernel: Kernel) -> Iterator[Edit]:
     """x += 1; f(x) → f(x + 1)"""
-    for function in kernel.functions:
-        flow = flow_of(function)
-        for (update, name), uses in _uses(flow).items():
-            if isinstance(update, ast.AugAssign) and len(uses) == 1:
-                block = flow.block[update]
-                if [uses[0][0]] == block[block.index(update) + 1 :][:1] and not blocks(uses[0][0]):
-                    value = ast.copy_location(ast.BinOp(expression(name, update), update.op, update.value), update)
-                    yield _inlined(update, value, uses)
+    for variable in _variables(kernel):
+        update = variable.definition
+        if not isinstance(update, ast.AugAssign) or len(variable.reads) != 1:
+            continue
+        reader = variable.reads[0].statement
+        if (update, reader) in itertools.pairwise(variable.flow.block[update]) and not blocks(reader):
+            value = ast.BinOp(expression(variable.name, update), update.op, update.value)
+            yield variable.inlined(ast.copy_location(value, update))
 
 
 def merge_variables(kernel: Kernel) -> Iterator[Edit]:
-    """Every reader of `b` reads `a` in its place, which has the same type; a scalar may become a number."""
+    """f(a, b, b) → f(a, a, a), where both have one type. A scalar may also become a number."""
     values = values_of(kernel)
-    for function in kernel.functions:
-        for (definition, name), uses in _uses(flow_of(function)).items():
-            first = values.by_node.get(uses[0][1])
-            if first is None or len(uses) < 2:
-                continue
-            others = [other for other, kind in values.variables(first) if kind == first.type and other != name][:1]
-            if isinstance(first.type, Tensor) and not first.type.shape and not first.type.pointer:
-                others.append("16" if first.type.is_integer else "1")
-            for other in others:
-                yield Edit((place(definition), other), {use: expression(other, use) for _, use in uses})
+    for variable in _variables(kernel):
+        first = values.by_node.get(variable.reads[0].node)
+        if first is None or len(variable.reads) < 2:
+            continue
+        alike = [name for name, kind in values.variables(first) if kind == first.type and name != variable.name]
+        for other in alike[:1] + _numbers_for(first.type):
+            nodes: dict[ast.AST, Replacement] = {read.node: expression(other, read.node) for read in variable.reads}
+            yield Edit((place(variable.definition), other), nodes)
+
+
+def _numbers_for(kind: Type | None) -> list[str]:
+    if is_data(kind) and not kind.shape:
+        return ["16" if kind.is_integer else "1"]
+    return []
 
 
 def name_repeats(kernel: Kernel) -> Iterator[Edit]:
     """f(g(x), g(x)) → y = g(x); f(y, y)"""
-    values = values_of(kernel)
     repeats: dict[tuple[Flow, str], list[Value]] = collections.defaultdict(list)
-    for value, _ in values.tensors():
+    for value, _ in values_of(kernel).tensors():
         repeats[value.flow, text(value.node)].append(value)
     for (flow, code), found in repeats.items():
-        if (len(found) - 1) * count_tokens(code) <= len(found) + 2:
+        tokens_saved = (len(found) - 1) * count_tokens(code)
+        if tokens_saved <= len(found) + _ASSIGNMENT_TOKENS:
             continue
-        # It goes before the first reader, in the innermost block that holds them all.
-        chains = [[each.statement, *flow.ancestors(each.statement)][::-1] for each in found]
-        depth = max(d for d in range(min(map(len, chains))) if len({id(flow.block[chain[d]]) for chain in chains}) == 1)
-        first = min((chain[depth] for chain in chains), key=flow.block[chains[0][depth]].index)
         name = _name_for(found[0], kernel.names)
-        nodes: dict[ast.AST, Replacement] = {each.node: expression(name, each.node) for each in found}
+        nodes: dict[ast.AST, Replacement] = {value.node: expression(name, value.node) for value in found}
+        first = _first_in_common_block([value.statement for value in found], flow)
         nodes[first] = [*statements(f"{name} = {code}", found[0].statement), first]
         yield Edit(code, nodes)
+
+
+def _first_in_common_block(readers: list[ast.stmt], flow: Flow) -> ast.stmt:
+    """Find the innermost block that holds all the readers, and return its first statement that is or holds one."""
+    paths = [[*reversed(flow.ancestors(reader)), reader] for reader in readers]
+    levels = zip(*paths, strict=False)
+    in_one_block = [level for level in levels if all(flow.block[each] is flow.block[level[0]] for each in level)]
+    innermost: tuple[ast.stmt, ...] = in_one_block[-1]
+    return min(innermost, key=flow.block[innermost[0]].index)
 
 
 def repeat_an_operand(kernel: Kernel) -> Iterator[Edit]:
@@ -137,7 +176,8 @@ def repeat_an_operand(kernel: Kernel) -> Iterator[Edit]:
             continue
         for other in operands(value.parent):
             if other is not value.node and kernel.types.get(other) == value.type:
-                name, statement = _name_for(value, kernel.names), value.statement
+                name = _name_for(value, kernel.names)
+                statement = value.statement
                 nodes: dict[ast.AST, Replacement] = {node: expression(name, node) for node in (value.node, other)}
                 nodes[statement] = [*statements(f"{name} = VALUE", statement, VALUE=changed(value.node)), statement]
                 yield Edit((place(value.node), place(other)), nodes)
@@ -145,6 +185,8 @@ def repeat_an_operand(kernel: Kernel) -> Iterator[Edit]:
 
 def _name_for(value: Value, taken: set[str]) -> str:
     assert isinstance(value.type, Tensor)
-    if value.type.pointer or value.type.dtype == "int32":
-        return unused_name("pointers" if value.type.pointer else "offsets", taken)
+    if value.type.pointer:
+        return unused_name("pointers", taken)
+    if value.type.dtype == "int32":
+        return unused_name("offsets", taken)
     return next((name for name in "xyz" if name not in taken), None) or unused_name("x", taken)
