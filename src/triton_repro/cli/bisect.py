@@ -66,7 +66,7 @@ def command(ends: str, path: str | None, as_json: bool, **given: Any) -> int:
         name: given.pop(name)
         for name in ("fixed", "package", "repo", "build", "retry_failed", "cache_limit", "cluster")
     }
-    with Terminal(as_json) as terminal:
+    with Terminal(as_json=as_json) as terminal:
         # Only the run of a program or of an IR file uses several cores.
         idle = ["cache_limit"] * (own["repo"] is None) + ["jobs"] * isinstance(source, BundleFile)
         for flag in filter(options.typed_flags, idle):

@@ -1,3 +1,5 @@
+"""The command line of `repro cache`."""
+
 from __future__ import annotations
 
 import functools
@@ -18,7 +20,7 @@ _size = functools.partial(humanize.naturalsize, binary=True)
 
 
 class Gibibytes(click.FloatRange):
-    """Converts to bytes."""
+    """An option that is typed in GiB, and given to the command in bytes."""
 
     name = "GiB"
 
@@ -27,13 +29,15 @@ class Gibibytes(click.FloatRange):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         size = super().convert(value, param, ctx) * (1 << 30)
-        return int(size) if math.isfinite(size) else self.fail(f"{value} is not a size.", param, ctx)
+        if not math.isfinite(size):
+            self.fail(f"{value} is not a size.", param, ctx)
+        return int(size)
 
 
 @click.group("cache", invoke_without_command=True, short_help="List or prune what is kept between runs.")
 @options.as_json
 @click.pass_context
-def command(context: click.Context, as_json: bool) -> int:
+def command(context: click.Context, *, as_json: bool) -> int:
     """List or prune what is kept between runs: releases, builds, checkouts and saved progress.
 
     REPRO_CACHE_DIR moves it all.
@@ -43,12 +47,14 @@ def command(context: click.Context, as_json: bool) -> int:
       repro cache
       repro cache prune --to 5
     """
-    return 0 if context.invoked_subcommand else int(context.invoke(list_command, as_json=as_json))
+    if context.invoked_subcommand:
+        return 0
+    return int(context.invoke(list_command, as_json=as_json))
 
 
 @command.command("list")
 @options.as_json
-def list_command(as_json: bool) -> int:
+def list_command(*, as_json: bool) -> int:
     """List what is kept, the most recently used first.
 
     \b
@@ -57,7 +63,7 @@ def list_command(as_json: bool) -> int:
     """
     entries = contents()
     total = sum(entry.size for entry in entries)
-    with Terminal(as_json) as terminal:
+    with Terminal(as_json=as_json) as terminal:
         for entry in entries:
             terminal.result(f"{entry.part:9}  {_size(entry.size):>9}  {entry.name}  {entry.detail}".rstrip())
         terminal.result(f"{_size(total)} in {cache_root()}", "bold")
@@ -80,7 +86,7 @@ def list_command(as_json: bool) -> int:
 )
 @click.option("--all", "everything", is_flag=True, help="Remove every part.")
 @options.as_json
-def prune_command(parts: tuple[str, ...], limit: int, everything: bool, as_json: bool) -> int:
+def prune_command(*, parts: tuple[str, ...], limit: int, everything: bool, as_json: bool) -> int:
     """Remove old builds, and all of each PART: builds, checkouts, releases, progress or originals.
 
     The part `backend-stubs` holds small files that hide other Tritons' back ends. They are made again when needed.
@@ -98,7 +104,7 @@ def prune_command(parts: tuple[str, ...], limit: int, everything: bool, as_json:
         freed = prune(PARTS if everything else parts, limit)
     except OSError as error:
         raise ReproError(f"Cannot prune {cache_root()}: {error.strerror}. Check that it is yours to write.") from None
-    with Terminal(as_json) as terminal:
+    with Terminal(as_json=as_json) as terminal:
         terminal.result(f"Freed {_size(freed)}.")
         if as_json:
             terminal.json({"freed_bytes": freed})

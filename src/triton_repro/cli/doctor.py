@@ -27,7 +27,7 @@ def command(as_json: bool, **settings: Any) -> int:
 
     Exits with 0 when nothing is wrong, 1 when something is, and 2 on bad usage.
     """
-    with Terminal(as_json) as terminal:
+    with Terminal(as_json=as_json) as terminal:
         problems = api.doctor(options.settings_from(settings), terminal)
         for problem in problems:
             terminal.result(problem.what, "bold yellow")

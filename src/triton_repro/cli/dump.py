@@ -1,3 +1,5 @@
+"""The command line of `repro dump`."""
+
 from __future__ import annotations
 
 import shlex
@@ -33,7 +35,7 @@ _OTHERS_SHOWN = 10
 @options.trust
 @options.allow_writes
 @options.as_json
-def command(path: str | None, output: Path, as_json: bool, **settings: Any) -> int:
+def command(*, path: str | None, output: Path, as_json: bool, **settings: Any) -> int:
     """Write the IR before every pass of every stage into numbered files.
 
     It works whether or not the compile fails. It marks the pass that failed, and those that changed
@@ -48,15 +50,18 @@ def command(path: str | None, output: Path, as_json: bool, **settings: Any) -> i
     Exits with 0 when the files are written, and 2 on bad input.
     """
     source = options.input_from(path, "repro.zip")
-    with Terminal(as_json) as terminal:
+    with Terminal(as_json=as_json) as terminal:
         dumped = dump(source, output, options.settings_from({**settings, "jobs": 1}), terminal)
-        _print(dumped, output, terminal)
+        _print_passes(dumped, terminal)
+        _print_other_compiles(dumped, terminal)
+        _print_folder(dumped, output, terminal)
         if as_json:
             terminal.json(_json(dumped, output))
     return 0
 
 
-def _print(dumped: Dumped, folder: Path, terminal: Terminal) -> None:
+def _print_passes(dumped: Dumped, terminal: Terminal) -> None:
+    """List the passes, and say how the compile ended."""
     for step in dumped.passes:
         terminal.result(f"{status(step):<10} {step.name}", _STYLES.get(status(step), ""))
     failure = dumped.outcome.failure
@@ -68,12 +73,21 @@ def _print(dumped: Dumped, folder: Path, terminal: Terminal) -> None:
         terminal.result(f"It stopped: {dumped.outcome.unknown.rstrip('.')}.", "yellow")
     for note in dumped.suspect.notes:
         terminal.result(note, "yellow")
-    if dumped.others:
-        terminal.result(f"This is `{dumped.suspect.kernel}`. Choose another of the program's compiles with --pick N:")
-        for number, other in dumped.others[:_OTHERS_SHOWN]:
-            terminal.result(f"  {number}. {other.kernel}")
-        if len(dumped.others) > _OTHERS_SHOWN:
-            terminal.result(f"  and so on, up to {len(dumped.others) + 1}.")
+
+
+def _print_other_compiles(dumped: Dumped, terminal: Terminal) -> None:
+    if not dumped.others:
+        return
+    terminal.result(f"This is `{dumped.suspect.kernel}`. Choose another of the program's compiles with --pick N:")
+    for number, other in dumped.others[:_OTHERS_SHOWN]:
+        terminal.result(f"  {number}. {other.kernel}")
+    if len(dumped.others) > _OTHERS_SHOWN:
+        terminal.result(f"  and so on, up to {len(dumped.others) + 1}.")
+
+
+def _print_folder(dumped: Dumped, folder: Path, terminal: Terminal) -> None:
+    """Say what was written, and what to do with it."""
+    failure = dumped.outcome.failure
     if not dumped.passes:
         terminal.result(f"No pass ran, so {folder} holds only {INDEX}.")
         return

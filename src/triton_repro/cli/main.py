@@ -17,9 +17,11 @@ import click
 
 from triton_repro import __version__
 from triton_repro.cli.terminal import printable
-from triton_repro.model.errors import ReproError
+from triton_repro.cli.verbose import VERBOSE
+from triton_repro.model.errors import Inconclusive, ReproError
 
-INTERNAL_ERROR, INTERRUPTED = 128, 130
+INTERNAL_ERROR = 128
+INTERRUPTED = 130
 
 # Each is the `command` of the module with its name. They load on demand, so that one never needs another's libraries.
 _COMMANDS = ("shrink", "run", "dump", "versions", "bisect", "scan", "doctor", "cache", "show")
@@ -36,24 +38,31 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"triton_repro.cli.{cmd_name}").command
         gc.freeze()
         gc.enable()
+        if VERBOSE not in command.params:
+            command.params.append(VERBOSE)
         return command
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Commands, params=[VERBOSE], context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(__version__, prog_name="triton-repro")
 def repro() -> None:
-    """Turn a crash of the Triton GPU compiler into a small, verified reproducer.
+    """Turn a bug of the Triton GPU compiler into a small, verified reproducer.
+
+    The bug may be a crash, a hang, a wrong result, or a kernel that does not fit the GPU.
 
     \b
     Examples:
       repro shrink kernel.py --target cuda:90
       repro run repro.zip --triton 3.9.0
       repro bisect 3.2.0..3.6.0
+      repro scan --target cuda:90 --triton 3.5.0 --triton 3.6.0 -- pytest tests
     """
 
 
 class _Output(io.FileIO):
-    """A reader that has gone, as in `| head`, costs neither the work nor the exit code."""
+    """Drops what is written after the reader has gone, as in `| head`, so that the command can still finish."""
 
     def write(self, data: Any, /) -> int:
         try:
@@ -70,6 +79,7 @@ def _outlasting_its_reader(stream: TextIO) -> TextIO:
 
 
 def main() -> NoReturn:
+    """Run the command line, and exit with its code."""
     sys.stdout, sys.stderr = (stream and _outlasting_its_reader(stream) for stream in (sys.stdout, sys.stderr))
     for number in (signal.SIGINT, signal.SIGTERM):  # a job in the background starts with SIGINT ignored
         signal.signal(number, signal.default_int_handler)
@@ -84,12 +94,16 @@ def main() -> NoReturn:
         _fail(str(error), error.exit_code)
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            _fail(f"{error}.\nFree some space, or point TMPDIR and REPRO_CACHE_DIR at another disk.", 125)
+            _fail(
+                f"{error}.\nFree some space, or point TMPDIR and REPRO_CACHE_DIR at another disk.",
+                Inconclusive.exit_code,
+            )
         traceback.print_exc()
         _fail("This is a bug in triton-repro. Please report it with the traceback above.", INTERNAL_ERROR)
 
 
 def _fail(message: str, code: int) -> NoReturn:
+    """Print the message, also as JSON if that was asked for, and exit."""
     with contextlib.suppress(OSError):
         click.echo(printable(message), err=True)
         own_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv

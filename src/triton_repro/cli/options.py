@@ -8,12 +8,10 @@ from typing import Any, TypeVar
 
 import click
 
-from triton_repro.gpu.runner import GpuRunner
 from triton_repro.inputs.source import Command, Input, classify
 from triton_repro.model.errors import ReproError
-from triton_repro.model.settings import Settings
+from triton_repro.model.settings import COMPILE_TIMEOUT, LAUNCH_TIMEOUT, Settings
 from triton_repro.model.targets import parse_target
-from triton_repro.runners.compile import CompileRunner
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,7 +21,9 @@ class Seconds(click.FloatRange):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         seconds = super().convert(value, param, ctx)
-        return seconds if math.isfinite(seconds) else self.fail(f"{value} is not a number of seconds.", param, ctx)
+        if not math.isfinite(seconds):
+            self.fail(f"{value} is not a number of seconds.", param, ctx)
+        return seconds
 
 
 target = click.option(
@@ -74,7 +74,7 @@ timeout = click.option(
     type=Seconds(0, min_open=True),
     help=(
         f"A compile that takes more CPU time, or a launch that takes longer, is a hang. Default: the bundle's, "
-        f"else {CompileRunner.default_timeout:.0f} for a compile and {GpuRunner.default_timeout:.0f} for a launch."
+        f"else {COMPILE_TIMEOUT:.0f} for a compile and {LAUNCH_TIMEOUT:.0f} for a launch."
     ),
 )
 memory = click.option(
@@ -93,7 +93,7 @@ as_json = click.option(
 
 
 def for_many_compilers(command: F) -> F:
-    """The options of the commands that can spread their work."""
+    """Add the options of the commands that ask one question of many Tritons."""
     for option in reversed(
         [when, baseline, test, repeat, target, python, triton, jobs, timeout, memory, cluster, as_json]
     ):
@@ -102,12 +102,14 @@ def for_many_compilers(command: F) -> F:
 
 
 def settings_from(options: dict[str, Any]) -> Settings:
+    """Return the settings that the options give. One that was left out keeps its default."""
     return Settings(**{name: value for name, value in options.items() if value is not None})
 
 
 def typed_flags(*names: str) -> list[str]:
-    """Those of these options that the user gave, as words for the command that is suggested next."""
-    context, words = click.get_current_context(), []
+    """Return those of these options that the user gave, as words for the command that is suggested next."""
+    context = click.get_current_context()
+    words = []
     for name in names:
         if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
             value = context.params[name]
@@ -127,7 +129,7 @@ class InputCommand(click.Command):
 
 
 def input_from(path: str | None, default: str | None = None) -> Input:
-    """For a command of class InputCommand."""
+    """Return the input of an InputCommand: its path, what follows `--`, or its --test."""
     context = click.get_current_context()
     rest: Sequence[str] = context.meta["after_dashes"]
     if test := context.params.get("test"):

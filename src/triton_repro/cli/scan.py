@@ -71,7 +71,7 @@ def command(
     if not shrink and (no_explain or budget is not None):
         raise click.UsageError("--budget and --no-explain are for the bundles. Add --shrink, or leave them out.")
     source = options.input_from(path)
-    with Terminal(as_json) as terminal:
+    with Terminal(as_json=as_json) as terminal:
         found = api.scan(
             source,
             output,

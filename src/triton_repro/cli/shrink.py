@@ -1,3 +1,5 @@
+"""The command line of `repro shrink`."""
+
 from __future__ import annotations
 
 from pathlib import Path
@@ -43,6 +45,7 @@ from triton_repro.system.interrupts import interrupts_held
 @options.allow_writes
 @options.as_json
 def command(
+    *,
     path: str | None,
     output: Path,
     budget: float | None,
@@ -55,8 +58,9 @@ def command(
 ) -> int:
     """Catch a Triton failure, reduce it, and write a verified bundle to attach to an issue.
 
-    INPUT is a script, IR, a log that holds IR, or a bundle. After `--` come the script's arguments,
-    or a whole command. A bundle's Python is run, so take bundles only from people whom you trust.
+    INPUT is a script, a notebook, IR, a log, an issue's text, a file that Inductor wrote, or a bundle.
+    After `--` come the script's arguments, or a whole command. A bundle's Python is run, so take
+    bundles only from people whom you trust.
 
     \b
     Examples:
@@ -73,7 +77,7 @@ def command(
     if fetch_newest and no_explain:
         raise click.UsageError("--no-explain tries no other release. Leave out either it or --fetch-newest.")
     source = options.input_from(path)
-    with Terminal(as_json) as terminal:
+    with Terminal(as_json=as_json) as terminal:
         result = shrink(
             source,
             output,

@@ -19,9 +19,9 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u20
 
 
 class Terminal(Listener):
-    """Use it as a context manager. Text is never read as markup, since much of it is the user's."""
+    """Prints a command's progress and results. Text is never read as markup, since much of it is the user's."""
 
-    def __init__(self, as_json: bool = False) -> None:
+    def __init__(self, *, as_json: bool = False) -> None:
         self._progress = Console(stderr=True, soft_wrap=True)
         self._results = self._progress if as_json else Console(soft_wrap=True)
         self._status: Status | None = None
@@ -40,11 +40,12 @@ class Terminal(Listener):
                 self._status.start()
             self._status.update(line)
         elif activity != self._activity or now - self._last_line >= _PLAIN_LINE_SECONDS:
-            self._activity, self._last_line = activity, now
+            self._activity = activity
+            self._last_line = now
             self._progress.print(line)
 
     def result(self, text: str = "", style: str = "") -> None:
-        """On stdout, unless that is kept for JSON."""
+        """Print on stdout, or on stderr if stdout is kept for JSON."""
         self.stop()
         self._results.print(_plain(text, style))
 
@@ -71,7 +72,7 @@ class Terminal(Listener):
 
 
 def printable(text: str) -> str:
-    """Without what would steer the terminal, or make code read as something else."""
+    """Replace the characters that would steer the terminal, or make code read as something else."""
     return _CONTROL_CHARACTERS.sub("?", text).encode(errors="replace").decode()
 
 

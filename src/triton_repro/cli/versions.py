@@ -43,7 +43,7 @@ def command(path: str | None, only: str | None, package: str, cluster: str | Non
     """
     first, last = (None, None) if only is None else ranges.split(only, open_ends=True)
     source, settings = options.input_from(path, "repro.zip"), options.settings_from(given)
-    with Terminal(as_json) as terminal:
+    with Terminal(as_json=as_json) as terminal:
         try:
             table = versions(source, settings, terminal, package=package, first=first, last=last, cluster=cluster)
         except (NoFailure, Inconclusive) as error:  # with no case to compile, the input is of no use here

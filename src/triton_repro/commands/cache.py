@@ -29,6 +29,7 @@ class Entry:
 
 
 def contents() -> list[Entry]:
+    """List what the cache holds, part by part, the most recently used first."""
     counted: set[int] = set()
     return [
         Entry(part, *_describe(part, folder), disk_usage(folder, counted), folder)
@@ -38,13 +39,15 @@ def contents() -> list[Entry]:
 
 
 def prune(parts: Collection[str], build_limit: int) -> int:
-    """Gives the bytes freed."""
+    """Remove these parts, and the oldest builds down to `build_limit` bytes. Return the bytes freed."""
     before = sum(entry.size for entry in contents())
     before += sum(map(remove_leftovers, [builds_folder(), checkouts_folder(), *cache_root().glob("releases/*/")]))
     prune_builds(build_limit)
     for part in parts:
-        # What a bisect remembers came from its builds, and whoever drops those may no longer trust them.
-        for folder in [*_folders(part), *([journals_folder()] if part == "builds" else [])]:
+        folders = _folders(part)
+        if part == "builds":  # what a bisect remembers came from its builds, which the user may no longer trust
+            folders.append(journals_folder())
+        for folder in folders:
             if folder.exists():
                 remove_unless_locked(folder)
     return max(before - sum(entry.size for entry in contents()), 0)
@@ -65,6 +68,7 @@ def _folders(part: str) -> list[Path]:
 
 
 def _describe(part: str, folder: Path) -> tuple[str, str]:
+    """Return the name of an entry, and a detail."""
     if part == "releases":
         return folder.name, folder.parent.name
     if part != "builds":

@@ -1,9 +1,8 @@
-"""Does a bundle still fail the same way? And which of many bundles are the same bug?"""
+"""Does a bundle still fail the same way?"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +10,9 @@ from triton_repro.commands.capture import case_in
 from triton_repro.commands.context import open_context
 from triton_repro.commands.flags import name_idle_flags
 from triton_repro.inputs.source import BundleFile
-from triton_repro.model.errors import BrokenToolchain, ReproError
+from triton_repro.model.errors import BrokenToolchain
 from triton_repro.model.failure import Failure, Verdict
-from triton_repro.model.kinds import compare, words_for
+from triton_repro.model.kinds import words_for
 from triton_repro.model.outcome import Answer
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.oracle.goals.table import goal_of
@@ -27,6 +26,8 @@ _MOST_TRIES = 200
 
 @dataclass(frozen=True)
 class Rerun:
+    """How a bundle's case ends now."""
+
     verdict: Verdict
     detail: str
     failure: Failure | None  # as it was seen now
@@ -70,31 +71,3 @@ def _describe_success(answer: Answer, success: str) -> str:
     if answer.outcome.remark:
         success += f" ({answer.outcome.remark})"
     return success
-
-
-def bundles_in(paths: Sequence[Path]) -> Iterator[Path]:
-    """Yield each file, and the zips in each folder."""
-    for path in paths:
-        if not path.is_dir():
-            yield path
-            continue
-        found = sorted(each for each in path.rglob("*") if each.suffix.lower() == ".zip" and each.is_file())
-        if not found:
-            raise ReproError(f"{path} holds no .zip file. Give bundles, or a folder of them.")
-        yield from found
-
-
-def group_by_failure(failures: Sequence[Sequence[Failure]]) -> list[list[int]]:
-    """Group the indexes of bundles by bug, the largest group first.
-
-    Each bundle has its failure as recorded, and as seen now if that is the same one.
-    """
-    groups: list[list[int]] = []
-    for index, own in enumerate(failures):
-        for group in groups:
-            if any(compare(theirs, ours) is Verdict.SAME for theirs in failures[group[0]] for ours in own):
-                group.append(index)
-                break
-        else:
-            groups.append([index])
-    return sorted(groups, key=len, reverse=True)

@@ -22,6 +22,7 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import STAGE
 from triton_repro.model.manifest import TritonRow
 from triton_repro.model.outcome import Facts, Outcome
+from triton_repro.model.settings import LAUNCH_TIMEOUT
 from triton_repro.model.targets import machine_has_gpu
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.model.variation import INTERPRETER, REPEAT
@@ -108,7 +109,7 @@ class LaunchReport(Report):
 
 
 class GpuRunner(Runner):
-    default_timeout = 10.0
+    default_timeout = LAUNCH_TIMEOUT
     limits_memory = False
     success = "the launch is right"
 

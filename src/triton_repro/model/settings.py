@@ -8,6 +8,10 @@ from pathlib import Path
 
 from triton_repro.model.case import Target
 
+# Seconds until a run is a hang, unless the user or a bundle says otherwise.
+COMPILE_TIMEOUT = 60.0
+LAUNCH_TIMEOUT = 10.0
+
 
 def usable_cores() -> int:
     """The cores that we may run on, within a container's CPU quota, which neither `os` nor psutil reads."""

@@ -17,6 +17,7 @@ from triton_repro.lang.ir.lit import with_header
 from triton_repro.model.case import Case, IrCase
 from triton_repro.model.manifest import TritonRow
 from triton_repro.model.outcome import Facts, Outcome
+from triton_repro.model.settings import COMPILE_TIMEOUT
 from triton_repro.model.targets import device_for
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.runners.plain import run_without_torch
@@ -104,7 +105,7 @@ class Description:
 class Runner(abc.ABC):
     """Its methods block, may be called from many tasks at once, and stop when their task is cancelled."""
 
-    default_timeout: ClassVar[float] = 60.0
+    default_timeout: ClassVar[float] = COMPILE_TIMEOUT
     uses_triton: ClassVar[bool] = True  # otherwise another release or commit would change nothing
     limits_memory: ClassVar[bool] = True
     success: ClassVar[str] = "every stage compiled"
