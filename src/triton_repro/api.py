@@ -11,10 +11,10 @@ from triton_repro.commands.shrink import ShrinkResult, shrink
 from triton_repro.commands.versions import ReleaseTable, versions
 from triton_repro.doctor.checks import all_checks
 from triton_repro.doctor.installation import Installation
-from triton_repro.doctor.problem import Problem
 from triton_repro.inputs.source import Command, InputLike, Script, as_input
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.finding import Finding
+from triton_repro.model.problem import Problem
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.report.bundle.archive import Bundle, read_bundle

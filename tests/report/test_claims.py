@@ -11,6 +11,7 @@ from support import compiler, kernel_case
 from triton_repro.explain.costs import losses
 from triton_repro.explain.workarounds import as_launched, find_workarounds, try_configs
 from triton_repro.model.codec import convert, encode
+from triton_repro.model.evidence import evidence_text, merged_rows, release_row
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Suspect
 from triton_repro.model.identity import compare_by_name
@@ -20,7 +21,7 @@ from triton_repro.model.variation import REPEAT, Place, Variation
 from triton_repro.model.words import Verbs
 from triton_repro.oracle.goals.table import goal_of
 from triton_repro.oracle.neighbours import Neighbours
-from triton_repro.oracle.survey import Question, evidence_text, merged_rows, release_row
+from triton_repro.oracle.survey import Question
 from triton_repro.oracle.variations.knobs import knobs_of
 from triton_repro.reducer.controls import keep_legal
 from triton_repro.report import wording

@@ -3,7 +3,8 @@ import re
 import pytest
 
 from support import IMPORTS, compiler, kernel_case, release
-from triton_repro.reducer.anonymize import Renamer, rename_in_mlir, restore_names
+from triton_repro.model.renaming import restore_names
+from triton_repro.reducer.anonymize import Renamer, rename_in_mlir
 from triton_repro.report.privacy import traces_of_this_machine, without_paths
 from triton_repro.toolchains.vocabulary import vocabulary_of
 

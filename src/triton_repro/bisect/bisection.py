@@ -16,11 +16,12 @@ from triton_repro.bisect.saved import SavedOutcomes
 from triton_repro.bisect.search import Graph, Side, rounds_left
 from triton_repro.bisect.trial import Release, Trial, TrialResult, run_trials
 from triton_repro.model.errors import Inconclusive, NoFailure
+from triton_repro.model.evidence import evidence_text
 from triton_repro.model.failure import Verdict
 from triton_repro.model.outcome import Evidence
 from triton_repro.model.settings import Listener
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.oracle.survey import Question, evidence_text
+from triton_repro.oracle.survey import Question
 from triton_repro.system.cluster.workers import Workers
 from triton_repro.toolchains.build_errors import BuildError
 from triton_repro.toolchains.builds import Build, Commit

@@ -13,8 +13,8 @@ from triton_repro.bisect.result import BisectResult
 from triton_repro.bisect.search import Side
 from triton_repro.bisect.summary import summarise
 from triton_repro.bisect.trial import Release, Trial, run_trials
+from triton_repro.model.evidence import outcome_text
 from triton_repro.model.failure import Verdict
-from triton_repro.oracle.survey import outcome_text
 from triton_repro.runners.difference import first_difference
 
 _LEFT_OUT = {

@@ -10,14 +10,14 @@ from collections.abc import Callable
 
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
-from triton_repro.commands.context import runner_type
 from triton_repro.commands.shrink import ShrinkResult
 from triton_repro.model.case import Case, KernelCase
+from triton_repro.model.description import describe_run
 from triton_repro.model.failure import Kind, Verdict
 from triton_repro.model.finding import Finding
 from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import LaunchRow
-from triton_repro.reducer.anonymize import restore_names
+from triton_repro.model.renaming import restore_names
 from triton_repro.report import wording
 from triton_repro.report.privacy import home_paths_in, traces_of_this_machine
 from triton_repro.report.view import View
@@ -30,7 +30,7 @@ def print_failure(finding: Finding, terminal: Terminal) -> None:
         terminal.result(f"{_short_path(place.file)}, line {place.line}:", "bold")
         terminal.result(f"    {linecache.getline(place.file, place.line).strip()}")
     words = words_for(failure, finding.timeout)
-    run = runner_type(case).describe(case, finding.triton.stored)
+    run = describe_run(case, finding.triton.stored)
     terminal.result(words.headline, "bold red")
     for line in words.details:
         terminal.result(f"  {line}")
@@ -164,7 +164,7 @@ def _next_step(result: ShrinkResult, view: View) -> str:
     if view.is_fixed:
         upgrade = f"upgrade Triton to {view.releases.fixed_in}" if view.releases.refused_by else "upgrade Triton"
         return f"{upgrade}. To report it all the same, `repro show {bundle} issue.md` prints the text."
-    releases = f" `repro versions {bundle}` tries every release." * runner_type(result.shrunk.case).uses_triton
+    releases = f" `repro versions {bundle}` tries every release." * view.run.uses_triton
     return f"paste what `repro show {bundle} issue.md` prints into an issue, and attach the bundle.{releases}"
 
 

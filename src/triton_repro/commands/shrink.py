@@ -15,27 +15,29 @@ from triton_repro.commands.flags import name_idle_flags, no_effect
 from triton_repro.commands.output import check_output, write_output
 from triton_repro.commands.program import CaptureOptions
 from triton_repro.doctor.checks import quick_checks
-from triton_repro.doctor.problem import Problem
-from triton_repro.explain.explanation import Explainer, Explanation, Subjects
+from triton_repro.explain.explanation import Explainer, Subjects
 from triton_repro.inputs.source import BundleFile, InputLike, as_input
 from triton_repro.model.case import Case
-from triton_repro.model.codec import encode
 from triton_repro.model.errors import NoFailure
 from triton_repro.model.finding import Finding
-from triton_repro.model.kinds import words_for
+from triton_repro.model.kinds import min_hang_seconds, words_for
+from triton_repro.model.problem import Problem
 from triton_repro.model.settings import Listener, Settings
+from triton_repro.model.shrunk import Explanation, Shrunk
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.variations.releases import NearbyReleases
 from triton_repro.reducer.plan import Reduced
 from triton_repro.report.bundle.archive import Bundle
 from triton_repro.report.bundle.previous import PreviousBundle
-from triton_repro.report.contents import Shrunk, bundle_files
+from triton_repro.report.contents import bundle_files
 from triton_repro.report.render import prepare_templates
 from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Runner
+from triton_repro.runners.scripts.regression import regression_test
 from triton_repro.system.interrupts import interrupts_held
 from triton_repro.system.saved import keep_original
 from triton_repro.system.tasks import Task, in_parallel
+from triton_repro.toolchains.assemblers import chosen_programs
 
 
 @dataclass(frozen=True)
@@ -138,12 +140,15 @@ def _gather(
     original = smallest.original
     job = reduced.job
     failure = reduced.failure or job.finding.failure
+    script = job.script(conclusion.case)
     return Shrunk(
         finding=job.finding,
         original=original,
         case=conclusion.case,
         failure=failure,
-        script=job.script(conclusion.case),
+        script=script,
+        regression_test=regression_test(conclusion.case, script, min_hang_seconds(failure, job.finding.timeout)),
+        programs=chosen_programs(job.finding.toolchain),
         verified=reduced.failure is not None,
         control=conclusion.control,
         ir=smallest.ir,
@@ -156,7 +161,7 @@ def _gather(
         seconds_to_script=seconds_to_script,
         complete=smallest.complete,
         interrupted=job.context.deadline.interrupted,
-        launch=encode(conclusion.launch),
+        launch=conclusion.launch,
         original_key=keep_original(original) if original and original != conclusion.case else None,
         advice=conclusion.advice or words_for(failure).advice,
         files=conclusion.files,

@@ -22,6 +22,7 @@ from triton_repro.doctor.installation import Installation
 from triton_repro.inputs.source import BundleFile, Command, Input, InputLike, as_input
 from triton_repro.model.codec import Json, encode
 from triton_repro.model.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError
+from triton_repro.model.evidence import merged_rows, release_row
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Suspect
 from triton_repro.model.manifest import ReleaseRow
@@ -30,7 +31,7 @@ from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.oracle.goals.condition import portable
 from triton_repro.oracle.goals.table import goal_from_settings, goal_of
-from triton_repro.oracle.survey import Question, merged_rows, release_row
+from triton_repro.oracle.survey import Question
 from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.runners.context import Context
 from triton_repro.system.cluster.workers import Workers, open_workers

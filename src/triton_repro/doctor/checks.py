@@ -6,10 +6,10 @@ import contextlib
 
 from triton_repro.doctor import hardware, packages
 from triton_repro.doctor.installation import Installation
-from triton_repro.doctor.problem import Problem
 from triton_repro.doctor.variables import stray_variables
 from triton_repro.model.case import Target
 from triton_repro.model.errors import ReproError
+from triton_repro.model.problem import Problem
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.runners.context import Context
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from triton_repro.doctor.installation import Installation
-from triton_repro.doctor.problem import Problem
 from triton_repro.model.case import NO_TARGET, KernelCase, Target
 from triton_repro.model.errors import BrokenToolchain
 from triton_repro.model.kinds import words_for
+from triton_repro.model.problem import Problem
 from triton_repro.model.targets import parse_target
 from triton_repro.runners.compile import CompileRunner
 from triton_repro.runners.runner import Limits, Request

@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from triton_repro.doctor.installation import Distribution, Installation
-from triton_repro.doctor.problem import Problem
+from triton_repro.model.problem import Problem
 
 _QUICK_HASH_LIMIT = 1 << 20  # a quick check compares only the size of a larger file
 _FILES_NAMED = 3

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator
 
 from triton_repro.doctor.installation import Installation
-from triton_repro.doctor.problem import Problem
+from triton_repro.model.problem import Problem
 from triton_repro.worker.shared.variables import Role, role_of
 
 _EFFECTS = {

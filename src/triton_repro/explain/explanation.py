@@ -1,20 +1,21 @@
 """The last stage of a shrink: all that is learned by varying the compile and the compiler."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
-from triton_repro.explain.conditions import Condition, try_conditions
+from triton_repro.explain.conditions import Condition, condition_rows, try_conditions
 from triton_repro.explain.releases import ReleaseSurvey, fetch_newest, question_about
-from triton_repro.explain.side_finds import SideFind, confirm_side_finds
+from triton_repro.explain.side_finds import confirm_side_finds
 from triton_repro.explain.workarounds import find_assembler, find_workarounds, try_configs
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.errors import OutOfTime
 from triton_repro.model.failure import Failure, Verdict
 from triton_repro.model.manifest import WorkaroundRow
 from triton_repro.model.outcome import Evidence
+from triton_repro.model.shrunk import Explanation, SideFind
 from triton_repro.oracle.goals.condition import with_baseline_of
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.neighbours import OutcomesByRelease
@@ -30,18 +31,6 @@ class Subjects:
     original: Case | None  # None when only a reduced kernel is at hand
     other_failures: Sequence[tuple[Case, Failure]] = ()  # that the reduction met
     nearby: OutcomesByRelease = field(default_factory=dict)  # that need not be asked again
-
-
-@dataclass(frozen=True)
-class Explanation:
-    conditions: Sequence[Condition] = ()
-    workarounds: Sequence[WorkaroundRow] = ()
-    configs: Mapping[int, Verdict] = field(default_factory=dict)  # by index into the autotuner's list
-    releases: Mapping[Version, Evidence] = field(default_factory=dict)
-    paths: Mapping[str, str] = field(default_factory=dict)  # of the programs that workarounds name; never stored
-    side_finds: Sequence[SideFind] = ()
-    seconds: float = 0.0
-    complete: bool = False
 
 
 class Explainer:
@@ -103,7 +92,7 @@ class _Work:
             context.deadline.note_stop(cause)
             self.cancel()
         return Explanation(
-            conditions=list(self._conditions),
+            conditions=list(condition_rows(list(self._conditions))),
             workarounds=list(self._workarounds),
             configs=dict(self._configs),
             releases=dict(self._releases),

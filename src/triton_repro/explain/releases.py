@@ -8,12 +8,13 @@ from packaging.version import Version
 from triton_repro.explain.conditions import EXPLAINING_PATIENCE
 from triton_repro.model.case import Case
 from triton_repro.model.errors import ReproError
+from triton_repro.model.evidence import release_row
 from triton_repro.model.failure import Verdict
 from triton_repro.model.manifest import ReleaseRow
 from triton_repro.model.outcome import Evidence, Outcome
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.neighbours import OutcomesByRelease
-from triton_repro.oracle.survey import Question, release_row
+from triton_repro.oracle.survey import Question
 from triton_repro.oracle.variations.releases import NearbyReleases
 from triton_repro.toolchains.releases import Releases
 

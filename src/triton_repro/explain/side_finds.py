@@ -1,25 +1,18 @@
 """Other crashes that turned up on the way. Each is compiled once more, as its script, before we speak of it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.failure import Failure
 from triton_repro.model.identity import CRASH_KINDS
 from triton_repro.model.kinds import words_for
+from triton_repro.model.shrunk import SideFind
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.oracle.policy import REPORT
 
 _MOST = 3
 _WAIT = 8.0
-
-
-@dataclass(frozen=True)
-class SideFind:
-    failure: Failure
-    script: str
-    reduced: bool  # otherwise it is a step of the reduction, and holds source that the result does not
 
 
 def confirm_side_finds(

@@ -20,7 +20,6 @@ from triton_repro.lang.ir.debug_info import without_debug_info
 from triton_repro.model.case import Case, KernelCase, kernel_of, launch_of
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import STAGE
-from triton_repro.model.manifest import TritonRow
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.settings import LAUNCH_TIMEOUT
 from triton_repro.model.targets import machine_has_gpu
@@ -28,7 +27,7 @@ from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.model.variation import INTERPRETER, REPEAT
 from triton_repro.runners.compile import CompileRunner
 from triton_repro.runners.messages import target_spec
-from triton_repro.runners.runner import PLAIN, Description, Limits, Report, Request, Runner, environment_in
+from triton_repro.runners.runner import PLAIN, Limits, Report, Request, Runner, environment_in
 from triton_repro.runners.servers import ServerPool
 from triton_repro.runners.trace import Trace
 from triton_repro.system.files import new_scratch_folder
@@ -212,13 +211,6 @@ class GpuRunner(Runner):
     @classmethod
     def script(cls, case: Case, ending: str = "") -> str:
         return launch_script(kernel_of(case))
-
-    @classmethod
-    def describe(cls, case: Case, triton: TritonRow) -> Description:
-        plain = super().describe(case, triton)
-        fails = f"This script fails on a `{case.target}` GPU with {plain.compiler}."
-        introduction = f"{fails} It needs torch, and such a GPU."
-        return replace(plain, introduction=introduction, needs="torch and that GPU", machine="a machine with that GPU")
 
     def close(self) -> None:
         self._gpu.close()

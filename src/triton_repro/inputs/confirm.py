@@ -8,6 +8,7 @@ from triton_repro.inputs.own_failure import agrees, in_words, script_with_earlie
 from triton_repro.inputs.source import Command, Input, IrFile, Script
 from triton_repro.model.case import IrCase
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
+from triton_repro.model.evidence import outcome_text
 from triton_repro.model.failure import Failure, Verdict
 from triton_repro.model.finding import Finding, Suspect
 from triton_repro.model.kinds import compare, kind_of, words_for
@@ -17,7 +18,6 @@ from triton_repro.oracle.goals.table import goal_from_settings, goal_of
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.oracle.policy import FINISH, REPORT, VARY
-from triton_repro.oracle.survey import outcome_text
 from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Request, Runner
 from triton_repro.system.saved import keep_script

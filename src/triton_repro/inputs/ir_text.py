@@ -8,6 +8,7 @@ from pathlib import Path
 
 from triton_repro.inputs.excerpts import CLEAN_COPY, MIXED, Excerpt
 from triton_repro.model.case import IrCase, Target
+from triton_repro.model.description import describe_run
 from triton_repro.model.errors import ReproError
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.targets import GFX, parse_target
@@ -54,7 +55,7 @@ def tool_case(excerpt: Excerpt, tool: tuple[str, ...], passes: tuple[str, ...], 
 def unreadable(path: Path, excerpt: Excerpt, outcome: Outcome, runner: Runner, case: IrCase) -> ReproError:
     line, reason = outcome.facts.unreadable or (None, "")
     place = f"{path}, line {excerpt.line_in_file(line)}" if line else str(path)
-    reader = runner.describe(case, runner.triton.stored).compiler
+    reader = describe_run(case, runner.triton.stored).compiler
     return ReproError(f"{place}: {reader} cannot read this IR: {reason[:400]}\n{_hint(excerpt, reason, runner)}")
 
 

@@ -18,6 +18,7 @@ from triton_repro.inputs.tool import split_tool
 from triton_repro.lang.ir.lit import without_checks
 from triton_repro.lang.ir.lit_test import Chunk, Run
 from triton_repro.model.case import NO_TARGET, IrCase, Target
+from triton_repro.model.description import describe_run
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.failure import Kind
 from triton_repro.model.finding import Suspect
@@ -208,7 +209,7 @@ class _Test:
         if not count or runner is None:
             nothing = f"No part of {self._path} could be run:\n{gaps}{TOOL_RUNS_THE_REST}"
             return self._refusal if self._refusal and len(self._gaps) == 1 else ReproError(nothing)
-        compiler = runner.describe(runner.sample, runner.triton.stored).compiler
+        compiler = describe_run(runner.sample, runner.triton.stored).compiler
         ran = f"With {compiler}, {count} part{'s' * (count > 1)} ran (one RUN line on one chunk)"
         ran += f", and {self._expected} gave an error that the test expects" * bool(self._expected)
         if gaps:

@@ -11,6 +11,9 @@ from triton_repro.model.codec import convert
 
 Pairs = tuple[tuple[str, str], ...]
 
+# A change of dtype leaves these alone in the source, where they are accumulators and indices.
+DTYPES_KEPT_IN_SOURCE = ("float32", "int32")
+
 _LOOP_KEYWORDS = ("num_stages", "warp_specialize", "flatten", "loop_unroll_factor")
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from triton_repro import __version__
 from triton_repro.model.case import Case
+from triton_repro.model.description import describe_run
 from triton_repro.model.finding import Finding
 from triton_repro.model.kinds import KindInfo, kind_of, min_hang_seconds, words_for
 from triton_repro.model.outcome import Answer, Outcome
@@ -82,7 +83,7 @@ class Job:
     def script(self, case: Case) -> str:
         """Write `repro.py` as it ships."""
         finding = self.finding
-        run = self.runner.describe(case, finding.triton.stored)
+        run = describe_run(case, finding.triton.stored)
         how_often = f" about {finding.rate:.0%} of the time" if finding.rate < 1 else ""
         heading = (
             f"Fails {run.where}{how_often}; needs {run.needs}.\n\n"

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 import math
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
-
-import msgspec
-from packaging.version import InvalidVersion, Version
 
 from triton_repro.model.case import Case, IrCase
 from triton_repro.model.errors import BrokenToolchain
+from triton_repro.model.evidence import outcome_text
 from triton_repro.model.failure import Failure, Verdict
 from triton_repro.model.kinds import kind_of, words_for
-from triton_repro.model.manifest import ReleaseRow
 from triton_repro.model.outcome import Answer, Evidence, Facts, Outcome, Subject
 from triton_repro.model.words import Words
 from triton_repro.oracle.goal import Goal
@@ -25,7 +20,6 @@ from triton_repro.runners.runner import Limits, Runner
 
 _MISS_CHANCE = 0.001  # that a compiler with a flaky bug is taken for a good one
 _MOST_TRIES = 100
-_DETAIL_LIMIT = 200
 
 
 @dataclass(frozen=True)
@@ -120,16 +114,6 @@ class Question:
         return Evidence(self.subject, judge(self.failure, outcome), success=self.success)
 
 
-def outcome_text(outcome: Outcome, success: str) -> str:
-    failure = outcome.failure
-    if failure is None:
-        return outcome.unknown or success
-    text = words_for(failure).in_one_line
-    if failure.frame and not failure.message:
-        text += f": in {failure.frame}"
-    return text if len(text) <= _DETAIL_LIMIT else text[: _DETAIL_LIMIT - 3] + "..."
-
-
 def _unquoted(answer: Answer) -> Answer:
     """Drop the words of an answer. Its kind and its place in Triton stay."""
     failure = answer.outcome.failure
@@ -138,49 +122,3 @@ def _unquoted(answer: Answer) -> Answer:
     return replace(
         answer, outcome=replace(answer.outcome, failure=bare, unknown=unknown and unknown.partition(": ")[0])
     )
-
-
-def evidence_text(evidence: Evidence) -> str:
-    outcome = evidence.decisive.outcome
-    text = outcome_text(outcome, evidence.success)
-    if outcome.remark:
-        text += f" ({outcome.remark})"
-    if evidence.original_stands_in:
-        whole = "the unreduced IR" if evidence.subject is Subject.IR else "the original kernel"
-        text += f" ({whole}; the reduced one fails in another way)"
-    return text
-
-
-def release_row(version: str, evidence: Evidence) -> ReleaseRow:
-    answer = evidence.decisive
-    stands_in = evidence.original_stands_in
-
-    def is_refusal(answer: Answer | None) -> bool:
-        failure = answer.outcome.failure if answer and answer.verdict is Verdict.OTHER else None
-        return failure is not None and failure.is_deliberate
-
-    return ReleaseRow(
-        version,
-        answer.verdict,
-        evidence_text(evidence),
-        refused=is_refusal(answer),
-        program=Subject.ORIGINAL if stands_in and evidence.subject is Subject.REDUCED else evidence.subject,
-        original=evidence.of_original.verdict if evidence.of_original else None,
-        reduced=evidence.answer.verdict if stands_in else None,
-        original_refused=is_refusal(evidence.of_original),
-    )
-
-
-def merged_rows(*tables: Iterable[ReleaseRow]) -> list[ReleaseRow]:
-    """Oldest first. A later table's row takes the place of an earlier one's, but for what only that ran."""
-    rows: dict[Version, ReleaseRow] = {}
-    for row in itertools.chain(*tables):
-        with contextlib.suppress(InvalidVersion):
-            old = rows.get(version := Version(row.version))
-            if old and not row.original and row.program is not Subject.ORIGINAL:
-                original = old.outcome if old.program is Subject.ORIGINAL else old.original
-                refused = old.refused if old.program is Subject.ORIGINAL else old.original_refused
-                rows[version] = msgspec.structs.replace(row, original=original, original_refused=refused)
-            else:
-                rows[version] = row
-    return [rows[version] for version in sorted(rows)]

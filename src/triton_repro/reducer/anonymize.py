@@ -18,6 +18,7 @@ from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.finding import Suspect
 from triton_repro.model.kinds import is_same
+from triton_repro.model.renaming import restore_names
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.policy import REPORT
 from triton_repro.runners.scripts.kernel import STAND_IN_NAMES
@@ -38,7 +39,6 @@ _COMPILERS_STRING = re.compile(
 _ASSEMBLY = re.compile(r"\$\d")
 _ASSEMBLY_COMMENT = re.compile(r"//.*|/\*(?s:.*?)(?:\*/|\Z)")
 _ASSEMBLY_DECLARATION = re.compile(r"\.(?:reg|local|shared)\b([^;]*)(?:;|\Z)|\b(\w+):(?!:)\s")
-_NEW_NAME = re.compile(r"(?<![A-Za-z0-9])(?:kernel|helper|arg|var|GLOBAL|text)_\d+")
 
 _STRING = r'(?<!\\)"(?:[^"\\\n]|\\.)*"'
 _SYMBOL = rf"[\w$.]+|{_STRING}"
@@ -142,10 +142,6 @@ def _renamed_assembly(text: str, new_name: Callable[[str], str]) -> str:
     declared = " ".join(found[1] or found[2] or "" for found in _ASSEMBLY_DECLARATION.finditer(code))
     names = set(re.findall(r"(?<![.\w])[A-Za-z_]\w*(?![\w<])", declared))
     return re.sub(r"(?<![.\w])(?<!::)\w+", lambda word: new_name(word[0]) if word[0] in names else word[0], code)
-
-
-def restore_names(text: str, old_names: Mapping[str, str]) -> str:
-    return _NEW_NAME.sub(lambda found: old_names.get(found[0], found[0]), text)
 
 
 def _failure_of(case: Case, job: Job, old_names: Mapping[str, str]) -> Failure:

@@ -2,63 +2,25 @@
 
 import platform
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 from triton_repro import __version__
-from triton_repro.doctor.problem import Problem
-from triton_repro.explain.conditions import condition_rows
-from triton_repro.explain.explanation import Explanation
 from triton_repro.lang.python.size import source_tokens
-from triton_repro.model.case import Case, KernelCase
-from triton_repro.model.codec import Json, convert, encode
-from triton_repro.model.failure import Failure
-from triton_repro.model.finding import Finding
-from triton_repro.model.kinds import min_hang_seconds
-from triton_repro.model.manifest import FORMAT, ConfigRow, LaunchRow, Machine, Manifest, OriginRow, ProblemRow, Sizes
-from triton_repro.model.reduced_ir import ReducedIr
-from triton_repro.oracle.survey import merged_rows, release_row
+from triton_repro.model.case import KernelCase
+from triton_repro.model.codec import encode
+from triton_repro.model.evidence import merged_rows, release_row
+from triton_repro.model.manifest import FORMAT, ConfigRow, Machine, Manifest, OriginRow, ProblemRow, Sizes
+from triton_repro.model.shrunk import Shrunk
 from triton_repro.report.bundle.archive import json_bytes
 from triton_repro.report.bundle.previous import PreviousBundle, add_side_find
 from triton_repro.report.privacy import scrubbed, without_paths
 from triton_repro.report.render import rerender
-from triton_repro.runners.scripts.regression import regression_test
-from triton_repro.toolchains.assemblers import chosen_programs
-
-
-@dataclass(frozen=True)
-class Shrunk:
-    finding: Finding  # what the reduction began with
-    original: Case | None  # the user's own; None when it began with a reduced bundle from another machine
-    case: Case
-    failure: Failure
-    script: str  # repro.py
-    verified: bool
-    control: str | None
-    ir: ReducedIr | None
-    explanation: Explanation
-    problems: Sequence[Problem]  # of the installation
-    old_names: Mapping[str, str] | None  # by new name, when identifiers were renamed; never stored
-    probes: int
-    seconds: float
-    seconds_to_script: float | None
-    complete: bool
-    interrupted: bool
-    launch: Json | None = None  # the manifest's
-    original_key: str | None = None  # under which the cache keeps the original
-    files: Mapping[str, str] = field(default_factory=dict)  # that its goal adds
-    summary: Sequence[str] = ()  # its goal's sentences
-    original_script: str = ""
-    advice: str | None = None  # the next step, where that is not to file an issue
-    rounds: int | None = None
 
 
 def bundle_files(shrunk: Shrunk, include_original: bool, previous: PreviousBundle | None = None) -> dict[str, bytes]:
     manifest, renamed = _manifest(shrunk), shrunk.old_names is not None
     files = {"manifest.json": b"", "repro.py": shrunk.script.encode(), "case.json": json_bytes(shrunk.case.to_json())}
     files.update({name: without_paths(text).encode() for name, text in shrunk.files.items()})
-    waits = min_hang_seconds(shrunk.failure, shrunk.finding.timeout)
-    files["test_regression.py"] = regression_test(shrunk.case, shrunk.script, waits).encode()
+    files["test_regression.py"] = shrunk.regression_test.encode()
     if shrunk.ir:
         texts = {shrunk.ir.file_name: shrunk.ir.text, **{dump.name: dump.text for dump in shrunk.ir.passes}}
         if include_original and shrunk.original == shrunk.finding.case:
@@ -82,9 +44,9 @@ def bundle_files(shrunk: Shrunk, include_original: bool, previous: PreviousBundl
 def _manifest(shrunk: Shrunk) -> Manifest:
     finding, explanation, ir, suspect = shrunk.finding, shrunk.explanation, shrunk.ir, shrunk.finding.suspect
     tokens = [source_tokens(case.source) for case in (finding.case, shrunk.case) if isinstance(case, KernelCase)]
-    launch = convert(shrunk.launch, LaunchRow) if shrunk.launch else None
+    launch = shrunk.launch
     derived = {index: dict(values) for index, values in enumerate(suspect.config_arguments) if values}
-    programs, caveats, problems = chosen_programs(finding.toolchain), suspect.caveats, shrunk.problems
+    programs, caveats, problems = dict(shrunk.programs), suspect.caveats, shrunk.problems
     if shrunk.old_names is not None:  # the user names their programs and packages too
         problems = ()
         for variable, old in programs.items():
@@ -110,7 +72,7 @@ def _manifest(shrunk: Shrunk) -> Manifest:
         pipeline=ir.pipeline if ir else None,
         passes=[dump.row for dump in (ir.passes if ir else ())],
         control=shrunk.control,
-        conditions=list(condition_rows(explanation.conditions)),
+        conditions=explanation.conditions,
         workarounds=launch.workarounds if launch else explanation.workarounds,
         launch=launch,
         autotune=[

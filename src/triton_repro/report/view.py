@@ -6,8 +6,8 @@ import difflib
 import re
 from dataclasses import dataclass, replace
 
-from triton_repro.commands.context import runner_type
 from triton_repro.model.case import Case, KernelCase, ir_of
+from triton_repro.model.description import describe_run
 from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import PassRow
 from triton_repro.report import wording
@@ -29,7 +29,7 @@ class View:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle, self.failure = bundle, bundle.failure
         self.manifest = known = bundle.known
-        self.run = runner_type(bundle.case).describe(bundle.case, known.triton)
+        self.run = describe_run(bundle.case, known.triton)
         self.words = words_for(bundle.failure)
         self.verbs = self.words.verbs
         if self.words.success:

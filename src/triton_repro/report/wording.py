@@ -11,7 +11,7 @@ from urllib.parse import quote_plus
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import ConditionRow, Manifest, WorkaroundRow
-from triton_repro.oracle.variations.apply import DTYPES_KEPT_IN_SOURCE
+from triton_repro.model.variation import DTYPES_KEPT_IN_SOURCE
 
 _TITLE_LIMIT = 160  # GitHub takes 256
 _GIST_LIMIT = 2000

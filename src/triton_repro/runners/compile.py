@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from triton_repro.model.case import Case, IrCase, KernelCase, Target, kernel_of
 from triton_repro.model.failure import Failure
-from triton_repro.model.manifest import TritonRow
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.runners.diagnosis import diagnose, diagnose_ir, killer_of_ptxas
-from triton_repro.runners.runner import PLAIN, Description, Limits, Report, Request, Runner, environment_in
+from triton_repro.runners.runner import PLAIN, Limits, Report, Request, Runner, environment_in
 from triton_repro.runners.scripts.ir import ir_script
 from triton_repro.runners.scripts.kernel import kernel_script, source_offset
 from triton_repro.runners.scripts.named_passes import for_target
@@ -81,14 +80,6 @@ class CompileRunner(Runner):
     @classmethod
     def script(cls, case: Case, ending: str = "") -> str:
         return ir_script(case, ending) if isinstance(case, IrCase) else kernel_script(kernel_of(case), ending)
-
-    @classmethod
-    def describe(cls, case: Case, triton: TritonRow) -> Description:
-        plain = super().describe(case, triton)
-        gpu = f"{plain.environment['GPU']}; the failure is in the compiler, and shows with no GPU"
-        fails = f"This script fails to compile for `{case.target}` with {plain.compiler}."
-        introduction = f"{fails} It needs only Triton, and no GPU."
-        return replace(plain, introduction=introduction, environment={**plain.environment, "GPU": gpu})
 
     def pipeline(self, case: IrCase, traced: Trace) -> tuple[str, ...]:
         return for_target(case.passes, case.target) if case.by_name else super().pipeline(case, traced)

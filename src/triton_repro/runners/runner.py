@@ -6,7 +6,7 @@ import abc
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeVar
 
@@ -15,10 +15,8 @@ import psutil
 
 from triton_repro.lang.ir.lit import with_header
 from triton_repro.model.case import Case, IrCase
-from triton_repro.model.manifest import TritonRow
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.settings import COMPILE_TIMEOUT
-from triton_repro.model.targets import device_for
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.runners.plain import run_without_torch
 from triton_repro.runners.scripts.spelling import assignments, docstring
@@ -88,20 +86,6 @@ class Report(msgspec.Struct):
         return self.stopped != "server" and not self.killer
 
 
-@dataclass(frozen=True)
-class Description:
-    """How a case is run, in words."""
-
-    name: str  # for a title: cuda:90
-    compiler: str  # Triton 3.6.0
-    where: str  # on Triton 3.6.0 for cuda:90
-    label: str  # target cuda:90, Triton 3.6.0
-    environment: Mapping[str, str]
-    introduction: str = ""  # of its script, in an issue
-    needs: str = "no GPU"
-    machine: str = "any machine"
-
-
 class Runner(abc.ABC):
     """Its methods block, may be called from many tasks at once, and stop when their task is cancelled."""
 
@@ -144,18 +128,6 @@ class Runner(abc.ABC):
     def run_plainly(self, script: str, seconds: float) -> subprocess.CompletedProcess[str] | None:
         """Run a script as its reader will, with nothing of ours. Return None if it does not end in time."""
         return run_without_torch(script, self.toolchain, seconds)
-
-    @classmethod
-    def describe(cls, case: Case, triton: TritonRow) -> Description:
-        build = ", ".join(filter(None, [triton.distribution, triton.commit]))
-        compiler, target = f"Triton {triton.version}", case.target
-        environment = {
-            "Triton": triton.version + (f" ({build})" if build not in ("", "triton") else ""),
-            "GPU": f"{target}, such as {device_for(target).name}",
-        }
-        return Description(
-            str(target), compiler, f"on {compiler} for {target}", f"target {target}, {compiler}", environment
-        )
 
     def pipeline(self, case: IrCase, traced: Trace) -> tuple[str, ...]:
         """The passes that `case` runs, as triton-opt spells them. `traced` is of the compile that it was cut from."""

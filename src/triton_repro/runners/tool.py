@@ -14,11 +14,10 @@ from pathlib import Path
 from triton_repro.lang.ir.lit import opt_command, pass_name, with_fields
 from triton_repro.model.case import Case, IrCase, ir_of
 from triton_repro.model.failure import Frame, Kind
-from triton_repro.model.manifest import TritonRow
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.runners.diagnosis import diagnose_ir
-from triton_repro.runners.runner import ATTEMPTS, PLAIN, Description, Limits, Report, Request, Runner
+from triton_repro.runners.runner import ATTEMPTS, PLAIN, Limits, Report, Request, Runner
 from triton_repro.runners.scripts.ir import tool_command, tool_script
 from triton_repro.runners.symbols import function_name
 from triton_repro.runners.trace import PassInput, Trace
@@ -91,12 +90,6 @@ class ToolRunner(Runner):
     @classmethod
     def script(cls, case: Case, ending: str = "") -> str:
         return tool_script(ir_of(case))
-
-    @classmethod
-    def describe(cls, case: Case, triton: TritonRow) -> Description:
-        name = os.path.basename(ir_of(case).tool[0])
-        introduction = f"This script runs `{name}` on the IR in it, and that fails. It needs no GPU."
-        return Description(name, name, f"in {name}", f"tool {name}", {"Tool": name}, introduction)
 
     def pipeline(self, case: IrCase, traced: Trace) -> tuple[str, ...]:
         return case.passes

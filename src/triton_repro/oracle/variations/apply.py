@@ -9,12 +9,10 @@ from triton_repro.lang.python.constants import KernelModule
 from triton_repro.lang.python.editing import Span, splice
 from triton_repro.model.case import KernelCase, pairs, with_launch
 from triton_repro.model.targets import parse_target
-from triton_repro.model.variation import Pairs, Place, Variation
+from triton_repro.model.variation import DTYPES_KEPT_IN_SOURCE, Pairs, Place, Variation
 from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Runner
 from triton_repro.toolchains.releases import Releases
-
-DTYPES_KEPT_IN_SOURCE = ("float32", "int32")  # there, these are accumulators and indices
 
 
 def varied(case: KernelCase, variation: Variation) -> KernelCase:

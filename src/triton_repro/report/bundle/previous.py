@@ -13,12 +13,12 @@ import msgspec
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.codec import Json
 from triton_repro.model.errors import ReproError
+from triton_repro.model.evidence import merged_rows
 from triton_repro.model.failure import StoredFailure, Verdict
 from triton_repro.model.finding import Finding, Suspect
 from triton_repro.model.kinds import compare
 from triton_repro.model.manifest import Manifest, ReleaseRow, SideFindRow
 from triton_repro.model.outcome import Subject
-from triton_repro.oracle.survey import merged_rows
 from triton_repro.report.bundle.archive import ASK_AGAIN, Bundle, read_bundle
 
 _WITHOUT_NAMES = ("option", "keyword", "environment", "dtype", "program")

@@ -1,4 +1,4 @@
-from __future__ import annotations
+"""Something that is wrong with an installation."""
 
 from dataclasses import dataclass
 
