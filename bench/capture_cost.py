@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from measure import measure
-from triton_repro.inputs.program import run_program
+from triton_repro.inputs.capture.program import run_program
 from triton_repro.toolchains.releases import Releases
 
 # With a driver of its own, the program takes the path that it would on a GPU, up to the launcher itself.

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from triton_repro.gpu.find_launch import with_bytecode
 from triton_repro.gpu.watch import LaunchWatch
+from triton_repro.inputs.capture.run_input import run_input
 from triton_repro.inputs.source import Script
-from triton_repro.inputs.suspects import run_input
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.toolchains.bytecode import bytecode_variables
 

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from triton_repro.commands.context import open_context
-from triton_repro.inputs.ir import open_ir
+from triton_repro.inputs.capture.ir import open_ir
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Settings
 from triton_repro.runners.context import Context

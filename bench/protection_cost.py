@@ -4,7 +4,7 @@ import statistics
 import sys
 import time
 
-from triton_repro.inputs.program import run_program
+from triton_repro.inputs.capture.program import run_program
 from triton_repro.model.targets import parse_target
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.system.files import scratch_folder

@@ -14,10 +14,10 @@ from capture.test_documents import FORMS, code
 from support import kernel_case
 from triton_repro.cli.show import print_overview
 from triton_repro.cli.terminal import Terminal
-from triton_repro.inputs.documents import read_document
-from triton_repro.inputs.excerpts import read_excerpts
-from triton_repro.inputs.ir_text import kernel_in, target_in
-from triton_repro.inputs.quotes import quotes_in
+from triton_repro.inputs.capture.ir_text import kernel_in, target_in
+from triton_repro.inputs.capture.quotes import quotes_in
+from triton_repro.inputs.read.documents import read_document
+from triton_repro.inputs.read.excerpts import read_excerpts
 from triton_repro.inputs.source import IrFile, Script
 from triton_repro.lang.ir import parser
 from triton_repro.lang.ir.commands import parse_command

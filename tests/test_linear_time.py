@@ -15,7 +15,7 @@ SAMPLES = 40
 
 # These are only ever given to `match`, which their modules do not show.
 ANCHORED = {
-    "inputs/excerpts.py:_LANGUAGES",
+    "inputs/read/ir_window.py:_LANGUAGES",
     "lang/ir/parser.py:_RESULTS",
     "reducer/text/lines.py:_LLVM_FRAME",
     "reducer/text/lines.py:_ASSEMBLY_FRAME",

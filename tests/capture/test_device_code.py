@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from triton_repro.inputs.device_code import first_objection, members_in
+from triton_repro.inputs.read.inductor.device_code import first_objection, members_in
 
 KERNEL = """\
 LIMIT = tl.constexpr(-4)

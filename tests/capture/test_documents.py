@@ -13,10 +13,11 @@ from capture.saved import WAYS
 from triton_repro.commands.capture import open_suspects
 from triton_repro.commands.context import open_context
 from triton_repro.commands.program import CaptureOptions
-from triton_repro.inputs import inductor, notebook
-from triton_repro.inputs.documents import read_document
-from triton_repro.inputs.extract import MAIN
-from triton_repro.inputs.prose import stated_in
+from triton_repro.inputs.read import notebook
+from triton_repro.inputs.read.documents import read_document
+from triton_repro.inputs.read.extract import MAIN
+from triton_repro.inputs.read.inductor import program as inductor
+from triton_repro.inputs.read.prose import stated_in
 from triton_repro.inputs.source import classify
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Listener, Settings
@@ -86,7 +87,7 @@ FORMS = {"x.log": LOG, "k.py": MODULE, "output_code.py": OUTPUT_CODE, "issue.md"
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("triton_repro.inputs.documents.machine_has_gpu", lambda: False)
+    monkeypatch.setattr("triton_repro.inputs.read.documents.machine_has_gpu", lambda: False)
 
 
 def document(name, text, way="plain", **settings):

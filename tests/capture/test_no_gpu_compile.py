@@ -3,9 +3,9 @@
 import pytest
 
 from capture.hooked import run_hooked
-from triton_repro.inputs.program import ProgramRun
+from triton_repro.inputs.capture.no_failure import explain_no_failure
+from triton_repro.inputs.capture.program import ProgramRun
 from triton_repro.inputs.source import Command
-from triton_repro.inputs.suspects import explain_no_failure
 from triton_repro.model.errors import ReproError
 from triton_repro.model.targets import parse_target
 

@@ -65,7 +65,7 @@ def wheels_own(toolchain, triton):
 @pytest.fixture
 def settings(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(HERE / "pretend_gpu"))
-    for module in ("commands.capture", "inputs.suspects", "gpu.runner"):
+    for module in ("commands.program", "inputs.capture.no_failure", "gpu.runner"):
         monkeypatch.setattr(f"triton_repro.{module}.machine_has_gpu", lambda: True)
     monkeypatch.setattr(
         "triton_repro.gpu.sanitizer.shutil.which", lambda name, path=None: None if "sanitizer" in name else name

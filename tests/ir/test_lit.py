@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from triton_repro.commands.context import open_context
-from triton_repro.inputs.ir import open_ir
+from triton_repro.inputs.capture.ir import open_ir
 from triton_repro.lang.ir.lit_test import RUN_LIMIT, Chunk, read_runs
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.settings import Listener, Settings

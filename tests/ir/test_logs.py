@@ -12,8 +12,10 @@ import pytest
 
 from support import CorpusCase, release, repro
 from triton_repro import api
-from triton_repro.inputs import excerpts
-from triton_repro.inputs.excerpts import IR_LIMIT, LOG_LIMIT, read_excerpts
+from triton_repro.inputs.read.excerpts import read_excerpts
+from triton_repro.inputs.read.ir_window import IR_LIMIT
+from triton_repro.inputs.read.logs import chunks
+from triton_repro.inputs.read.logs.chunks import LOG_LIMIT
 from triton_repro.lang.ir.debug_info import without_debug_info
 from triton_repro.lang.ir.lit import read_header
 from triton_repro.model.errors import NoFailure, ReproError
@@ -215,7 +217,7 @@ def test_the_limits_of_size(saved):
 
 
 def test_a_log_is_read_as_a_stream(log_of, saved, monkeypatch):
-    monkeypatch.setattr(excerpts, "_CHUNK", 16 << 10)
+    monkeypatch.setattr(chunks, "CHUNK_SIZE", 16 << 10)
     log, noise = log_of("decayed-row-sum", "3.6.0"), "step 1, loss 0.5\n" * 300_000
     expected, path = meaning(saved(log)), saved(noise + log + noise, "long.log")
     tracemalloc.start()

@@ -8,8 +8,8 @@ import pytest
 
 from support import compiler
 from triton_repro import api
-from triton_repro.inputs.excerpts import read_excerpts
-from triton_repro.inputs.quotes import quotes_in
+from triton_repro.inputs.capture.quotes import quotes_in
+from triton_repro.inputs.read.excerpts import read_excerpts
 from triton_repro.lang.ir.commands import parse_command
 from triton_repro.model.case import IrCase, case_from_json
 from triton_repro.model.errors import Inconclusive, NoFailure

@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from triton_repro.inputs.streams import PREFIX_LIMIT, streams_of
+from triton_repro.inputs.read.logs.lines import PREFIX_LIMIT
+from triton_repro.inputs.read.logs.streams import streams_of
 
 
 def module(name):

@@ -3,8 +3,8 @@
 import pytest
 
 from support import compiler
-from triton_repro.inputs.excerpts import read_excerpts
-from triton_repro.inputs.ir import _target_in
+from triton_repro.inputs.capture.ir import _target_in
+from triton_repro.inputs.read.excerpts import read_excerpts
 from triton_repro.lang.ir.lit import read_header, with_header
 from triton_repro.model.case import IrCase, pairs
 from triton_repro.model.targets import device_for, parse_target

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from triton_repro.inputs.program import run_program
+from triton_repro.inputs.capture.program import run_program
 from triton_repro.model.targets import parse_target
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.system.files import scratch_folder

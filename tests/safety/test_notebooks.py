@@ -8,8 +8,8 @@ import pytest
 
 from support import repro
 from triton_repro import api
-from triton_repro.inputs.extract import MAIN
-from triton_repro.inputs.notebook import read_notebook, script_of
+from triton_repro.inputs.read.extract import MAIN
+from triton_repro.inputs.read.notebook import read_notebook, script_of
 from triton_repro.model.errors import ReproError
 
 COMPILES = "import triton\n\n@triton.jit\ndef k():\n    pass\n\nk[(1,)]()"

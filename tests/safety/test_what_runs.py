@@ -8,7 +8,7 @@ import pytest
 
 from support import repro
 from triton_repro import api
-from triton_repro.inputs import trust
+from triton_repro.inputs.read import trust
 from triton_repro.inputs.source import BundleFile, Command, IrFile, Script, classify
 from triton_repro.model.errors import ReproError
 from triton_repro.report.bundle.archive import is_bundle, json_bytes, read_bundle, write_bundle

@@ -9,9 +9,9 @@ from triton_repro.commands.problems import prepared
 from triton_repro.commands.program import Captured, CaptureOptions, run_program
 from triton_repro.gpu.goal import confirm_launch
 from triton_repro.gpu.runner import GpuRunner
+from triton_repro.inputs.capture.ir import note_other_release, open_ir
 from triton_repro.inputs.confirm import confirm_compile
-from triton_repro.inputs.documents import read_document
-from triton_repro.inputs.ir import note_other_release, open_ir
+from triton_repro.inputs.read.documents import read_document
 from triton_repro.inputs.source import BundleFile, Input, IrFile, Script
 from triton_repro.model.case import Case
 from triton_repro.model.errors import NoFailure

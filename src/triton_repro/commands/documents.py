@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from triton_repro.commands.program import Captured, CaptureOptions, run_program
-from triton_repro.inputs.documents import Document
-from triton_repro.inputs.extract import Extract
-from triton_repro.inputs.ir import open_ir
-from triton_repro.inputs.prose import Mention
+from triton_repro.inputs.capture.ir import open_ir
+from triton_repro.inputs.read.documents import Document
+from triton_repro.inputs.read.extract import Extract
+from triton_repro.inputs.read.prose import Mention
 from triton_repro.model.case import Target
 from triton_repro.model.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError
 from triton_repro.model.toolchain import Toolchain

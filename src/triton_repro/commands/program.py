@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from triton_repro.gpu.find_launch import watch_launches
+from triton_repro.inputs.capture.no_failure import explain_no_failure
+from triton_repro.inputs.capture.own_failure import failed_suspects, oversized_suspects
+from triton_repro.inputs.capture.records import Record, suspect_of, suspects_of
+from triton_repro.inputs.capture.run_input import run_input
 from triton_repro.inputs.confirm import FLAKY_TRIES, REPLAY, SUSPECTS_PROBED
-from triton_repro.inputs.extract import Extract
-from triton_repro.inputs.own_failure import failed_suspects, oversized_suspects
-from triton_repro.inputs.records import Record, suspect_of, suspects_of
+from triton_repro.inputs.read.extract import Extract
 from triton_repro.inputs.source import Command, Script
-from triton_repro.inputs.suspects import explain_no_failure, run_input
 from triton_repro.model.case import Target
 from triton_repro.model.finding import Suspect
 from triton_repro.model.targets import machine_has_gpu

@@ -10,8 +10,8 @@ from triton_repro.commands.context import open_context
 from triton_repro.commands.problems import prepared
 from triton_repro.commands.program import CaptureOptions
 from triton_repro.commands.shrink import ShrinkOptions, shrink_job
+from triton_repro.inputs.capture.no_failure import explain_no_failure
 from triton_repro.inputs.source import Command, InputLike, Script, as_input
-from triton_repro.inputs.suspects import explain_no_failure
 from triton_repro.model.case import Target
 from triton_repro.model.errors import NoFailure, ReproError
 from triton_repro.model.failure import Verdict

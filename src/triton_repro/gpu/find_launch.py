@@ -12,8 +12,8 @@ import msgspec
 
 from triton_repro.gpu.runner import FAULT, GpuRunner
 from triton_repro.gpu.watch import LaunchWatch, SeenLaunch
-from triton_repro.inputs.program import ProgramRun
-from triton_repro.inputs.records import Record, RecordedBuffer, distinct, suspects_of
+from triton_repro.inputs.capture.program import ProgramRun
+from triton_repro.inputs.capture.records import Record, RecordedBuffer, distinct, suspects_of
 from triton_repro.model.case import KernelCase, kernel_of
 from triton_repro.model.errors import Inconclusive
 from triton_repro.model.finding import Suspect

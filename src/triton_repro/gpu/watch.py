@@ -4,7 +4,7 @@ import functools
 import json
 from collections.abc import Sequence
 
-from triton_repro.inputs.records import LaunchRecord
+from triton_repro.inputs.capture.records import LaunchRecord
 from triton_repro.model.codec import convert
 from triton_repro.system.files import new_scratch_folder
 from triton_repro.worker.protocol import LAUNCHES_VARIABLE

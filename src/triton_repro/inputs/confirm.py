@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from triton_repro.inputs.own_failure import agrees, in_words, script_with_earlier_compile
+from triton_repro.inputs.capture.own_failure import agrees, in_words, script_with_earlier_compile
 from triton_repro.inputs.source import Command, Input, IrFile, Script
 from triton_repro.model.case import IrCase
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError

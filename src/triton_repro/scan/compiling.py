@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from triton_repro.inputs.own_failure import agrees
+from triton_repro.inputs.capture.own_failure import agrees
 from triton_repro.model.case import Case
 from triton_repro.model.errors import ReproError
 from triton_repro.model.finding import InProgram

@@ -13,10 +13,10 @@ from typing import Literal
 
 import msgspec
 
-from triton_repro.inputs.program import ProgramRun
-from triton_repro.inputs.records import Record
+from triton_repro.inputs.capture.program import ProgramRun
+from triton_repro.inputs.capture.records import Record
+from triton_repro.inputs.capture.run_input import run_input
 from triton_repro.inputs.source import Command, Script
-from triton_repro.inputs.suspects import run_input
 from triton_repro.model.case import Target
 from triton_repro.model.codec import convert
 from triton_repro.model.errors import OutOfTime, ReproError

@@ -1,4 +1,4 @@
-"""Compiles kernels as Inductor would, from the plan that inputs/inductor.py has made of their metadata."""
+"""Compiles kernels as Inductor would, from the plan that inputs/read/inductor/ has made of their metadata."""
 
 from __future__ import annotations
 

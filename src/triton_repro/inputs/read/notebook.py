@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from triton_repro.inputs.extract import MAIN, Extract, Listing, parse
-from triton_repro.inputs.magics import Magics, Refused, Skipped
+from triton_repro.inputs.read.extract import MAIN, Extract, Listing, parse
+from triton_repro.inputs.read.magics import Magics, Refused, Skipped
 from triton_repro.model.errors import ReproError
 
 SIZE_LIMIT = 64 << 20

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from triton_repro.inputs.excerpts import CLEAN_COPY, MIXED, Excerpt
+from triton_repro.inputs.read.excerpts import CLEAN_COPY, MIXED, Excerpt
 from triton_repro.model.case import IrCase, Target
 from triton_repro.model.description import describe_run
 from triton_repro.model.errors import ReproError

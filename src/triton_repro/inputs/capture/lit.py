@@ -10,11 +10,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from triton_repro.inputs.back_end import BackEnd, Reading
-from triton_repro.inputs.excerpts import Excerpt
-from triton_repro.inputs.ir_text import TOOL_RUNS_THE_REST, kernel_in, suitable_target, target_in, tool_case, unreadable
-from triton_repro.inputs.quotes import quotes_in
-from triton_repro.inputs.tool import split_tool
+from triton_repro.inputs.capture.back_end import BackEnd, Reading
+from triton_repro.inputs.capture.ir_text import (
+    TOOL_RUNS_THE_REST,
+    kernel_in,
+    suitable_target,
+    target_in,
+    tool_case,
+    unreadable,
+)
+from triton_repro.inputs.capture.quotes import quotes_in
+from triton_repro.inputs.capture.tool import split_tool
+from triton_repro.inputs.read.excerpts import Excerpt
 from triton_repro.lang.ir.lit import without_checks
 from triton_repro.lang.ir.lit_test import Chunk, Run
 from triton_repro.model.case import NO_TARGET, IrCase, Target

@@ -6,23 +6,16 @@ import json
 import os
 import re
 import signal
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import NoReturn
 
-from triton_repro.gpu.watch import LaunchWatch
-from triton_repro.inputs.extract import MAIN, Extract, as_written
-from triton_repro.inputs.program import ProgramRun, run_program
-from triton_repro.inputs.records import Record
-from triton_repro.inputs.script import explain_syntax, runnable_copy
+from triton_repro.inputs.capture.program import ProgramRun
+from triton_repro.inputs.read.extract import Extract
+from triton_repro.inputs.read.script import explain_syntax
 from triton_repro.inputs.source import Command, Script
 from triton_repro.lang.python.limits import NESTING_LIMIT
-from triton_repro.model.case import SourceLine, Target
+from triton_repro.model.case import Target
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.targets import EXAMPLES, machine_has_gpu
-from triton_repro.model.toolchain import Toolchain
-from triton_repro.system.files import scratch_folder
 from triton_repro.system.protection.writes import advice_on, describe_refusal
 from triton_repro.system.text import last_line
 from triton_repro.worker.protocol import REFUSAL
@@ -33,54 +26,6 @@ _WANTS_A_GPU = re.compile(
     r"|libcuda\.so|CUDA.{0,200}available",
     re.IGNORECASE,
 )
-
-
-def run_input(
-    source: Script | Command | Extract,
-    toolchain: Toolchain,
-    target: Target | None,
-    timeout: float,
-    watch: LaunchWatch | None = None,
-    *,
-    to_its_end: bool = False,
-    variables: Mapping[str, str] | None = None,
-    on_slow: Callable[[Record], None] = lambda _: None,
-    allow_writes: bool = False,
-    own_folders: Sequence[Path] = (),
-) -> ProgramRun:
-    with scratch_folder() as scratch:
-        moved: dict[str, str] = {}
-        places: dict[tuple[str, int], SourceLine] = {}
-        if isinstance(source, Command):
-            first, *rest = source.words
-            chosen = toolchain.python != Toolchain().python and re.fullmatch(r"python3?", first)
-            command = [toolchain.python if chosen else first, *rest]
-        elif isinstance(source, Extract):
-            places = source.write(scratch / "code")
-            search_path = [*toolchain.folders, *filter(None, [source.folder])]
-            toolchain = replace(toolchain, folders=tuple(search_path))
-            command = [toolchain.python, str(scratch / "code" / MAIN), *source.arguments]
-        else:
-            script = source.path.absolute()
-            if copy := runnable_copy(source.path, scratch):
-                moved[str(copy)] = str(script)
-                toolchain = replace(toolchain, folders=(*toolchain.folders, script.parent))  # for its imports
-            command = [toolchain.python, str(copy or script), *source.arguments]
-        run = run_program(
-            command,
-            toolchain,
-            target,
-            timeout,
-            scratch,
-            watch.environment if watch else variables,
-            to_its_end,
-            on_slow,
-            allow_writes=allow_writes,
-            own_folders=own_folders,
-        )
-    for record in (*run.unfinished, *run.compiled, *(watch.records.values() if watch else ())):
-        record.trace_origins(lambda file, line: places.get((file, line), (moved.get(file, file), line)), scratch)
-    return replace(run, output=as_written(run.output, places))
 
 
 def explain_no_failure(source: Script | Command | Extract, run: ProgramRun, target: Target | None) -> NoReturn:

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-from triton_repro.inputs.device_code import MODULES, first_objection, members_in
-from triton_repro.inputs.extract import MAIN, Extract, Listing, names_in, parse, parsed
-from triton_repro.inputs.inductor_metadata import Metadata, metadata_in_decorator, metadata_in_log
+from triton_repro.inputs.read.extract import MAIN, Extract, Listing, names_in, parse, parsed
+from triton_repro.inputs.read.inductor.device_code import MODULES, first_objection, members_in
+from triton_repro.inputs.read.inductor.metadata import Metadata, metadata_in_decorator, metadata_in_log
 from triton_repro.lang.python.limits import admit
 from triton_repro.model.case import SourceLine, Target
 from triton_repro.model.codec import Json

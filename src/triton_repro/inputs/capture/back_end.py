@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from triton_repro.inputs.excerpts import Excerpt
-from triton_repro.inputs.quotes import Quotes, bare_name
+from triton_repro.inputs.capture.quotes import Quotes, bare_name
+from triton_repro.inputs.read.excerpts import Excerpt
 from triton_repro.lang.ir.lit import pass_flags, pass_name
 from triton_repro.model.case import IrCase, Target
 from triton_repro.model.errors import ReproError

@@ -10,12 +10,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from triton_repro.inputs import inductor, issue, notebook, script
-from triton_repro.inputs.extract import Extract, parsed
-from triton_repro.inputs.inductor import Found, Page
-from triton_repro.inputs.prose import Stated, stated_in
+from triton_repro.inputs.read import issue, notebook, script
+from triton_repro.inputs.read.extract import Extract, parsed
+from triton_repro.inputs.read.inductor import program as inductor
+from triton_repro.inputs.read.inductor.program import Found, Page
+from triton_repro.inputs.read.logs.streams import streams_of
+from triton_repro.inputs.read.prose import Stated, stated_in
 from triton_repro.inputs.source import IrFile, Script
-from triton_repro.inputs.streams import streams_of
 from triton_repro.model.case import Target
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Settings

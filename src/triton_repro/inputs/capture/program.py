@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from triton_repro.inputs.records import Record
+from triton_repro.inputs.capture.records import Record
 from triton_repro.model.case import Target
 from triton_repro.model.codec import convert
 from triton_repro.model.errors import ReproError

@@ -4,8 +4,8 @@ import re
 import signal
 from dataclasses import replace
 
-from triton_repro.inputs.program import ProgramRun
-from triton_repro.inputs.records import Record, distinct, suspect_of, suspects_of
+from triton_repro.inputs.capture.program import ProgramRun
+from triton_repro.inputs.capture.records import Record, distinct, suspect_of, suspects_of
 from triton_repro.model.case import Target
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.finding import InProgram, Suspect

@@ -6,7 +6,7 @@ import importlib.util
 import re
 from pathlib import Path
 
-from triton_repro.inputs.extract import parse
+from triton_repro.inputs.read.extract import parse
 from triton_repro.model.errors import ReproError
 from triton_repro.system.text import decode
 

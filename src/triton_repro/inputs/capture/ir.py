@@ -9,13 +9,20 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from triton_repro.inputs import trust
-from triton_repro.inputs.back_end import BackEnd, Reading
-from triton_repro.inputs.excerpts import Excerpt, read_excerpts
-from triton_repro.inputs.ir_text import TOOL_RUNS_THE_REST, kernel_in, suitable_target, target_in, tool_case, unreadable
-from triton_repro.inputs.lit import open_lit
-from triton_repro.inputs.quotes import Quotes, quotes_in
-from triton_repro.inputs.tool import split_tool
+from triton_repro.inputs.capture.back_end import BackEnd, Reading
+from triton_repro.inputs.capture.ir_text import (
+    TOOL_RUNS_THE_REST,
+    kernel_in,
+    suitable_target,
+    target_in,
+    tool_case,
+    unreadable,
+)
+from triton_repro.inputs.capture.lit import open_lit
+from triton_repro.inputs.capture.quotes import Quotes, quotes_in
+from triton_repro.inputs.capture.tool import split_tool
+from triton_repro.inputs.read import trust
+from triton_repro.inputs.read.excerpts import Excerpt, read_excerpts
 from triton_repro.lang.ir.lit_test import Run, read_runs
 from triton_repro.model.case import NO_TARGET, IrCase, Target, ir_of
 from triton_repro.model.errors import Inconclusive, ReproError

@@ -11,7 +11,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from triton_repro.inputs.extract import MAIN, Extract, Listing, names_in, parse, parsed
+from triton_repro.inputs.read.extract import MAIN, Extract, Listing, names_in, parse, parsed
 
 SIZE_LIMIT = 1 << 20
 PROGRAMS_TRIED = 4

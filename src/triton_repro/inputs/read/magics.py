@@ -7,7 +7,7 @@ import re
 import shlex
 from pathlib import PurePath
 
-from triton_repro.inputs.extract import MAIN, Listing
+from triton_repro.inputs.read.extract import MAIN, Listing
 
 _TIMED = re.compile(r"%(?:time|timeit|prun)(?: +-[nrp] ?\d+| +-[a-z]+)* +(?! )(.+)")
 _SET_VARIABLE = re.compile(r"(\w+)[= ] *(?! )(.*)")

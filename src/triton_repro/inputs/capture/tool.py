@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 
-from triton_repro.inputs.trust import check_passes
+from triton_repro.inputs.read.trust import check_passes
 from triton_repro.lang.ir.lit import pass_flags, pass_name, passes_in_flags, passes_in_pipeline
 from triton_repro.model.errors import ReproError
 from triton_repro.system import processes
