@@ -20,7 +20,7 @@ from triton_repro.runners.pool import Runners
 from triton_repro.runners.runner import PLAIN, Limits, Runner
 from triton_repro.runners.tritons import Tritons
 from triton_repro.system.deadline import Deadline
-from triton_repro.toolchains.revisions import Revisions
+from triton_repro.toolchains.held import HeldBuilds
 
 CRASH = Failure(Kind.VERIFIER, "ttgir", "it is wrong")
 ANOTHER_CRASH = Failure(Kind.VERIFIER, "ttir", "something else is wrong")
@@ -59,7 +59,7 @@ def oracle_of(ends, jobs=1, policy=REDUCE):
 def idle_context():
     """A context that starts no process, and so needs no closing."""
     settings, listener, deadline = Settings(), Listener(), Deadline()
-    tritons = Tritons(settings, listener, Revisions(listener), deadline)
+    tritons = Tritons(settings, listener, HeldBuilds(listener), deadline)
     return Context(settings, listener, deadline, Runners(settings, runner_type), tritons, contextlib.ExitStack())
 
 

@@ -61,6 +61,6 @@ def capture(source: InputLike, settings: Settings | None = None, listener: Liste
 def doctor(settings: Settings | None = None, listener: Listener | None = None) -> list[Problem]:
     """What is wrong with the installation that `settings` name, each with its fix."""
     settings, listener = settings or Settings(), listener or Listener()
-    installation = Installation.of(choose_toolchain(settings.python, settings.triton, listener.say))
+    installation = Installation.of(choose_toolchain(settings.python, settings.triton, listener))
     listener.working(f"Checking {installation.triton or installation.toolchain.python}")
     return all_checks(installation, settings.target)

@@ -22,6 +22,7 @@ from triton_repro.model.settings import Listener
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.report.bundle.archive import json_bytes, read_bundle, write_bundle
 from triton_repro.runners.difference import PassOutput
+from triton_repro.toolchains.releases import Releases
 
 ORIGINAL = kernel_case("def original():\n    pass\n", "cuda:86")
 
@@ -387,7 +388,7 @@ def test_a_doubtful_pick_is_put_to_the_wheel(run, tmp_path, monkeypatch):
     history.commit("bug", {"state": "same\n"}, ["base"], "Speed up (#1)")
     history.tag("v3.2.0", "bug")
     (tmp_path / "state").write_text("ok")
-    monkeypatch.setattr(trial.Releases, "toolchain", lambda *_: Toolchain(folders=(tmp_path,)))
+    monkeypatch.setattr(Releases, "toolchain", lambda *_: Toolchain(folders=(tmp_path,)))
     summary = run(history.write(), history["base"]).summary
     assert "Probably first released in v3.2.0." in summary
     assert summary[-1].endswith("whether v3.1.0 holds it. The wheel of Triton 3.1.0 compiles the kernel.")

@@ -14,7 +14,7 @@ import humanize
 from triton_repro.bisect.result import Step
 from triton_repro.bisect.saved import SavedOutcomes
 from triton_repro.bisect.search import Graph, Side, rounds_left
-from triton_repro.bisect.trial import Release, Trial, TrialResult, run_trials
+from triton_repro.bisect.trial import Trial, TrialResult, run_trials
 from triton_repro.model.errors import Inconclusive, NoFailure
 from triton_repro.model.evidence import evidence_text
 from triton_repro.model.failure import Verdict
@@ -24,7 +24,8 @@ from triton_repro.model.toolchain import Toolchain
 from triton_repro.oracle.survey import Question
 from triton_repro.system.cluster.workers import Workers
 from triton_repro.toolchains.build_errors import BuildError
-from triton_repro.toolchains.builds import Build, Commit
+from triton_repro.toolchains.builds import Build
+from triton_repro.toolchains.sources import TritonRef
 
 _CONFIRMING_TRIES = 5  # a failure that was taken for steady may not be, and compiles are cheap beside builds
 # A failure that came and went in a confirming run is taken to show this often, and then this often.
@@ -42,7 +43,7 @@ class History(Protocol):
 
     def label(self, point: str) -> str: ...
 
-    def compiler(self, point: str) -> Release | Commit: ...
+    def compiler(self, point: str) -> TritonRef: ...
 
     def cached_on(self, points: Iterable[str]) -> Mapping[str, str | None]:
         """Those that can be tested at once, each with the worker to ask."""
@@ -304,6 +305,6 @@ class Bisection:
 def _closer(trial: Trial) -> Trial:
     """With the original kernel too. Only commits are traced: between releases, every pass prints differently."""
     trial = replace(trial, check_original=list(Verdict))
-    if isinstance(trial.compiler, Release):
+    if not trial.triton.is_built:
         return trial
     return replace(trial, questions=[replace(trial.questions[0], least_tries=_CONFIRMING_TRIES)], trace=True)

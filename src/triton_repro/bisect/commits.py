@@ -24,6 +24,7 @@ from triton_repro.toolchains.choose import find_interpreter
 from triton_repro.toolchains.recipes import Recipe, lean_variables
 from triton_repro.toolchains.releases import Releases
 from triton_repro.toolchains.repository import Repository
+from triton_repro.toolchains.sources import BuiltCommit
 
 _MEND = "Mend the build and add --retry-failed, or move that end."
 
@@ -111,8 +112,8 @@ class CommitHistory:
     def label(self, point: str) -> str:
         return point[:10]
 
-    def compiler(self, point: str) -> Commit:
-        return self._commit(point, packed=self.workers.remote)
+    def compiler(self, point: str) -> BuiltCommit:
+        return BuiltCommit(self._commit(point, packed=self.workers.remote))
 
     def cached_on(self, points: Iterable[str]) -> dict[str, str | None]:
         """Those that need no build, each with the worker that has it or its library."""

@@ -12,10 +12,11 @@ from triton_repro.bisect.commits import CommitHistory
 from triton_repro.bisect.result import BisectResult
 from triton_repro.bisect.search import Side
 from triton_repro.bisect.summary import summarise
-from triton_repro.bisect.trial import Release, Trial, run_trials
+from triton_repro.bisect.trial import Trial, run_trials
 from triton_repro.model.evidence import outcome_text
 from triton_repro.model.failure import Verdict
 from triton_repro.runners.difference import first_difference
+from triton_repro.toolchains.sources import Release
 
 _LEFT_OUT = {
     Verdict.SAME: "the same failure",
@@ -61,7 +62,7 @@ def conclude(bisection: Bisection, edge: Edge, original_agrees: bool | None, old
 
 def _try_wheel(bisection: Bisection, notes: list[str], tag: str) -> bool | None:
     """Whether the release behaves as the culprit does."""
-    release = Release("triton", tag.removeprefix("v"))
+    release = Release(tag.removeprefix("v"))
     bisection.listener.working(f"Testing the wheel of {release.version}")
     [(_, result)] = run_trials([Trial(release, bisection.python, [bisection.question])], bisection.workers)
     bisection.probes += result.probes

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator
 from packaging.version import Version
 
 from triton_repro.bisect.search import Graph
-from triton_repro.bisect.trial import Release
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.toolchains.builds import Build
 from triton_repro.toolchains.choose import find_interpreter
 from triton_repro.toolchains.releases import Releases, parse_version
+from triton_repro.toolchains.sources import Release
 
 
 class ReleaseHistory:
@@ -66,7 +66,7 @@ class ReleaseHistory:
         return point
 
     def compiler(self, point: str) -> Release:
-        return Release(self._releases.package, point)
+        return Release(point, self._releases.package)
 
     def cached_on(self, points: Iterable[str]) -> dict[str, str | None]:
         cached = self._releases.cached()

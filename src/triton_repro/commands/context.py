@@ -14,7 +14,7 @@ from triton_repro.runners.runner import Runner
 from triton_repro.runners.tool import ToolRunner
 from triton_repro.runners.tritons import Tritons
 from triton_repro.system.deadline import Deadline
-from triton_repro.toolchains.revisions import Revisions
+from triton_repro.toolchains.held import HeldBuilds
 
 
 def runner_type(case: Case) -> type[Runner]:
@@ -38,7 +38,7 @@ def open_context(
     listener = listener or Listener()
     deadline = Deadline(budget)
     with contextlib.ExitStack() as cleanup:
-        revisions = cleanup.enter_context(Revisions(listener))
+        builds = cleanup.enter_context(HeldBuilds(listener))
         runners = Runners(settings, runner_types or runner_type)
         cleanup.callback(runners.close)
-        yield Context(settings, listener, deadline, runners, Tritons(settings, listener, revisions, deadline), cleanup)
+        yield Context(settings, listener, deadline, runners, Tritons(settings, listener, builds, deadline), cleanup)

@@ -113,7 +113,7 @@ class DocumentCapture:
         if release and release < "3":
             self._say(f"Triton {release} is older than 3.0, the first that we can run, so the installed one is used.")
             release = None
-        return choose_toolchain(None, release, self._say)
+        return choose_toolchain(None, release, self._context.listener)
 
     @functools.cached_property
     def _stated_target(self) -> Target | None:

@@ -42,7 +42,6 @@ from triton_repro.system.files import scratch_folder
 from triton_repro.system.protection.writes import notes_on
 from triton_repro.system.tasks import in_parallel
 from triton_repro.system.text import last_line
-from triton_repro.toolchains.choose import is_release_or_folder
 
 _THIS_GPU = "this machine's GPU"
 _NAME_THE_GPU = (
@@ -131,7 +130,7 @@ def _compilers(
     sample = simple_case(target)
     opened = list(in_parallel(lambda it: Compiler.open(it, sample, context), toolchains, context.settings.jobs))
     versions = [compiler.name for compiler in opened]
-    revisions = [name for name in names if name and not is_release_or_folder(name) and context.settings.repo]
+    revisions = [name for name in names if context.tritons.is_built(name)]
     return [
         replace(compiler, name=str(name)) if name in revisions or versions.count(compiler.name) > 1 else compiler
         for compiler, name in zip(opened, names, strict=True)

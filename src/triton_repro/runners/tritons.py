@@ -1,7 +1,6 @@
 """The Tritons that a command's settings name: the one under test, a baseline, and a built `triton-opt`."""
 
 import os
-import re
 import shlex
 import threading
 from collections.abc import Callable, Hashable
@@ -13,25 +12,24 @@ from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.system.deadline import Deadline
-from triton_repro.toolchains.builds import TOOL, Build
-from triton_repro.toolchains.choose import choose_toolchain, find_interpreter, is_release_or_folder
-from triton_repro.toolchains.releases import Releases
-from triton_repro.toolchains.revisions import Revisions
+from triton_repro.toolchains.builds import TOOL
+from triton_repro.toolchains.choose import SOURCES, choose_toolchain, find_interpreter, resolve
+from triton_repro.toolchains.held import HeldBuilds
+from triton_repro.toolchains.revisions import Clone
+from triton_repro.toolchains.sources import Opened, Release, TritonRef
 
 R = TypeVar("R")
-
-_RELEASE = re.compile(r"\d[\w.+-]*")
 
 
 @dataclass(frozen=True)
 class Tritons:
     settings: Settings
     listener: Listener
-    revisions: Revisions
+    builds: HeldBuilds
     deadline: Deadline
     default_baseline: Callable[[], Toolchain] | None = None  # a bisect's good end, or a scan's first Triton
     _answers: dict[Hashable, Any] = field(default_factory=dict)
-    _building: threading.Lock = field(default_factory=threading.Lock)
+    _building: threading.Lock = field(default_factory=threading.Lock)  # a build uses all cores
 
     def under_test(self) -> Toolchain:
         """Return the one that --python, --triton and --repo name."""
@@ -39,35 +37,40 @@ class Tritons:
 
     def named(self, triton: str | None) -> Toolchain:
         """Return a release, a folder, a build of a revision, or with no name the installed Triton."""
-        if self._is_a_revision(triton):
-            releases = Releases(find_interpreter(self.settings.python), announce=self.listener.say)
-            return releases.toolchain_in(self._build(triton).site)
-        return choose_toolchain(self.settings.python, triton, self.listener.say)
+        if self.is_built(triton):
+            return self._build(self._resolve(triton)).require(str(triton))
+        return choose_toolchain(self.settings.python, triton, self.listener)
+
+    def is_built(self, triton: str | None) -> bool:
+        """Tell whether a name means a Triton that we build, whose version number does not say which one it is."""
+        return self._resolve(triton).is_built
 
     def baseline(self, recorded: str | None = None, *, is_needed: bool = False) -> Toolchain | None:
         """Return the Triton to compare with. `recorded` is a bundle's.
 
         The default may cost a build, so it is opened only if it `is_needed`.
         """
-        named = self.settings.baseline
+        if self.settings.baseline:
+            return choose_toolchain(self.settings.python, self.settings.baseline, self.listener, "--baseline")
+        if self.default_baseline:
+            return self.default_baseline() if is_needed else None
         # A bundle may name a release, and never a folder from which we would import.
-        if not named and not self.default_baseline and recorded and _RELEASE.fullmatch(recorded):
-            named = recorded
-        if named:
-            return choose_toolchain(self.settings.python, named, self.listener.say, "--baseline")
-        return self.default_baseline() if self.default_baseline and is_needed else None
+        if release := Release.resolve(recorded):
+            with release.open(find_interpreter(self.settings.python), self.listener) as opened:
+                return opened.require(release.version)
+        return None
 
     def tool(self) -> str | None:
         """Return the command of --tool. With --repo, a plain `triton-opt` is that of the build."""
         program, _, rest = (self.settings.tool or "").strip().partition(" ")
         if program != TOOL or self.settings.repo is None:
             return self.settings.tool
-        return f"{shlex.quote(self._built_tool())} {rest}".strip()
+        return f"{shlex.quote(self._built_tool(self.settings.repo))} {rest}".strip()
 
     def with_built_tool(self, case: Case) -> Case:
         """Put the `triton-opt` that --repo builds in the place of the one that a bundle names."""
         if self.settings.repo and isinstance(case, IrCase) and case.tool and os.path.basename(case.tool[0]) == TOOL:
-            return replace(case, tool=(self._built_tool(), *case.tool[1:]))
+            return replace(case, tool=(self._built_tool(self.settings.repo), *case.tool[1:]))
         return case
 
     def ask_once(self, ask: Callable[..., R], *arguments: Hashable) -> R:
@@ -77,18 +80,22 @@ class Tritons:
         answer: R = self._answers[ask, arguments]
         return answer
 
-    def _is_a_revision(self, triton: str | None) -> bool:
-        """Apply the rule of --repo: --triton is a revision, and so is any other name that is no release or folder."""
+    def _resolve(self, triton: str | None) -> TritonRef:
         if self.settings.repo is None:
-            return False
-        return triton == self.settings.triton or not (triton is None or is_release_or_folder(triton))
+            return resolve(triton)
+        return resolve(triton, [Clone(self.settings.repo, self.settings.triton), *SOURCES])
 
-    def _built_tool(self) -> str:
-        return str(self._build(self.settings.triton, with_tool=True).tool)
+    def _built_tool(self, repo: str) -> str:
+        """Return the path of the `triton-opt` of the revision under test."""
+        clone = Clone(repo, self.settings.triton)
+        revision = clone.revision_under_test(with_tool=True)
+        opened = self._build(revision, in_place_of=clone.revision_under_test())
+        opened.require(revision.name)
+        if opened.build is None or not opened.build.tool.exists():
+            raise ReproError(f"The build of {revision.name} made no {TOOL}. Give --tool the path of one.")
+        return str(opened.build.tool)
 
-    def _build(self, revision: str | None, *, with_tool: bool = False) -> Build:
-        if not self.settings.repo or not revision:
-            raise ReproError("--repo PATH builds the revision that --triton names. Give both, as in --triton HEAD.")
+    def _build(self, ref: TritonRef, *, in_place_of: TritonRef | None = None) -> Opened:
         python = find_interpreter(self.settings.python)
         with self._building, self.deadline.paused():  # the budget is for the work that follows
-            return self.revisions.build(self.settings.repo, revision, python, with_tool=with_tool)
+            return self.builds.open(ref, python, in_place_of=in_place_of)
