@@ -39,7 +39,7 @@ from triton_repro.report.bundle.archive import Bundle, json_bytes, read_bundle
 from triton_repro.report.privacy import without_paths
 from triton_repro.report.render import rerender
 from triton_repro.report.view import View
-from triton_repro.runners.diagnosis import diagnose_ir
+from triton_repro.runners.ir_diagnosis import diagnose_ir
 from triton_repro.runners.runner import Report
 from triton_repro.runners.symbols import function_name
 from triton_repro.worker.shared.locations import without_locations

@@ -13,7 +13,8 @@ from triton_repro.model.kinds import compare, is_same
 from triton_repro.model.outcome import Facts, Raised
 from triton_repro.model.targets import parse_target
 from triton_repro.oracle.goals.table import goal_of
-from triton_repro.runners.diagnosis import diagnose, diagnose_ir
+from triton_repro.runners.diagnosis import diagnose
+from triton_repro.runners.ir_diagnosis import diagnose_ir
 from triton_repro.runners.runner import Report
 
 EPILOGUE = PassRun("add_optimize_epilogue", 0, "ttgir", "tritonamdgpu-optimize-epilogue")

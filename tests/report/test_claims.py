@@ -8,8 +8,9 @@ from packaging.version import Version
 
 from fakes import CRASH, TRITON, FakeRunner, fake_job
 from support import compiler, kernel_case
+from triton_repro.explain.configs import as_launched, try_configs
 from triton_repro.explain.costs import losses
-from triton_repro.explain.workarounds import as_launched, find_workarounds, try_configs
+from triton_repro.explain.workarounds import find_workarounds
 from triton_repro.model.codec import convert, encode
 from triton_repro.model.evidence import evidence_text, merged_rows, release_row
 from triton_repro.model.failure import Failure, Kind, Verdict
@@ -187,10 +188,10 @@ def test_the_reduced_kernel_is_held_to_the_original_on_other_releases(monkeypatc
     job, newer = job_of(bool), FakeRunner(lambda case: original_fails if case == ORIGINAL else reduced_fails)
     monkeypatch.setattr(Neighbours, "others", lambda _: [Version("3.9.0")])
     monkeypatch.setattr(Neighbours, "runner", lambda *_: newer)
-    driver = SimpleNamespace(job=job, chain=[SimpleNamespace(case=ORIGINAL)], case=REDUCED, control=None)
-    driver.hold_to = lambda holds: setattr(driver, "case", next(filter(holds, [REDUCED, ORIGINAL])))
-    keep_legal(Neighbours(job), driver)
-    assert driver.case == (REDUCED if original_fails == reduced_fails else ORIGINAL)
+    search = SimpleNamespace(job=job, cases=[ORIGINAL, REDUCED], case=REDUCED)
+    search.hold_to = lambda holds: setattr(search, "case", next(filter(holds, [REDUCED, ORIGINAL])))
+    keep_legal(search)
+    assert search.case == (REDUCED if original_fails == reduced_fails else ORIGINAL)
     assert newer.probes == 2
 
 

@@ -32,6 +32,7 @@ class Condition:
 
 
 def try_conditions(case: KernelCase, job: Job) -> Iterator[Condition]:
+    """Vary one thing at a time, and yield how each compile ends."""
     wait = min(job.wait(EXPLAINING_PATIENCE), _LONGEST_WAIT)
     oracle = Oracle(job.runner, job.goal, VARY.using(tries=job.tries, wait=wait))
     variants = (
@@ -44,8 +45,15 @@ def try_conditions(case: KernelCase, job: Job) -> Iterator[Condition]:
 
 
 def condition_rows(conditions: Sequence[Condition]) -> Iterator[ConditionRow]:
+    """Yield a row for each knob, with the values that were tried."""
     for knob, group in itertools.groupby(conditions, lambda condition: condition.knob):
         tried = [Tried(value=condition.value, outcome=condition.verdict) for condition in group]
-        verdicts = {each.outcome for each in tried}
-        matters = True if Verdict.OK in verdicts else False if verdicts == {Verdict.SAME} else None
+        matters = _matters({each.outcome for each in tried})
         yield ConditionRow(name=knob.name, where=knob.place.value, value=knob.value, tried=tried, matters=matters)
+
+
+def _matters(verdicts: set[Verdict]) -> bool | None:
+    """Return whether a knob can avoid the problem, or None if its verdicts do not tell."""
+    if Verdict.OK in verdicts:
+        return True
+    return False if verdicts == {Verdict.SAME} else None

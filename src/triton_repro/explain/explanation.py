@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
+from triton_repro.explain.assembler import find_assembler
 from triton_repro.explain.conditions import Condition, condition_rows, try_conditions
+from triton_repro.explain.configs import try_configs
 from triton_repro.explain.releases import ReleaseSurvey, fetch_newest, question_about
 from triton_repro.explain.side_finds import confirm_side_finds
-from triton_repro.explain.workarounds import find_assembler, find_workarounds, try_configs
+from triton_repro.explain.workarounds import find_workarounds
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.errors import OutOfTime
 from triton_repro.model.failure import Failure, Verdict

@@ -86,7 +86,8 @@ class ReleaseSurvey:
         if fixed and has_original and not self._original_compiles(fixed):  # it may meet a second bug there
             search(fixed, others, self._original_compiles)
         if self._job.kind.is_quick:
-            for version in others if len(others) <= _FEW else others[-1:]:
+            worth_a_row = others if len(others) <= _FEW else others[-1:]
+            for version in worth_a_row:
                 self._row(version)
         # Only the original can show a regression.
         older = [version for version in self._found if version < current]

@@ -64,7 +64,7 @@ class PassRun:
 
 
 @dataclass(frozen=True)
-class Lap:
+class PassTiming:
     """A part of a compile: one run of a pass or, with no binding, what a stage does outside its passes."""
 
     stage: str
@@ -93,7 +93,7 @@ class Failure:
     line: int | None = None  # the line of the Case's source that the error points at
 
     particulars: Pairs = ()  # what its kind needs to know; this is stored
-    slowest: Lap | None = field(default=None, compare=False, repr=False)  # of a hang; this is not
+    slowest: PassTiming | None = field(default=None, compare=False, repr=False)  # of a hang; this is not
 
     @property
     def signature(self) -> str:

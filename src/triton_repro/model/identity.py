@@ -129,7 +129,7 @@ def compare_conditions(wanted: Failure, seen: Failure) -> Verdict:
 
 def compare_tests(wanted: Failure, seen: Failure) -> Verdict:
     """Take every failure of the user's test as the same, as `git bisect run` does."""
-    return Verdict.SAME
+    return _verdict(is_same=seen.kind is Kind.TEST)
 
 
 def _verdict(*, is_same: bool) -> Verdict:

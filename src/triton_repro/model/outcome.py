@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from triton_repro.model.case import Target
-from triton_repro.model.failure import Failure, Lap, PassRun, Verdict
+from triton_repro.model.failure import Failure, PassRun, PassTiming, Verdict
 from triton_repro.model.targets import device_for
 from triton_repro.worker.shared.limits import Excess, excess
 
@@ -59,7 +59,7 @@ class Facts:
     stage: str | None = None  # the last that began
     step: PassRun | None = None  # the pass that was running
     steps: Sequence[PassRun] = ()
-    laps: Sequence[Lap] = ()
+    laps: Sequence[PassTiming] = ()
     dumps: Sequence[Dump] = ()
     types: Sequence[Sequence[object]] = ()  # rows of worker/shared/expression_types.py
     ir: str | None = None

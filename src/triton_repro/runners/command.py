@@ -25,7 +25,7 @@ _OUTPUT_READ = 4096
 
 
 class CommandRunner(CompileRunner):
-    """Its fork server only shows that Triton imports: a test that fails for want of one says nothing."""
+    """Runs a shell command. Its fork server only shows that Triton imports, since a test says nothing without one."""
 
     default_timeout = math.inf
     limits_memory = False
@@ -55,6 +55,7 @@ class CommandRunner(CompileRunner):
         return Trace(Outcome(unknown="we do not see into a test"), [])
 
     def _status(self, case: CommandCase, scratch: Path) -> tuple[int | None, Writes]:
+        """Run the command. Return its exit status, or None if it ran out of time, and what it tried to write."""
         target = None if case.target == NO_TARGET else case.target
         env = program_environment(self.toolchain, target, scratch)
         program = program_for(target, [scratch], allow_writes=case.allow_writes)

@@ -7,7 +7,8 @@ from triton_repro.model.case import Case, IrCase, KernelCase, Target, kernel_of
 from triton_repro.model.failure import Failure
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.toolchain import Toolchain, TritonInfo
-from triton_repro.runners.diagnosis import diagnose, diagnose_ir, killer_of_ptxas
+from triton_repro.runners.diagnosis import diagnose, killer_of_ptxas
+from triton_repro.runners.ir_diagnosis import diagnose_ir
 from triton_repro.runners.runner import PLAIN, Limits, Report, Request, Runner, environment_in
 from triton_repro.runners.scripts.ir import ir_script
 from triton_repro.runners.scripts.kernel import kernel_script, source_offset
@@ -34,6 +35,7 @@ def warm_up(p, n):
 
 
 def simple_case(target: Target) -> KernelCase:
+    """Return a kernel that every working Triton compiles."""
     return KernelCase(_SIMPLE_KERNEL, "warm_up", (("p", "Pointer('float32')"), ("n", "2")), (), (), target)
 
 
@@ -59,20 +61,21 @@ class CompileRunner(Runner):
 
     def run(self, case: Case, request: Request = PLAIN) -> Outcome:
         job = self._job(case, request)
-        report = ahead.result() if (ahead := self._take_ahead(job)) else self._servers.ask(job, _CompileReport)
+        ahead = self._take_ahead(job)
+        report = ahead.result() if ahead else self._servers.ask(job, _CompileReport)
         self.probes += 1
         if isinstance(case, IrCase):
             return diagnose_ir(report, case.stage)
         outcome = diagnose(report)
         if outcome.failure is None:
             return outcome
-        return replace(
-            outcome, failure=replace(outcome.failure, line=_source_line(kernel_of(case), outcome.failure, report.facts))
-        )
+        line = _source_line(kernel_of(case), outcome.failure, report.facts)
+        return replace(outcome, failure=replace(outcome.failure, line=line))
 
     def run_ahead(self, case: Case, request: Request) -> None:
         self._take_ahead(None)
-        self._ahead.append((job := self._job(case, request), Task(self._servers.ask, job, _CompileReport)))
+        job = self._job(case, request)
+        self._ahead.append((job, Task(self._servers.ask, job, _CompileReport)))
 
     def trace(self, case: Case, timeout: float | None = None) -> Trace:
         return Trace.of(case, self.run(case, Request(timeout, detail=True, dump=TEXT_LIMIT)))
@@ -91,7 +94,7 @@ class CompileRunner(Runner):
         self._servers.close()
 
     def _take_ahead(self, job: ProbeJob | None) -> Task[_CompileReport] | None:
-        """A wrong guess is cancelled."""
+        """Return the run that was started ahead, if it is of this job. Cancel it if not."""
         with contextlib.suppress(IndexError):
             guess, task = self._ahead.pop()
             if guess == job:
@@ -122,6 +125,7 @@ class CompileRunner(Runner):
 
 
 def _source_line(case: KernelCase, failure: Failure, facts: Facts) -> int | None:
+    """Return the line of `case.source` at which the compile failed, if that is known."""
     if facts.failed_at:
         function, line = facts.failed_at
         starts = (index for index, text in enumerate(case.source.split("\n")) if text.startswith(f"def {function}("))

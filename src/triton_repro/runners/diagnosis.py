@@ -10,12 +10,10 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from triton_repro.lang.ir.lit import pass_name
-from triton_repro.model.failure import MESSAGE_LIMIT, Failure, Frame, Kind
+from triton_repro.model.failure import MESSAGE_LIMIT, Failure, Frame, Kind, PassRun
 from triton_repro.model.identity import DAMAGED_MEMORY, FAILED_ALLOCATION
 from triton_repro.model.outcome import Outcome, Raised
 from triton_repro.runners.runner import Report
-
-_ERRORS_KEPT = 100
 
 _SITE = re.compile(r"(?<![^\s:])(?P<file>[^\s:]+):(?P<line>\d+): ")
 _START_OF_ASSERTION = re.compile(r"Assertion [`']")
@@ -25,18 +23,6 @@ _LLVM_ERROR = re.compile(r"LLVM ERROR: .*")
 _UNCAUGHT = re.compile(r"terminate called after throwing an instance of '.*'\n\s*what\(\):\s*(.*)")
 _PTXAS = re.compile(r"^ptxas\b.*?\b(?:error|fatal)\s*: (.*)", re.MULTILINE)
 _DIAGNOSTIC = re.compile(r"^(?:(?!\s).*?: )?error: (?!Failures have been detected)(.*)", re.MULTILINE)
-_START_OF_DIAGNOSTIC = re.compile(r"^(?:(?!\s).*?: )?(error|warning|note|remark): ", re.MULTILINE)
-_MLIR_SYNTAX = re.compile(r'^(?:.*\.mlir"?:(\d+):\d+\)?: |.*?: )?error: (.*)', re.MULTILINE)
-# What each reader of text below MLIR says when the text is not in its language.
-_TEXT_SYNTAX = re.compile(
-    r"failed to parse (?:LLVM )?IR: (?P<llvm>.{0,2000}?)\s{0,4}(?:lineno:|at line) (?P<llvm_line>\d+)"
-    r"|, line (?P<ptx_line>\d+); (?:fatal|error)\s*: "
-    r"(?P<ptx>(?:Parsing error|Missing \.|Unsupported \.version|Not a name of any known instr|Unexpected non-ASCII).*)"
-    r"|^(?:\S+:(?P<asm_line>\d+):\d+: )?error: "
-    r"(?P<asm>(?:invalid instruction|unknown (?:token|directive)|unexpected token|expected |unterminated ).*)",
-    re.MULTILINE,
-)
-# glibc's checks of its heap, and sizes that were read from memory that held none.
 _PTXAS_CODE = re.compile(r"`ptxas` failed with error code (-?\d+)")
 _LOCATED_ERROR = re.compile(r"(?::\d+:\d+\)?: error: |\berror: (?='\w+\.))(?!Failures have been detected)(.*)")
 _SCRIPT_LINE = re.compile(r'repro\.py"?:(\d+):\d+')
@@ -53,76 +39,45 @@ _STOPPED = {
 
 
 def diagnose(report: Report) -> Outcome:
+    """Decide whether the compile passed, failed, or cannot be judged."""
     facts = replace(report.facts, cpu_seconds=report.cpu_seconds, timed_out=report.stopped == "timeout")
     if reason := _why_unknown(report):
         return Outcome(unknown=reason, facts=facts)
-    if facts.ended and not (report.signal and DAMAGED_MEMORY.search(report.output)):  # it may show only on freeing
+    # Damage to the heap may show only when the finished module is freed.
+    if facts.ended and not (report.signal and DAMAGED_MEMORY.search(report.output)):
         return Outcome(facts=facts)
-    name = pass_name(facts.step.pipeline) if facts.step and facts.step.pipeline else None
-    place = Failure(Kind.SIGNAL, facts.stage or "frontend", pass_name=name, step=facts.step, addresses=report.addresses)
+    stage = facts.stage or "frontend"
+    place = Failure(Kind.SIGNAL, stage, pass_name=_name_of(facts.step), step=facts.step, addresses=report.addresses)
     if facts.timed_out:
         failure = _where_it_was_slowest(replace(place, kind=Kind.HANG, addresses=()), report)
     else:
         failure = _from_output(place, report.output) or _from_ending(place, report)
-    return Outcome(replace(failure, message=_without_paths(failure.message)[:MESSAGE_LIMIT].strip()), facts=facts)
+    return Outcome(replace(failure, message=without_paths(failure.message)[:MESSAGE_LIMIT].strip()), facts=facts)
+
+
+def _name_of(step: PassRun | None) -> str | None:
+    return pass_name(step.pipeline) if step and step.pipeline else None
 
 
 def _where_it_was_slowest(hang: Failure, report: Report) -> Failure:
-    """Where a slow compile happens to be stopped depends on the machine."""
-    laps, whole = report.facts.laps, max(report.waited, 0.01)
-    ends = [*(lap.began for lap in laps[1:]), whole]
-    shares = (replace(lap, share=(end - lap.began) / whole) for lap, end in zip(laps, ends, strict=False))
-    slowest = max(shares, key=lambda lap: lap.share, default=None)
+    """Place a hang in the pass that took longest. Where it happened to be stopped depends on the machine."""
+    timings = report.facts.laps
+    whole = max(report.waited, 0.01)
+    ends = [*(timing.began for timing in timings[1:]), whole]
+    shares = (replace(timing, share=(end - timing.began) / whole) for timing, end in zip(timings, ends, strict=False))
+    slowest = max(shares, key=lambda timing: timing.share, default=None)
     if slowest is None or slowest.stage == "frontend":
         return replace(hang, slowest=slowest)
     place = (slowest.stage, slowest.binding, slowest.occurrence)
     step = next((each for each in report.facts.steps if (each.stage, each.binding, each.occurrence) == place), None)
-    name = pass_name(step.pipeline) if step and step.pipeline else None
-    return replace(hang, stage=slowest.stage, pass_name=name, step=step, slowest=slowest)
-
-
-def diagnose_ir(report: Report, first_stage: str) -> Outcome:
-    """IR that Triton cannot read says nothing about the compiler. The fact `unreadable` has its line and the reason."""
-    pieces = _START_OF_DIAGNOSTIC.split(report.output, 2 * _ERRORS_KEPT)
-    errors = (text[:MESSAGE_LIMIT] for kind, text in zip(pieces[1::2], pieces[2::2], strict=True) if kind == "error")
-    outcome = diagnose(report)
-    outcome = replace(
-        outcome, facts=replace(outcome.facts, errors=[e for e in errors if not e.startswith("Failures have")])
-    )
-    failure, output = outcome.failure, report.output
-    if failure is None:
-        return outcome
-    error = next(iter(outcome.facts.exception), None)
-    if error and error.types[0] == "SystemExit":
-        return Outcome(unknown=error.text, facts=outcome.facts)
-    if not outcome.facts.stages:  # there is no such back end, or it refused the options
-        return Outcome(unknown=failure.message or "the back end does not start", facts=outcome.facts)
-    line: int | None = None
-    reason = None
-    if failure.stage == "frontend":
-        found = _MLIR_SYNTAX.search(output)
-        # The script puts one empty line before the IR.
-        line, reason = (int(found[1]) - 1 if found[1] else None, found[2]) if found else (None, failure.message)
-        reason = reason or f"the parser stopped with {failure.signal or 'no answer'}"
-    elif error and error.frames and error.frames[0][2] == "assert len(names) == 1":
-        reason = "the back end takes exactly one kernel"
-    elif failure.stage == first_stage and failure.step is None:
-        if found := _TEXT_SYNTAX.search(f"{output}\n{error.text if error else ''}"):
-            number = found["llvm_line"] or found["ptx_line"] or found["asm_line"]
-            line, reason = int(number) - 1 if number else None, found["llvm"] or found["ptx"] or found["asm"]
-        elif "Broken module found" in output or "Broken function found" in output:
-            reason = output.strip().partition("\n")[0]
-    if reason is None:
-        return replace(outcome, failure=replace(failure, line=None))
-    reason = _without_paths(reason)[:MESSAGE_LIMIT]
-    return Outcome(unknown=f"the IR does not parse: {reason}", facts=replace(outcome.facts, unreadable=(line, reason)))
+    return replace(hang, stage=slowest.stage, pass_name=_name_of(step), step=step, slowest=slowest)
 
 
 def failure_in(line: str) -> Failure | None:
-    """What one line of somebody's log or report says went wrong. A segfault has no message."""
+    """Return the failure that one line of somebody's log or report tells of. A segfault has no message."""
     place = Failure(Kind.SIGNAL, "")
     if failure := _from_output(place, line):
-        return replace(failure, message=_without_paths(failure.message).rstrip("` "))
+        return replace(failure, message=without_paths(failure.message).rstrip("` "))
     if found := _LOCATED_ERROR.search(line):
         return replace(place, kind=Kind.VERIFIER, message=found[1].rstrip("` "))
     if found := _PTXAS.search(line[line.find("ptxas") :]):
@@ -131,19 +86,17 @@ def failure_in(line: str) -> Failure | None:
 
 
 def killer_of_ptxas(report: Report) -> str | None:
-    """Triton calls it through a shell up to 3.1, which reports a signal as 128 more."""
-    found = next(filter(None, (_PTXAS_CODE.search(error.text) for error in report.facts.exception)), None)
-    return found and Report(signal=-code if (code := int(found[1])) < 0 else code - 128).killer
-
-
-def _memory_is_rationed() -> bool:
-    """Otherwise Linux refuses only a request for more than the whole machine has."""
-    return any(
-        resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)
-    )
+    """Name the signal with which something outside killed ptxas, if it did."""
+    for error in report.facts.exception:
+        if found := _PTXAS_CODE.search(error.text):
+            code = int(found[1])
+            # Up to 3.1, Triton calls it through a shell, which reports a signal as 128 more.
+            return Report(signal=-code if code < 0 else code - 128).killer
+    return None
 
 
 def _why_unknown(report: Report) -> str | None:
+    """Say why this run tells nothing about the compiler, or return None if it does."""
     if report.stopped == "server":
         return f"the probe itself broke: {report.reason}"
     if report.stopped in _STOPPED:
@@ -152,20 +105,39 @@ def _why_unknown(report: Report) -> str | None:
         return f"something outside killed the compile with {report.killer}"
     if killer := killer_of_ptxas(report):
         return f"something outside killed ptxas with {killer}"
+    if allocation := _rationed_allocation(report):
+        return f"an allocation failed ({allocation}), which may be due to `ulimit -v` or `ulimit -d`"
     facts = report.facts
-    said = "\n".join([report.output, *(error.text for error in facts.exception)])
-    if not facts.ended and _memory_is_rationed() and (found := re.search(FAILED_ALLOCATION, said)):
-        return f"an allocation failed ({found[0]}), which may be due to `ulimit -v` or `ulimit -d`"
-    for error in facts.exception[:1]:
-        is_crash = report.addresses or DAMAGED_MEMORY.search(error.text)
-        machine_failed = _MISSING_FROM_MACHINE.intersection(error.types) and not is_crash
-        if _MISSING_TOOL.search(error.text) or (machine_failed and facts.stage):
-            return f"the machine lacks something: {error}"
-    return None if facts.stage or facts.exception or report.signal else "the script compiled no kernel"
+    if facts.exception and _is_about_the_machine(facts.exception[0], report):
+        return f"the machine lacks something: {facts.exception[0]}"
+    if not (facts.stage or facts.exception or report.signal):
+        return "the script compiled no kernel"
+    return None
+
+
+def _rationed_allocation(report: Report) -> str | None:
+    """Return what an allocation said when it failed under a limit on memory.
+
+    With no limit, Linux refuses only a request for more than the whole machine has, which is the compiler's bug.
+    """
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    if report.facts.ended or all(limit == resource.RLIM_INFINITY for limit in limits):
+        return None
+    said = "\n".join([report.output, *(error.text for error in report.facts.exception)])
+    found = re.search(FAILED_ALLOCATION, said)
+    return found[0] if found else None
+
+
+def _is_about_the_machine(error: Raised, report: Report) -> bool:
+    """Return whether the error comes from a missing program, library, memory or disk space."""
+    if _MISSING_TOOL.search(error.text):
+        return True
+    is_crash = bool(report.addresses or DAMAGED_MEMORY.search(error.text))
+    return bool(report.facts.stage) and not is_crash and not _MISSING_FROM_MACHINE.isdisjoint(error.types)
 
 
 def _from_output(place: Failure, output: str) -> Failure | None:
-    """Aborts say why on stderr, whether or not Triton then catches the signal."""
+    """Name the failure from what an abort printed, whether or not Triton then caught the signal."""
     aborted = replace(place, signal="SIGABRT")
     if assertion := _failed_assertion(aborted, output):
         return assertion
@@ -199,38 +171,45 @@ def _failed_assertion(aborted: Failure, output: str) -> Failure | None:
 
 
 def _from_ending(place: Failure, report: Report) -> Failure:
+    """Name the failure from the exception, the signal or the exit code with which the compile ended."""
     chain = report.facts.exception
     if chain and DAMAGED_MEMORY.search(chain[0].text):  # a signal may follow, while the damaged module is freed
-        return replace(
-            place,
-            kind=Kind.EXCEPTION,
-            message=str(chain[0]),
-            generic=True,
-            addresses=() if report.signal else place.addresses,
-        )
+        addresses = () if report.signal else place.addresses
+        return replace(place, kind=Kind.EXCEPTION, message=str(chain[0]), generic=True, addresses=addresses)
     if report.signal:
         return replace(place, signal=signal.Signals(report.signal).name, generic=True)
-    diagnostic = _DIAGNOSTIC.search(report.output)
-    if not chain or any(text in chain[0].text for text in _MLIR_FAILED):
-        if diagnostic:
-            kind = Kind.VERIFIER if chain else Kind.LLVM_ERROR  # LLVM exits after its own diagnostics
-            return replace(place, kind=kind, message=diagnostic[1], addresses=(), line=_line_of(diagnostic))
-        message = str(chain[0]) if chain else f"the compiler exited with status {report.exit_code}"
-        return replace(place, kind=Kind.EXCEPTION, message=message, addresses=())
+    if not chain:  # LLVM exits after its own diagnostics
+        exited = f"the compiler exited with status {report.exit_code}"
+        return _from_diagnostic(place, report.output, Kind.LLVM_ERROR, otherwise=exited)
+    raised = chain[0]
+    if any(text in raised.text for text in _MLIR_FAILED):
+        return _from_diagnostic(place, report.output, Kind.VERIFIER, otherwise=str(raised))
     if place.stage == "frontend":
         return _front_end_failure(place, chain)
-    text = chain[0].text
-    if "ptxas" in text.lower() or "PTX codegen" in text:
-        found = _PTXAS.search(text) or _PTXAS.search(report.output)
-        first_line = re.sub(r"`ptxas [^`]+`", "`ptxas`", text.partition("\n")[0])  # up to 3.1, it names a scratch file
-        return replace(place, kind=Kind.PTXAS, message=found[1] if found else first_line, addresses=())
-    thrown = replace(place, kind=Kind.EXCEPTION, message=str(chain[0]), generic=bool(place.addresses))
-    return thrown if place.addresses else _with_python_stack(thrown, chain[0])
+    if "ptxas" in raised.text.lower() or "PTX codegen" in raised.text:
+        return replace(place, kind=Kind.PTXAS, message=_ptxas_message(raised, report.output), addresses=())
+    thrown = replace(place, kind=Kind.EXCEPTION, message=str(raised), generic=bool(place.addresses))
+    return thrown if place.addresses else _with_python_stack(thrown, raised)
+
+
+def _from_diagnostic(place: Failure, output: str, kind: Kind, *, otherwise: str) -> Failure:
+    """Return a failure of this kind with the first error in `output`, or else an exception with that message."""
+    if diagnostic := _DIAGNOSTIC.search(output):
+        return replace(place, kind=kind, message=diagnostic[1], addresses=(), line=_line_of(diagnostic))
+    return replace(place, kind=Kind.EXCEPTION, message=otherwise, addresses=())
+
+
+def _ptxas_message(raised: Raised, output: str) -> str:
+    if found := _PTXAS.search(raised.text) or _PTXAS.search(output):
+        return found[1]
+    first_line = raised.text.partition("\n")[0]
+    return re.sub(r"`ptxas [^`]+`", "`ptxas`", first_line)  # up to 3.1, it names a scratch file
 
 
 def _front_end_failure(place: Failure, chain: Sequence[Raised]) -> Failure:
+    """Name an error of the front end by its root cause, and decide whether the kernel is to blame."""
     root = next((error for error in chain if "CompilationError" not in error.types), chain[-1])
-    raised_by = root.frames[0][2] or "" if root.frames else "raise"
+    raised_by = (root.frames[0][2] or "") if root.frames else "raise"
     # A `raise`, or an `assert` with a reason, is a check that someone wrote; anything else is a stumble.
     on_purpose = bool(root.text) and raised_by.startswith(("raise", "assert"))
     refused = root.types[0] in ("CompileTimeAssertionFailure", "UnsupportedLanguageConstruct")
@@ -239,7 +218,7 @@ def _front_end_failure(place: Failure, chain: Sequence[Raised]) -> Failure:
 
 
 def _is_misuse(error: Raised) -> bool:
-    """The front end only evaluated the user's own Python: a missing attribute, a wrong argument, a zero divisor."""
+    """Return whether the error is in the user's own Python: a missing attribute, a wrong argument, a zero divisor."""
     evaluators = ("visit_Attribute", "visit_Call", "call_Function", "call_JitFunction", "call_Method")
     # `wrapper` only passes arguments on, and Triton strips the evaluator's frame from an error in a call.
     functions = [function for function, _, _ in error.frames if function != "wrapper"]
@@ -260,5 +239,6 @@ def _site(found: re.Match[str]) -> str:
     return f"{PurePosixPath(found['file']).name}:{found['line']}" if found["file"] else "LLVM"
 
 
-def _without_paths(text: str) -> str:
+def without_paths(text: str) -> str:
+    """Cut each absolute path down to its file's name."""
     return re.sub(r"(?<![\w.])(?:/[\w.+=@-]+){1,64}/(?=[\w.+-])", "", text)

@@ -13,7 +13,6 @@ from triton_repro.runners.runner import Runner
 
 _DIFF_LINES = 200
 _COMPARED_LINES = 5_000  # from the first that differs; difflib is quadratic at worst
-_FAILS, _WORKS = "(it fails)\n", "(it does not fail)\n"
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Difference:
 
 
 def pass_outputs(case: Case, runner: Runner) -> tuple[PassOutput, ...]:
-    """What each step made, up to the one that fails. Empty if the trace is not whole."""
+    """Return what each step made, up to the one that fails. Empty if the trace is not whole."""
     traced = runner.trace(case)
     if traced.outcome.unknown or any(snapshot.text is None for snapshot in traced.inputs):
         return ()
@@ -50,12 +49,15 @@ def pass_outputs(case: Case, runner: Runner) -> tuple[PassOutput, ...]:
 
 
 def first_difference(parent: Sequence[PassOutput], commit: Sequence[PassOutput]) -> Difference | None:
-    """A pass that only one of them runs is compared with its own input."""
+    """Find the first pass whose output differs. One that only one compiler runs is compared with its own input."""
     if not parent or not commit:
         return None
-    before, after, shared = list(parent), list(commit), ""
+    before = list(parent)
+    after = list(commit)
+    shared = ""  # the last IR that both made
     while before and after:
-        old, new = before[0], after[0]
+        old = before[0]
+        new = after[0]
         if old.text is not None and old.text == new.text:
             shared = old.text
             del before[0], after[0]
@@ -69,26 +71,38 @@ def first_difference(parent: Sequence[PassOutput], commit: Sequence[PassOutput])
             return Difference(old.stage, old.name, _diff(old.text, shared))
         else:
             return Difference(new.stage, new.name, _diff(shared, new.text))
-    for last in [*before[-1:], *after[-1:]]:  # in the last stage, whose output is a binary
-        if last.text is None:
-            return Difference(last.stage, last.name, _diff(None, shared) if before else _diff(shared, None))
-    return None
+    return _failure_at_the_end(before, after, shared)
+
+
+def _failure_at_the_end(before: Sequence[PassOutput], after: Sequence[PassOutput], shared: str) -> Difference | None:
+    """Look for a failure among the steps that one compiler has left. The last stage's binary is not compared."""
+    left = before or after
+    if not left or left[-1].text is not None:
+        return None
+    diff = _diff(None, shared) if before else _diff(shared, None)
+    return Difference(left[-1].stage, left[-1].name, diff)
 
 
 def _steps_until(step: PassOutput, outputs: Sequence[PassOutput]) -> float:
-    """How soon the other compiler runs the same pass."""
+    """Count the steps until the other compiler runs the same pass."""
     found = (index for index, other in enumerate(outputs) if (other.stage, other.name) == (step.stage, step.name))
     return next(found, math.inf)
 
 
 def _diff(old: str | None, new: str | None) -> str:
+    """Write a short unified diff. None stands for a pass that failed."""
     if old is None or new is None:
-        return f"--- parent\n+++ commit\n-{_FAILS if old is None else _WORKS}+{_FAILS if new is None else _WORKS}"
-    old_lines, new_lines = old.splitlines(), new.splitlines()
-    alike = sum(
-        1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(old_lines, new_lines, strict=False))
-    )
+        return f"--- parent\n+++ commit\n-{_ending(old)}\n+{_ending(new)}\n"
+    old_lines = old.splitlines()
+    new_lines = new.splitlines()
+    pairs = zip(old_lines, new_lines, strict=False)
+    alike = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
     end = alike + _COMPARED_LINES
     lines = list(difflib.unified_diff(old_lines[:end], new_lines[:end], "parent", "commit", lineterm=""))
-    cut = ["... (the rest is left out)"] if len(lines) > _DIFF_LINES else []
-    return "\n".join([*lines[:_DIFF_LINES], *cut]) + "\n"
+    if len(lines) > _DIFF_LINES:
+        lines[_DIFF_LINES:] = ["... (the rest is left out)"]
+    return "\n".join(lines) + "\n"
+
+
+def _ending(output: str | None) -> str:
+    return "(it fails)" if output is None else "(it does not fail)"

@@ -30,7 +30,10 @@ def program_for(target: Target | None, own_folders: Sequence[Path], *, allow_wri
 def program_environment(
     toolchain: Toolchain, target: Target | None, scratch: Path, records: Path | None = None
 ) -> dict[str, str]:
-    """With `records`, each compile is noted there, and checks of results that no GPU wrote are passed over."""
+    """Return the variables under which the user's program finds this Triton and our hook.
+
+    With `records`, each compile is noted there, and checks of results that no GPU wrote are passed over.
+    """
     env = {**toolchain.environment(scratch), "PATH": _search_path(toolchain)}
     if target or records:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_SITE), env.get("PYTHONPATH")]))
@@ -45,8 +48,9 @@ def program_environment(
 
 
 def _search_path(toolchain: Toolchain) -> str:
-    """A command's `python` or `pytest` is the toolchain's, unless the user's own environment is the likelier one."""
-    path, ours = os.environ.get("PATH", os.defpath), os.path.dirname(toolchain.python)
+    """Return a PATH that finds the toolchain's `python`, unless the user's own environment is the likelier one."""
+    path = os.environ.get("PATH", os.defpath)
+    ours = os.path.dirname(toolchain.python)
     chosen = toolchain.python != Toolchain().python
     activated = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     equipped = any(map(importlib.util.find_spec, ("torch", "triton")))

@@ -15,15 +15,16 @@ _NO_TORCH = "No module named 'torch'"
 def run_script(
     script: str, toolchain: Toolchain, seconds: float, wrapper: Sequence[str] = (), **variables: str
 ) -> subprocess.CompletedProcess[str] | None:
-    """None if it does not end in time."""
+    """Run the script, under `wrapper` if one is given. Return None if it does not end in time."""
     return _run({"repro.py": script}, toolchain, seconds, wrapper, variables)
 
 
 def run_without_torch(script: str, toolchain: Toolchain, seconds: float) -> subprocess.CompletedProcess[str] | None:
-    """For a script that claims to need only Triton. Triton imports torch if it can, which takes seconds."""
+    """Run a script with torch hidden, where it can do without. Triton imports torch if it can, which takes seconds."""
     if not re.search(r"(?m)^[ \t]*(?:import|from) torch", script):
         files = {"repro.py": script, "torch.py": f"raise ModuleNotFoundError({_NO_TORCH!r}, name='torch')"}
-        if not (result := _run(files, toolchain, seconds, (), {})) or _NO_TORCH not in result.stderr:
+        result = _run(files, toolchain, seconds, (), {})
+        if result is None or _NO_TORCH not in result.stderr:
             return result
     return run_script(script, toolchain, seconds)  # some forks cannot do without
 

@@ -77,9 +77,11 @@ class Report(msgspec.Struct):
 
     @property
     def killer(self) -> str | None:
-        """These signals come from a person or from the kernel's memory killer, not from a bug."""
+        """Name the signal, if it is one that comes from a person or the kernel's memory killer, and not from a bug."""
         killing = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
-        return signal.Signals(self.signal or 0).name if not self.stopped and self.signal in killing else None
+        if self.stopped or self.signal is None or self.signal not in killing:
+            return None
+        return signal.Signals(self.signal).name
 
     @property
     def is_about_the_case(self) -> bool:
@@ -87,7 +89,10 @@ class Report(msgspec.Struct):
 
 
 class Runner(abc.ABC):
-    """Its methods block, may be called from many tasks at once, and stop when their task is cancelled."""
+    """Runs cases with one toolchain.
+
+    Its methods block, may be called from many tasks at once, and stop when their task is cancelled.
+    """
 
     default_timeout: ClassVar[float] = COMPILE_TIMEOUT
     uses_triton: ClassVar[bool] = True  # otherwise another release or commit would change nothing
@@ -96,13 +101,16 @@ class Runner(abc.ABC):
 
     def __init__(self, sample: Case, toolchain: Toolchain, limits: Limits, jobs: int | None = None) -> None:
         """`sample` is like the cases to come. With `jobs` there will be many, so it pays to warm up."""
-        self.sample, self.toolchain, self.limits, self.jobs = sample, toolchain, limits, jobs or 1
+        self.sample = sample
+        self.toolchain = toolchain
+        self.limits = limits
+        self.jobs = jobs or 1
         self.probes = 0  # how many runs have been made
 
     @property
     @abc.abstractmethod
     def triton(self) -> TritonInfo:
-        """Raises BrokenToolchain if Triton does not import."""
+        """Describe the Triton that is run. Raise BrokenToolchain if it does not import."""
 
     @property
     def name(self) -> str:
@@ -111,15 +119,17 @@ class Runner(abc.ABC):
         return os.path.basename(folders[0]) if folders else "the installed compiler"
 
     @abc.abstractmethod
-    def run(self, case: Case, request: Request = PLAIN) -> Outcome: ...
+    def run(self, case: Case, request: Request = PLAIN) -> Outcome:
+        """Run the case once, in a process of its own."""
 
     @abc.abstractmethod
-    def trace(self, case: Case, timeout: float | None = None) -> Trace: ...
+    def trace(self, case: Case, timeout: float | None = None) -> Trace:
+        """Run the case once, and keep the IR before each pass."""
 
     @classmethod
     @abc.abstractmethod
     def script(cls, case: Case, ending: str = "") -> str:
-        """`repro.py`. `ending` is a Goal's."""
+        """Write the case as `repro.py`. `ending` has the lines with which a goal checks the result."""
 
     @classmethod
     def script_with_heading(cls, case: Case, heading: str, ending: str = "") -> str:
@@ -130,7 +140,7 @@ class Runner(abc.ABC):
         return run_without_torch(script, self.toolchain, seconds)
 
     def pipeline(self, case: IrCase, traced: Trace) -> tuple[str, ...]:
-        """The passes that `case` runs, as triton-opt spells them. `traced` is of the compile that it was cut from."""
+        """Spell the passes of `case` as triton-opt does. `traced` is of the compile that it was cut from."""
         passes = [step for step in traced.inputs if step.spelling]
         first = next((at for at, step in enumerate(passes) if step.stage == case.stage), len(passes))
         chosen = [
@@ -141,22 +151,22 @@ class Runner(abc.ABC):
         return tuple(" ".join(each.spelling.split()).replace("{ ", "{") for each in chosen if each.spelling)
 
     def ir_file(self, case: IrCase, pipeline: Sequence[str], traced: Trace, *, onward: bool = False) -> str:
-        """The IR under a RUN line, and all else that it takes to run it again."""
+        """Return the IR under a RUN line, with all else that it takes to run it again."""
         flags = traced.outcome.facts.tool_flags.get(case.stage, ())
         return with_header(case, pipeline, self.triton.version, onward=onward, flags=flags)
 
     def with_symbols(self, outcome: Outcome) -> Outcome:
-        """Names a failure's frames, which takes a second."""
+        """Name the frames of the failure, which takes a second."""
         return outcome
 
     def run_ahead(self, case: Case, request: Request) -> None:  # noqa: B027 - it is only a hint
-        """Starts what is likely to be the next run."""
+        """Start what is likely to be the next run."""
 
     def wait_until_started(self) -> None:  # noqa: B027 - not every runner starts something
-        pass
+        """Return when the first run would not have to wait for a process to start."""
 
     def anew(self) -> Runner:
-        """With processes of its own. Forks share one heap, where a memory bug can be steadier than it is."""
+        """Return a runner like this with new processes. Forks share one heap, which can make a memory bug steady."""
         return type(self)(self.sample, self.toolchain, self.limits)
 
     def limited(self, request: Request) -> JobLimits:
@@ -165,7 +175,7 @@ class Runner(abc.ABC):
         return {"timeout": request.timeout or self.limits.timeout, "memory": memory}
 
     def close(self) -> None:  # noqa: B027 - not every runner holds something
-        pass
+        """End the runner's processes."""
 
     def __enter__(self: R) -> R:
         return self
@@ -175,5 +185,5 @@ class Runner(abc.ABC):
 
 
 def environment_in(script: str, case: Case) -> dict[str, str]:
-    """The case's switches, but for those that somebody has edited out of its script."""
+    """Return the case's variables, but for those that somebody has edited out of its script."""
     return {name: value for name, value in case.environment if assignments(((name, value),)) in script}

@@ -35,24 +35,29 @@ BOOT = Path(worker.__file__).with_name("boot.py")
 
 
 class _Died(Exception):
-    pass
+    """The server ended before it answered."""
 
 
 class ServerPool:
+    """Gives each job to a server that is idle."""
+
     def __init__(
         self, toolchain: Toolchain, module: str, size: int, warm_up: ProbeJob | None = None, *, eager: bool = True
     ) -> None:
-        """Unless `eager`, a server starts only when a job needs it."""
-        self._toolchain, self._module, self._warm_up = toolchain, module, warm_up
+        """Start `size` servers of this module of the worker. Unless `eager`, each starts only when a job needs it."""
+        self._toolchain = toolchain
+        self._module = module
+        self._warm_up = warm_up
         self._idle: queue.Queue[_Server | None] = queue.Queue()  # None: a place for one that is yet to start
         self._servers: set[_Server] = set()
         self._lock = threading.Lock()
         self._closed = False
         self._triton: Future[TritonInfo] = Future()
-        for _ in range(0 if eager else size):
+        start_now = size if eager else 0
+        for _ in range(size - start_now):
             self._idle.put(None)
         # One core is left to the user's program, which most often runs meanwhile.
-        self._starting = Task(lambda: [*in_parallel(self._fill_a_place, range(size * eager), max(1, size - 1))])
+        self._starting = Task(lambda: list(in_parallel(self._fill_a_place, range(start_now), max(1, size - 1))))
 
     @property
     def triton(self) -> TritonInfo:
@@ -62,6 +67,7 @@ class ServerPool:
         self._starting.ready(threading.TIMEOUT_MAX)
 
     def ask(self, job: ProbeJob | GpuJob, model: type[R]) -> R:
+        """Run the job and return its report. Try again if the machine, and not the case, ended the run."""
         return retry(lambda: self._ask_once(job, model), lambda report: report.is_about_the_case, ATTEMPTS)
 
     def close(self) -> None:
@@ -74,14 +80,16 @@ class ServerPool:
             self._drop(server)
 
     def _ask_once(self, job: ProbeJob | GpuJob, model: type[R]) -> R:
-        server, is_busy = self._idle.get(), False
+        server = self._idle.get()
+        is_busy = False
         try:
             server = server or self._start()
             check_cancelled()
             is_busy = True
             server.send(job)
             with on_cancel(functools.partial(server.send, CANCEL)):
-                report, is_busy = server.receive(), False
+                report = server.receive()
+                is_busy = False
             return convert(report, model)
         except _Died as died:
             return model(stopped="server", reason=str(died))
@@ -101,10 +109,12 @@ class ServerPool:
             self._idle.put(server)
 
     def _start(self, attempts: int = ATTEMPTS) -> _Server:
+        """Start a server, and warm it up where that is safe."""
         with self._lock:
             if self._closed:
                 raise _Died("the pool is closed")
-            self._servers.add(server := _Server(self._toolchain, self._module))
+            server = _Server(self._toolchain, self._module)
+            self._servers.add(server)
         try:
             with contextlib.suppress(InvalidStateError):  # another server has said so already
                 self._triton.set_result(server.greet())
@@ -131,6 +141,8 @@ class ServerPool:
 
 
 class _Server:
+    """One process that has imported Triton. Messages both ways are lines of JSON."""
+
     def __init__(self, toolchain: Toolchain, server: str) -> None:
         self._toolchain = toolchain
         self._scratch = new_scratch_folder()
@@ -149,6 +161,7 @@ class _Server:
             )
 
     def greet(self) -> TritonInfo:
+        """Wait for the server's first message, which says what Triton it has imported."""
         try:
             hello = self.receive()
         except _Died as died:
@@ -200,5 +213,5 @@ class _Server:
         where = f" from {self._toolchain.folders[0]}" if self._toolchain.folders else ""
         return (
             f"Triton{where} does not import in {python}: {error}\n"
-            "Mend that installation, or choose another with --python EXE or --triton VERSION."
+            "Fix that installation, or choose another with --python EXE or --triton VERSION."
         )

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from triton_repro.lang.ir.lit import opt_command, pass_name, with_fields
 from triton_repro.model.case import Case, IrCase, ir_of
-from triton_repro.model.failure import Frame, Kind
+from triton_repro.model.failure import Failure, Frame, Kind
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.toolchain import Toolchain, TritonInfo
-from triton_repro.runners.diagnosis import diagnose_ir
+from triton_repro.runners.ir_diagnosis import diagnose_ir
 from triton_repro.runners.runner import ATTEMPTS, PLAIN, Limits, Report, Request, Runner
 from triton_repro.runners.scripts.ir import tool_command, tool_script
 from triton_repro.runners.symbols import function_name
@@ -40,6 +40,7 @@ _BEFORE_PASSES = ["--mlir-print-ir-before-all", "--mlir-print-ir-module-scope", 
 _FIRST_DUMP = re.compile(r"(?m)^// -----// IR Dump Before .*\n((?:(?!// -----// ).*\n)*?\}.*\n(?:#loc.*\n)*)")
 # LLVM prints `#3 0x7f12 function (library+0x12)`, or without a symbolizer `3  library 0x7f12 function + 18`.
 _STACK_LINE = re.compile(r"(?m)^ *(?:#\d+|\d+ +(?P<library>\S+)) +0x(?P<address>[0-9a-f]+) *(?P<rest>.*)")
+_PLACE_AFTER_NAME = re.compile(r" \+ \d+$|(?:^| )(?:\(\S+\+0x\w+\)|\S+:\d+:\d+)$")
 _IN_LIBC = re.compile(r"libc[.-]|libpthread|__restore_rt|\./(?:nptl|signal|stdlib|assert)/|sysdeps/|__assert_fail")
 _PAGE = 4096
 
@@ -73,8 +74,9 @@ class ToolRunner(Runner):
         return _diagnose(report, case)
 
     def trace(self, case: Case, timeout: float | None = None) -> Trace:
-        """One run for each pass, on what the one before printed."""
-        case, request = ir_of(case), Request(timeout, detail=True)
+        """Run the tool once for each pass, on what the run before printed."""
+        case = ir_of(case)
+        request = Request(timeout, detail=True)
         text = self.run(case, Request(timeout, show="usual")).facts.ir or case.text
         if not case.passes:
             return Trace(self.run(case, request), [PassInput(case.stage, text, "mlir")])
@@ -103,12 +105,15 @@ class ToolRunner(Runner):
             report = retry(lambda: self._run(command, case.text, request), lambda ended: not ended.killer, ATTEMPTS)
         report.facts = replace(report.facts, stage=stage, stages=[case.stage])
         if report.exit_code == _NOT_STARTED:
-            report.stopped, report.reason = "server", f"{case.tool[0]} does not start"
+            report.stopped = "server"
+            report.reason = f"{case.tool[0]} does not start"
         return report
 
     def _run(self, command: Sequence[str], text: str, request: Request) -> Report:
-        """Symbols can take seconds, so only a request for detail gets them."""
-        env = {**os.environ, **({} if request.detail else {"LLVM_DISABLE_SYMBOLIZATION": "1"})}
+        """Run the command once on this IR, within the limits."""
+        env = dict(os.environ)
+        if not request.detail:  # symbols can take seconds
+            env["LLVM_DISABLE_SYMBOLIZATION"] = "1"
         with scratch_folder() as folder, (folder / "result").open("wb") as out, (folder / "output").open("wb") as err:
             (folder / "input.mlir").write_text(f"\n{text}", encoding="utf-8")  # lines are numbered as in the script
             pipes = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
@@ -117,20 +122,31 @@ class ToolRunner(Runner):
                 processes.start([*command, "input.mlir"], env=env, cwd=folder, **pipes) as guard,
                 on_cancel(guard.kill),
             ):
-                stopped = _wait(
-                    guard.process, LimitWatch(guard.process.pid, self.limited(request), [out.name, err.name])
-                )
+                watch = LimitWatch(guard.process.pid, self.limited(request), [out.name, err.name])
+                stopped = _wait(guard.process, watch)
                 status = guard.process.returncode or 0
-            number = -status if status < 0 else status - 128 if 128 < status < 160 else None  # as a shell reports it
-            report = Report(stopped, None, number, None if number or stopped else status, time.monotonic() - started)
-            report.output = read_tail(folder / "output", sys.maxsize if request.show else _OUTPUT_KEPT)
+            signal = _signal_in(status)
+            report = Report(
+                stopped=stopped,
+                signal=signal,
+                exit_code=None if signal or stopped else status,
+                cpu_seconds=time.monotonic() - started,
+                output=read_tail(folder / "output", sys.maxsize if request.show else _OUTPUT_KEPT),
+            )
             if report.exit_code == 0:
                 report.facts = Facts(ended="compiled", ir=read_tail(folder / "result", sys.maxsize))
         return report
 
 
+def _signal_in(status: int) -> int | None:
+    """Return the signal that ended a process. A wrapper in shell reports it as 128 more."""
+    if status < 0:
+        return -status
+    return status - 128 if 128 < status < 160 else None
+
+
 def _wait(process: subprocess.Popen[bytes], watch: LimitWatch) -> str | None:
-    """Why we stopped the tool, if we did."""
+    """Wait for the tool to end. If it passes a limit first, return the name of that limit."""
     while True:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(_POLL_SECONDS)
@@ -140,27 +156,30 @@ def _wait(process: subprocess.Popen[bytes], watch: LimitWatch) -> str | None:
 
 
 def _diagnose(report: Report, case: IrCase) -> Outcome:
-    """The stack is the one that LLVM prints. Libraries load anywhere, so only an address's place in its page counts."""
+    """Name the tool's failure as that of a compile in Python would be named."""
     outcome = diagnose_ir(report, "")
-    if outcome.failure is None:
-        return outcome
-    lines = list(_STACK_LINE.finditer(report.output))
-    handler = next((index for index, line in enumerate(lines) if _IN_LIBC.search(line[0])), 0)
-    own = [line for line in lines[handler:] if not _IN_LIBC.search(line[0])][:_FRAMES_KEPT]
-    names = [
-        function_name(re.sub(r" \+ \d+$|(?:^| )(?:\(\S+\+0x\w+\)|\S+:\d+:\d+)$", "", line["rest"])) for line in own
-    ]
     failure = outcome.failure
+    if failure is None:
+        return outcome
     if report.exit_code and not failure.signal:  # in Python, these come as exceptions
         if failure.kind is Kind.LLVM_ERROR:
             failure = replace(failure, kind=Kind.VERIFIER)
         else:
             failure = replace(failure, message=f"Exit: status {report.exit_code}")
-    failure = replace(
+    failure = replace(failure, pass_name=pass_name(case.passes[0]) if len(case.passes) == 1 else None)
+    return replace(outcome, failure=_with_printed_stack(failure, report.output))
+
+
+def _with_printed_stack(failure: Failure, output: str) -> Failure:
+    """Add the stack that LLVM printed, without its signal handler and libc."""
+    lines = list(_STACK_LINE.finditer(output))
+    handler = next((index for index, line in enumerate(lines) if _IN_LIBC.search(line[0])), 0)
+    own = [line for line in lines[handler:] if not _IN_LIBC.search(line[0])][:_FRAMES_KEPT]
+    names = [function_name(_PLACE_AFTER_NAME.sub("", line["rest"])) for line in own]
+    return replace(
         failure,
-        pass_name=pass_name(case.passes[0]) if len(case.passes) == 1 else None,
+        # Libraries load anywhere, so only an address's place in its page counts.
         addresses=tuple(int(line["address"], 16) % _PAGE for line in own),
         stack=tuple(Frame(name, None, in_triton=False) for name in names),
         frame=next((name for name in names if name != "??"), None),
     )
-    return replace(outcome, failure=failure)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,37 +35,45 @@ class Trace:
 
     @classmethod
     def of(cls, case: Case, outcome: Outcome) -> Trace:
-        """From a run that was asked for its dumps."""
+        """Make the trace of a run that was asked for its dumps."""
         snapshots = list(_snapshots(outcome.facts))
         return cls(outcome, _with_picks_of(case, snapshots) if isinstance(case, IrCase) else snapshots)
 
     def dumps(self, folder: str = "") -> tuple[PassDump, ...]:
+        """Return the input of each pass as a numbered file."""
         return tuple(self._dump(index, folder) for index in range(len(self.inputs)))
 
     def _dump(self, index: int, folder: str) -> PassDump:
-        snapshot, later = self.inputs[index], self.inputs[index + 1 : index + 2]
-        failed = not later and self.outcome.failure is not None
-        name = snapshot.pick and (pass_name(snapshot.spelling) if snapshot.spelling else snapshot.pick)
+        snapshot = self.inputs[index]
+        failed = index == len(self.inputs) - 1 and self.outcome.failure is not None
+        name = pass_name(snapshot.spelling) if snapshot.pick and snapshot.spelling else snapshot.pick
         what = re.sub(r"[^\w.-]", "_", name or ("result" if snapshot.suffix == "mlir" else "input"))
-        changed: bool | None = snapshot.suffix != "mlir"  # the last stage gives a binary
-        if later:
-            changed = None if later[0].text is None else later[0].text != snapshot.text
         text = _TOO_LARGE if snapshot.text is None else snapshot.text
         return PassDump(
             name=f"{folder}{index + 1:03}-{snapshot.stage}-{what}.{snapshot.suffix}",
             stage=snapshot.stage,
             pass_name=name,
             text=without_folders(text if snapshot.suffix == "mlir" else without_debug_info(text)),
-            changed=None if failed else changed,
+            changed=None if failed else self._is_changed(index),
             failed=failed,
         )
+
+    def _is_changed(self, index: int) -> bool | None:
+        """Return whether the pass changed its input, or None if its output was too large to keep."""
+        snapshot = self.inputs[index]
+        if index == len(self.inputs) - 1:
+            return snapshot.suffix != "mlir"  # the last stage gives a binary
+        output = self.inputs[index + 1].text
+        return None if output is None else output != snapshot.text
 
 
 def _snapshots(facts: Facts) -> Iterator[PassInput]:
     text: str | None = None
-    steps, entries = iter(facts.steps), facts.dumps
-    for entry, following in zip(entries, [*entries[1:], None], strict=False):
-        text, stage = text if entry.text == "" else entry.text, entry.stage
+    steps = iter(facts.steps)
+    for entry, following in itertools.zip_longest(facts.dumps, facts.dumps[1:]):
+        if entry.text != "":  # the worker does not send again a text that has not changed
+            text = entry.text
+        stage = entry.stage
         if entry.binding:
             step = next(steps)
             yield PassInput(stage, text, "mlir", step.pick, step.pipeline)
@@ -76,9 +85,10 @@ def _snapshots(facts: Facts) -> Iterator[PassInput]:
 
 
 def _with_picks_of(case: IrCase, snapshots: list[PassInput]) -> list[PassInput]:
-    """The worker counts the uses of a binding that ran, and an IrCase counts those that it left out too."""
+    """Number the uses of each binding as `case` does. It counts those that it left out too, and the worker does not."""
     uses: dict[str, int] = {}
-    picked, renamed = iter(case.passes), []
+    picked = iter(case.passes)
+    renamed = []
     for snapshot in snapshots:
         if snapshot.pick and snapshot.stage == case.stage:
             binding = snapshot.pick.partition("#")[0]
@@ -90,14 +100,15 @@ def _with_picks_of(case: IrCase, snapshots: list[PassInput]) -> list[PassInput]:
 
 
 def case_at(case: Case, traced: Trace, entering: PassInput, text: str) -> IrCase:
-    """The whole of that stage and all after it, on `text`."""
-    language, options = traced.outcome.facts.language, _literals(case.options)
+    """Return the case that runs the stage of `entering`, and all after it, on `text`."""
+    language = traced.outcome.facts.language
+    options = _literals(case.options)
     whole = IrCase(text, entering.stage, options, case.environment, case.target, language=language)
     return replace(whole, tool=case.tool, by_name=case.by_name) if isinstance(case, IrCase) else whole
 
 
 def _literals(options: Pairs) -> Pairs:
-    """A kernel's other options are objects of its module, which only the front end reads."""
+    """Keep the options that are literals. The others are objects of its module, which only the front end reads."""
 
     def is_literal(text: str) -> bool:
         try:

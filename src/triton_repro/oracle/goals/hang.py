@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from triton_repro.model.case import Case
-from triton_repro.model.failure import Failure, Kind, Lap
+from triton_repro.model.failure import Failure, Kind, PassTiming
 from triton_repro.model.launch import STAGE
 from triton_repro.model.outcome import Outcome
 from triton_repro.oracle.goal import Goal
@@ -76,5 +76,5 @@ def _seconds_to_reach(place: StopPoint, outcome: Outcome) -> float:
     return laps[-1].began if laps and _place_of(laps[-1]) == place else math.inf
 
 
-def _place_of(lap: Lap) -> StopPoint:
+def _place_of(lap: PassTiming) -> StopPoint:
     return StopPoint(lap.stage, lap.binding, lap.occurrence)

@@ -16,12 +16,16 @@ from triton_repro.toolchains.releases import Releases
 
 
 def varied(case: KernelCase, variation: Variation) -> KernelCase:
-    name, value = variation.name, variation.value
+    """Return the case with this one change."""
+    name = variation.name
+    value = variation.value
 
     def with_it(settings: Pairs, text: str) -> Pairs:
-        return pairs(
-            {key: old for key, old in {**dict(settings), name: text}.items() if key != name or value is not None}
-        )
+        """Set the name to `text`, or leave it out if the value is None."""
+        changed = {**dict(settings), name: text}
+        if value is None:
+            del changed[name]
+        return pairs(changed)
 
     match variation.place:
         case Place.OPTION:
@@ -45,6 +49,7 @@ def varied(case: KernelCase, variation: Variation) -> KernelCase:
 
 
 def runner_under(variation: Variation, runner: Runner, context: Context, *, warm: bool = False) -> Runner:
+    """Return the runner to use with this variation. Only another release needs another."""
     if variation.place is not Place.RELEASE:
         return runner
     toolchain = Releases(runner.toolchain.python, variation.name, context.listener.say).toolchain(variation.value)
@@ -52,7 +57,10 @@ def runner_under(variation: Variation, runner: Runner, context: Context, *, warm
 
 
 def source_edits(case: KernelCase, variation: Variation) -> Iterator[tuple[Span, str]]:
-    module, name, value = KernelModule(case), variation.name, repr(variation.value)
+    """Yield each place in the source that the variation changes, with its new text."""
+    module = KernelModule(case)
+    name = variation.name
+    value = repr(variation.value)
     match variation.place:
         case Place.GLOBAL:
             yield Span.of(module.globals()[name]), value
@@ -62,9 +70,9 @@ def source_edits(case: KernelCase, variation: Variation) -> Iterator[tuple[Span,
             yield from ((Span.of(node), value) for node in module.literal_sizes() if str(node.value) == name)
         case Place.DECORATOR:
             old = module.kernel.decorator_list[-1]
-            jit, keywords = (old.func, old.keywords) if isinstance(old, ast.Call) else (old, [])
-            kept = [ast.unparse(keyword) for keyword in keywords if keyword.arg != name]
-            yield Span.of(old), f"{ast.unparse(jit)}({', '.join([*kept, f'{name}={value}'])})"
+            call = old if isinstance(old, ast.Call) else ast.Call(old, [], [])
+            kept = [ast.unparse(keyword) for keyword in call.keywords if keyword.arg != name]
+            yield Span.of(old), f"{ast.unparse(call.func)}({', '.join([*kept, f'{name}={value}'])})"
 
 
 def _with_dtype(text: str, old: str, new: str) -> str:
@@ -75,6 +83,7 @@ def _with_dtype(text: str, old: str, new: str) -> str:
 
 
 def _with_plain_loops(source: str) -> str:
+    """tl.range(n, num_stages=3) → tl.range(n)"""
     if "tl.range(" not in source:
         return source
     tree = ast.parse(source)

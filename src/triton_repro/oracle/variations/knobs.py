@@ -20,6 +20,8 @@ from triton_repro.toolchains.vocabulary import reads_variable
 
 @dataclass(frozen=True)
 class Knob:
+    """One thing about a compile that can be changed, and the values to try."""
+
     place: Place
     name: str
     value: Any  # as the case has it; None if it leaves that to Triton
@@ -30,7 +32,7 @@ class Knob:
 
     @property
     def shortens_compiles(self) -> bool:
-        """Whether it changes how much code each thread gets."""
+        """Return whether it changes how much code each thread gets."""
         return self.cost is Cost.GRID or self.place is Place.SIZE or self.name in ("num_warps", "loop_unroll_factor")
 
     def at(self, value: Any) -> Variation:
@@ -71,7 +73,11 @@ _TARGETS = {"cuda": ("cuda:80", "cuda:90", "cuda:100"), "hip": ("hip:gfx90a", "h
 def knobs_of(
     case: KernelCase, failure: Failure, triton: TritonInfo | None = None, *, has_heuristics: bool = False
 ) -> list[Knob]:
-    """With `triton`, only the switches that it reads. Heuristics may read or set any argument."""
+    """List the knobs of a case, the least invasive first.
+
+    With `triton`, variables that it does not read are left out. With heuristics, which may read or set any
+    argument, a keyword is changed in the source and not through the argument that feeds it.
+    """
     wants_less = Keep.SIZES in kind_of(failure).keep
     module = KernelModule(case)
     constants = [constant for constant in module.constants() if constant.uses]
@@ -81,7 +87,7 @@ def knobs_of(
         *_keywords(module, failure, [each for each in constants if not (has_heuristics and each.is_argument)]),
         *(_switches(case, module, failure, triton) if past_front_end else ()),
         *_hints(case, module),
-        *_sizes(module, constants, wants_less),
+        *_sizes(module, constants, wants_less=wants_less),
         *_dtypes(case),
         *_flags(constants),
         Knob(Place.TARGET, "target", case.target.name, _other_targets(case), Cost.EVERYTHING),
@@ -99,14 +105,11 @@ def _values_to_try(failure: Failure, name: str, value: object, usual: Sequence[o
 
 
 def _options(case: KernelCase, failure: Failure) -> Iterator[Knob]:
+    """Yield the options of the launch, such as num_warps."""
     given = {name: literal(text) for name, text in case.options}
     warps = given.pop("num_warps", 4)
     if type(warps) is int:
-        # With more warps each thread gets less code, which is what a slow compile needs.
-        nearby = (warps * 4,) if Keep.SIZES in kind_of(failure).keep else (4, warps * 2 if warps < 8 else 0, warps // 2)
-        others = _without(warps, [count for count in nearby if 0 < count <= 32])
-        farther = [count for count in (8, 16, 2, 1, 32) if count not in (warps, *others)]
-        yield Knob(Place.OPTION, "num_warps", warps, others, farther=farther)
+        yield _warps(warps, failure)
     stages = given.pop("num_stages", None)
     yield Knob(
         Place.OPTION, "num_stages", stages, _without(stages, _values_to_try(failure, "num_stages", stages, (1, 2)))
@@ -120,8 +123,20 @@ def _options(case: KernelCase, failure: Failure) -> Iterator[Knob]:
         yield Knob(Place.OPTION, name, value, [None], _cost_of(name))
 
 
+def _warps(warps: int, failure: Failure) -> Knob:
+    if Keep.SIZES in kind_of(failure).keep:
+        nearby = [warps * 4]  # with more warps each thread gets less code, which is what a slow compile needs
+    elif warps < 8:
+        nearby = [4, warps * 2, warps // 2]
+    else:
+        nearby = [4, warps // 2]
+    others = _without(warps, [count for count in nearby if 0 < count <= 32])
+    farther = [count for count in (8, 16, 2, 1, 32) if count not in (warps, *others)]
+    return Knob(Place.OPTION, "num_warps", warps, others, farther=farther)
+
+
 def _keywords(module: KernelModule, failure: Failure, constants: Sequence[Constant]) -> Iterator[Knob]:
-    """A constant that does nothing but set the keyword is the user's own knob for it, and needs no edit."""
+    """Yield the keywords that steer the compiler. A constant that only sets one is the knob, and needs no edit."""
     for name, plain in _KEYWORDS.items():
         uses = module.keywords(name)
         feeders = [constant for constant in constants if constant.roles == {name}]
@@ -143,7 +158,7 @@ def _keywords(module: KernelModule, failure: Failure, constants: Sequence[Consta
 
 
 def _switches(case: KernelCase, module: KernelModule, failure: Failure, triton: TritonInfo | None) -> Iterator[Knob]:
-    """Only those that can act on this kernel, for this target, by the time that it fails."""
+    """Yield the variables that can act on this kernel, for this target, by the time that it fails."""
     given = dict(case.environment)
     for name, value in given.items():
         yield Knob(Place.ENVIRONMENT, name, value, [None], _cost_of(name))
@@ -166,7 +181,7 @@ def _switches(case: KernelCase, module: KernelModule, failure: Failure, triton: 
 
 
 def _hints(case: KernelCase, module: KernelModule) -> Iterator[Knob]:
-    """Triton specialises on aligned pointers, and on integers that are 1 or multiples of 16."""
+    """Yield `do_not_specialize`. It acts on aligned pointers, and on integers that are 1 or multiples of 16."""
     if any(keyword.arg == "do_not_specialize" for keyword in getattr(module.kernel.decorator_list[-1], "keywords", ())):
         yield Knob(Place.DECORATOR, "do_not_specialize", "as given", [[]])
         return
@@ -177,7 +192,9 @@ def _hints(case: KernelCase, module: KernelModule) -> Iterator[Knob]:
     yield Knob(Place.DECORATOR, "do_not_specialize", None, others, Cost.ALIGNMENT)
 
 
-def _sizes(module: KernelModule, constants: Sequence[Constant], wants_less: bool) -> Iterator[Knob]:
+def _sizes(module: KernelModule, constants: Sequence[Constant], *, wants_less: bool) -> Iterator[Knob]:
+    """Yield the sizes of blocks, whether they have names or not."""
+
     def nearby(size: int) -> list[int]:
         return [max(1, size // 16)] if wants_less else [size // 2, size * 2]
 

@@ -88,41 +88,45 @@ sys.exit(status)
 
 
 def tool_script(case: IrCase) -> str:
+    """Write a script that runs the user's own tool on the IR."""
     command = listing("COMMAND = [", [*map(repr, tool_command(case))], "]")
     imports = "import os\nimport subprocess\nimport sys\nimport tempfile\n"
     return f"{imports}\nIR = {text_literal(case.text)}\n{command}\n\n{_TOOL}"
 
 
-def ir_script(case: IrCase, ending: str = "") -> str:
-    if case.by_name:
-        modules = "import os\n" * bool(case.environment) + "import re\nimport sys\nimport tempfile\n"
-        parts = [
-            modules,
-            assignments(case.environment),
-            "from triton._C import libtriton\n",
-            f"IR = {text_literal(case.text)}\n",
-        ]
-        return "\n".join([*filter(None, parts), run_named_passes(case.passes, case.target, _PARSE) + ending])
-    picks = listing("PASSES = {", [*map(repr, case.passes)], "}") + "\n" if case.passes else ""
-    parts = [_imports(case), f"IR = {text_literal(case.text)}\n{picks}"]
-    if case.passes:
-        parts.append("\n" + _PICK.format(or_later=" or not PASSES" if case.to_the_end else "") + "\n")
-        parts += [] if case.to_the_end else [_STOP + "\n"]
-    options = "{" + ", ".join(f"{name!r}: {value}" for name, value in case.options) + "}"
-    parts.append(_BACK_END.format(target=case.target.constructor, options=options, language=case.language))
-    parts.append(_CONTEXT + _PARSE if case.is_mlir else _TEXT + _SHORT_POINTERS * (case.stage == "ptx"))
-    run = _RUN.format(stage=case.stage)
-    if ending:
-        keep = "    asm[stage] = module if isinstance(module, bytes) else str(module)\n"
-        run = f"{clock_for(ending)}asm = {{}}\n{run}{keep}"
-    if case.passes:
-        stop = "" if case.to_the_end else "libtriton.ir.pass_manager.run = run_and_stop\n"
-        run = f"leave_out_other_passes(libtriton)\n{stop}{run}{_CHECK}"
-    return "\n".join([*parts, run + ending])
-
-
 def tool_command(case: IrCase) -> list[str]:
-    return [*case.tool, *([f"--pass-pipeline=builtin.module({','.join(case.passes)})"] if case.passes else [])]
+    if not case.passes:
+        return list(case.tool)
+    return [*case.tool, f"--pass-pipeline=builtin.module({','.join(case.passes)})"]
+
+
+def ir_script(case: IrCase, ending: str = "") -> str:
+    """Write a script that compiles the IR with Triton's bindings. `ending` has a goal's check of the result."""
+    if case.by_name:
+        return _script_for_named_passes(case) + ending
+    options = "{" + ", ".join(f"{name!r}: {value}" for name, value in case.options) + "}"
+    parts = [
+        _imports(case),
+        _constants(case),
+        *_functions_that_pick(case),
+        _BACK_END.format(target=case.target.constructor, options=options, language=case.language),
+        _reading_of_ir(case),
+        _running_of_stages(case, ending) + ending,
+    ]
+    return "\n".join(parts)
+
+
+def _script_for_named_passes(case: IrCase) -> str:
+    modules = "import re\nimport sys\nimport tempfile\n"
+    if case.environment:
+        modules = f"import os\n{modules}\n{assignments(case.environment)}"
+    parts = [
+        modules,
+        "from triton._C import libtriton\n",
+        f"IR = {text_literal(case.text)}\n",
+        run_named_passes(case.passes, case.target, _PARSE),
+    ]
+    return "\n".join(parts)
 
 
 def _imports(case: IrCase) -> str:
@@ -136,8 +140,41 @@ def _imports(case: IrCase) -> str:
     return "\n".join(filter(None, groups))
 
 
+def _constants(case: IrCase) -> str:
+    text = f"IR = {text_literal(case.text)}\n"
+    if case.passes:
+        text += listing("PASSES = {", [*map(repr, case.passes)], "}") + "\n"
+    return text
+
+
+def _functions_that_pick(case: IrCase) -> list[str]:
+    """Return the functions with which the script runs only the passes of the case."""
+    if not case.passes:
+        return []
+    if case.to_the_end:
+        return ["\n" + _PICK.format(or_later=" or not PASSES") + "\n"]
+    return ["\n" + _PICK.format(or_later="") + "\n", _STOP + "\n"]
+
+
+def _reading_of_ir(case: IrCase) -> str:
+    if case.is_mlir:
+        return _CONTEXT + _PARSE
+    return _TEXT + _SHORT_POINTERS if case.stage == "ptx" else _TEXT
+
+
+def _running_of_stages(case: IrCase, ending: str) -> str:
+    run = _RUN.format(stage=case.stage)
+    if ending:
+        keep = "    asm[stage] = module if isinstance(module, bytes) else str(module)\n"
+        run = f"{clock_for(ending)}asm = {{}}\n{run}{keep}"
+    if case.passes:
+        stop = "" if case.to_the_end else "libtriton.ir.pass_manager.run = run_and_stop\n"
+        run = f"leave_out_other_passes(libtriton)\n{stop}{run}{_CHECK}"
+    return run
+
+
 def text_literal(text: str) -> str:
-    """The text after one empty line, as it is where Python allows that."""
+    """Write the text, after one empty line, as a Python string. It is a raw one where Python allows that."""
     text = "\n" + text.removesuffix("\n") + "\n"
     quotes = next((quotes for quotes in ('"""', "'''") if quotes not in text), None)
     if quotes and text.replace("\n", "").replace("\t", "").isprintable():

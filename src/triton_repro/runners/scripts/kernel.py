@@ -52,6 +52,7 @@ sys.modules.setdefault("torch", types.SimpleNamespace(Tensor=type("Tensor", (), 
 
 
 def kernel_script(case: KernelCase, ending: str = "") -> str:
+    """Write a script that compiles the kernel with no GPU. `ending` has a goal's check of the result."""
     call = _call(case)
     if ending:
         call = (
@@ -64,12 +65,13 @@ def kernel_script(case: KernelCase, ending: str = "") -> str:
 
 
 def source_offset(case: KernelCase) -> int:
-    """How many lines stand before `case.source` in a script without a docstring."""
+    """Count the lines that stand before `case.source` in a script without a docstring."""
     return _preamble(case).count("\n")
 
 
 def _preamble(case: KernelCase) -> str:
-    imports, lines = "", ""
+    imports = ""
+    lines = ""
     if case.environment:
         imports += "import os\n"
         lines += assignments(case.environment)

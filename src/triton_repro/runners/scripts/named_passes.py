@@ -90,18 +90,21 @@ manager = libtriton.ir.pass_manager(context)
 
 
 def run_named_passes(passes: Sequence[str], target: Target, parse: str) -> str:
-    """`parse` has the lines that make `module`."""
+    """Write the code that runs these passes. `parse` has the lines that make `module`."""
     calls = ""
     for spelling in for_target(passes, target):
-        name, options = pass_name(spelling), pass_options(spelling)
+        name = pass_name(spelling)
+        options = pass_options(spelling)
         defaults = {option: value for option, value in _DEFAULTS.get(name, {}).items() if option not in options}
-        calls += f"add_pass(manager, {name!r}, {options!r}{f', {defaults!r}' if defaults else ''})\n"
+        arguments = [name, options, defaults] if defaults else [name, options]
+        calls += f"add_pass(manager, {', '.join(map(repr, arguments))})\n"
     return f"\n{_HELPERS}\n\n{_RUN.format(parse=parse, calls=calls)}"
 
 
 def for_target(passes: Sequence[str], target: Target) -> tuple[str, ...]:
-    """Where the passes name another GPU of the same vendor, the target takes its place."""
-    pattern, arch = _ARCH.get(target.backend), target.arch.strip("'")
+    """Put the target into passes that name another GPU of the same vendor."""
+    pattern = _ARCH.get(target.backend)
+    arch = target.arch.strip("'")
     if pattern is None or arch in re.findall(pattern, " ".join(passes)):
         return tuple(passes)
     return tuple(re.sub(pattern, arch, spelling) for spelling in passes)

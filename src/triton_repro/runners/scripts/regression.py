@@ -6,7 +6,7 @@ import ast
 import re
 import textwrap
 
-from triton_repro.model.case import Case, KernelCase, kernel_of
+from triton_repro.model.case import Case, KernelCase
 from triton_repro.runners.scripts.ir import text_literal
 from triton_repro.runners.scripts.kernel import kernel_script
 from triton_repro.runners.scripts.spelling import docstring
@@ -40,23 +40,30 @@ def test_regression(tmp_path):
 
 
 def regression_test(case: Case, script: str, seconds: float = 0.0) -> str:
-    """`script` is the bundle's. `seconds` is for a problem that never ends.
+    """Write the bundle's `script` as a test. For a hang, `seconds` is how long the test waits.
 
     Only a plain compile shares a process with other tests. A launch may spoil the GPU's context, a script for IR
     patches the bindings, and some switches are read once, on import.
     """
     heading = docstring(_heading(script))
-    plain = isinstance(case, KernelCase) and not (case.launch or case.environment or seconds)
-    if plain and script.endswith(compile_only := kernel_script(kernel := kernel_of(case))):
-        module, _, body = compile_only.rpartition(_ACTIVATE)
-        if stub := _TORCH_STUB.search(module):
-            module = module.replace(stub[0], "", 1)
-            body = f'monkeypatch.setitem(sys.modules, "torch", sys.modules.get("torch", {stub[1]}))\n{body}'
-        # pytest would collect a kernel whose name starts with `test`.
-        hidden = re.findall(r"(?m)^(?:def (test\w*)|class (Test\w*))", module)
-        module += "".join(f"{function or cls}.__test__ = False\n\n\n" for function, cls in hidden)
-        return heading + module + _IN_THIS_PROCESS.format(name=kernel.kernel, body=textwrap.indent(body, "    "))
-    return heading + _IN_A_PROCESS.format(script=text_literal(script), timeout=f", timeout={seconds:g}" * bool(seconds))
+    if isinstance(case, KernelCase) and not (case.launch or case.environment or seconds):
+        compile_only = kernel_script(case)
+        if script.endswith(compile_only):
+            return heading + _in_this_process(compile_only, case.kernel)
+    timeout = f", timeout={seconds:g}" if seconds else ""
+    return heading + _IN_A_PROCESS.format(script=text_literal(script), timeout=timeout)
+
+
+def _in_this_process(script: str, kernel: str) -> str:
+    """Turn the script's last lines into a test that undoes its changes to Triton."""
+    module, _, body = script.rpartition(_ACTIVATE)
+    if stub := _TORCH_STUB.search(module):
+        module = module.replace(stub[0], "", 1)
+        body = f'monkeypatch.setitem(sys.modules, "torch", sys.modules.get("torch", {stub[1]}))\n{body}'
+    # pytest would collect a kernel whose name starts with `test`.
+    hidden = re.findall(r"(?m)^(?:def (test\w*)|class (Test\w*))", module)
+    module += "".join(f"{function or cls}.__test__ = False\n\n\n" for function, cls in hidden)
+    return module + _IN_THIS_PROCESS.format(name=kernel, body=textwrap.indent(body, "    "))
 
 
 def _heading(script: str) -> str:
