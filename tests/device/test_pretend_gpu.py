@@ -15,7 +15,7 @@ from triton_repro.gpu.search import find_wrong
 from triton_repro.gpu.summary import pass_diff
 from triton_repro.inputs.source import classify
 from triton_repro.model.finding import Suspect
-from triton_repro.model.launch import Buffer, Launch, Sighting
+from triton_repro.model.launch import Buffer, Launch, RecordedLaunch
 from triton_repro.model.targets import machine_has_gpu
 from triton_repro.runners.runner import Limits
 from triton_repro.toolchains.assemblers import Assembler, version_of
@@ -125,7 +125,7 @@ def recorded(value, warps=4, hint=""):
     pointers = {"x_ptr": "Pointer('float32', at='b0')", "out_ptr": "Pointer('float32', at='b1')"}
     launch = Launch((1,), (Buffer("b0", "float32", 256, "ramp", "0.5, 1"), Buffer("b1", "float32", 256)))
     case = replace(kernel_case(source, "cuda:90", {"num_warps": str(warps)}, **pointers), launch=launch)
-    configs, sighting = [{"num_warps": "4"}, {"num_warps": "2"}], Sighting("mismatch", 1, (), {}, passed=True)
+    configs, sighting = [{"num_warps": "4"}, {"num_warps": "2"}], RecordedLaunch("mismatch", 1, (), {}, passed=True)
     return Suspect(case, "kernel", None, {"num_warps": str(warps)}, configs, sighting=sighting)
 
 

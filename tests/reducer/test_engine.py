@@ -89,7 +89,7 @@ def test_leaps_and_merges_take_the_same_steps_and_rounds_for_any_number_of_jobs(
     for jobs in (1, 2, 16):
         reduction = Reduction(Numbers(tuple(range(60))), failing_if(cause.issubset, jobs))
         step = Pass(PASSES[0].propose, 16, merge=one_more_each)
-        assert reduction.leap(Numbers(tuple(range(50))), step) == (max(cause) < 50)
+        assert reduction.try_from_untested(Numbers(tuple(range(50))), step) == (max(cause) < 50)
         reduction.run([step])
         runs.append((reduction.chain, reduction.rounds))
     assert runs[0] == runs[1] == runs[2]
@@ -139,7 +139,7 @@ def test_tiers_of_passes_take_the_same_steps_and_rounds_for_any_number_of_jobs(s
 
 def test_a_win_on_a_guess_proves_both_in_one_round():
     reduction = Reduction(Numbers((1, 2, 3)), oracle := failing_if({2}.issubset))
-    assert reduction.leap(Numbers((1, 2)), Pass(PASSES[0].propose))
+    assert reduction.try_from_untested(Numbers((1, 2)), Pass(PASSES[0].propose))
     assert (reduction.best.numbers, oracle.runner.probes, reduction.rounds[Numbers]) == ((2,), 1, 1)
 
 

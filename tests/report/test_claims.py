@@ -24,7 +24,7 @@ from triton_repro.oracle.goals.table import goal_of
 from triton_repro.oracle.neighbours import Neighbours
 from triton_repro.oracle.survey import Question
 from triton_repro.oracle.variations.knobs import knobs_of
-from triton_repro.reducer.controls import keep_legal
+from triton_repro.reducer.controls import require_controls_pass
 from triton_repro.report import wording
 from triton_repro.report.bundle.archive import Bundle, json_bytes
 from triton_repro.report.bundle.previous import PreviousBundle
@@ -189,8 +189,8 @@ def test_the_reduced_kernel_is_held_to_the_original_on_other_releases(monkeypatc
     monkeypatch.setattr(Neighbours, "others", lambda _: [Version("3.9.0")])
     monkeypatch.setattr(Neighbours, "runner", lambda *_: newer)
     search = SimpleNamespace(job=job, cases=[ORIGINAL, REDUCED], case=REDUCED)
-    search.hold_to = lambda holds: setattr(search, "case", next(filter(holds, [REDUCED, ORIGINAL])))
-    keep_legal(search)
+    search.require = lambda holds: setattr(search, "case", next(filter(holds, [REDUCED, ORIGINAL])))
+    require_controls_pass(search)
     assert search.case == (REDUCED if original_fails == reduced_fails else ORIGINAL)
     assert newer.probes == 2
 

@@ -1,3 +1,5 @@
+"""`repro doctor`"""
+
 from __future__ import annotations
 
 from typing import Any
@@ -14,8 +16,8 @@ from triton_repro.cli.terminal import Terminal
 @options.python
 @options.triton
 @options.as_json
-def command(as_json: bool, **settings: Any) -> int:
-    """Check a Triton installation for faults that look like compiler bugs, and say how to mend each.
+def command(*, as_json: bool, **settings: Any) -> int:
+    """Check a Triton installation for faults that look like compiler bugs, and say how to fix each.
 
     It looks for distributions that are installed over each other, changed files, a Triton that torch
     does not pin, a release older than the GPU, a missing ptxas or linker, and stray variables.

@@ -15,7 +15,7 @@ from triton_repro.runners.context import Context
 
 
 def all_checks(installation: Installation, target: Target | None) -> list[Problem]:
-    """For `target`, or else for the GPUs that are present."""
+    """Run every check: for `target`, or else for the GPUs that are present."""
     if installation.triton is None:
         missing = Problem(
             f"{installation.toolchain.python} has no Triton.",
@@ -24,17 +24,19 @@ def all_checks(installation: Installation, target: Target | None) -> list[Proble
         return [missing, *stray_variables(installation)]
     present = hardware.present_targets()
     problems = _of_packages(installation, quick=False)
-    targets: list[Target | None] = [target] if target else [*present]
-    for gpu in targets or [None]:
-        too_old = list(hardware.older_than_gpu(installation, gpu)) if gpu else []
+    targets = [target] if target else present
+    for gpu in targets:
+        too_old = list(hardware.older_than_gpu(installation, gpu))
         problems += too_old or hardware.cannot_compile(installation, gpu)
+    if not targets:
+        problems += hardware.cannot_compile(installation, None)
     if present:
         problems += hardware.no_c_compiler()
     return list(dict.fromkeys([*problems, *stray_variables(installation)]))
 
 
 def quick_checks(toolchain: Toolchain, target: Target, context: Context) -> list[Problem]:
-    """They compile nothing and hash no large file, and never stand in the way of a shrink."""
+    """Run the checks that compile nothing and hash no large file. An error in them never stops a shrink."""
     with contextlib.suppress(ReproError, OSError):
         installation = context.tritons.ask_once(Installation.of, toolchain)
         too_old = hardware.older_than_gpu(installation, target)

@@ -20,6 +20,8 @@ from triton_repro.toolchains.pip import ask_interpreter
 
 @dataclass(frozen=True)
 class Distribution:
+    """One package as pip installed it."""
+
     folder: Path  # its .dist-info
 
     @property
@@ -32,7 +34,10 @@ class Distribution:
 
     @cached_property
     def triton_files(self) -> dict[str, tuple[str, str]]:
-        """The hash and size of each of its files under triton/. importlib.metadata would leave out the missing ones."""
+        """Return the recorded hash and size of each of its files under triton/.
+
+        importlib.metadata would leave out the missing ones.
+        """
         lines = (line for line in _text(self.folder / "RECORD").splitlines() if line.startswith("triton/"))
         return {row[0]: (row[1], row[2]) for row in csv.reader(lines) if len(row) == 3}
 
@@ -42,6 +47,8 @@ class Distribution:
 
 @dataclass(frozen=True)
 class Installation:
+    """Where an interpreter finds its packages, and which Triton is among them."""
+
     toolchain: Toolchain
     search_path: tuple[Path, ...]
     triton: Path | None  # the package's folder
@@ -55,7 +62,7 @@ class Installation:
 
     @cached_property
     def owners(self) -> list[Distribution]:
-        """The distributions that claim the `triton/` that is imported. Some have no "triton" in their name."""
+        """Return the distributions that claim the `triton/` that is imported. Some have no "triton" in their name."""
         if self.triton is None:
             return []
         return [found for found in _distributions(self.triton.parent) if "triton/__init__.py" in found.triton_files]
@@ -67,20 +74,24 @@ class Installation:
 
     @property
     def is_fetched(self) -> bool:
-        """Whether this is a release from our cache, which the user asked for and did not install."""
+        """Return whether this is a release from our cache, which the user asked for and did not install."""
         return self.triton is not None and (cache_root() / "releases").resolve() in self.triton.resolve().parents
 
     @property
     def pip(self) -> str:
+        """Return the shell command that runs this interpreter's pip."""
         return f"{shlex.quote(self.toolchain.python)} -m pip"
 
     def python_mentions(self, text: str) -> bool:
+        """Return whether any Python file of Triton holds this text."""
         files = self.triton.rglob("*.py") if self.triton else ()
         return any(text.encode(errors="replace") in path.read_bytes() for path in files if path.is_file())
 
     def library_mentions(self, word: str) -> bool | None:
-        """Whether the compiler's native code holds this text. None if there is none to ask."""
-        found = [*self.triton.glob("_C/lib*.so"), *self.triton.glob("backends/*/lib/*.so")] if self.triton else []
+        """Return whether the compiler's native code holds this text, or None if there is no such code."""
+        if self.triton is None:
+            return None
+        found = [*self.triton.glob("_C/lib*.so"), *self.triton.glob("backends/*/lib/*.so")]
         libraries = [path for path in found if path.stat().st_size]
         for library in libraries:
             with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:

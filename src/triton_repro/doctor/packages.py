@@ -20,6 +20,7 @@ _FILES_NAMED = 3
 
 
 def overwritten(installation: Installation) -> Iterator[Problem]:
+    """Report several distributions that have unpacked into one `triton/`."""
     owners = installation.owners
     if len(owners) > 1:
         names = " ".join(dict.fromkeys(owner.name for owner in owners))
@@ -32,11 +33,12 @@ def overwritten(installation: Installation) -> Iterator[Problem]:
 
 
 def changed_files(installation: Installation, *, quick: bool) -> Iterator[Problem]:
+    """Report files that differ from what pip installed."""
     if len(installation.owners) != 1:
         return  # with several, the differences follow from the overlap
     (owner,) = installation.owners
     site = owner.folder.parent
-    states = {name: _state(site / name, *recorded, quick) for name, recorded in owner.triton_files.items()}
+    states = {name: _state(site / name, *recorded, quick=quick) for name, recorded in owner.triton_files.items()}
     wrong = [f"{name} ({state})" for name, state in states.items() if state]
     if wrong:
         more = f" and {len(wrong) - _FILES_NAMED} more" if len(wrong) > _FILES_NAMED else ""
@@ -47,6 +49,7 @@ def changed_files(installation: Installation, *, quick: bool) -> Iterator[Proble
 
 
 def not_pinned_by_torch(installation: Installation) -> Iterator[Problem]:
+    """Report a Triton that is not the one that the installed torch asks for."""
     torch = installation.torch
     if torch is None or len(installation.owners) != 1:
         return
@@ -54,11 +57,7 @@ def not_pinned_by_torch(installation: Installation) -> Iterator[Problem]:
     if installation.toolchain.folders and owner.folder.parent != torch.folder.parent:
         return  # --triton put it before the installed one, on purpose
     pins = list(_triton_pins(torch, installation.python_version))
-    # A nightly's version ends in its commit, which a pin without one accepts.
-    if pins and not any(
-        canonicalize_name(pin.name) == owner.name and pin.specifier.contains(owner.version, prereleases=True)
-        for pin in pins
-    ):
+    if pins and not any(_meets(owner, pin) for pin in pins):
         pinned = f"{pins[0].name}{pins[0].specifier}"
         wanted = shlex.quote(pinned)
         yield Problem(
@@ -68,7 +67,13 @@ def not_pinned_by_torch(installation: Installation) -> Iterator[Problem]:
         )
 
 
+def _meets(owner: Distribution, pin: Requirement) -> bool:
+    # A nightly's version ends in its commit, which a pin without one accepts.
+    return canonicalize_name(pin.name) == owner.name and pin.specifier.contains(owner.version, prereleases=True)
+
+
 def _triton_pins(torch: Distribution, python_version: str) -> Iterator[Requirement]:
+    """Yield what torch requires of Triton under this version of Python."""
     python = {"python_full_version": python_version, "python_version": ".".join(python_version.split(".")[:2])}
     for text in PathDistribution(torch.folder).requires or ():
         try:
@@ -79,7 +84,8 @@ def _triton_pins(torch: Distribution, python_version: str) -> Iterator[Requireme
             yield pin
 
 
-def _state(path: Path, recorded_hash: str, recorded_size: str, quick: bool) -> str | None:
+def _state(path: Path, recorded_hash: str, recorded_size: str, *, quick: bool) -> str | None:
+    """Say in one word what is wrong with a file. Return None if it matches its record."""
     algorithm, _, expected = recorded_hash.partition("=")
     if algorithm not in hashlib.algorithms_guaranteed:
         return None  # compiled files are listed with no hash, and may come and go

@@ -27,29 +27,37 @@ _ONLY_FOR_BUILDS = re.compile(
 
 
 def stray_variables(installation: Installation) -> Iterator[Problem]:
+    """Report each variable in the environment that changes what Triton does."""
     for name, value in sorted(os.environ.items()):
-        role = role_of(name)
-        if not value or role in (None, Role.PLACE) or _ONLY_FOR_BUILDS.fullmatch(name):
-            continue
-        if role is Role.PROGRAM:
-            if _exists(value) or all(map(_exists, filter(None, value.split(os.pathsep)))):
-                continue
-            what = f"{name} names a file that does not exist."
-        elif value.lower() in _OFF and (role is not Role.SWITCH or _is_off_by_default(name, installation)):
-            continue
-        else:
-            effect = _EFFECTS.get(name) if value == "1" or name in _TAKE_TEXT else None
-            what = f"{name} is set, so {effect or 'Triton may not behave as it does for others'}."
-        is_read = installation.python_mentions(f'"{name}"') or installation.library_mentions(f"\0{name}\0")
-        # Other products use the same prefixes.
-        yield Problem(what, f"Unless you mean it, run `unset {name}`.", private=not is_read)
+        if what := _complaint(name, value, installation):
+            # Other products use the same prefixes, so a name that Triton does not read is private.
+            is_read = installation.python_mentions(f'"{name}"') or installation.library_mentions(f"\0{name}\0")
+            yield Problem(what, f"Unless you mean it, run `unset {name}`.", private=not is_read)
+
+
+def _complaint(name: str, value: str, installation: Installation) -> str | None:
+    """Say what is wrong with one variable. Return None if it does no harm."""
+    role = role_of(name)
+    if not value or role in (None, Role.PLACE) or _ONLY_FOR_BUILDS.fullmatch(name):
+        return None
+    if role is Role.PROGRAM:
+        paths = [path for path in value.split(os.pathsep) if path]
+        if _exists(value) or all(map(_exists, paths)):
+            return None
+        return f"{name} names a file that does not exist."
+    if value.lower() in _OFF and (role is not Role.SWITCH or _is_off_by_default(name, installation)):
+        return None
+    if name in _EFFECTS and (value == "1" or name in _TAKE_TEXT):
+        return f"{name} is set, so {_EFFECTS[name]}."
+    return f"{name} is set, so Triton may not behave as it does for others."
 
 
 def _exists(program: str) -> bool:
+    """Return whether a path or a command exists. Its arguments may follow it."""
     return any(os.path.exists(path) or shutil.which(path) for path in (program, *program.split()[:1]))
 
 
 def _is_off_by_default(name: str, installation: Installation) -> bool:
-    """0 is a change for some, such as TRITON_DEFAULT_FP_FUSION."""
+    """Return whether 0 leaves a switch as it is. It changes some, such as TRITON_DEFAULT_FP_FUSION."""
     readings = (f'env_bool("{name}")', f'env_bool("{name}", False)', f'"{name}", "0")')
     return "DISABLE" in name or any(map(installation.python_mentions, readings))

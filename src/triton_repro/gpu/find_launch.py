@@ -17,7 +17,7 @@ from triton_repro.inputs.capture.records import Record, RecordedBuffer, distinct
 from triton_repro.model.case import KernelCase, kernel_of
 from triton_repro.model.errors import Inconclusive
 from triton_repro.model.finding import Suspect
-from triton_repro.model.launch import Buffer, Launch, Sighting
+from triton_repro.model.launch import Buffer, Launch, RecordedLaunch
 from triton_repro.model.settings import Listener
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.runners.context import Context
@@ -168,7 +168,7 @@ def _suspect(record: SeenLaunch, passed: bool) -> Suspect:
     buffers = tuple(_buffer(buffer, record.folder) for buffer in record.buffers)
     launch = Launch(record.grid, buffers, ptxas=_ptxas(record))
     summaries = {buffer.name: buffer.summary for buffer in record.buffers if buffer.summary}
-    sighting = Sighting(
+    sighting = RecordedLaunch(
         record.kind, record.number, record.tensors, summaries, passed, record.grids, record.model_lines, launch.grid
     )
     return replace(suspect, case=replace(kernel_of(suspect.case), launch=launch), sighting=sighting)

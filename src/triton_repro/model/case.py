@@ -33,6 +33,7 @@ class Target:
 
     @property
     def constructor(self) -> str:
+        """Return the Python expression that makes this target."""
         return f"GPUTarget({self.backend!r}, {self.arch}, {self.warp_size})"
 
 
@@ -45,20 +46,24 @@ class SourceLine(NamedTuple):
 
 
 class _Stored:
-    """As `case.json`, where pairs are objects."""
+    """Writes and reads `case.json`, where pairs are objects."""
 
     def to_json(self) -> Json:
         data = {name: encode(value) for name, value in vars(self).items() if name not in ("origins", "launch")}
         if not data.get("by_name"):  # saved runs are found by a digest of this
             data.pop("by_name", None)
         data |= {name: dict(data[name]) for name in _PAIRS if name in data}
-        launch = {"launch": self.launch.to_json()} if isinstance(self, KernelCase) and self.launch else {}
-        return {"form": "ir" if isinstance(self, IrCase) else "kernel", **data, **launch}
+        if isinstance(self, KernelCase) and self.launch:
+            data["launch"] = self.launch.to_json()
+        return {"form": "ir" if isinstance(self, IrCase) else "kernel", **data}
 
     @classmethod
     def from_json(cls: type[T], data: Mapping[str, Any]) -> T:
-        """Raises ValueError."""
-        fields = {**data, **{name: list(data[name].items()) for name in _PAIRS if isinstance(data.get(name), dict)}}
+        """Read what `to_json` wrote. Raise ValueError if it is something else."""
+        fields = dict(data)
+        for name in _PAIRS:
+            if isinstance(data.get(name), dict):
+                fields[name] = list(data[name].items())
         if isinstance(launch := data.get("launch"), dict) and launch.get("control"):
             fields["launch"] = {**launch, "control": vars(Variation.from_json(launch["control"]))}
         return convert(fields, cls)
@@ -124,7 +129,7 @@ Case = KernelCase | IrCase | CommandCase
 
 
 def case_from_json(data: object) -> Case:
-    """Raises ValueError."""
+    """Read a `case.json` of either form. Raise ValueError if it is neither."""
     fields = convert(data, Json)
     if fields.get("form") not in ("kernel", "ir"):
         raise ValueError("form must be one of ir, kernel")
@@ -132,19 +137,23 @@ def case_from_json(data: object) -> Case:
 
 
 def launch_of(case: KernelCase) -> Launch:
+    """Return the launch of a case that is known to have one."""
     assert case.launch is not None
     return case.launch
 
 
 def with_launch(case: KernelCase, **fields: Any) -> KernelCase:
+    """Return the case with these fields of its launch changed."""
     return replace(case, launch=replace(launch_of(case), **fields))
 
 
 def kernel_of(case: Case) -> KernelCase:
+    """Narrow the type of a case that is known to be a kernel."""
     assert isinstance(case, KernelCase)
     return case
 
 
 def ir_of(case: Case) -> IrCase:
+    """Narrow the type of a case that is known to be IR."""
     assert isinstance(case, IrCase)
     return case

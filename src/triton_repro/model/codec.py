@@ -13,11 +13,12 @@ Json = dict[str, Any]  # only where JSON itself is what is handed over
 
 
 def encode(value: object) -> Any:
+    """Return `value` as plain JSON data."""
     return json.loads(json.dumps(msgspec.to_builtins(value)))
 
 
 def convert(data: object, model: type[T]) -> T:
-    """Raises ValueError, with the place and what belongs there."""
+    """Read `data` as a `model`. Raise ValueError, which names the bad place and what belongs there."""
     try:
         return msgspec.convert(data, model, from_attributes=not isinstance(data, dict), str_keys=True)
     except msgspec.ValidationError as error:

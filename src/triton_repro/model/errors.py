@@ -8,7 +8,7 @@ class ReproError(Exception):
 
     @property
     def cause(self) -> str:
-        """Without the next step, for where the error becomes a row or a note."""
+        """Return the message without the next step, for where the error becomes a row or a note."""
         return str(self).partition("\n")[0]
 
 

@@ -17,6 +17,8 @@ MESSAGE_LIMIT = 2000  # characters
 
 
 class Kind(str, enum.Enum):
+    """The kinds of problem. model/kinds.py has a row for each."""
+
     SIGNAL = "signal"
     ASSERTION = "assertion"
     LLVM_ERROR = "llvm-error"
@@ -43,6 +45,8 @@ class Verdict(str, enum.Enum):
 
 @dataclass(frozen=True)
 class Frame:
+    """One level of a stack."""
+
     function: str
     location: str | None = None  # file:line, relative to the project that holds the file
     in_triton: bool = False
@@ -59,7 +63,7 @@ class PassRun:
 
     @property
     def pick(self) -> str:
-        """As an IrCase names it."""
+        """Return the name that an IrCase has for this run: `add_cse`, then `add_cse#2`."""
         return f"{self.binding}#{self.occurrence + 1}".removesuffix("#1")
 
 
@@ -76,6 +80,8 @@ class PassTiming:
 
 @dataclass(frozen=True)
 class Failure:
+    """What tells one problem from another."""
+
     kind: Kind
     stage: str
     message: str = ""
@@ -97,9 +103,10 @@ class Failure:
 
     @property
     def signature(self) -> str:
-        """The message without what changes from kernel to kernel and from release to release."""
+        """Return the message without what changes from kernel to kernel and from release to release."""
         text = self.message[:MESSAGE_LIMIT]  # a bundle's may be longer, and each level of brackets takes a pass
-        for pattern, replacement in _ASSERTION_NOISE if self.kind is Kind.ASSERTION else _DIAGNOSTIC_NOISE:
+        noise = _ASSERTION_NOISE if self.kind is Kind.ASSERTION else _DIAGNOSTIC_NOISE
+        for pattern, replacement in noise:
             count = 1
             while count:  # nested brackets go from the inside out
                 text, count = pattern.subn(replacement, text)
@@ -107,12 +114,15 @@ class Failure:
 
     @property
     def family(self) -> tuple[Kind, str, str]:
-        """Coarse, so that the same bug by another path is not passed off as a new one."""
+        """Return a coarse identity, so that the same bug by another path is not passed off as a new one."""
         return self.kind, self.stage, self.signature
 
     @property
     def is_deliberate(self) -> bool:
-        """Whether a check turned the kernel down. Broken IR, or a limit met while lowering, is the compiler's own."""
+        """Return whether a check turned the kernel down on purpose.
+
+        Broken IR, or a limit that is met while lowering, is the compiler's own fault.
+        """
         if self.kind is not Kind.VERIFIER or not _RULE.search(self.message):
             return self.blames_kernel
         is_early = self.stage in ("ttir", "glir", "ttgir") and not _ABOUT_IR.search(self.message)
@@ -132,6 +142,8 @@ class Failure:
 
 
 class StoredFailure(msgspec.Struct, kw_only=True):
+    """The part of a Failure that holds on any toolchain, with the keys that it has in JSON."""
+
     kind: Kind
     signal: str | None = None
     stage: str

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from triton_repro.model.case import Case
 from triton_repro.model.failure import Failure
-from triton_repro.model.launch import Sighting
+from triton_repro.model.launch import RecordedLaunch
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 
 
 @dataclass(frozen=True)
-class InProgram:
+class OriginalFailure:
     """What was seen of a compile that did not finish in the user's program."""
 
     failure: Failure  # its stage is `frontend` or only `later`, and it has no pass or stack
@@ -32,9 +32,9 @@ class Suspect:
     notes: Sequence[str] = ()  # for the user, about how the input was read
     gaps: Sequence[str] = ()  # what the kernel refers to and the Case lacks
     fallback: Suspect | None = None  # the same compile from its IR, for when the gaps matter
-    sighting: Sighting | None = None  # of a launch that the program made
+    sighting: RecordedLaunch | None = None  # of a launch that the program made
     caveats: Sequence[str] = ()  # what a reader of the bundle must know too; they quote nothing of the user's
-    in_program: InProgram | None = None  # how this compile ended there
+    in_program: OriginalFailure | None = None  # how this compile ended there
     derived: Sequence[str] = ()  # the arguments and options that heuristics compute, which a caller cannot pass
     tuned: Sequence[str] = ()  # those that the autotuner passes from its Config
     config_arguments: Sequence[Mapping[str, str] | None] = ()  # for each config, the derived values, where known
@@ -44,6 +44,8 @@ class Suspect:
 
 @dataclass(frozen=True)
 class Finding:
+    """A suspect that a probe has seen fail, and the Triton on which it did."""
+
     suspect: Suspect
     failure: Failure
     toolchain: Toolchain

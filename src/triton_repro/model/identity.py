@@ -24,7 +24,7 @@ _DEPTH_SLACK = 3
 
 
 def is_same_by_address(wanted: Failure, seen: Failure) -> bool:
-    """Compares two failures of one toolchain, by address: `seen` needs no symbols."""
+    """Compare two failures of one toolchain, by address: `seen` needs no symbols."""
     if (wanted.kind, wanted.stage, wanted.signal) != (seen.kind, seen.stage, seen.signal):
         return False
     if _binding(wanted) != _binding(seen):
@@ -40,42 +40,73 @@ def is_same_by_address(wanted: Failure, seen: Failure) -> bool:
 
 
 def compare_by_name(wanted: Failure, seen: Failure) -> Verdict:
-    """Compares failures of any two toolchains, by name: both need their symbols.
+    """Compare failures of any two toolchains, by name: both need their symbols.
 
     Line numbers, pass names and callers move between releases, so this is looser than `is_same_by_address`,
     and answers UNKNOWN where the evidence is mixed.
     """
-    same_place = (wanted.stage, wanted.pass_name) == (seen.stage, seen.pass_name)
-    names = sorted((_short_name(each.frame or "") for each in (wanted, seen)), key=len)
-    # Some builds name an inlined method without its class.
-    same_frame = bool(names[0]) and names[0] in (names[1], same_place and names[1].rpartition("::")[2])
+    same_frame = _have_one_frame(wanted, seen)
     if wanted.kind != seen.kind:
         # A build without assertions may run on into a segfault.
-        crashes = {wanted.kind, seen.kind} == {Kind.SIGNAL, Kind.ASSERTION}
-        return Verdict.UNKNOWN if crashes and same_frame else Verdict.OTHER
-    texts = {_DIALECT.sub(lambda found: _OLD_DIALECTS[found[0]], each.signature) for each in (wanted, seen)}
-    if len(texts) > 1:
-        if wanted.kind is Kind.ASSERTION and not wanted.generic and _condition(wanted) == _condition(seen):
-            return Verdict.SAME if same_frame else Verdict.UNKNOWN
-        # The same words about another operation, which may be the old one under a new name.
-        may_be_renamed = same_place and wanted.stage != "frontend" and len({_OPERATION.sub("", t) for t in texts}) == 1
-        return Verdict.UNKNOWN if may_be_renamed else Verdict.OTHER
-    if not wanted.generic:
-        return Verdict.SAME if wanted.stage == seen.stage or same_frame else Verdict.UNKNOWN
+        are_both_crashes = {wanted.kind, seen.kind} == {Kind.SIGNAL, Kind.ASSERTION}
+        return Verdict.UNKNOWN if are_both_crashes and same_frame else Verdict.OTHER
+    if _wording(wanted) != _wording(seen):
+        return _compare_reworded(wanted, seen)
     if same_frame:
         return Verdict.SAME
+    if wanted.generic:
+        return _compare_by_place(wanted, seen)
+    return Verdict.SAME if wanted.stage == seen.stage else Verdict.UNKNOWN
+
+
+def _compare_reworded(wanted: Failure, seen: Failure) -> Verdict:
+    """Compare two failures of one kind whose messages differ."""
+    if wanted.kind is Kind.ASSERTION and not wanted.generic and _condition(wanted) == _condition(seen):
+        return Verdict.SAME if _have_one_frame(wanted, seen) else Verdict.UNKNOWN
+    if wanted.stage == "frontend" or not _have_one_place(wanted, seen):
+        return Verdict.OTHER
+    # The same words may be about another operation, which may be the old one under a new name.
+    may_be_renamed = _OPERATION.sub("", _wording(wanted)) == _OPERATION.sub("", _wording(seen))
+    return Verdict.UNKNOWN if may_be_renamed else Verdict.OTHER
+
+
+def _compare_by_place(wanted: Failure, seen: Failure) -> Verdict:
+    """Compare two failures with one generic message, whose frames differ or are not known."""
+    same_place = _have_one_place(wanted, seen)
     if wanted.frame is None or seen.frame is None:
         return Verdict.SAME if same_place and wanted.signal == seen.signal else Verdict.UNKNOWN
     return Verdict.UNKNOWN if same_place else Verdict.OTHER
 
 
+def _have_one_place(wanted: Failure, seen: Failure) -> bool:
+    return (wanted.stage, wanted.pass_name) == (seen.stage, seen.pass_name)
+
+
+def _have_one_frame(wanted: Failure, seen: Failure) -> bool:
+    """Return whether both are known to fail in the same function."""
+    shorter, longer = sorted((_short_name(each.frame or "") for each in (wanted, seen)), key=len)
+    if not shorter:
+        return False
+    # Some builds name an inlined method without its class.
+    lacks_its_class = shorter == longer.rpartition("::")[2] and _have_one_place(wanted, seen)
+    return shorter == longer or lacks_its_class
+
+
+def _wording(failure: Failure) -> str:
+    """Return the signature, with the present names of the dialects."""
+    return _DIALECT.sub(lambda found: _OLD_DIALECTS[found[0]], failure.signature)
+
+
 def _condition(assertion: Failure) -> str:
-    """The asserted text, without the file that holds it."""
+    """Return the asserted text, without the file that holds it."""
     return assertion.signature.partition(": ")[2]
 
 
 def _short_name(function: str) -> str:
-    """Functions move between namespaces; a method keeps its class, since `runOnOperation` says nothing."""
+    """Drop the namespaces, since functions move between them.
+
+    A method keeps its class, since `runOnOperation` alone says nothing.
+    """
     *scopes, name = function.split("::")
     return f"{scopes[-1]}::{name}" if scopes and scopes[-1][:1].isupper() else name
 

@@ -22,6 +22,8 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Launch:
+    """The grid and the memory with which a kernel runs."""
+
     grid: tuple[Count, ...]
     buffers: tuple[Buffer, ...]
     control: Variation | None = None  # for a wrong result: the way to compile that gives the right one
@@ -31,7 +33,7 @@ class Launch:
 
     @property
     def complaint(self) -> str:
-        """What is said when the outputs differ from the control's."""
+        """Return what to say when the outputs differ from the control's."""
         if self.control in (None, REPEAT):
             return "Two launches give different outputs"
         return f"The outputs differ from those with {self.control}"
@@ -43,6 +45,8 @@ class Launch:
 
 @dataclass(frozen=True)
 class TensorArgument:
+    """An argument of a real launch, as a view of one of its buffers."""
+
     argument: str
     dtype: str
     shape: tuple[int, ...]
@@ -53,7 +57,7 @@ class TensorArgument:
 
 @dataclass(frozen=True)
 class Summary:
-    """Of a buffer's real contents."""
+    """The statistics of a buffer's real contents."""
 
     low: float
     high: float
@@ -62,7 +66,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class RecordedLaunch:
     """A launch as the user's program made it."""
 
     kind: str  # of the failure
@@ -74,5 +78,6 @@ class Sighting:
     model_lines: Sequence[tuple[str, int]] = ()  # from which Inductor generated the kernel
     grid: tuple[int, ...] | None = None  # a replay's may be smaller
 
-    def renamed(self, new_name: Callable[[str], str]) -> "Sighting":
+    def renamed(self, new_name: Callable[[str], str]) -> "RecordedLaunch":
+        """Return the launch with other names for its arguments."""
         return replace(self, tensors=[replace(tensor, argument=new_name(tensor.argument)) for tensor in self.tensors])

@@ -43,13 +43,13 @@ class Resources:
     matrix_instructions: Sequence[str] | None = None  # the kinds in its assembly, where that was read
 
     def excess(self, target: Target) -> Excess | None:
-        """What it needs more of than the target has."""
+        """Return what the kernel needs more of than the target has, or None if it fits."""
         return excess(vars(self), vars(device_for(target)), target.warp_size)
 
 
 @dataclass(frozen=True)
 class Facts:
-    """What a run saw on its way. A Request asks for the dear ones."""
+    """What a run saw on its way. A Request asks for the costly ones."""
 
     cpu_seconds: float = 0.0
     timed_out: bool = False
@@ -66,9 +66,8 @@ class Facts:
     ir_digest: str | None = None
     resources: Resources | None = None  # once the back end knows them
     measures: Mapping[str, int | float | str | None] = field(default_factory=dict)
-    tool_flags: Mapping[str, Sequence[str]] = field(
-        default_factory=dict
-    )  # that ptxas or LLVM was seen to get, by stage
+    # The flags that ptxas or LLVM was seen to get, by stage.
+    tool_flags: Mapping[str, Sequence[str]] = field(default_factory=dict)
     exception: Sequence[Raised] = ()  # outermost first
     failed_at: tuple[str, int] | None = None  # a function of the case, and a line in it
     unreadable: tuple[int | None, str] | None = None  # for IR that does not parse: the line and the reason
@@ -93,6 +92,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Answer:
+    """A verdict, with the outcome that it rests on."""
+
     verdict: Verdict
     outcome: Outcome
     tries: int = 1  # how many runs it took
@@ -118,10 +119,11 @@ class Evidence:
 
     @property
     def original_stands_in(self) -> bool:
-        """A reduced kernel may meet a second bug that the original does not."""
+        """Return whether the original decides, because the reduced kernel met a second bug that it does not."""
         original = self.of_original and self.of_original.verdict
         return self.answer.verdict is Verdict.OTHER and original in (Verdict.SAME, Verdict.OK)
 
     @property
     def decisive(self) -> Answer:
+        """Return the answer that counts for this toolchain."""
         return self.of_original if self.of_original and self.original_stands_in else self.answer

@@ -8,6 +8,8 @@ from triton_repro.model.manifest import PassRow
 
 @dataclass(frozen=True)
 class PassDump:
+    """One file of a bundle's `passes/` folder."""
+
     name: str  # its file in the bundle: passes/007-ttgir-tritongpu-coalesce.mlir
     stage: str
     pass_name: str | None  # None for the input of a stage that has no MLIR passes, and for the result of the last pass
@@ -22,6 +24,8 @@ class PassDump:
 
 @dataclass(frozen=True)
 class ReducedIr:
+    """All the IR that goes into a bundle."""
+
     file_name: str  # crash.mlir, crash.ll or crash.ptx
     text: str  # that file, with its RUN line
     pipeline: tuple[str, ...]  # as triton-opt spells them

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,17 +15,19 @@ LAUNCH_TIMEOUT = 10.0
 
 
 def usable_cores() -> int:
-    """The cores that we may run on, within a container's CPU quota, which neither `os` nor psutil reads."""
+    """Count the cores that we may run on, within a container's CPU quota, which neither `os` nor psutil reads."""
     cores = len(os.sched_getaffinity(0))
     try:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
     except (OSError, ValueError):
         return cores
-    return max(1, min(cores, -(-quota // period)))
+    return max(1, min(cores, math.ceil(quota / period)))
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The flags that several commands share."""
+
     target: Target | None = None
     python: str | None = None
     triton: str | None = None  # a release or a folder
@@ -48,7 +51,7 @@ class Listener:
     """Hears how a long job is going. This one ignores it all."""
 
     def say(self, text: str) -> None:
-        """Something that the user should read."""
+        """Hear something that the user should read."""
 
     def working(self, activity: str, detail: str = "") -> None:
-        """What is going on now. Called often, with the same activity and new detail."""
+        """Hear what is going on now. This is called often, with the same activity and new detail."""

@@ -17,7 +17,7 @@ GFX = r"gfx[0-9a-f]{3,4}(?:-strict)?"  # a pattern for the name of an AMD proces
 
 @dataclass(frozen=True)
 class Device:
-    """Libraries choose their tiles by these, so they must fit the target."""
+    """The properties of a GPU. Libraries choose their tiles by these, so they must fit the target."""
 
     name: str
     capability: tuple[int, int]
@@ -57,7 +57,7 @@ _DEVICES = {
 
 
 def parse_target(text: str) -> Target:
-    """BACKEND:ARCH, or BACKEND:ARCH:WARP_SIZE. A back end that we don't know gets its arch as written."""
+    """Read BACKEND:ARCH, or BACKEND:ARCH:WARP_SIZE. A back end that we don't know gets its arch as written."""
     found = re.fullmatch(r"([a-z_]\w*):([\w.-]+)(?::(\d+))?", text.strip(), re.ASCII)
     backend, arch, warp_size = found.groups() if found else ("", "", None)
     if backend == "cuda" and (sm := re.fullmatch(r"(?:sm_?)?([1-9]\d?)\.?(\d)[af]?", arch)):
@@ -68,12 +68,18 @@ def parse_target(text: str) -> Target:
             return Target(backend, repr(arch), wave, f"hip:{arch}")
     elif backend in ("", "cuda", "hip"):
         raise ReproError(f"--target {text}: this is not a target. Write BACKEND:ARCH, such as {EXAMPLES}.")
-    value = _intel_properties(arch) if backend == "xpu" else int(arch) if arch.isdigit() else arch
-    return Target(backend, repr(value), int(warp_size or 32), text.strip())
+    return Target(backend, repr(_arch_value(backend, arch)), int(warp_size or 32), text.strip())
+
+
+def _arch_value(backend: str, arch: str) -> object:
+    """Return what a back end takes as the `arch` of its GPUTarget."""
+    if backend == "xpu":
+        return _intel_properties(arch)
+    return int(arch) if arch.isdigit() else arch
 
 
 def _intel_properties(arch: str) -> dict[str, object]:
-    """Intel's back end takes the device's properties in place of a name."""
+    """Return the device's properties, which Intel's back end takes in place of a name."""
     return {
         "device_arch": arch,
         "sub_group_sizes": [16, 32],
@@ -84,16 +90,21 @@ def _intel_properties(arch: str) -> dict[str, object]:
 
 
 def device_for(target: Target) -> Device:
+    """Return the device that we pretend to have. For a target that the table lacks, guess one."""
     if known := _DEVICES.get(target.name.removesuffix("-strict")):
         return known
     if target.backend == "cuda":
         major, minor = divmod(int(target.arch), 10)
         family = _DEVICES.get(f"cuda:{major}0", _DEVICES["cuda:100" if major > 9 else "cuda:70"])
         return replace(family, name=f"NVIDIA GPU (sm_{target.arch})", capability=(major, minor), is_known=False)
-    gfx = re.fullmatch(r"'gfx(\d+)(\d)[0-9a-f]'", target.arch)
-    name, capability = ("AMD", (int(gfx[1]), int(gfx[2]))) if gfx else (target.backend, (0, 0))
-    return Device(f"{name} GPU", capability, 64, 64 * _KIB, 32, is_known=False)
+    maker = target.backend
+    capability = (0, 0)
+    if gfx := re.fullmatch(r"'gfx(\d+)(\d)[0-9a-f]'", target.arch):
+        maker = "AMD"
+        capability = (int(gfx[1]), int(gfx[2]))
+    return Device(f"{maker} GPU", capability, 64, 64 * _KIB, 32, is_known=False)
 
 
 def machine_has_gpu() -> bool:
+    """Return whether a GPU driver has a device file here."""
     return any(glob.glob(pattern) for pattern in ("/dev/nvidia[0-9]*", "/dev/kfd", "/dev/dxg", "/dev/dri/renderD*"))

@@ -15,9 +15,15 @@ from triton_repro.worker.shared.variables import steers_the_compile
 
 
 def without_working_folder(env: Mapping[str, str]) -> dict[str, str]:
-    """For our own helpers, which a `json.py` of the user's would break. They may also run in another folder."""
-    entries = [entry for entry in env.get("PYTHONPATH", "").split(os.pathsep) if not boot.is_working_folder(entry)]
-    return {**env, "PYTHONPATH": env.get("PYTHONPATH", "") and os.pathsep.join(map(os.path.abspath, entries))}
+    """Take the working folder out of PYTHONPATH, and make the other entries absolute.
+
+    A `json.py` of the user's would break our own processes, and they may run in another folder.
+    """
+    search_path = env.get("PYTHONPATH", "")
+    if search_path:
+        entries = [entry for entry in search_path.split(os.pathsep) if not boot.is_working_folder(entry)]
+        search_path = os.pathsep.join(map(os.path.abspath, entries))
+    return {**env, "PYTHONPATH": search_path}
 
 
 @dataclass(frozen=True)
@@ -27,13 +33,18 @@ class Toolchain:
     programs: Pairs = ()  # in place of Triton's own, by variable, such as TRITON_PTXAS_PATH; an empty path unsets it
 
     def environment(self, scratch: Path) -> dict[str, str]:
-        """The environment for a child that uses this Triton and writes only under `scratch`."""
+        """Return the environment for a child that uses this Triton and writes only under `scratch`."""
         env = dict(os.environ)
-        search_path = [*map(str, self.folders), *filter(None, [env.get("PYTHONPATH")])]
+        search_path = [str(folder) for folder in self.folders]
+        if env.get("PYTHONPATH"):
+            search_path.append(env["PYTHONPATH"])
         if search_path:
             env["PYTHONPATH"] = os.pathsep.join(search_path)
         env["PYTHONDONTWRITEBYTECODE"] = "1"
-        env = {name: text for name, text in {**env, **dict(self.programs)}.items() if (name, "") not in self.programs}
+        env.update(self.programs)
+        for name, path in self.programs:
+            if not path:
+                env.pop(name, None)
         # Empty caches also keep an earlier success from hiding the failure.
         for name in ("TRITON_CACHE_DIR", "TRITON_DUMP_DIR", "TORCHINDUCTOR_CACHE_DIR", "HELION_CACHE_DIR"):
             env[name] = str(scratch / name.lower())
@@ -42,7 +53,7 @@ class Toolchain:
         return env
 
     def plain_environment(self, scratch: Path) -> dict[str, str]:
-        """The same without the compiler's switches, as the reader of a bundle has it."""
+        """Return that environment without the compiler's switches, as the reader of a bundle has it."""
         env = {name: value for name, value in self.environment(scratch).items() if not steers_the_compile(name)}
         return {**without_working_folder(env), "TMPDIR": str(scratch)}
 

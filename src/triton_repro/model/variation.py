@@ -50,6 +50,8 @@ class Cost(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Variation:
+    """One change: what is called `name`, at `place`, gets `value`."""
+
     place: Place
     name: str
     value: Any
@@ -57,22 +59,19 @@ class Variation:
     sets: str | None = None  # the keyword of Triton's that this constant is passed to
 
     def __str__(self) -> str:
-        name, value = self.sets or self.name, self.value
-        if value is None:
+        if self.value is None:
             return f"no {self.name}"
-        return {
-            Place.RELEASE: f"Triton {value}",
-            Place.PASS: f"pass {name} left out",
-            Place.ASSEMBLER: f"{name} {value}",
-            Place.INTERPRETER: "Triton's interpreter",
-            Place.TARGET: f"target {value}",
-            Place.LOOPS: f"no loop options, {name}={value}",
-            Place.ENVIRONMENT: f"{name}={value}",
-        }.get(self.place, f"tl.range({name}={value!r})" if self.keywords else f"{name}={value!r}")
+        if self.place in _TEMPLATES:
+            template = _TEMPLATES[self.place]
+        elif self.keywords:
+            template = "tl.range({name}={value!r})"
+        else:
+            template = "{name}={value!r}"
+        return template.format(name=self.sets or self.name, value=self.value)
 
     @property
     def in_any_kernel(self) -> Variation:
-        """Also for a reduced kernel, in which a constant may have been folded into the keyword that it sets."""
+        """Return the form that suits a reduced kernel too, where a constant may be folded into its keyword."""
         return Variation(Place.KEYWORD, self.sets, self.value, self.cost) if self.sets else self
 
     # A script can change these three between two launches, and `case.json` keeps a launch's control as them.
@@ -102,18 +101,35 @@ class Variation:
 
     @classmethod
     def from_json(cls, data: object) -> Variation:
+        """Read what `to_json` wrote. Raise ValueError if it is something else."""
         for key, given in convert(data, dict[str, dict[str, str]]).items():
-            if key in _REFERENCES and given:
-                return cls(_REFERENCES[key], *next(iter(given.items())))
-            for name, text in given.items() if key in _SWITCHES else ():
-                try:
-                    return cls(_SWITCHES[key], name, text if key == "environment" else ast.literal_eval(text))
-                except (SyntaxError, TypeError, RecursionError, MemoryError):
-                    raise ValueError("a launch's control must be a literal") from None
+            if not given:
+                continue
+            name, text = next(iter(given.items()))
+            if key in _REFERENCES:
+                return cls(_REFERENCES[key], name, text)
+            if key in _SWITCHES:
+                return cls(_SWITCHES[key], name, text if key == "environment" else _literal(text))
         return REPEAT
+
+
+def _literal(text: str) -> object:
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, TypeError, RecursionError, MemoryError):
+        raise ValueError("a launch's control must be a literal") from None
 
 
 REPEAT = Variation(Place.NOWHERE, "change", None)
 INTERPRETER = Variation(Place.INTERPRETER, "TRITON_INTERPRET", "1")
 _REFERENCES = {place.value: place for place in (Place.PASS, Place.ASSEMBLER, Place.INTERPRETER)}
 _SWITCHES = {"options": Place.OPTION, "environment": Place.ENVIRONMENT, "keywords": Place.KEYWORD}
+_TEMPLATES = {
+    Place.RELEASE: "Triton {value}",
+    Place.PASS: "pass {name} left out",
+    Place.ASSEMBLER: "{name} {value}",
+    Place.INTERPRETER: "Triton's interpreter",
+    Place.TARGET: "target {value}",
+    Place.LOOPS: "no loop options, {name}={value}",
+    Place.ENVIRONMENT: "{name}={value}",
+}

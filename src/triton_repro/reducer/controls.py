@@ -31,7 +31,7 @@ class Controls:
     nearby: OutcomesByRelease = field(default_factory=dict)
 
 
-def keep_legal(search: Search) -> Controls:
+def require_controls_pass(search: Search) -> Controls:
     """Send the search back until its best kernel fares as the original does, nearby and under a control."""
     job = search.job
     original = search.cases[0]
@@ -47,7 +47,7 @@ def keep_legal(search: Search) -> Controls:
             return job.oracle(FINISH).answer(varied(kernel_of(case), control)).outcome.passed
 
         if not compiles(search.case):
-            search.hold_to(compiles)
+            search.require(compiles)
             _keep_alike(neighbours, search)
     return Controls(control, neighbours.settled())
 
@@ -74,7 +74,7 @@ def _keep_alike(neighbours: Neighbours, search: Search) -> list[Version]:
         if not drifted:
             return asked
         held += drifted
-        search.hold_to(is_held)
+        search.require(is_held)
 
 
 def _has_drifted(neighbours: Neighbours, version: Version, original: Case, case: Case, job: Job) -> bool:

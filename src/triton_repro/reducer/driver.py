@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from triton_repro.model.errors import OutOfTime
 from triton_repro.oracle.job import Job
-from triton_repro.reducer.controls import Controls, keep_legal
+from triton_repro.reducer.controls import Controls, require_controls_pass
 from triton_repro.reducer.plan import Plan, Reduced
 from triton_repro.reducer.search import START_SECONDS, Search, SearchOver
 from triton_repro.reducer.verifiers import Choice, HangVerifier, Verifier
@@ -66,8 +66,8 @@ def _check_the_result(search: Search, verifier: Verifier) -> Controls:
     """Make the checks that a quick failure allows. Each may send the search back."""
     verifier.start(search.case)  # the other checks seldom change the result
     search.allow_for_flakiness()
-    controls = keep_legal(search)
+    controls = require_controls_pass(search)
     # A memory bug may need the heap of a fork. Then every step is checked in a fresh process.
     if not verifier.holds(search.case) and verifier.holds(search.cases[0]):
-        search.hold_to(verifier.holds)
+        search.require(verifier.holds)
     return controls

@@ -58,7 +58,7 @@ class Reduction(Generic[P]):
             cursor = next(win.resume_at for win in reversed(wins) if win.resume_at.tier == tier)
             further_wins = [key for win in wins[1:] for key in win.edits]
 
-    def leap(self, guess: P, step: Pass[P]) -> bool:
+    def try_from_untested(self, guess: P, step: Pass[P]) -> bool:
         """Try the edits of `step` on `guess` before testing `guess` itself. Say whether any of them was accepted.
 
         `guess` is a smaller program that nearly always shows the problem, so this usually saves one compile.

@@ -102,24 +102,46 @@ def starts(case: Case, traced: Trace) -> Iterator[IrCase]:
     Printing loses things, such as the order of a value's uses, and a pass may leave IR that does not parse.
     Then the IR from before that pass is needed, and the pass with it.
     """
-    whole = [entering for entering in traced.inputs if entering.text is not None]
-    last = traced.inputs[-1] if traced.inputs else None
-    if last and last.text is not None and last.suffix != "mlir":
-        yield case_at(case, traced, last, without_debug_info(last.text))
-        yield case_at(case, traced, last, without_folders(last.text))
-    if last and last.pick:
-        passes = [step for step in traced.inputs if step.stage == last.stage and step.pick]
-        counts = {min(1 << power, len(passes)) for power in range(len(passes).bit_length() + 1)}
-        for kept in (passes[-count:] for count in sorted(counts)):
-            if kept[0].text is not None:
-                picks = tuple(each.pick for each in kept if each.pick)
-                yield replace(case_at(case, traced, kept[0], kept[0].text), passes=picks, to_the_end=False)
-    firsts = {each.stage: each for each in reversed(whole) if each.suffix == "mlir"}
-    for first in firsts.values():  # the latest stage comes first
-        start = case_at(case, traced, first, first.text or "")
-        yield replace(case, text=start.text) if isinstance(case, IrCase) and case.stage == first.stage else start
+    if traced.inputs:
+        yield from _below_mlir(case, traced)
+        yield from _at_the_last_passes(case, traced)
+        yield from _at_whole_stages(case, traced)
     if isinstance(case, IrCase):
         yield case  # with its locations
+
+
+def _below_mlir(case: Case, traced: Trace) -> Iterator[IrCase]:
+    """Yield the LLVM IR or assembly that enters the failing stage: without its debug information, then with it."""
+    last = traced.inputs[-1]
+    if last.text is not None and last.suffix != "mlir":
+        yield case_at(case, traced, last, without_debug_info(last.text))
+        yield case_at(case, traced, last, without_folders(last.text))
+
+
+def _at_the_last_passes(case: Case, traced: Trace) -> Iterator[IrCase]:
+    """Yield the IR before the last 1, 2, 4, ... passes of the failing stage, with only those passes to run."""
+    last = traced.inputs[-1]
+    if not last.pick:
+        return
+    passes = [step for step in traced.inputs if step.stage == last.stage and step.pick]
+    counts = {min(2**power, len(passes)) for power in range(len(passes).bit_length() + 1)}
+    for count in sorted(counts):
+        first = passes[-count]
+        if first.text is not None:
+            picks = tuple(step.pick for step in passes[-count:] if step.pick)
+            yield replace(case_at(case, traced, first, first.text), passes=picks, to_the_end=False)
+
+
+def _at_whole_stages(case: Case, traced: Trace) -> Iterator[IrCase]:
+    """Yield the MLIR that enters each stage, from the latest stage to the earliest."""
+    mlir = [step for step in traced.inputs if step.text is not None and step.suffix == "mlir"]
+    first_of_stage = {step.stage: step for step in reversed(mlir)}
+    for first in first_of_stage.values():
+        start = case_at(case, traced, first, first.text or "")
+        if isinstance(case, IrCase) and case.stage == first.stage:
+            yield replace(case, text=start.text)
+        else:
+            yield start
 
 
 def _plan(fallback: IrCase, start: IrCase, rules: Rules) -> Plan:

@@ -22,6 +22,7 @@ _KERNEL_MARKS = ("ptx_kernel", "amdgpu_kernel", "spir_kernel", '!"kernel"')
 
 
 def reduce_passes_and_text(search: Search) -> None:
+    """Reduce the list of passes and the text in turn, until no pass can go."""
     _reduce_pipeline(search)
     _reduce_text(search)
     while _reduce_pipeline(search):
@@ -38,7 +39,10 @@ def readable(search: Search, case: Case) -> Case:
         requests.append(Request(show="located"))
     for request in requests:
         text = search.job.runner.run(case, request).facts.ir
-        if text and search.oracle.shows(tidy := replace(case, text=without_folders(text).strip("\n") + "\n")):
+        if not text:
+            continue
+        tidy = replace(case, text=without_folders(text).strip("\n") + "\n")
+        if search.oracle.shows(tidy):
             return tidy
     return case
 

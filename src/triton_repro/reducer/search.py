@@ -116,7 +116,7 @@ class Search(Reduction[Any]):
         for phase in self._phases:
             phase(self)
 
-    def hold_to(self, holds: Callable[[Case], object]) -> None:
+    def require(self, holds: Callable[[Case], object]) -> None:
         """Walk back to a case for which `holds` is true, and reduce again through such cases only."""
         self.walk_back(lambda program: holds(program.case))
         self.reduce()
@@ -153,7 +153,7 @@ class Search(Reduction[Any]):
         super().accept(program)
         self.progress.save(self.rules.to_save(program.case))
 
-    def observe(self, pass_name: str, candidate: Any, answer: Answer, has_won: bool) -> None:
+    def observe(self, pass_name: str, candidate: Any, answer: Answer, *, has_won: bool) -> None:
         if _log.isEnabledFor(logging.DEBUG):
             _log.debug("%s proposes %s: %s", pass_name, candidate.extent, _describe_fate(answer, has_won=has_won))
         size = candidate.size[0] if has_won else self.best.size[0]

@@ -35,6 +35,7 @@ def source_rounds(reduced: Reduced) -> int:
 
 
 def reduce_source(search: Search) -> None:
+    """Run the source passes on the best case of the search."""
     job = search.job
     if not isinstance(search.best, Kernel):
         case = kernel_of(search.case)
@@ -44,7 +45,7 @@ def reduce_source(search: Search) -> None:
 
 
 def _learn_types(case: KernelCase, job: Job) -> Outcome:
-    """Run only the front end. How the unreduced kernel ends is known, and is the dearest thing to ask again."""
+    """Run only the front end. How the unreduced kernel ends is known, and is the costliest thing to ask again."""
     replayed = job.replayed.get(case)
     if replayed and replayed.failure and replayed.facts.types:
         return replayed

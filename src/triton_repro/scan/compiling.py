@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from triton_repro.inputs.capture.own_failure import agrees
 from triton_repro.model.case import Case
 from triton_repro.model.errors import ReproError
-from triton_repro.model.finding import InProgram
+from triton_repro.model.finding import OriginalFailure
 from triton_repro.model.kinds import is_same
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.settings import Listener, usable_cores
@@ -178,7 +178,7 @@ def _agree(own: Result, copy: Result, output: str) -> bool:
     if own.failure is None or copy.failure is None:
         return own.passed and copy.passed
     is_as_far = bool(own.measures) == bool(copy.measures)
-    return is_as_far and agrees(InProgram(own.failure.loaded, output), copy.failure.loaded)
+    return is_as_far and agrees(OriginalFailure(own.failure.loaded, output), copy.failure.loaded)
 
 
 def _bar(done: int, total: int) -> str:

@@ -8,7 +8,7 @@ from triton_repro.inputs.capture.program import ProgramRun
 from triton_repro.inputs.capture.records import Record, distinct, suspect_of, suspects_of
 from triton_repro.model.case import Target
 from triton_repro.model.failure import Failure, Kind
-from triton_repro.model.finding import InProgram, Suspect
+from triton_repro.model.finding import OriginalFailure, Suspect
 from triton_repro.model.outcome import Facts
 from triton_repro.model.targets import device_for
 from triton_repro.oracle.goals.table import goal_of
@@ -31,7 +31,7 @@ def _with_its_failure(record: Record, run: ProgramRun, target: Target | None) ->
     if (suspect := suspect_of(record, target)) is None:
         return None
     before = [done for done in run.compiled if done.pid == record.pid and done.started < record.started]
-    seen = InProgram(_failure_of(record, run), run.output, suspects_of(before[-_EARLIER_TRIED:], target))
+    seen = OriginalFailure(_failure_of(record, run), run.output, suspects_of(before[-_EARLIER_TRIED:], target))
     notes = list(suspect.notes)
     if record.exception and not record.is_shown_in(run.output):
         ending = f" It ended later, with: {last_line(run.output)[:_QUOTED]}" if run.exit_code and run.output else ""
@@ -54,7 +54,7 @@ def _failure_of(record: Record, run: ProgramRun) -> Failure:
     return outcome.failure or Failure(Kind.EXCEPTION, stage, outcome.unknown or "", generic=True)
 
 
-def agrees(seen: InProgram, replayed: Failure) -> bool:
+def agrees(seen: OriginalFailure, replayed: Failure) -> bool:
     """A program shows no pass and no stack, and Triton hides many signals, so only what it did show is compared."""
     own = seen.failure
     if (own.stage == "frontend") != (replayed.stage == "frontend"):

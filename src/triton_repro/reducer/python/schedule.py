@@ -41,7 +41,7 @@ def reduce_kernel(reduction: Reduction[Kernel], keep: Keep, failure: Failure) ->
         safe.append(calls.drop_masks)
 
     reduction.run(first)
-    is_tidy = reduction.leap(tidied(reduction.best, safe, reduction.tick), cut)
+    is_tidy = reduction.try_from_untested(tidied(reduction.best, safe, reduction.tick), cut)
     reduction.run(
         big + plain if is_tidy else plain + big,
         fine + plain + big,
