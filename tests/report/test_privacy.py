@@ -4,7 +4,8 @@ import pytest
 
 from support import IMPORTS, compiler, kernel_case, release
 from triton_repro.model.renaming import restore_names
-from triton_repro.reducer.anonymize import Renamer, rename_in_mlir
+from triton_repro.reducer.mlir.renamer import rename_in_mlir
+from triton_repro.reducer.python.renamer import Renamer
 from triton_repro.report.privacy import traces_of_this_machine, without_paths
 from triton_repro.toolchains.vocabulary import vocabulary_of
 

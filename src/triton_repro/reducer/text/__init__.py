@@ -1,1 +1,1 @@
-"""Reduces what lies below MLIR: LLVM IR and assembly."""
+"""Works on what lies below MLIR: LLVM IR and assembly."""

@@ -67,8 +67,7 @@ def drop_targets(kernel: Kernel) -> Iterator[Edit]:
 def drop_unused_parameters(kernel: Kernel) -> Iterator[Edit]:
     """Remove the kernel's unused parameters, for when the rest of the dead code must stay because it is what fails."""
     unused = {parameter.arg for parameter in parameters(kernel.entry)} - {name.id for name in names_in(kernel.entry)}
-    if unused:
-        yield Edit(frozenset(unused), {kernel.entry: without_parameters(kernel.entry, unused)})
+    yield Edit(frozenset(unused), {kernel.entry: without_parameters(kernel.entry, unused)})
 
 
 def unwrap_blocks(kernel: Kernel) -> Iterator[Edit]:
