@@ -41,7 +41,10 @@ def _optional_arguments(call: ast.Call) -> list[ast.expr]:
 
 
 def drop_masks(kernel: Kernel) -> Iterator[Edit]:
-    """tl.load(p, mask=m, other=0) → tl.load(p)"""
+    """Remove the mask of a load, a store or an atomic, with the arguments that go with it.
+
+    tl.load(pointers, mask=m, other=0) → tl.load(pointers)
+    """
     for call in kernel.calls():
         name = called_name(call)
         if name in ("load", "store") or name.startswith("atomic_"):
@@ -51,7 +54,10 @@ def drop_masks(kernel: Kernel) -> Iterator[Edit]:
 
 
 def drop_arguments(kernel: Kernel) -> Iterator[Edit]:
-    """tl.dot(a, b, acc, out_dtype=t) → tl.dot(a, b, acc) → tl.dot(a, b)"""
+    """Remove a keyword of a call, or its last optional argument.
+
+    tl.dot(a, b, c, allow_tf32=False) → tl.dot(a, b, c), or tl.dot(a, b, allow_tf32=False)
+    """
     for call in kernel.calls():
         keywords = [keyword for keyword in call.keywords if keyword.arg not in _NEEDED_KEYWORDS]
         for argument in [*keywords, *_optional_arguments(call)[-1:]]:
@@ -59,7 +65,10 @@ def drop_arguments(kernel: Kernel) -> Iterator[Edit]:
 
 
 def drop_keywords(kernel: Kernel) -> Iterator[Edit]:
-    """tl.sum(x, axis=1) → tl.sum(x, 1)"""
+    """Pass arguments by position, where that is as clear.
+
+    tl.sum(x, axis=0) → tl.sum(x, 0)
+    """
     for call in kernel.calls():
         function = text(call.func)
         if not function.startswith("tl."):
@@ -73,7 +82,11 @@ def drop_keywords(kernel: Kernel) -> Iterator[Edit]:
 
 
 def shorten_loops(kernel: Kernel) -> Iterator[Edit]:
-    """range(a, b, step) → range(b);  tl.range(n) → range(n)"""
+    """Remove the start and the step of a loop, and use Python's own `range`.
+
+    range(1, n, 4) → range(n), or range(1, n)
+    tl.range(n) → range(n)
+    """
     for _, loop in kernel.statements():
         if isinstance(loop, ast.For) and isinstance(call := loop.iter, ast.Call):
             if len(call.args) > 1:
@@ -85,7 +98,14 @@ def shorten_loops(kernel: Kernel) -> Iterator[Edit]:
 
 
 def shorter_spellings(kernel: Kernel) -> Iterator[Edit]:
-    """tl.cast(x, t) → x.to(t);  tl.full(s, 0, t) → tl.zeros(s, t);  (16,) → [16];  x = x + y → x += y"""
+    """Write the same thing in fewer tokens.
+
+    tl.cast(x, tl.float16) → x.to(tl.float16)
+    tl.full([16], 0, tl.int32) → tl.zeros([16], tl.int32)
+    tl.zeros((16,), tl.int32) → tl.zeros([16], tl.int32)
+    a + (b + c) → a + b + c
+    x = x + y → x += y
+    """
     for node in kernel.nodes():
         match node:
             case ast.Call(ast.Attribute(ast.Name("tl"), "cast"), [value, *rest]):

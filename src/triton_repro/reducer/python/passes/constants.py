@@ -12,7 +12,12 @@ from triton_repro.reducer.python.types import Constant
 
 
 def fold_constants(kernel: Kernel) -> Iterator[Edit]:
-    """BLOCK // 2 → 32;  p.dtype.element_ty → tl.float16;  if HAS_BIAS: A → A"""
+    """Write out what is known at compile time, and remove the branches that it rules out.
+
+    BLOCK // 2 → 32
+    p.dtype.element_ty → tl.float32
+    if HAS_BIAS: f(x) else: g(x) → f(x)
+    """
     pending: list[ast.AST] = [statement for function in kernel.functions for statement in function.body]
     pending.reverse()
     while pending:

@@ -13,7 +13,10 @@ from triton_repro.reducer.python.sweep import without_parameters
 
 
 def inline_helpers(kernel: Kernel) -> Iterator[Edit]:
-    """y = helper(x) → the helper's body. All helpers first, then each alone."""
+    """Put the body of a helper in the place of its calls: first of all helpers, and then of each alone.
+
+    square(x) → x * x
+    """
     helpers = [function for function in kernel.functions[1:] if "noinline" not in text(function.decorator_list[0])]
     if len(helpers) > 1:
         yield _inline(kernel, helpers)
@@ -32,7 +35,10 @@ def _inline(kernel: Kernel, helpers: list[ast.FunctionDef]) -> Edit:
 
 
 def drop_helper_parameters(kernel: Kernel) -> Iterator[Edit]:
-    """def helper(x, unused) → def helper(x), at every call"""
+    """Remove a parameter that a helper does not use, from its calls too.
+
+    def helper(x, unused): → def helper(x):
+    """
     for helper in kernel.functions[1:]:
         used = {name.id for statement in flow_of(helper).scope for name in reads(statement)}
         calls = [call for call in kernel.calls() if text(call.func) == helper.name]

@@ -25,9 +25,11 @@ _TAKE_SIZES = ("arange", "reshape", "broadcast_to", "view", "histogram")  # as p
 
 
 def shrink_shapes(kernel: Kernel) -> Iterator[Edit]:
-    """tl.arange(0, 128) → tl.arange(0, 16)
+    """Make tensors smaller.
 
     All dimensions of one size shrink together, since they must match. First all sizes shrink, and then each alone.
+
+    tl.arange(0, 128) → tl.arange(0, 16), or tl.arange(0, 64)
     """
     tensors = [kind for kind in kernel.types.values() if isinstance(kind, Tensor)]
     has_narrow_dot = "dot(" in kernel.case.source and any(kind.has_8_bits for kind in tensors)
@@ -79,7 +81,10 @@ def _possible_sizes(kernel: Kernel) -> Iterator[ast.expr]:
 
 
 def drop_dimensions(kernel: Kernel) -> Iterator[Edit]:
-    """[8, 16] → [], [16] or [8], in every shape at once, and in a block pointer's strides and offsets"""
+    """Remove dimensions from every shape at once, and from a block pointer's strides and offsets.
+
+    [8, 16] → [], or [16], or [8]
+    """
     calls = (call for call in kernel.calls() if called_name(call) in _TAKE_SHAPES)
     shapes = [each for call in calls for each in call_arguments(call) if isinstance(each, ast.Tuple | ast.List)]
     rank = max((len(shape.elts) for shape in shapes), default=0)
@@ -106,7 +111,10 @@ def _constexpr_parameters(kernel: Kernel) -> set[str]:
 
 
 def use_plain_floats(kernel: Kernel) -> Iterator[Edit]:
-    """Pointer('float8_e5m2') → Pointer('float32'): few operations take 8-bit floats on every release and target."""
+    """Point at 32-bit floats, since few operations take 8-bit floats on every release and target.
+
+    k[grid](p=Pointer('float8_e5m2')) → k[grid](p=Pointer('float32'))
+    """
     if "float8" in kernel.case.source:  # such a pointer may yet take the place of a cast
         return
     for name, value in kernel.case.arguments:
@@ -116,13 +124,21 @@ def use_plain_floats(kernel: Kernel) -> Iterator[Edit]:
 
 
 def drop_options(kernel: Kernel) -> Iterator[Edit]:
-    """kernel[grid](x, num_stages=2) → kernel[grid](x), and the same for a switch in the environment"""
+    """Remove an option of the launch, or a switch in the environment.
+
+    k[grid](n=2, num_stages=3) → k[grid](n=2)
+    """
     for name, _ in (*kernel.case.options, *kernel.case.environment):
         yield Edit(name, settings={name: None})
 
 
 def drop_hints(kernel: Kernel) -> Iterator[Edit]:
-    """n=4096 → n=2;  Pointer(t, address=8) → Pointer(t);  @triton.jit(noinline=True) → @triton.jit"""
+    """Remove what Triton specializes on, and what a signature says besides its names.
+
+    k[grid](n=4096) → k[grid](n=2), or k[grid](n=16)
+    k[grid](p=Pointer('float32', address=8)) → k[grid](p=Pointer('float32'))
+    @triton.jit(noinline=True) → @triton.jit
+    """
     yield from _plain_arguments(kernel)
     for function in kernel.functions:
         yield from _plain_signature(function)

@@ -56,8 +56,13 @@ class _Cut:
 
 
 def cut_after(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
+    """Return the pass below, which writes its sinks with `sink`."""
+
     def end_early(kernel: Kernel) -> Iterator[Edit]:
-        """x = tl.dot(a, b); y = f(x); tl.store(p, y) → x = tl.dot(a, b); print("", x)"""
+        """End the kernel after a key call, with its result in a sink.
+
+        c = tl.dot(a, b); tl.store(p, tl.sum(c)) → c = tl.dot(a, b); print('', c)
+        """
         values = values_of(kernel)
         flow = flow_of(kernel.entry)
         for cut in _cuts_to_try(values, flow):
@@ -111,8 +116,13 @@ def _without_effects(flow: Flow) -> dict[ast.AST, Replacement]:
 
 
 def sink_in_place(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
+    """Return the pass below, which writes its sinks with `sink`."""
+
     def sink_where_computed(kernel: Kernel) -> Iterator[Edit]:
-        """for ...: total += f(x) → for ...: print("", f(x)), and nothing is carried out of the loop"""
+        """Put a key call into a sink where it stands, so that nothing is carried out of its loop or branch.
+
+        for i in range(n): total += tl.sum(x) → for i in range(n): print('', tl.sum(x))
+        """
         values = values_of(kernel)
         for value, kind in values.tensors():
             is_nested = value.flow.ancestors(value.statement) and writes(value.statement)
@@ -125,8 +135,13 @@ def sink_in_place(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
 
 
 def sink_instead(sink: Sink) -> Callable[[Kernel], Iterator[Edit]]:
+    """Return the pass below, which writes its sinks with `sink`."""
+
     def sink_a_source(kernel: Kernel) -> Iterator[Edit]:
-        """tl.store(p + i, f(x), mask=m) → print("", x)"""
+        """Replace an effect by a sink of something that it was computed from.
+
+        tl.store(p, tl.sum(x) * 2) → print('', tl.sum(x))
+        """
         values = values_of(kernel)
         for value, _ in values.tensors():
             if isinstance(value.statement, ast.Expr) and value.parent is value.statement.value:
@@ -152,7 +167,10 @@ def _sources_to_sink(values: Values, value: Value) -> list[Value]:
 
 
 def store_for_a_load(kernel: Kernel) -> Iterator[Edit]:
-    """print("", tl.load(p)) → tl.store(p, 1), where the address is what matters"""
+    """Store to an address and do not load from it, for where the address is what matters.
+
+    print('', tl.load(p)) → tl.store(p, 1)
+    """
     for _, statement in kernel.statements():
         match statement:
             case ast.Expr(ast.Call(ast.Name("print"), [_, ast.Call(args=[address], keywords=[]) as call])):

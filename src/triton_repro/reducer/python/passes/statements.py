@@ -22,19 +22,28 @@ from triton_repro.reducer.python.sweep import without_parameters
 
 
 def drop_dead_code(kernel: Kernel) -> Iterator[Edit]:
-    """Remove all that nothing reads, in one edit."""
+    """Remove all that nothing reads, in one edit.
+
+    y = x * 2; z = y + 1; print('', x) → print('', x)
+    """
     yield Edit(kernel.size, sweeps_all=True)
 
 
 def delete_effects(kernel: Kernel) -> Iterator[Edit]:
-    """Remove a store or another effect, with all that only it needs. The last needs the most, so it comes first."""
+    """Remove a store or another effect, with all that only it needs. The last needs the most, so it comes first.
+
+    print('', x); y = x * 2; print('', y) → print('', x), or y = x * 2; print('', y)
+    """
     for _, statement in reversed(list(kernel.statements())):
         if isinstance(statement, ast.Expr | ast.Assert) or (isinstance(statement, ast.Return) and not statement.value):
             yield swap(statement, ())
 
 
 def delete_statements(kernel: Kernel) -> Iterator[Edit]:
-    """Remove a loop, a branch or an update, so that later readers see the earlier value."""
+    """Remove a loop, a branch or an update, so that later readers see the earlier value.
+
+    x += y; print('', x) → print('', x)
+    """
     for flow, statement in kernel.statements():
         is_update = all(name in flow.scope[statement] for name in writes(statement))
         if blocks(statement) or (writes(statement) and is_update):
@@ -42,13 +51,19 @@ def delete_statements(kernel: Kernel) -> Iterator[Edit]:
 
 
 def delete_alone(kernel: Kernel) -> Iterator[Edit]:
-    """Remove a statement but keep what fed it, for failures that come before dead code is removed."""
+    """Remove a statement but keep what fed it, for failures that come before dead code is removed.
+
+    y = x * 2; print('', y) → y = x * 2
+    """
     for _, statement in reversed(list(kernel.statements())):
         yield replace(swap(statement, ()), sweeps=False)
 
 
 def end_at_the_failure(kernel: Kernel) -> Iterator[Edit]:
-    """y = f(g(x)) → f(g(x)), or g(x): the front end never gets to the rest of the statement that it fails on."""
+    """Keep only a part of the statement that the front end fails on, since it never gets to the rest.
+
+    y = f(g(x)) → g(x), or f(g(x))
+    """
     for _, statement in kernel.statements():
         if place(statement) == kernel.failing and not blocks(statement):
             for node in reversed(descendants(statement)):
@@ -57,7 +72,10 @@ def end_at_the_failure(kernel: Kernel) -> Iterator[Edit]:
 
 
 def drop_targets(kernel: Kernel) -> Iterator[Edit]:
-    """unused = tl.atomic_add(p, 1) → tl.atomic_add(p, 1)"""
+    """Remove the name of a result that nothing reads.
+
+    unused = tl.atomic_add(p, 1) → tl.atomic_add(p, 1)
+    """
     used = {name.id for _, statement in kernel.statements() for name in reads(statement)}
     for _, statement in kernel.statements():
         if isinstance(statement, ast.Assign) and writes(statement) and used.isdisjoint(writes(statement)):
@@ -65,13 +83,20 @@ def drop_targets(kernel: Kernel) -> Iterator[Edit]:
 
 
 def drop_unused_parameters(kernel: Kernel) -> Iterator[Edit]:
-    """Remove the kernel's unused parameters, for when the rest of the dead code must stay because it is what fails."""
+    """Remove the kernel's unused parameters, for when the rest of the dead code must stay because it is what fails.
+
+    def k(x, n): y = x * 2 → def k(x): y = x * 2
+    """
     unused = {parameter.arg for parameter in parameters(kernel.entry)} - {name.id for name in names_in(kernel.entry)}
-    yield Edit(frozenset(unused), {kernel.entry: without_parameters(kernel.entry, unused)})
+    yield Edit(frozenset(unused), {kernel.entry: without_parameters(kernel.entry, unused)} if unused else {})
 
 
 def unwrap_blocks(kernel: Kernel) -> Iterator[Edit]:
-    """if c: A else: B → A, or B;  for i in range(n): A → i = 0; A"""
+    """Replace a branch by one of its arms, and a loop by its first turn.
+
+    if flag: f(x) else: g(x) → f(x), or g(x), or if flag: f(x)
+    for i in range(n): f(i) → i = 0; f(i)
+    """
     for _, statement in kernel.statements():
         start = []
         if isinstance(statement, ast.For) and isinstance(statement.target, ast.Name):
@@ -84,7 +109,10 @@ def unwrap_blocks(kernel: Kernel) -> Iterator[Edit]:
 
 
 def split_tuples(kernel: Kernel) -> Iterator[Edit]:
-    """a, b = x, y → a = x; b = y"""
+    """Assign each item of a tuple on its own.
+
+    a, b = x, y → a = x; b = y
+    """
     for _, statement in kernel.statements():
         match statement:
             case ast.Assign([ast.Tuple(targets), *_], ast.Tuple(values)) if len(targets) == len(values):

@@ -29,7 +29,10 @@ def _is_variable(value: Value) -> bool:
 
 
 def scalars_to_parameters(kernel: Kernel) -> Iterator[Edit]:
-    """tl.program_id(0) // groups → n"""
+    """Replace a scalar by a parameter of the kernel, which may be a new one.
+
+    tl.program_id(0) // 8 → n
+    """
     values = values_of(kernel)
     for value, kind in values.tensors():
         if kind.shape or _is_inside_plain_scalar(values, value):
@@ -47,7 +50,10 @@ def _is_inside_plain_scalar(values: Values, value: Value) -> bool:
 
 
 def skip_plain_operations(kernel: Kernel) -> Iterator[Edit]:
-    """tl.exp(x * 2 + y) → x: the cheapest source of the same type that keeps every key call"""
+    """Replace a value by its cheapest source of the same type that keeps every key call.
+
+    tl.sum(x * 2 + 1) → tl.sum(x), or tl.sum(x + 1)
+    """
     values = values_of(kernel)
     for value in values.costliest_first:
         if value.type is None:
@@ -66,7 +72,11 @@ def _keeps_key_calls(source: Value, value: Value) -> bool:
 
 
 def use_an_operand(kernel: Kernel) -> Iterator[Edit]:
-    """a + b → a, or b;  x += y → x = y"""
+    """Replace an operation by an operand of the same type.
+
+    x + y → x, or y
+    x += y → x = y
+    """
     for value in values_of(kernel).costliest_first:
         if value.type is not None:
             for node in _nearest_operands(kernel, value.node, value.type):
@@ -89,7 +99,10 @@ def _nearest_operands(kernel: Kernel, root: ast.expr, wanted: Type) -> Iterator[
 
 
 def use_a_constant(kernel: Kernel) -> Iterator[Edit]:
-    """tl.load(p + offsets) → tl.full([16, 16], 1, tl.float16)"""
+    """Replace a tensor by one that depends on nothing.
+
+    tl.exp(x) → tl.full([16], 1, tl.float32)
+    """
     values = values_of(kernel)
     for value, kind in values.tensors():
         if not _is_variable(value) and (code := Synthesis(values, value).constant(kind)):
@@ -97,7 +110,10 @@ def use_a_constant(kernel: Kernel) -> Iterator[Edit]:
 
 
 def use_a_load(kernel: Kernel) -> Iterator[Edit]:
-    """tl.exp(x) * y → tl.load(p + offsets), for where a constant would fold away"""
+    """Replace a tensor by a load, for where a constant would fold away.
+
+    tl.store(pointers, tl.exp(x)) → tl.store(pointers, tl.load(pointers))
+    """
     values = values_of(kernel)
     for value, kind in values.tensors():
         if _is_variable(value) or _is_plain_load(kernel, value.node):
@@ -112,7 +128,10 @@ def _is_plain_load(kernel: Kernel, node: ast.expr) -> bool:
 
 
 def use_a_variable(kernel: Kernel) -> Iterator[Edit]:
-    """tl.dot(a, tl.load(q)) → tl.dot(a, a)"""
+    """Replace a value by a variable of its type.
+
+    x + tl.load(pointers) → x, or x + x
+    """
     values = values_of(kernel)
     for value in values.costliest_first:
         alike = [name for name, kind in values.variables(value) if kind == value.type]
@@ -123,7 +142,10 @@ def use_a_variable(kernel: Kernel) -> Iterator[Edit]:
 
 
 def derive_from_variables(kernel: Kernel) -> Iterator[Edit]:
-    """q + rows[:, None] * stride + columns[None, :] → p + offsets"""
+    """Compute a tensor in a short way, from variables of other types.
+
+    p + offsets * n → p + offsets
+    """
     values = values_of(kernel)
     for value, kind in values.tensors():
         if not _is_variable(value):
@@ -132,7 +154,12 @@ def derive_from_variables(kernel: Kernel) -> Iterator[Edit]:
 
 
 def use_any_operand(kernel: Kernel) -> Iterator[Edit]:
-    """x[None, :] → x;  x.to(t) → x;  p + offsets → p: the type changes, and what reads it may not mind"""
+    """Replace an operation by an operand of another type, which its reader may not mind.
+
+    x[None, :] → x
+    x.to(tl.float16) → x
+    p + offsets → p
+    """
     values = values_of(kernel)
     for value in values.costliest_first:
         if _is_condition(value) and not isinstance(value.parent, ast.If):
@@ -149,7 +176,10 @@ def _is_another_type(old: Type | None, new: Type | None) -> bool:
 
 
 def use_a_scalar(kernel: Kernel) -> Iterator[Edit]:
-    """tl.store(p, x) → tl.store(p, 1), or tl.store(p, n): a scalar broadcasts"""
+    """Replace a value by a number or a scalar parameter, where that broadcasts.
+
+    tl.store(pointers, tl.exp(x)) → tl.store(pointers, 1), or tl.store(pointers, scale)
+    """
     values = values_of(kernel)
     for value in values.costliest_first:
         if not _may_be_a_scalar(values, value):
@@ -174,7 +204,10 @@ def _may_be_a_scalar(values: Values, value: Value) -> bool:
 
 
 def use_one_element(kernel: Kernel) -> Iterator[Edit]:
-    """p + tl.arange(0, 16) → p[None], where a scalar will not do"""
+    """Replace a vector by one of a single element, for where a scalar will not do.
+
+    p + tl.arange(0, 16) → p[None]
+    """
     for value, kind in values_of(kernel).tensors():
         if isinstance(value.node, ast.BinOp) and len(kind.shape) == 1:
             for node in operands(value.node):
@@ -183,7 +216,10 @@ def use_one_element(kernel: Kernel) -> Iterator[Edit]:
 
 
 def branch_on_a_number(kernel: Kernel) -> Iterator[Edit]:
-    """if flag: → if n:"""
+    """Test a number that is at hand, so that the condition can go.
+
+    if flag: print('', n) → if n: print('', n)
+    """
     values = values_of(kernel)
     for value, _ in values.tensors():
         if isinstance(value.parent, ast.If) and _is_condition(value):

@@ -83,14 +83,20 @@ def _assignments(kernel: Kernel) -> Iterator[tuple[_Variable, ast.expr]]:
 
 
 def inline_aliases(kernel: Kernel) -> Iterator[Edit]:
-    """y = x; f(y) → f(x)"""
+    """Remove a variable that is only another name, or a literal.
+
+    y = x; f(y) → f(x)
+    """
     for variable, value in _assignments(kernel):
         if isinstance(value, ast.Name | ast.Constant):
             yield variable.inlined(value)
 
 
 def inline_variables(kernel: Kernel) -> Iterator[Edit]:
-    """y = f(x); g(y) → g(f(x)), as long as the line stays short"""
+    """Write the value of a variable where it is read, as long as that saves tokens and the line stays short.
+
+    y = f(x); g(y) → g(f(x))
+    """
     # Edits may be applied together, so each counts how far those before it have widened a line.
     widened: collections.Counter[Definition] = collections.Counter()
     for variable, value in _assignments(kernel):
@@ -113,7 +119,10 @@ def _width(statement: ast.stmt, flow: Flow) -> int:
 
 
 def inline_updates(kernel: Kernel) -> Iterator[Edit]:
-    """x += 1; f(x) → f(x + 1)"""
+    """Move an update into the next statement, if that is its only reader.
+
+    x += 1; f(x) → f(x + 1)
+    """
     for variable in _variables(kernel):
         update = variable.definition
         if not isinstance(update, ast.AugAssign) or len(variable.reads) != 1:
@@ -125,7 +134,11 @@ def inline_updates(kernel: Kernel) -> Iterator[Edit]:
 
 
 def merge_variables(kernel: Kernel) -> Iterator[Edit]:
-    """f(a, b, b) → f(a, a, a), where both have one type. A scalar may also become a number."""
+    """Replace all the reads of a variable by another of its type. A scalar may also become a number.
+
+    f(x, y, y) → f(x, x, x)
+    f(n, n) → f(16, 16)
+    """
     values = values_of(kernel)
     for variable in _variables(kernel):
         first = values.by_node.get(variable.reads[0].node)
@@ -144,7 +157,10 @@ def _numbers_for(kind: Type | None) -> list[str]:
 
 
 def name_repeats(kernel: Kernel) -> Iterator[Edit]:
-    """f(g(x), g(x)) → y = g(x); f(y, y)"""
+    """Give a name to an expression that is repeated, if that saves tokens.
+
+    f(tl.exp(x), tl.exp(x)) → y = tl.exp(x); f(y, y)
+    """
     repeats: dict[tuple[Flow, str], list[Value]] = collections.defaultdict(list)
     for value, _ in values_of(kernel).tensors():
         repeats[value.flow, text(value.node)].append(value)
@@ -169,7 +185,10 @@ def _first_in_common_block(readers: list[ast.stmt], flow: Flow) -> ast.stmt:
 
 
 def repeat_an_operand(kernel: Kernel) -> Iterator[Edit]:
-    """tl.dot(f(a), g(b)) → x = g(b); tl.dot(x, x), or the same with f(a)"""
+    """Use one operand of a key call in the place of another.
+
+    tl.dot(f(a), g(b)) → x = f(a); tl.dot(x, x), or x = g(b); tl.dot(x, x)
+    """
     values = values_of(kernel)
     for value, _ in values.tensors():
         if isinstance(value.node, ast.Name) or not is_key_call(value.parent):
