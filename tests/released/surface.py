@@ -1,27 +1,42 @@
-"""Describes what programs may rely on: help, the API, JSON and exit codes.
+"""Describe what users and their programs may rely on: flags, the documented API, JSON keys and exit codes.
 
-A later release may add to a snapshot's contents, and may take nothing away. To pin a new release, run this file.
+A later release may add to a snapshot, and may take nothing away. Help text, messages and the classes that
+docs/api.md does not list are free to change. To pin a new release, run this file.
 """
 
 import dataclasses
-import enum
 import inspect
 import json
 import shutil
 import tempfile
-import typing
 from pathlib import Path
 
 import click
 
+from goals.kernels import GRAM, SQUARE
 from support import CORPUS, cache_of, repro
 from triton_repro import api
 from triton_repro.cli.main import repro as root
 
 HERE = Path(__file__).parent
 PASSES = "import triton, triton.language as tl\n\n@triton.jit\ndef k():\n    pass\n\nk[(1,)]()\n"
-# In order: later commands use the files of earlier ones.
-COMMANDS = [
+_RELEASES = ("3.0.0", "3.1.0", "3.2.0", "3.3.0", "3.3.1", "3.6.0")
+
+_FUNCTIONS = ("capture", "shrink", "run", "versions", "bisect", "scan", "doctor", "read_bundle", "parse_target")
+_ERRORS = ("ReproError", "NoFailure", "Inconclusive")
+_MEMBERS = {
+    "Finding": ("case", "failure", "rate", "triton"),
+    "ShrinkResult": ("path", "bundle", "shrunk"),
+    "Rerun": ("verdict", "detail", "failure", "tries", "to_json"),
+    "ReleaseTable": ("rows", "to_json"),
+    "BisectResult": ("culprit", "candidates", "summary", "to_json"),
+    "Scan": ("problems", "changes", "gaps", "complete", "exit_code"),
+    "Problem": ("what", "fix", "to_json"),
+    "Bundle": ("manifest", "files", "script", "case", "failure"),
+}
+
+# Each list runs in order, in one folder: later commands use the files of earlier ones.
+_ON_CRASHES = [
     "shrink crash.py --triton 3.6.0 --target cuda:75 --include-original",
     "shrink crash.py --triton 3.6.0 --target cuda:75 --budget 0 -o unreduced.zip",
     "shrink passes.py --triton 3.6.0 --target cuda:80",
@@ -48,88 +63,84 @@ COMMANDS = [
     "cache list",
     "cache prune progress",
 ]
+_ON_CONDITIONS = [
+    "shrink gram.py --triton 3.6.0 --target cuda:86 --budget 0 -o limit.zip",
+    "shrink square.py --triton 3.3.0 --target cuda:75 --budget 0 --no-explain --when shared>0",
+    "shrink square.py --triton 3.3.0 --target cuda:75 --when shared<0",
+    "shrink square.py --triton 3.3.0 --target cuda:75 --when nonsense>0",
+    "versions --only 3.3.0..3.3.0 --test false",
+    "bisect 3.2.0..3.3.0 --test true",
+    "shrink issue.md --triton 3.6.0 --target cuda:75 --budget 0 --no-explain",
+    "shrink issue.md --triton 3.6.0 --target cuda:75 --budget 0 --no-explain --trust",
+]
+_SCANS = [
+    "scan passes.py --triton 3.6.0 --target cuda:80",
+    "scan crash.py --triton 3.2.0 --triton 3.6.0 --target cuda:75 --only-new --shrink --budget 0 --no-explain",
+    "scan square.py --triton 3.2.0 --triton 3.3.0 --target cuda:75 --when shared>0 --only-new",
+    "scan --triton 3.6.0 --target cuda:80 exits.py",
+    "scan passes.py --target nonsense",
+]
+SESSIONS = {"crashes": _ON_CRASHES, "conditions": _ON_CONDITIONS, "scans": _SCANS}
 
 
-def help_of(command=root, name="repro"):
-    context = click.Context(command, info_name=name)
-    options = {
-        parameter.opts[-1]: {
-            "names": parameter.opts,
-            "takes": "nothing" if getattr(parameter, "is_flag", False) else parameter.type.name,
-            "help": getattr(parameter, "help", None),
-        }
-        for parameter in command.params
-    }
-    paragraphs = [" ".join(text.split()) for text in (command.help or "").split("\n\n")]
-    found = {name: {"text": dict.fromkeys(paragraphs, True), "options": options}}
-    for child in command.list_commands(context) if isinstance(command, click.Group) else ():
-        found |= help_of(command.get_command(context, child), f"{name} {child}")
+def flags_of(command=root, name="repro"):
+    """Return what each spelling of each flag takes, for a command and all below it."""
+    flags = {}
+    for option in command.params:
+        if isinstance(option, click.Option):
+            takes = "nothing" if option.is_flag else "values" if option.multiple else "a value"
+            flags |= dict.fromkeys(option.opts, takes)
+    found = {name: flags}
+    if isinstance(command, click.Group):
+        context = click.Context(command, info_name=name)
+        for child in command.list_commands(context):
+            found |= flags_of(command.get_command(context, child), f"{name} {child}")
     return found
 
 
 def api_surface():
-    """The names of `api`, and the classes that a caller reaches in the documented fields of its results."""
-    members = {name: getattr(api, name) for name in api.__all__}
-    reached = {
-        "ShrinkResult.shrunk": _field(api.ShrinkResult, "shrunk"),
-        "Finding.suspect": _field(api.Finding, "suspect"),
-        "Finding.toolchain": _field(api.Finding, "toolchain"),
-        "Finding.triton": _field(api.Finding, "triton"),
-        "Finding.failure": (failure := _field(api.Finding, "failure")),
-        "Failure.kind": _field(failure, "kind"),
-        "Failure.stack": _field(failure, "stack"),
-        "Bundle.case, a kernel": _field(api.Bundle, "case"),
-        "Bundle.case, IR": _field(api.Bundle, "case", 1),
-        "Settings.target": _field(api.Settings, "target"),
-        "Rerun.verdict": _field(api.Rerun, "verdict"),
-        "ReleaseTable.rows": _field(api.ReleaseTable, "rows"),
-        "BisectResult.steps": _field(api.BisectResult, "steps"),
-        "BisectResult.commit": _field(api.BisectResult, "commit"),
-        "BisectResult.first_difference": _field(api.BisectResult, "first_difference"),
-    }
-    return {name: _describe(member) for name, member in {**members, **reached}.items()}
+    """Return what docs/api.md lists, as far as `api` has it."""
+    surface = {name: _parameters(getattr(api, name)) for name in (*_FUNCTIONS, "Script", "Command")}
+    surface["Settings"] = {field.name: {"default": field.default} for field in dataclasses.fields(api.Settings)}
+    surface["Listener"] = {name: _parameters(getattr(api.Listener, name)) for name in ("say", "working")}
+    for name in _ERRORS:
+        error = getattr(api, name)
+        surface[name] = {"exit_code": error.exit_code, "is_a_repro_error": issubclass(error, api.ReproError)}
+    for name, members in _MEMBERS.items():
+        surface[name] = {member: _has(getattr(api, name), member) for member in members}
+    return json.loads(json.dumps(surface, default=str))
 
 
-def _field(owner, name, choice=0):
-    hint = typing.get_type_hints(owner)[name]
-    return (typing.get_args(hint) or [hint])[choice]
-
-
-def _describe(member):
-    if not inspect.isclass(member):
-        return _parameters(member)
-    if issubclass(member, enum.Enum):
-        return {entry.name: entry.value for entry in member}
-    if issubclass(member, Exception):
-        return {"exit_code": member.exit_code, "is_a_repro_error": issubclass(member, api.ReproError)}
-    fields = dataclasses.fields(member) if dataclasses.is_dataclass(member) else ()
-    described = {field.name: {"position": index} for index, field in enumerate(fields)}
-    for name, value in inspect.getmembers(member):
-        if not name.startswith("_") and name not in described:
-            described[name] = _parameters(value) if callable(value) else {}
-    return described
+def _has(owner, member):
+    """Say whether `member` is a field, a property or a method. Users cannot tell the first two apart."""
+    return hasattr(owner, member) or any(member in inspect.get_annotations(base) for base in owner.__mro__)
 
 
 def _parameters(function):
     described = {}
     for index, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
-        default = "required" if parameter.default is parameter.empty else parameter.default
-        place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else index
-        described[name] = {"position": place, "default": "a function" if callable(default) else default}
+        described[name] = {"is_optional": True} if parameter.default is not parameter.empty else {}
+        if parameter.kind is not parameter.KEYWORD_ONLY:
+            described[name]["position"] = index
+        if isinstance(parameter.default, bool | int | float | str):
+            described[name]["default"] = parameter.default
     return described
 
 
-def answers(folder):
-    """Each command's exit code, and the keys and types of its JSON."""
+def answers(session, folder):
+    """Run the commands of a session, and return each one's exit code and the keys and types of its JSON."""
     shutil.copy(CORPUS / "turing-int8-dot/kernel.py", folder / "crash.py")
     shutil.copy(CORPUS / "pipelined-branch-dot/small.py", folder / "segfault.py")
-    (folder / "passes.py").write_text(PASSES)
-    env = {"REPRO_CACHE_DIR": cache_of(folder / "cache", "3.0.0", "3.1.0", "3.2.0", "3.3.0", "3.3.1", "3.6.0")}
-    results = {command: repro(*command.split(), "--json", cwd=folder, env=env) for command in COMMANDS}
-    return {
-        command: {"exit": result.returncode, "json": _shape(json.loads(result.stdout))}
-        for command, result in results.items()
-    }
+    issue = f"It crashes:\n\n```python\n{(folder / 'crash.py').read_text()}```\n"
+    texts = {"passes.py": PASSES, "gram.py": GRAM, "square.py": SQUARE, "issue.md": issue}
+    for name, text in {**texts, "exits.py": PASSES + "raise SystemExit(3)\n"}.items():
+        (folder / name).write_text(text)
+    env = {"REPRO_CACHE_DIR": cache_of(folder / "cache", *_RELEASES)}
+    found = {}
+    for command in SESSIONS[session]:
+        result = repro(*command.split(), "--json", cwd=folder, env=env)
+        found[command] = {"exit": result.returncode, "json": _shape(json.loads(result.stdout))}
+    return found
 
 
 def _shape(value):
@@ -164,7 +175,13 @@ def snapshot(name):
     return json.loads((HERE / f"{name}.json").read_text())
 
 
+def pin(name, data):
+    (HERE / f"{name}.json").write_text(json.dumps(data, indent=1) + "\n")
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, data in {"help": help_of(), "api": api_surface(), "answers": answers(Path(scratch))}.items():
-            (HERE / f"{name}.json").write_text(json.dumps(data, indent=1) + "\n")
+    pin("flags", flags_of())
+    pin("api", api_surface())
+    for session in SESSIONS:
+        with tempfile.TemporaryDirectory() as scratch:
+            pin(session, answers(session, Path(scratch)))

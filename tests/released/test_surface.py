@@ -1,18 +1,21 @@
 """Nothing that was released is renamed, dropped or changed."""
 
-from released.surface import answers, api_surface, help_of, lost, snapshot
+import pytest
+
+from released.surface import SESSIONS, answers, api_surface, flags_of, lost, snapshot
 
 
-def test_the_help_of_every_command():
-    assert lost(snapshot("help"), help_of()) == []
+def test_the_flags_of_every_command():
+    assert lost(snapshot("flags"), flags_of()) == []
 
 
 def test_the_names_and_signatures_of_the_api():
     assert lost(snapshot("api"), api_surface()) == []
 
 
-def test_the_json_and_exit_codes_of_every_command(tmp_path):
-    assert lost(snapshot("answers"), answers(tmp_path)) == []
+@pytest.mark.parametrize("session", SESSIONS)
+def test_the_json_and_exit_codes_of_every_command(session, tmp_path):
+    assert lost(snapshot(session), answers(session, tmp_path)) == []
 
 
 def test_a_loss_is_noticed_and_an_addition_is_not():

@@ -1,0 +1,41 @@
+"""Compare what commands print and write with the files in golden/. `UPDATE_GOLDEN=1 pytest` rewrites those."""
+
+import itertools
+import json
+import os
+import re
+import zipfile
+from pathlib import Path
+
+from triton_repro import __version__
+
+_FOLDER = Path(__file__).with_name("golden")
+_VARYING_KEYS = ("machine", "probes", "seconds", "seconds_to_script", "seconds_explaining")
+
+
+def assert_golden(name, runs, bundle="repro.zip"):
+    """Check the text of `runs`, and the manifest, the script and the list of files of the bundle that they left."""
+    text = "".join(map(_transcript, runs))
+    with zipfile.ZipFile(bundle) as files:
+        manifest = json.loads(files.read("manifest.json"))
+        text += "--- files\n" + "\n".join(sorted(files.namelist())) + "\n--- repro.py\n"
+        text += files.read("repro.py").decode()
+    manifest |= {key: "varies" for key in _VARYING_KEYS if manifest.get(key) is not None}
+    _compare(f"{name}.txt", text)
+    _compare(f"{name}.json", json.dumps(manifest, indent=1, sort_keys=True) + "\n")
+
+
+def _transcript(ran):
+    # A step reports its counts again whenever a few seconds have passed.
+    lines = [re.sub(r"^(Reducing [\w ]+): .*\d probes, \d+ s$", r"\1", line) for line in ran.err.splitlines()]
+    err = "".join(f"{line}\n" for line, _ in itertools.groupby(lines))
+    text = f"$ repro {ran.command}\n--- stderr\n{err}--- stdout\n{ran.out}--- exit code {ran.code}\n"
+    return re.sub(r"[\d,]+ probes and [\d.]+ s", "N probes and T s", text)
+
+
+def _compare(name, text):
+    text = text.replace(f"triton-repro {__version__}", "triton-repro VERSION")
+    text = text.replace(os.environ["REPRO_CACHE_DIR"], "CACHE")
+    if os.environ.get("UPDATE_GOLDEN"):
+        (_FOLDER / name).write_text(text)
+    assert text == (_FOLDER / name).read_text(), f"{name} differs. If that is meant, run again with UPDATE_GOLDEN=1."
