@@ -333,7 +333,7 @@ class Compile:
             buffers = re.findall(r"memdesc<([\dx]+)x[a-z]+(\d+)>", self._text)
             shared = sum(math.prod(map(int, shape.split("x"))) * int(bits) // 8 for shape, bits in buffers)
             self.metadata = {"shared": shared, "num_warps": self.options.get("num_warps", 4)}
-            self._facts["resources"] = self.metadata
+            self._facts["resources"] = {**self.metadata, "tmem_size": None}
         known = {**self.asm, **self.metadata, "registers": 8 * len(operations), "spills": 0, "seconds": 0.1}
         self._facts["measures"] = {name: known.get(name) for name in self.job.get("measure") or ()}
 

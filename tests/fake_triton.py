@@ -48,7 +48,8 @@ class FakeMachine:
     def start(self, command, **options):
         """Play the child that `command` would start."""
         command = [str(word) for word in command]
-        site = _site_in(options.get("env") or {})
+        env = options.get("env") or {}
+        site = _site_in(env)
         if command[0] != sys.executable:
             return _Finished(_NOT_INSTALLED)
         if any(word.endswith(".server") for word in command):
@@ -59,10 +60,10 @@ class FakeMachine:
             return _pip(command)
         if command[1:] == ["repro.py"]:
             return self._run_in_plain_python((options["cwd"] / "repro.py").read_text(), site)
-        if "REPRO_CAPTURE" in options.get("env", {}):
+        if "REPRO_CAPTURE" in env:
             for descriptor in options.get("pass_fds", ()):  # the launcher, which protects the user's files
                 os.write(descriptor, READY)
-            return self._run_program(command, options["env"], site)
+            return self._run_program(command, env, site)
         assert "-c" in command, f"The fake machine cannot play {command}."
         return _Finished(1)
 

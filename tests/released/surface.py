@@ -101,7 +101,7 @@ def flags_of(command=root, name="repro"):
 def api_surface():
     """Return what docs/api.md lists, as far as `api` has it."""
     surface = {name: _parameters(getattr(api, name)) for name in (*_FUNCTIONS, "Script", "Command")}
-    surface["Settings"] = {field.name: {"default": field.default} for field in dataclasses.fields(api.Settings)}
+    surface["Settings"] = {field.name: _default_of(field) for field in dataclasses.fields(api.Settings)}
     surface["Listener"] = {name: _parameters(getattr(api.Listener, name)) for name in ("say", "working")}
     for name in _ERRORS:
         error = getattr(api, name)
@@ -109,6 +109,10 @@ def api_surface():
     for name, members in _MEMBERS.items():
         surface[name] = {member: _has(getattr(api, name), member) for member in members}
     return json.loads(json.dumps(surface, default=str))
+
+
+def _default_of(field):
+    return {} if field.default is dataclasses.MISSING else {"default": field.default}
 
 
 def _has(owner, member):
