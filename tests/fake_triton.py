@@ -6,6 +6,7 @@ is the worker's side of the messages. fake_compiler.py lists the planted bugs. O
 `tl.cos` gives a wrong result and `tl.sin` faults, unless ptxas is told not to optimise.
 """
 
+import _thread
 import ast
 import collections
 import hashlib
@@ -14,9 +15,10 @@ import json
 import os
 import queue
 import re
-import signal
 import sys
 import threading
+import time
+import traceback
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -89,8 +91,7 @@ class FakeMachine:
             return {"can_fork": True}
         if self.interrupt_when(job):
             self.interrupt_when = lambda job: False
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            return None
+            _press_ctrl_c()
         return self.compile(job, site).report()
 
     def _use_the_gpu(self, job, site):
@@ -142,6 +143,19 @@ class FakeMachine:
         return _Finished(0)
 
 
+def _press_ctrl_c():
+    """Interrupt the main thread once it waits, as it nearly always does during a real probe."""
+    main = threading.main_thread()
+    while threading.current_thread() is not main and not _waits_for_a_result(main):
+        time.sleep(0.001)
+    _thread.interrupt_main()
+
+
+def _waits_for_a_result(thread):
+    frames = traceback.extract_stack(sys._current_frames()[thread.ident])
+    return frames[-1].name == "wait" and not any(frame.name == "start" for frame in frames[-3:])
+
+
 class _Child:
     """What `processes.Guard` offers. It stands for its own `process` too."""
 
@@ -185,14 +199,13 @@ class _Finished(_Child):
 
 
 class _Server(_Child):
-    """Answers each job at once. If `answer` gives None, the job runs until it is cancelled."""
+    """Answers each job at once, so there is never one to cancel."""
 
     returncode = 0
 
     def __init__(self, hello, answer):
         self.is_running = True
         self._answer = answer
-        self._is_busy = False
         self._lines = queue.SimpleQueue()
         self.stdin = SimpleNamespace(write=self._receive, flush=lambda: None, close=lambda: None)
         self.stdout = self
@@ -208,13 +221,7 @@ class _Server(_Child):
     def _receive(self, line):
         job = json.loads(line)
         if job != "cancel":
-            report = self._answer(job)
-            self._is_busy = report is None
-            if report:
-                self._send(report)
-        elif self._is_busy:
-            self._is_busy = False
-            self._send({"stopped": "cancelled"})
+            self._send(self._answer(job))
 
     def _send(self, message):
         self._lines.put(json.dumps(message).encode() + b"\n")

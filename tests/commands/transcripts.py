@@ -1,4 +1,7 @@
-"""Compare what commands print and write with the files in golden/. `UPDATE_GOLDEN=1 pytest` rewrites those."""
+"""Compare what commands print and write with the files in golden/.
+
+After a change that is meant, run `UPDATE_GOLDEN=1 pytest tests/commands`, and read the diff before you commit it.
+"""
 
 import itertools
 import json
