@@ -113,15 +113,15 @@ def test_a_wheel_is_known_by_its_record_until_a_file_is_edited(tmp_path):
 
 def test_only_a_handler_that_could_take_a_compile_error_and_go_on_is_a_guard():
     try:
-        unrelated = Handlers(False).guard
+        unrelated = Handlers(is_tuning=False).guard
     except OSError:
         unrelated = None
     try:
-        passed_on = Handlers(False).guard
+        passed_on = Handlers(is_tuning=False).guard
     except Exception as error:
         raise ValueError from error
     try:
-        caught = Handlers(False).guard
+        caught = Handlers(is_tuning=False).guard
     except (KeyError, RuntimeError):
         caught = None
     assert (unrelated, passed_on, caught) == (None, None, "catches")

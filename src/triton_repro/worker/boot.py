@@ -8,11 +8,12 @@ PACKAGE = "_triton_repro_worker"
 
 
 def is_working_folder(entry: str) -> bool:
-    """For an entry of a search path. A folder with a built Triton in it is there on purpose, and does not count."""
+    """Tell whether an entry of a search path is the working folder. One with a built Triton in it does not count."""
     return os.path.isdir(entry or ".") and os.path.samefile(entry or ".", ".") and not os.path.isdir("triton/_C")
 
 
 def load(module: str) -> object:
+    """Import one of the worker's modules, such as `probe.server`."""
     import importlib.util
 
     if PACKAGE not in sys.modules:

@@ -1,4 +1,4 @@
-"""Waits for the program to import Triton or torch, and patches each as it arrives.
+"""Patches Triton, torch and others in the user's program, each as soon as the program has imported it.
 
 It imports almost nothing itself, because it runs in every Python process that the program starts.
 """
@@ -7,85 +7,139 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import json
-import os
 import sys
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, NamedTuple
+
+from .protocol import LAUNCHES_VARIABLE, SCAN_VARIABLE, WRITES_VARIABLE
+from .shared import settings
+
+Mode = Literal["record", "record_without_gpu", "test_without_gpu", "scan", "watch_gpu", "record_launches"]
 
 
-class _AfterImport:
-    """An import finder that calls back once a module's body has run."""
+class Patch(NamedTuple):
+    after: str | None  # the module whose import it follows; None to apply it as the process starts
+    module: str  # of the worker
+    function: str = "install"
 
-    def __init__(self, callbacks: dict[str, list[Callable[[], None]]]) -> None:
-        self._callbacks = callbacks
+    def apply(self) -> None:
+        getattr(importlib.import_module(f".{self.module}", __package__), self.function)()
+
+
+_NOTE_ORIGINALS = Patch("triton", "standalone.patches")
+_RECORD_COMPILES = [
+    Patch("triton.compiler.compiler", "record.recorder"),
+    Patch("triton.compiler.code_generator", "record.recorder", "install_in_front_end"),
+    _NOTE_ORIGINALS,
+]
+_FAKE_THE_GPU = [
+    Patch("triton", "fake_gpu.for_triton"),
+    Patch("torch", "fake_gpu.for_torch"),
+    Patch("torch._dynamo", "fake_gpu.for_inductor"),
+]
+_PASS_OVER_CHECKS = [
+    Patch(None, "fake_gpu.check_patches"),
+    Patch("runpy", "fake_gpu.check_patches", "install_in_runpy"),
+    Patch("_pytest.assertion.rewrite", "fake_gpu.check_patches", "install_in_pytest"),
+    Patch("numpy", "fake_gpu.check_patches", "install_in_numpy"),
+    Patch("numpy.testing", "fake_gpu.check_patches", "install_in_numpy_testing"),
+    Patch("unittest.case", "fake_gpu.check_patches", "install_in_unittest"),
+]
+_WATCH_THE_GPU = Patch("torch", "gpu.watchdog")
+_PROTECT_FILES = [
+    Patch(None, "shared.file_writes"),
+    Patch("torch", "shared.file_writes", "install_in_torch"),
+]
+
+# Patches that follow one module are applied in this order, so a later one wraps or replaces an earlier one.
+PATCHES: dict[Mode, list[Patch]] = {
+    "record": _RECORD_COMPILES,
+    "record_without_gpu": [*_PASS_OVER_CHECKS, *_RECORD_COMPILES, *_FAKE_THE_GPU],
+    # The program is a test whose exit code is the answer, so its `assert`s stay as they are.
+    "test_without_gpu": _FAKE_THE_GPU,
+    "scan": [
+        *_PASS_OVER_CHECKS,
+        Patch("triton.compiler.compiler", "scan.launches", "defer_compiles"),
+        Patch("triton", "scan.launches", "keep_the_real_launch"),  # before the fake GPU replaces it
+        _NOTE_ORIGINALS,
+        *_FAKE_THE_GPU,
+        Patch("triton", "scan.launches"),
+        Patch("_pytest.config", "scan.tests", "offer_the_plugin"),
+        Patch("unittest.case", "scan.for_unittest"),
+        Patch("unittest.suite", "scan.for_unittest", "install_in_suites"),
+    ],
+    "watch_gpu": [*_RECORD_COMPILES, _WATCH_THE_GPU],
+    "record_launches": [
+        *_RECORD_COMPILES,
+        _WATCH_THE_GPU,
+        Patch(None, "gpu.inductor", "set_variables"),
+        Patch("torch._inductor.async_compile", "gpu.inductor", "compile_in_this_process"),
+        Patch("torch._inductor.runtime.triton_heuristics", "gpu.inductor", "launch_through_triton"),
+        Patch("torch._inductor.compile_fx", "gpu.inductor", "launch_without_graphs"),
+        Patch("torch._inductor.codegen.triton", "gpu.inductor", "note_model_lines"),
+        Patch("triton.compiler.compiler", "gpu.calls"),
+        Patch("triton", "gpu.recorder"),
+        Patch("torch", "gpu.recorder", "install_in_torch"),
+    ],
+}
+
+
+def install() -> None:
+    settings.load()
+    patches = PATCHES[_mode()]
+    if settings.are_given(WRITES_VARIABLE):
+        patches = [*patches, *_PROTECT_FILES]
+    for patch in patches:
+        if patch.after is None:
+            patch.apply()
+    overdue = [patch for patch in patches if patch.after in sys.modules]  # a .pth file got there first
+    sys.meta_path.insert(0, _PatchingFinder(patches))
+    for patch in overdue:
+        patch.apply()
+
+
+def _mode() -> Mode:
+    hook = settings.for_hook()
+    if not hook["folder"]:
+        return "test_without_gpu"
+    if hook["target"]:
+        return "scan" if settings.are_given(SCAN_VARIABLE) else "record_without_gpu"
+    if not settings.are_given(LAUNCHES_VARIABLE):
+        return "record"
+    return "record_launches" if settings.for_launches()["record"] else "watch_gpu"
+
+
+class _PatchingFinder:
+    """An import finder that applies a module's patches once its body has run."""
+
+    def __init__(self, patches: list[Patch]) -> None:
+        self._patches: dict[str | None, list[Patch]] = {}
+        for patch in patches:
+            self._patches.setdefault(patch.after, []).append(patch)
         self._finding: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in self._callbacks or name in self._finding:
+        if name not in self._patches or name in self._finding:
             return None
-        self._finding.add(name)
+        self._finding.add(name)  # so that the other finders answer
         try:
             spec = importlib.util.find_spec(name)
         finally:
             self._finding.remove(name)
         if spec is not None and spec.loader is not None:
-            spec.loader = _CallingLoader(spec.loader, self._callbacks[name])  # type: ignore[assignment]
+            spec.loader = _PatchingLoader(spec.loader, self._patches[name])  # type: ignore[assignment]
         return spec
 
 
-class _CallingLoader:
-    def __init__(self, loader: Any, callbacks: list[Callable[[], None]]) -> None:
-        self._loader, self._callbacks = loader, callbacks
+class _PatchingLoader:
+    def __init__(self, loader: Any, patches: list[Patch]) -> None:
+        self._loader = loader
+        self._patches = patches
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        for callback in self._callbacks:
-            callback()
+        for patch in self._patches:
+            patch.apply()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
-
-
-def install() -> None:
-    settings = json.loads(os.environ["REPRO_CAPTURE"])
-
-    def installer(module: str, given: object = settings, function: str = "install") -> Callable[[], None]:
-        return lambda: getattr(importlib.import_module(f".{module}", __package__), function)(given)
-
-    callbacks = {
-        "triton.compiler.compiler": [installer("record.recorder")],
-        "triton.compiler.code_generator": [installer("record.recorder", function="install_in_front_end")],
-        "triton": [installer("standalone.patches")],
-    }
-    if not settings["folder"]:  # the program is a test, whose exit code is its own affair
-        callbacks = {"triton": []}
-    if settings["target"]:
-        from .fake_gpu import checks
-
-        if settings["folder"]:
-            checks.install(settings)
-            callbacks.update({name: [patch] for name, patch in checks.PATCHES.items()})
-        callbacks["triton"].append(installer("fake_gpu.for_triton"))
-        callbacks["torch"] = [installer("fake_gpu.for_torch")]
-        callbacks["torch._dynamo"] = [installer("fake_gpu.for_inductor")]
-    elif "REPRO_LAUNCHES" in os.environ:
-        launches = json.loads(os.environ["REPRO_LAUNCHES"])
-        callbacks["torch"] = [installer("gpu.watchdog", launches)]
-        if launches["record"]:
-            from .gpu import inductor
-
-            os.environ.update(inductor.VARIABLES)
-            callbacks.update({name: [installer("gpu.inductor", name, "patch")] for name in inductor.PATCHES})
-            callbacks["triton.compiler.compiler"].append(installer("gpu.calls"))
-            callbacks["triton"].append(installer("gpu.recorder", launches))
-            callbacks["torch"].append(installer("gpu.recorder", launches, "install_in_torch"))
-    if "REPRO_SCAN" in os.environ and settings["target"] and settings["folder"]:
-        importlib.import_module(".scan", __package__).rewire(callbacks)
-    if "REPRO_WRITES" in os.environ:
-        importlib.import_module(".shared.file_writes", __package__).install(callbacks)
-    sys.meta_path.insert(0, _AfterImport(callbacks))
-    for name in callbacks.keys() & sys.modules.keys():  # a .pth file got there first
-        for callback in callbacks[name]:
-            callback()

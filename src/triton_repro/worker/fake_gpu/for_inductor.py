@@ -14,13 +14,13 @@ import importlib
 import os
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
-from . import autograd, checks, for_torch
+from ..protocol import TORCH_COMPILE_FILE
+from . import checks, for_torch
 from .for_triton import torch_device_type
 
 _WORKER = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -35,146 +35,126 @@ _CONFIG = {
     "shape_padding": False,
     "use_static_cuda_launcher": False,
 }
-_thread = threading.local()
-_libraries: dict[str, Any] = {}  # a registration lasts as long as its library
 
 
-def install(settings: dict[str, Any]) -> None:
-    """Many programs import Dynamo and compile nothing, so the rest waits for its first frame."""
+class _Thread(threading.local):
+    is_tracing = False  # Dynamo is converting a frame
+    is_moving = False  # the tensor that is being made fake belongs on the device
+
+
+_thread = _Thread()
+
+
+def install() -> None:
+    """Patch Dynamo. Many programs import it and compile nothing, so the rest waits for its first frame."""
     try:
-        rules, frames = sys.modules["torch._dynamo.trace_rules"], sys.modules["torch._dynamo.convert_frame"]
-        is_skipped, convert = rules.check, frames.CatchErrorsWrapper.__init__
+        rules: Any = sys.modules["torch._dynamo.trace_rules"]
+        converter = sys.modules["torch._dynamo.convert_frame"].CatchErrorsWrapper
+        real_is_skipped = rules.check
     except (KeyError, AttributeError) as error:
-        torch.compile = functools.partial(_give_up, settings["folder"], error)
+        torch.compile = functools.partial(_give_up, error)
         return
-    prepare = functools.cache(lambda: _prepare(settings))
+    real_init = converter.__init__
+    prepare_once = functools.cache(_prepare)
 
-    def skips_ours(code: Any, *args: Any, **keywords: Any) -> Any:
-        return getattr(code, "co_filename", "").startswith(_WORKER) or is_skipped(code, *args, **keywords)
+    def is_skipped(code: Any, *args: Any, **keywords: Any) -> Any:
+        return getattr(code, "co_filename", "").startswith(_WORKER) or real_is_skipped(code, *args, **keywords)
 
-    def prepared(*args: Any, **keywords: Any) -> None:
-        prepare()
-        convert(*args, **keywords)
+    def init(*args: Any, **keywords: Any) -> None:
+        prepare_once(converter)
+        real_init(*args, **keywords)
 
-    rules.check, frames.CatchErrorsWrapper.__init__ = skips_ours, prepared  # type: ignore[attr-defined]
+    rules.check = is_skipped
+    converter.__init__ = init
 
 
-def _prepare(settings: dict[str, Any]) -> None:
-    kind = torch_device_type(settings["target"]["backend"])
+def _prepare(converter: Any) -> None:
+    from . import attention, autograd
+
+    kind = torch_device_type()
     try:
         autograd.install(kind)
         _put_fake_tensors_on(kind)
-        _choose_attention_in_python(kind)
-        _compile_and_never_launch()
+        _fold_constants_on_the_cpu()
+        attention.install(kind)
+        _do_without_the_driver()
+        _compute_graphs_on_the_cpu()
     except (AttributeError, ImportError, OSError, ValueError) as error:
-        _give_up(settings["folder"], error)
-    frames = sys.modules["torch._dynamo.convert_frame"]
-    trace = frames.CatchErrorsWrapper.__call__
+        _give_up(error)
+    real_convert = converter.__call__
 
-    def traced(*args: Any, **keywords: Any) -> Any:
-        _thread.is_tracing, outer = True, getattr(_thread, "is_tracing", False)
+    def convert(*args: Any, **keywords: Any) -> Any:
+        was_tracing = _thread.is_tracing
+        _thread.is_tracing = True
         try:
-            return trace(*args, **keywords)
+            return real_convert(*args, **keywords)
         except Exception:
-            _note(settings["folder"])
+            _note_failure()
             raise
         finally:
-            _thread.is_tracing = outer
+            _thread.is_tracing = was_tracing
 
-    frames.CatchErrorsWrapper.__call__ = traced
+    converter.__call__ = convert
 
 
-def _give_up(folder: str, error: Exception, /, *_: Any, **__: Any) -> None:
-    _note(folder)
+def _give_up(error: Exception, /, *_: Any, **__: Any) -> NoReturn:
+    _note_failure()
     raise SystemExit(f"RuntimeError: torch._dynamo lacks a part that we replace: {error}")
 
 
-def _note(folder: str) -> None:
-    """If no compile has failed, our stand-in for the device may be what torch.compile has tripped over."""
-    with contextlib.suppress(OSError), open(os.path.join(folder, "torch-compile"), "w") as file:
-        file.write(str(torch.__version__))
+def _note_failure() -> None:
+    """Note that torch.compile has failed. Unless a compile has too, our stand-in for the device may be the cause."""
+    checks.leave_note(TORCH_COMPILE_FILE, str(torch.__version__))
 
 
 def _put_fake_tensors_on(kind: str) -> None:
     from torch._subclasses import fake_tensor, meta_utils
-    from torch.fx.experimental import proxy_tensor
 
-    convert, describe = fake_tensor.FakeTensorConverter.from_real_tensor, meta_utils.MetaTensorDescriber.describe_tensor
+    real_convert = fake_tensor.FakeTensorConverter.from_real_tensor
+    real_describe = meta_utils.MetaTensorDescriber.describe_tensor
 
     def from_real_tensor(self: Any, mode: Any, tensor: Any, *args: Any, **keywords: Any) -> Any:
         is_input = keywords.get("source") is not None or isinstance(tensor, torch.nn.Parameter)
         is_number = tensor.dim() == 0 and tensor.dtype is torch.float64  # as Dynamo passes a Python float
-        moves = getattr(_thread, "is_tracing", False) and is_input and not is_number
-        _thread.moves, outer = moves, getattr(_thread, "moves", False)
+        was_moving = _thread.is_moving
+        _thread.is_moving = _thread.is_tracing and is_input and not is_number
         try:
-            return convert(self, mode, tensor, *args, **keywords)
+            return real_convert(self, mode, tensor, *args, **keywords)
         finally:
-            _thread.moves = outer
+            _thread.is_moving = was_moving
 
     def describe_tensor(self: Any, tensor: Any, **keywords: Any) -> Any:
-        facts = describe(self, tensor, **keywords)
-        if getattr(_thread, "moves", False) and facts.device.type == "cpu":
+        facts = real_describe(self, tensor, **keywords)
+        if _thread.is_moving and facts.device.type == "cpu":
             return dataclasses.replace(facts, device=torch.device(kind, 0))
         return facts
 
-    @contextlib.contextmanager
-    def for_real() -> Iterator[Any]:
-        """The tracer computes small constants as it goes."""
-        with unset_fake() as mode, torch._C._EnableTorchFunction(), for_torch.OnCpu():
-            yield mode
-
-    unset_fake, proxy_tensor.unset_fake_temporarily = proxy_tensor.unset_fake_temporarily, for_real
     fake_tensor.FakeTensorConverter.from_real_tensor = from_real_tensor
     meta_utils.MetaTensorDescriber.describe_tensor = describe_tensor
     fake_tensor.init_gpu_context = lambda *_: None
     fake_tensor.FakeTensorMode.avoid_device_init = True
 
 
-def _choose_attention_in_python(kind: str) -> None:
-    """torch's own choice asks the driver. This is its usual one, but never cuDNN."""
-    aten = torch.ops.aten
+def _fold_constants_on_the_cpu() -> None:
+    """Keep the tracer off the device where it leaves fake mode to compute small constants."""
+    from torch.fx.experimental import proxy_tensor
 
-    def attention(
-        query: Any,
-        key: Any,
-        value: Any,
-        attn_mask: Any = None,
-        dropout_p: float = 0.0,
-        is_causal: bool = False,
-        *,
-        scale: float | None = None,
-        enable_gqa: bool = False,
-    ) -> Any:
-        given, mask = (query, key, value), attn_mask
-        if mask is not None and mask.dtype is torch.bool:
-            mask = torch.where(mask, 0.0, float("-inf")).to(query.dtype)
-        if query.device.type == kind == "cuda" and all(t.dim() == 4 and t.size(-1) % 8 == 0 for t in given):
-            is_half = query.dtype in (torch.float16, torch.bfloat16) and torch.cuda.get_device_capability()[0] >= 8
-            if is_half and mask is None and query.size(-1) == value.size(-1) <= 256:
-                return aten._scaled_dot_product_flash_attention(*given, dropout_p, is_causal, scale=scale)[0]
-            if query.dtype is not torch.float64 and query.size(1) == key.size(1):
-                bias = mask if mask is None else mask.expand(*query.shape[:3], key.size(2))
-                trains = torch.is_grad_enabled() and any(t.requires_grad for t in given)
-                fused = aten._scaled_dot_product_efficient_attention
-                return fused(*given, bias, trains, dropout_p, is_causal, scale=scale)[0]
-        plain = aten._scaled_dot_product_attention_math
-        return plain(*given, mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)[0]
+    real_unset_fake = proxy_tensor.unset_fake_temporarily
 
-    # Only fake tensors have these keys.
-    _libraries[kind] = torch.library.Library("aten", "IMPL")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for key in (kind.upper(), f"Autograd{kind.upper()}"):
-            _libraries[kind].impl("scaled_dot_product_attention", attention, key)
-            aten.scaled_dot_product_attention.default.py_impl(getattr(torch._C.DispatchKey, key))(attention)
+    @contextlib.contextmanager
+    def unset_fake() -> Iterator[Any]:
+        with real_unset_fake() as mode, torch._C._EnableTorchFunction(), for_torch.OnCpu():
+            yield mode
+
+    proxy_tensor.unset_fake_temporarily = unset_fake
 
 
-def _compile_and_never_launch() -> None:
+def _do_without_the_driver() -> None:
     from torch._dynamo import device_interface
     from torch._inductor import autotune_process, config
     from torch._inductor.runtime import benchmarking, triton_helpers
 
-    compiler: Any = importlib.import_module("torch._inductor.compile_fx")
+    importlib.import_module("torch._inductor.compile_fx")  # it also loads the config of functorch
     for name, value in _CONFIG.items():
         if hasattr(config, name):
             setattr(config, name, value)
@@ -183,51 +163,24 @@ def _compile_and_never_launch() -> None:
     torch._C._cuda_getCurrentRawStream = device_interface.get_cuda_stream = lambda _: 0
     benchmarking.Benchmarker.benchmark = type(benchmarking.benchmarker).benchmark_gpu = lambda *_, **__: 1.0
     autotune_process.TritonBenchmarkRequest.benchmark = lambda template, *_, **__: template.precompile() or 1.0
-    compile_graph, compile_all = compiler._compile_fx_inner, compiler.compile_fx
 
-    @functools.wraps(compile_graph)
-    def compile_one(graph: Any, inputs: Any, *args: Any, **keywords: Any) -> Any:
+
+def _compute_graphs_on_the_cpu() -> None:
+    from .graphs import GraphOnCpu
+
+    compiler: Any = sys.modules["torch._inductor.compile_fx"]
+    real_compile_graph = compiler._compile_fx_inner
+
+    @functools.wraps(real_compile_graph)
+    def compile_graph(graph: Any, inputs: Any, *args: Any, **keywords: Any) -> Any:
         plain = torch.fx.GraphModule(graph, copy.deepcopy(graph.graph))  # Inductor rewrites the one that it is given
-        if keywords.get("cudagraphs"):
-            keywords["cudagraphs"] = type(keywords["cudagraphs"])(False)
+        if flag := keywords.get("cudagraphs"):
+            keywords["cudagraphs"] = type(flag)(False)  # noqa: FBT003, RUF100 - a bool, or Inductor's box around one
         with for_torch.OnCpu():
-            compiled = compile_graph(graph, inputs, *args, **keywords)
+            compiled = real_compile_graph(graph, inputs, *args, **keywords)
         if hasattr(compiled, "current_callable"):
-            compiled.current_callable = _OnTheCpu(plain).boxed_run
+            compiled.current_callable = GraphOnCpu(plain).boxed_run
         return compiled
 
-    compiler._compile_fx_inner = compile_one
-    compiler.compile_fx = for_torch.inside_mode(compile_all)  # Dynamo has taken the mode away
-
-
-class _OnTheCpu(torch.fx.Interpreter):  # type: ignore[misc]
-    """Computes a graph. What the CPU lacks, such as a Triton kernel or flash attention, gives zeros."""
-
-    def run_node(self, node: Any) -> Any:
-        if node.op != "call_function":
-            return super().run_node(node)
-        with for_torch.OnCpu():
-            if "triton_kernel" not in str(node.target):
-                with contextlib.suppress(Exception):
-                    return super().run_node(node)
-            checks.note_launch()
-            return torch.fx.node.map_aggregate(node.meta.get("val"), self._zeros_like)
-
-    def _zeros_like(self, fake: Any) -> Any:
-        if not isinstance(fake, torch.Tensor):
-            return self._number(fake)
-        shape, strides = ([*map(self._number, sizes)] for sizes in (fake.shape, fake.stride()))
-        return torch.empty_strided(shape, strides, dtype=fake.dtype, device="cpu").zero_()
-
-    def _number(self, size: Any) -> Any:
-        """A symbolic size is a formula over the sizes that the graph was called with."""
-        if not isinstance(size, torch.SymInt):
-            return size
-        formula = size.node.expr.xreplace(self._sizes)
-        return size.node.hint or 0 if getattr(formula, "free_symbols", None) else int(formula)
-
-    def boxed_run(self, inputs: list[Any]) -> Any:
-        symbols = (node.meta.get("val") for node in self.graph.nodes if node.op == "placeholder")
-        self._sizes = {s.node.expr: size for s, size in zip(symbols, inputs) if isinstance(s, torch.SymInt)}
-        with torch.no_grad():
-            return super().boxed_run(inputs)
+    compiler._compile_fx_inner = compile_graph
+    compiler.compile_fx = for_torch.inside_mode(compiler.compile_fx)  # Dynamo has taken the mode away

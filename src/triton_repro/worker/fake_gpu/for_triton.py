@@ -2,27 +2,101 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..shared import compat
+from ..shared import compat, settings
 from ..shared.limits import excess
 from . import checks
 
+if TYPE_CHECKING:
+    from ..protocol.common import DeviceSpec, KernelResources
+
+
+def install() -> None:
+    import triton
+    import triton.testing
+
+    drivers = triton.runtime.driver
+    drivers.set_active(_Driver(compat.gpu_target(settings.fake_target()), settings.fake_device()))
+    drivers.set_active = drivers.reset_active = _do_nothing  # libraries put the real driver back
+    for module in (triton.testing, triton.runtime.autotuner):
+        module.do_bench = module.do_bench_cudagraph = _run_once
+    triton.testing.assert_close = checks.answering(triton.testing.assert_close, answer=None)
+
+    kernel_class = compat.compiler_module().CompiledKernel
+    kernel_class._init_handles = _load
+    compat.count_as_a_driver(kernel_class)
+    _skip_launches()
+
+
+def out_of_resources(resources: KernelResources | None) -> BaseException | None:
+    """Return the error with which the GPU would refuse a kernel. Autotuners and libraries then try another config."""
+    device = settings.fake_device()
+    if not resources or not device["is_known"]:
+        return None
+    over = excess(resources, device, settings.fake_target()["warp_size"])
+    return sys.modules["triton.runtime.errors"].OutOfResources(*over) if over else None
+
+
+def threads_per_processor(device: DeviceSpec) -> int:
+    if "NVIDIA" in device["name"] or "Tesla" in device["name"]:
+        capability = tuple(device["capability"])
+        if capability == (7, 5):
+            return 1024
+        if (8, 6) <= capability < (9, 0) or capability >= (11, 0):
+            return 1536
+    return 2048
+
+
+def torch_device_type() -> str:
+    """Return torch's name for the fake GPU. It calls AMD's "cuda" too."""
+    return "xpu" if settings.fake_target()["backend"] == "xpu" else "cuda"
+
+
+def _skip_launches() -> None:
+    function_class = compat.jit_module().JITFunction
+    real_run = function_class.run
+
+    def compile_only(self: Any, *args: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:
+        kernel = real_run(self, *args, grid=grid, warmup=True, **keywords)
+        if not warmup:
+            if kernel is not None:  # a hook of the program's may skip the compile
+                _refuse_if_too_large(kernel)
+            checks.note_launch()
+        return kernel
+
+    function_class.run = compile_only
+
+
+def _load(kernel: Any) -> None:
+    _refuse_if_too_large(kernel)
+    compat.skip_loading(kernel, checks.note_launch)
+
+
+def _refuse_if_too_large(kernel: Any) -> None:
+    if error := out_of_resources(compat.resources_in(compat.metadata_of(kernel))):
+        raise error
+
 
 def _run_once(function: Callable[[], Any], *_: Any, quantiles: Any = None, **__: Any) -> Any:
+    """Stand in for a benchmark, in which everything takes one millisecond."""
     function()
-    return [1.0] * len(quantiles) if quantiles and len(quantiles) > 1 else 1.0
+    if quantiles and len(quantiles) > 1:
+        return [1.0 for _ in quantiles]
+    return 1.0
 
 
-def _nothing(*_: Any, **__: Any) -> None:
+def _do_nothing(*_: Any, **__: Any) -> None:
     return None
 
 
 class _Driver:
-    def __init__(self, target: Any, device: dict[str, Any]) -> None:
-        self._target, self._device = target, device
+    def __init__(self, target: Any, device: DeviceSpec) -> None:
+        self._target = target
+        self._device = device
         properties = {
             "max_shared_mem": device["shared_memory"],
             "multiprocessor_count": device["processors"],
@@ -36,9 +110,9 @@ class _Driver:
         }
         self.utils = SimpleNamespace(
             get_device_properties=lambda *_: dict(properties),
-            fill_1d_tma_descriptor=_nothing,
-            fill_2d_tma_descriptor=_nothing,
-            set_printf_fifo_size=_nothing,
+            fill_1d_tma_descriptor=_do_nothing,
+            fill_2d_tma_descriptor=_do_nothing,
+            set_printf_fifo_size=_do_nothing,
         )
 
     def get_current_device(self) -> int:
@@ -56,64 +130,18 @@ class _Driver:
     def get_active_torch_device(self) -> Any:
         import torch
 
-        return torch.device(torch_device_type(self._target.backend), 0)
+        return torch.device(torch_device_type(), 0)
 
     def get_device_interface(self) -> Any:
         import torch
 
-        return getattr(torch, torch_device_type(self._target.backend))
+        return getattr(torch, torch_device_type())
 
     def get_benchmarker(self) -> Callable[..., Any]:
         return _run_once
 
-    is_active = staticmethod(lambda: True)
-    set_current_device = get_empty_cache_for_benchmark = clear_cache = _nothing
+    @staticmethod
+    def is_active() -> bool:
+        return True
 
-
-def threads_per_processor(device: dict[str, Any]) -> int:
-    capability = tuple(device["capability"])
-    if "NVIDIA" not in device["name"] and "Tesla" not in device["name"]:
-        return 2048
-    return 1024 if capability == (7, 5) else 1536 if (8, 6) <= capability < (9, 0) or capability >= (11, 0) else 2048
-
-
-def torch_device_type(backend: str) -> str:
-    return "xpu" if backend == "xpu" else "cuda"
-
-
-def install(settings: dict[str, Any]) -> None:
-    import triton
-    import triton.testing
-
-    drivers = triton.runtime.driver
-    drivers.set_active(_Driver(compat.gpu_target(settings["target"]), settings["device"]))
-    drivers.set_active = drivers.reset_active = _nothing  # libraries put the real driver back
-    triton.testing.do_bench = triton.testing.do_bench_cudagraph = _run_once
-    triton.runtime.autotuner.do_bench = triton.runtime.autotuner.do_bench_cudagraph = _run_once
-    triton.testing.assert_close = checks.answering(None, triton.testing.assert_close)
-
-    def refuse_if_too_large(kernel: Any) -> None:
-        """As a GPU would. Autotuners and libraries then go on to another config."""
-        resources, device = compat.resources_in(compat.metadata_of(kernel)), settings["device"]
-        if resources and device["is_known"] and (over := excess(resources, device, settings["target"]["warp_size"])):
-            raise triton.runtime.errors.OutOfResources(*over)
-
-    def load(kernel: Any) -> None:
-        refuse_if_too_large(kernel)
-        compat.skip_loading(kernel, checks.note_launch)
-
-    compat.compiler_module().CompiledKernel._init_handles = load
-    compat.count_as_a_driver(compat.compiler_module().CompiledKernel)
-
-    function = compat.jit_module().JITFunction
-    run = function.run
-
-    def compile_only(self: Any, *args: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:
-        kernel = run(self, *args, grid=grid, warmup=True, **keywords)
-        if not warmup:
-            if kernel is not None:  # a hook of the program's may skip the compile
-                refuse_if_too_large(kernel)
-            checks.note_launch()
-        return kernel
-
-    function.run = compile_only
+    set_current_device = get_empty_cache_for_benchmark = clear_cache = _do_nothing

@@ -1,17 +1,4 @@
-"""Runs a launch in Triton's interpreter, to see whether the kernel itself breaks a rule.
-
-The report holds:
-    flaws      [{"kind", "line", "text", "sure"}], each place once; goals/gpu/audit.py lists the kinds
-    hazards    see memory.py
-    programs   how many ran to their end, and `of` how many
-    extents    of each buffer
-    stuck      the lines, outermost first, at which one program had used most of the time when that ran out
-    misled     whether a value that the interpreter gets wrong has decided something
-    gave_up    what the interpreter could not do
-    seconds    until the first flaw, or the end
-    decides    whether a float decided something, so that its last bit can change a result at will
-    inexact    what the interpreter computes otherwise than a GPU does, so that its results are no reference
-"""
+"""Runs a launch in Triton's interpreter, to see whether the kernel itself breaks a rule. It gives an AuditReport."""
 
 from __future__ import annotations
 
@@ -23,19 +10,23 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 import triton.language as tl
 
 from . import hints, reference
-from .interpreter import Interpreter
+from .interpreter import Condition, Interpreter
 from .loops import Loops
-from .memory import BadAccess, Memory
+from .memory import BadAccess, Memory, Race
+
+if TYPE_CHECKING:
+    from ..protocol.gpu import AuditJob, AuditReport, FlawKind
 
 _ALIGNMENT = 512  # of a GPU's allocations, on which hints about pointers may rely
+_SLACK = 1 << 20  # bytes; they keep an access just past one buffer from landing in the next
+_IMPLIES_A_BARRIER = re.compile(r"\.(dot|sum|max|min|reduce|cumsum|sort|\w+_scan)\(")
 _VECTOR = 16  # bytes in the widest access
 _INEXACT = {
     "8-bit floats": r"float8|fp8|dot_scaled",
@@ -44,127 +35,161 @@ _INEXACT = {
 
 
 class _Stop(BaseException):
-    """Not an Exception, so that the interpreter does not wrap it."""
+    """Ends the run. It is no Exception, so that the interpreter does not wrap it."""
 
 
 class Audit:
-    def __init__(self, path: str, source: str, offset: int, seconds: float, first: list[int]) -> None:
-        """`source` is the kernel's, which starts after `offset` lines. The program `first` is the one suspected."""
-        self._path, self._offset, self._seconds, self._first = path, offset, seconds, first
+    def __init__(self, job: AuditJob, path: str) -> None:
+        """Prepare to audit the script in the file `path`."""
+        source = job["source"]
+        self._job = job
+        self._path = path
         self._interpreter = Interpreter()
-        self._memory = Memory(self._race)
-        self._report: dict[str, Any] = {"flaws": [], "programs": 0, "of": 0, "decides": "argm" in source}
-        self._loops, self._has_atomics, self._backwards = Loops(source), "atomic_" in source, False
-        self._tables: list[Any] = []
-        self._report["inexact"] = next((what for what, sign in _INEXACT.items() if re.search(sign, source)), None)
-        self._started = self._program_started = 0.0
-        self._synchronises = "atomic_" in source or "volatile" in source
-        self._has_barriers_of_its_own = bool(re.search(r"\.(dot|sum|max|min|reduce|cumsum|sort|\w+_scan)\(", source))
+        self._memory = Memory(self._on_race)
+        self._loops = Loops(source)
+        self._has_atomics = "atomic_" in source
+        self._synchronises = self._has_atomics or "volatile" in source  # so programs may wait for each other
+        self._has_barriers_of_its_own = bool(_IMPLIES_A_BARRIER.search(source))
+        self._runs_backwards = False
+        self._tables: list[Any] = []  # the buffers that hold addresses
+        self._started = 0.0
+        self._program_started = 0.0
+        self._report: AuditReport = {
+            "flaws": [],
+            "programs": 0,
+            "of": 0,
+            "decides": "argm" in source,  # argmax or argmin
+            "inexact": next((what for what, sign in _INEXACT.items() if re.search(sign, source)), None),
+        }
 
     def allocating(self, fill: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap a function of parts.py, so that its buffer is aligned as on a GPU, and watched."""
+
         def allocate(dtype: Any, count: int, *args: Any, **kwargs: Any) -> Any:
-            # The slack keeps an access just past one buffer from landing in the next.
-            room = torch.from_numpy(np.zeros(count * dtype.itemsize + (1 << 20), np.uint8))
+            size = count * dtype.itemsize
+            room = torch.from_numpy(np.zeros(size + _SLACK, np.uint8))
             start = -room.data_ptr() % _ALIGNMENT + _ALIGNMENT
-            tensor = room[start : start + count * dtype.itemsize].view(dtype)
+            tensor = room[start : start + size].view(dtype)
             if fill.__name__ != "zeros":  # pages that nothing touches cost nothing
                 tensor.copy_(fill(dtype, count, *args, **kwargs))
             self._memory.add(tensor)
             if "float8" in str(dtype):
                 self._report["inexact"] = "8-bit floats"
-            self._tables += [tensor] * (fill.__name__ == "addresses")
+            if fill.__name__ == "addresses":
+                self._tables.append(tensor)
             return tensor
 
         return allocate
 
     def shake(self) -> None:
+        """Make the run compute differently wherever a GPU may."""
         reference.shake(self._interpreter.module)
-        self._backwards = self._has_atomics
+        self._runs_backwards = self._has_atomics
 
     def results(self) -> list[reference.Expected]:
-        """Of the buffers that `launch` returns. Any later program's atomics could still change any of them."""
+        """Return what is settled of the buffers that `launch` returns."""
         is_final = self._report["programs"] == self._report["of"] > 0
         found = []
-        for tensor, written in self._memory.contents(is_final):
-            if not any(tensor is table for table in self._tables):
-                index = None if written is None else torch.from_numpy(written[:0] if self._has_atomics else written)
-                found.append(reference.Expected(reference.picked(tensor, index), index))
+        for tensor, written in self._memory.contents(is_final=is_final):
+            if any(tensor is table for table in self._tables):
+                continue
+            index = None
+            if written is not None:  # a later program's atomics could still change any element
+                index = torch.from_numpy(written[:0] if self._has_atomics else written)
+            found.append(reference.Expected(reference.picked(tensor, index), index))
         return found
 
-    def run(self, script: Any) -> dict[str, Any]:
+    def run(self, script: Any) -> AuditReport:
         self._watch_memory()
         self._watch_arithmetic()
-        self._interpreter.on_truth = self._on_truth
+        self._interpreter.on_condition = self._on_condition
         self._interpreter.take_over(script, self._watch_language, self._visit_in_order)
+        report = self._report
         try:
             script.launch()
-            self._report["programs"] = self._report["of"]
+            report["programs"] = report["of"]
         except _Stop:
             pass
         except Exception as error:
-            self._report["gave_up"] = str(error).strip().rpartition("\n")[2][:200]
+            report["gave_up"] = str(error).strip().rpartition("\n")[2][:200]
         signal.setitimer(signal.ITIMER_PROF, 0)
-        self._report.setdefault("seconds", time.process_time() - self._started)
+        report.setdefault("seconds", time.process_time() - self._started)
         if self._interpreter.rough:
-            self._report["inexact"] = "a function of libdevice"
-        hazards, extents = sorted(self._memory.hazards), self._memory.extents()
-        return {**self._report, "hazards": hazards, "extents": extents, "misled": self._interpreter.misled}
+            report["inexact"] = "a function of libdevice"
+        report["hazards"] = sorted(self._memory.hazards)
+        report["extents"] = self._memory.extents()
+        report["misled"] = self._interpreter.misled
+        return report
 
-    def _on_truth(self, frame: FrameType, holds: bool) -> None:
-        is_alone = not self._synchronises or self._report["of"] == 1  # or another program may end the wait
-        line = frame.f_lineno - self._offset if frame.f_code.co_filename == self._path else 0
-        if is_alone and self._loops.repeats(frame, line, holds, self._memory.changes):
+    def _on_condition(self, condition: Condition) -> None:
+        if self._synchronises and self._report["of"] != 1:  # another program may end the wait
+            return
+        frame = condition.frame
+        line = frame.f_lineno - self._job["offset"] if frame.f_code.co_filename == self._path else 0
+        if self._loops.repeats(frame, line, holds=condition.holds, writes=self._memory.changes):
             self._flaw("loop", "this loop never ends: all that decides it comes back to an earlier state")
             raise _Stop
 
-    def _race(self, text: str, within_a_program: bool) -> None:
-        ordered = self._synchronises or (within_a_program and self._has_barriers_of_its_own)
-        self._flaw("race", f"this access races: {text}", sure=not ordered)
+    def _on_race(self, race: Race) -> None:
+        may_be_ordered = self._synchronises or (race.within_a_program and self._has_barriers_of_its_own)
+        self._flaw("race", f"this access races: {race.text}", sure=not may_be_ordered)
 
-    def _flaw(self, kind: str, text: str, sure: bool = True) -> None:
-        line, flaws = self._lines()[-1], self._report["flaws"]
-        if not any((flaw["kind"], flaw["line"]) == (kind, line) for flaw in flaws):
+    def _flaw(self, kind: FlawKind, text: str, *, sure: bool = True) -> None:
+        line = self._lines()[-1]
+        flaws = self._report["flaws"]
+        if not any(flaw["kind"] == kind and flaw["line"] == line for flaw in flaws):
             flaws.append({"kind": kind, "line": line, "text": text, "sure": sure and not self._interpreter.misled})
             self._report.setdefault("seconds", time.process_time() - self._started)
 
     def _lines(self) -> list[int]:
-        """Of the kernel and its helpers, outermost first."""
-        lines, frame = [], sys._getframe()
+        """Return the lines at which the kernel and its helpers stand, outermost first."""
+        lines: list[int] = []
+        frame = sys._getframe()
         while frame.f_back:
             if frame.f_code.co_filename == self._path:
-                lines.append(frame.f_lineno - self._offset)
+                lines.insert(0, frame.f_lineno - self._job["offset"])
             frame = frame.f_back
-        return lines[-2::-1]  # without the script's `launch`
+        return lines[1:]  # without the script's `launch`
 
     def _out_of_time(self, *_: Any) -> None:
-        if time.process_time() - self._program_started > self._seconds / 2:
+        if time.process_time() - self._program_started > self._job["seconds"] / 2:
             self._report["stuck"] = self._lines()
         raise _Stop
 
     def _visit_in_order(self, grid: tuple[int, ...]) -> tuple[int]:
-        """The last program comes early, since time may run out and it is the likeliest to overstep."""
-        builder, sizes = self._interpreter.builder, (*grid, 1, 1)[:3]
+        """Make the interpreter run the programs of `grid` in our order, and return the flat grid to give it."""
+        builder = self._interpreter.builder
+        sizes = (*grid, 1, 1)[:3]
         total = self._report["of"] = math.prod(sizes)
         builder.set_grid_dim(*sizes)
         set_index = builder.set_grid_idx
-        suspected = [int(np.ravel_multi_index(self._first, sizes, "clip", "F"))] if self._first else []
-        early = [] if self._synchronises else list(dict.fromkeys([*suspected, 0, total - 1]))
-        rest = range(total)[:: -1 if self._backwards else 1]
-        order = itertools.chain(early, (number for number in rest if number not in early))
+        order = self._order_of_programs(sizes)
 
         def start_program(turn: int, *_: int) -> None:
             self._program_started = time.process_time()
             if turn == 0:
                 self._started = self._program_started
                 signal.signal(signal.SIGPROF, self._out_of_time)
-                signal.setitimer(signal.ITIMER_PROF, self._seconds)
+                signal.setitimer(signal.ITIMER_PROF, self._job["seconds"])
             number = next(order)
             self._report["programs"] = turn
             self._memory.next_program()
             set_index(number % sizes[0], number // sizes[0] % sizes[1], number // (sizes[0] * sizes[1]))
 
-        builder.set_grid_dim, builder.set_grid_idx = lambda *_: None, start_program
+        builder.set_grid_dim = lambda *_: None
+        builder.set_grid_idx = start_program
         return (total,)
+
+    def _order_of_programs(self, sizes: tuple[int, ...]) -> Iterator[int]:
+        """Put the suspected, the first and the last program first. Time may run out, and those overstep most often."""
+        numbers = range(math.prod(sizes))
+        early = [0, len(numbers) - 1]
+        if self._job["first"]:
+            early.insert(0, int(np.ravel_multi_index(self._job["first"], sizes, "clip", "F")))
+        if self._synchronises:  # a program may wait for those before it
+            early = []
+        rest = reversed(numbers) if self._runs_backwards else iter(numbers)
+        return itertools.chain(dict.fromkeys(early), (number for number in rest if number not in early))
 
     def _watch_memory(self) -> None:
         builder = self._interpreter.builder
@@ -179,7 +204,7 @@ class Audit:
             with self._access("store", pointers, mask):
                 self._memory.write(*_touched(pointers, mask), _lanes(values.data, pointers, mask))
 
-        def atomic(pointers: Any, mask: Any = True) -> None:
+        def atomic(pointers: Any, mask: Any) -> None:
             with self._access("atomic", pointers, mask):
                 self._memory.locate(*_touched(pointers, mask)[:2])
             self._memory.changes += 1
@@ -190,12 +215,14 @@ class Audit:
 
         _before(builder, "create_masked_load", load)
         _before(builder, "create_masked_store", store)
-        _before(builder, "create_atomic_cas", lambda pointers, *_: atomic(pointers))
+        _before(builder, "create_atomic_cas", lambda pointers, *_: atomic(pointers, mask=True))
         _before(builder, "create_atomic_rmw", lambda _, pointers, __, mask, *___: atomic(pointers, mask))
-        builder.create_assume, builder.create_barrier = assume, self._memory.barrier
+        builder.create_assume = assume
+        builder.create_barrier = self._memory.barrier
 
     @contextlib.contextmanager
     def _access(self, what: str, pointers: Any, mask: Any) -> Iterator[None]:
+        """Note the flaws of an access, and stop the run if it would fault."""
         kinds = {flaw["kind"] for flaw in self._report["flaws"]}
         if "hint" in kinds and "alignment" not in kinds:
             addresses = _lanes(pointers.data, pointers, mask)
@@ -209,34 +236,36 @@ class Audit:
 
     def _watch_arithmetic(self) -> None:
         builder = self._interpreter.builder
-
-        def decide(*_: Any) -> None:
-            self._report["decides"] = True
-            self._interpreter.misled |= self._interpreter.rough
-
-        def convert(value: Any, kind: Any) -> None:
-            numbers = builder.cast_impl(value, tl.float32).data if value.dtype.scalar.is_bf16() else value.data
-            limits, whole = kind.scalar, np.trunc(numbers.astype(np.float64))
-            if not ((whole >= limits.get_int_min_value()) & (whole <= limits.get_int_max_value())).all():
-                self._memory.hazards.add("converts a float that does not fit")
-
-        def divide(_: Any, divisor: Any) -> None:
-            if not divisor.data.all():
-                self._memory.hazards.add("divides by zero")
-
-        def shift(value: Any, bits: Any) -> None:
-            if ((bits.data < 0) | (bits.data >= 8 * value.data.itemsize)).any():
-                self._memory.hazards.add("shifts too far")
-
         for name in ("create_sdiv", "create_udiv", "create_srem", "create_urem"):
-            _before(builder, name, divide)
+            _before(builder, name, self._on_division)
         for name in ("create_shl", "create_lshr", "create_ashr"):
-            _before(builder, name, shift)
+            _before(builder, name, self._on_shift)
         for name in ("create_fp_to_si", "create_fp_to_ui"):
-            _before(builder, name, convert)
+            _before(builder, name, self._on_conversion)
         for name in dir(builder):
             if re.fullmatch(r"create_(fcmp\w+|fp_to_[su]i|floor|ceil|frem)", name):
-                _before(builder, name, decide)
+                _before(builder, name, self._on_decision)
+
+    def _on_division(self, _: Any, divisor: Any) -> None:
+        if not divisor.data.all():
+            self._memory.hazards.add("divides by zero")
+
+    def _on_shift(self, value: Any, bits: Any) -> None:
+        if ((bits.data < 0) | (bits.data >= 8 * value.data.itemsize)).any():
+            self._memory.hazards.add("shifts too far")
+
+    def _on_conversion(self, value: Any, kind: Any) -> None:
+        if value.dtype.scalar.is_bf16():
+            value = self._interpreter.builder.cast_impl(value, tl.float32)
+        whole = np.trunc(value.data.astype(np.float64))
+        fits = (whole >= kind.scalar.get_int_min_value()) & (whole <= kind.scalar.get_int_max_value())
+        if not fits.all():
+            self._memory.hazards.add("converts a float that does not fit")
+
+    def _on_decision(self, *_: Any) -> None:
+        """Note an operation whose result can jump when the last bit of a float changes."""
+        self._report["decides"] = True
+        self._interpreter.misled |= self._interpreter.rough
 
     def _watch_language(self) -> None:
         def hint(name: str, check: Callable[[Any, list[int], int], str | None]) -> Callable[..., Any]:
@@ -278,11 +307,12 @@ def _as_list(values: Any) -> list[Any]:
 
 
 def _data(mask: Any) -> Any:
-    """Masks come as handles or as arrays."""
+    """Return the values of a mask, which comes as a handle or as an array."""
     return mask if isinstance(mask, (np.ndarray, bool)) else mask.data
 
 
 def _lanes(data: Any, pointers: Any, mask: Any) -> Any:
+    """Return the elements of `data` in the lanes that are not masked off."""
     shape = pointers.data.shape
     return np.broadcast_to(data, shape)[np.broadcast_to(_data(mask), shape).astype(bool)]
 
@@ -292,6 +322,6 @@ def _width(pointers: Any) -> int:
 
 
 def _touched(pointers: Any, mask: Any) -> tuple[Any, int, Any]:
-    """The addresses, the bytes at each, and each one's place in its tensor."""
+    """Return the addresses, the bytes at each, and each one's place in its tensor."""
     places = np.arange(pointers.data.size).reshape(pointers.data.shape)
     return _lanes(pointers.data, pointers, mask).astype(np.uint64), _width(pointers), _lanes(places, pointers, mask)

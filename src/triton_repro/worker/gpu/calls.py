@@ -1,4 +1,4 @@
-"""A launch as a Case: one through the JIT, or one of a kernel that was compiled before."""
+"""Describes a launch as a Case: one through the JIT, or one of a kernel that was compiled before."""
 
 from __future__ import annotations
 
@@ -11,163 +11,215 @@ import sys
 import types
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from ..record.describe import describe_compile
+from ..record.callers import Launch, split_call
+from ..record.describe import describe_compile, triton_folder
 from ..shared import compat
-from ..standalone.arguments import spell_argument
+from ..standalone.arguments import argument_source
 from ..standalone.module import StandaloneModule
 from . import inductor
 
-Facts = dict[str, Any]
+if TYPE_CHECKING:
+    from ..protocol.records import KernelCaseData, LaunchRecordData, TensorLayout
+    from .snapshot import Snapshot
 
-_compiles: weakref.WeakKeyDictionary[Any, Facts] = weakref.WeakKeyDictionary()  # by compiled kernel
+Arguments = dict[str, Any]  # the value of each of a kernel's parameters
 
 
-def install(_: object) -> None:
-    """Notes how each kernel was compiled, since Inductor, for one, changes the ptxas as the program runs."""
+class _Compile(NamedTuple):
+    """How a kernel was compiled."""
+
+    options: dict[str, Any]
+    programs: dict[str, str]
+    environment: dict[str, str]
+
+
+_compiles: weakref.WeakKeyDictionary[Any, _Compile] = weakref.WeakKeyDictionary()  # by compiled kernel
+
+
+def install() -> None:
+    """Note how each kernel is compiled, since Inductor, for one, changes the ptxas as the program runs."""
     compiler = compat.compiler_module()
-    real = compiler.compile
+    real_compile = compiler.compile
 
-    @functools.wraps(real)
-    def noted(src: Any, target: Any = None, options: Any = None, *rest: Any, **keywords: Any) -> Any:
-        kernel = real(src, target, options, *rest, **keywords)
+    @functools.wraps(real_compile)
+    def compile_and_note(src: Any, target: Any = None, options: Any = None, *rest: Any, **keywords: Any) -> Any:
+        kernel = real_compile(src, target, options, *rest, **keywords)
         with contextlib.suppress(Exception):  # whatever we trip over, the user's program must go on
             gpu = kernel.metadata.target
-            programs, environment = compat.chosen_programs(gpu.backend, gpu.arch), compat.case_environment()
-            _compiles[kernel] = {"options": dict(options or {}), "programs": programs, "environment": environment}
+            programs = compat.chosen_programs(gpu.backend, gpu.arch)
+            _compiles[kernel] = _Compile(dict(options or {}), programs, compat.case_environment())
         return kernel
 
-    compiler.compile = noted
+    compiler.compile = compile_and_note
 
 
 class Call:
-    def __init__(self, name: str, arguments: dict[str, Any], variant: object) -> None:
-        """Launches of one `variant` run the same code, and those of one `shape` have the same integers too."""
-        self.name, self._arguments = name, arguments
-        self.variant = variant, tuple(str(getattr(value, "dtype", "")) for value in arguments.values())
+    """A launch. Those of one `variant` run the same code, and those of one `shape` have the same integers too."""
+
+    def __init__(self, name: str, arguments: Arguments, variant: object) -> None:
+        self.name = name
+        self._arguments = arguments
+        dtypes = tuple(str(getattr(value, "dtype", "")) for value in arguments.values())
+        self.variant = (variant, dtypes)
         self.shape = tuple(value for value in arguments.values() if isinstance(value, int))
 
-    def snapshot(self, in_graph: bool = False) -> Any:
-        from .snapshot import Snapshot
+    def snapshot(self, *, in_graph: bool = False) -> Snapshot | None:
+        from .snapshot import Snapshot  # here, since it imports torch
 
         try:
-            return Snapshot(list(self._arguments.values()), in_graph)
+            return Snapshot(list(self._arguments.values()), in_graph=in_graph)
         except Exception:  # an odd kind of tensor must not end the program
             return None
 
-    def describe(self, snapshot: Any, kernel: Any) -> Facts:
-        """`kernel` is what the launch returned."""
-        from .snapshot import tensors_in
-
+    def describe(self, snapshot: Snapshot, kernel: Any) -> LaunchRecordData:
+        """Describe the launch, with its tensors as views of the snapshot's buffers. `kernel` is what it returned."""
         try:
-            record = self._compile(kernel)
-            spelled, tensors = record.get("case", {}).get("arguments", {}), []
-            for name, text in spelled.items():
-                inside = list(tensors_in(self._arguments.get(name)))
-                spelled[name] = _with_views(text, map(snapshot.view, inside))
-                tensors += [{"argument": name, **snapshot.describe(tensor)} for tensor in inside]
-            home = os.path.dirname(os.path.dirname(sys.modules["triton"].__file__ or ""))
-            return {**record, "tensors": tensors, "python": sys.executable, "triton": home}
+            record = self._describe_without_tensors(kernel)
+            record["tensors"] = self._place_tensors(record["case"], snapshot) if "case" in record else []
+            record["python"] = sys.executable
+            record["triton"] = os.path.dirname(triton_folder())
         except Exception as error:  # the kernel's name and the launch's number are still worth telling
             return {"gaps": [f"{type(error).__name__}: {error}"]}
+        return record
 
-    def _compile(self, kernel: Any) -> Facts:
+    def _describe_without_tensors(self, kernel: Any) -> LaunchRecordData:
         raise NotImplementedError
+
+    def _place_tensors(self, case: KernelCaseData, snapshot: Snapshot) -> list[TensorLayout]:
+        """Add to each pointer among the case's arguments where it points, and return the layouts of the tensors."""
+        from .snapshot import tensors_in
+
+        layouts = []
+        for name, text in case["arguments"].items():
+            tensors = list(tensors_in(self._arguments.get(name)))
+            case["arguments"][name] = _with_views(text, map(snapshot.view, tensors))
+            layouts += [snapshot.layout(name, tensor) for tensor in tensors]
+        return layouts
 
 
 class JitCall(Call):
-    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> None:
-        options = {name: value for name, value in kwargs.items() if name not in function.arg_names}
-        bound = function.signature.bind(*args, **{name: kwargs[name] for name in kwargs if name not in options})
-        bound.apply_defaults()
-        constants = [bound.arguments[parameter.name] for parameter in function.params if parameter.is_constexpr]
-        super().__init__(function.fn.__name__, dict(bound.arguments), (function.src, repr((options, constants))))
-        self._function, self._grid = function, grid
+    """`kernel[grid](...)`"""
+
+    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: Arguments, grid: Any) -> None:
+        arguments, options = split_call(function, Launch(args, kwargs))
+        constants = [arguments[parameter.name] for parameter in function.params if parameter.is_constexpr]
+        super().__init__(function.fn.__name__, arguments, (function.src, repr((options, constants))))
+        self._function = function
+        self._grid = grid
         self._target = sys.modules["triton"].runtime.driver.active.get_current_target()
 
-    def _compile(self, kernel: Any) -> Facts:
+    def _describe_without_tensors(self, kernel: Any) -> LaunchRecordData:
         record = _as_compiled(types.SimpleNamespace(fn=self._function, ext="ttir"), self._target, kernel)
         configs = zip(record.get("configs", ()), record.get("config_arguments", ()))
-        grids = [self._grid_under(config, derived) for config, derived in configs]
-        return {**record, "grid": self._sizes(self._arguments), "grids": grids}
+        record["grids"] = [self._grid_under(config, derived) for config, derived in configs]
+        record["grid"] = self._grid_for(self._arguments)
+        return record
 
-    def _sizes(self, arguments: dict[str, Any]) -> list[int]:
-        return [int(size) for size in (self._grid(arguments) if callable(self._grid) else self._grid)]
+    def _grid_for(self, arguments: Arguments) -> list[int]:
+        grid = self._grid(arguments) if callable(self._grid) else self._grid
+        return [int(size) for size in grid]
 
     def _grid_under(self, config: dict[str, str], derived: dict[str, str] | None) -> list[int] | None:
-        with contextlib.suppress(Exception):  # a value is no literal, or the program prunes this config
-            if derived is not None:
-                values = {name: ast.literal_eval(text) for name, text in {**config, **derived}.items()}
-                return self._sizes({**self._arguments, **values})
-        return None
+        if derived is None:
+            return None
+        try:
+            values = {name: ast.literal_eval(text) for name, text in {**config, **derived}.items()}
+            return self._grid_for({**self._arguments, **values})
+        except Exception:  # a value is no literal, or the program prunes this config
+            return None
 
 
 class DirectCall(Call):
-    def __init__(self, kernel: Any, args: tuple[Any, ...], grid: tuple[int, ...]) -> None:
-        self._kernel, self._function, self._grid = kernel, getattr(kernel.src, "fn", None), [*map(int, grid)]
-        # Earlier releases do not pass the constants.
-        parameters = getattr(self._function, "params", ())
-        names = [each.name for each in parameters if len(args) == len(parameters) or not each.is_constexpr]
-        self._is_known = len(names) == len(args)
-        name = getattr(self._function, "__name__", kernel.name)
-        super().__init__(name, dict(zip(names, args)), kernel.hash)
+    """A call of a compiled kernel's launcher, as Inductor makes it."""
 
-    def _compile(self, _: Any) -> Facts:
-        """The replay goes through the JIT, which must derive the same types and hints from the real values."""
+    def __init__(self, kernel: Any, args: tuple[Any, ...], grid: tuple[int, ...]) -> None:
+        self._kernel = kernel
+        self._grid = [int(size) for size in grid]
+        function = getattr(kernel.src, "fn", None)
+        names = compat.launcher_parameters(function, len(args))
+        self._is_known = len(names) == len(args)
+        super().__init__(getattr(function, "__name__", kernel.name), dict(zip(names, args)), kernel.hash)
+
+    def _describe_without_tensors(self, kernel: Any) -> LaunchRecordData:
         if not self._is_known or self._kernel not in _compiles:
             return {"gaps": ["it was not compiled from a @triton.jit function in this process"]}
-        source, function = self._kernel.src, self._kernel.src.fn
+        source = self._kernel.src
         record = _as_compiled(source, self._kernel.metadata.target, self._kernel)
-        if not (case := record.get("case")):
+        if "case" not in record:
             return record
-        (_, constants, hints), module, unhinted = compat.source_facts(source), StandaloneModule(function), []
-        for index, name in enumerate(function.arg_names):
-            if (index,) in constants or name not in self._arguments:
-                continue
-            value = self._arguments[name] = _as_declared(self._arguments[name], case["arguments"][name])
-            case["arguments"][name] = spell_argument(value, module)
-            number = value.data_ptr() if hasattr(value, "data_ptr") else value
-            if type(number) is int and (number % 16 == 0 or number == 1):
-                unhinted += [name] * ("tt.divisibility" not in hints.get((index,), ()))
-        case["origins"] = inductor.origins_of(function, case["source"]) or case["origins"]
+        case = record["case"]
+        unhinted = self._use_the_real_values(case, source)
+        case["origins"] = inductor.origins_of(source.fn, case["source"]) or case["origins"]
         case["source"] = _not_specialised(case["source"], case["kernel"], unhinted)
         while len(self._grid) > 1 and self._grid[-1] == 1:
             self._grid.pop()
-        return {**record, "grid": self._grid, "model_lines": inductor.model_lines(function)}
+        record["grid"] = self._grid
+        record["model_lines"] = inductor.model_lines(source.fn)
+        return record
+
+    def _use_the_real_values(self, case: KernelCaseData, source: Any) -> list[str]:
+        """Put the launch's values in place of the case's stand-ins.
+
+        The replay goes through the JIT, which derives hints from those values. Return the parameters for which it
+        would derive one that the compile did not have.
+        """
+        facts = compat.source_facts(source)
+        module = StandaloneModule(source.fn)
+        unhinted = []
+        for index, name in enumerate(source.fn.arg_names):
+            if (index,) in facts.constants or name not in self._arguments:
+                continue
+            value = _as_declared(self._arguments[name], case["arguments"][name])
+            self._arguments[name] = value
+            case["arguments"][name] = argument_source(value, module)
+            if _would_be_specialised(value) and "tt.divisibility" not in facts.hints.get((index,), ()):
+                unhinted.append(name)
+        return unhinted
 
 
-def _as_compiled(source: Any, target: Any, kernel: Any) -> Facts:
-    noted = _compiles.get(kernel, {}) if kernel is not None else {}
-    record = describe_compile(source, target, noted.get("options"))
+def _as_compiled(source: Any, target: Any, kernel: Any) -> LaunchRecordData:
+    """Describe a compile with the options, tools and switches that it had, where those were noted."""
+    noted = None if kernel is None else _compiles.get(kernel)
+    record = cast("LaunchRecordData", describe_compile(source, target, noted.options if noted else None))
     if noted and "case" in record:
-        record["programs"] = noted["programs"]
-        record["case"]["environment"] = noted["environment"]
+        record["programs"] = noted.programs
+        record["case"]["environment"] = noted.environment
     return record
 
 
 def _as_declared(value: Any, declared: str) -> Any:
-    """`declared` stands for the parameter's type in the signature. A launcher converts to that."""
+    """Convert a value as a launcher does. `declared` is the stand-in for its type, from standalone/arguments.py."""
     if pointer := re.match(r"Pointer\('(\w+)'", declared):
         if not hasattr(value, "data_ptr"):
             raise TypeError("a pointer is passed as a number")
-        dtype = getattr(sys.modules["torch"], pointer[1], value.dtype)  # the two spell fp8 differently
+        dtype = getattr(sys.modules["torch"], pointer[1], value.dtype)  # the two have different names for fp8
         return value if dtype == value.dtype else sys.modules["triton"].reinterpret(value, dtype)
     if declared in ("2", "16"):
         return int(value)
     return float(value) if declared == "1.0" else value
 
 
+def _would_be_specialised(value: Any) -> bool:
+    number = value.data_ptr() if hasattr(value, "data_ptr") else value
+    return type(number) is int and (number % 16 == 0 or number == 1)
+
+
 def _not_specialised(source: str, kernel: str, names: list[str]) -> str:
+    """Return `source` with `do_not_specialize=names` in the kernel's decorator."""
     if not names:
         return source
-    (jit,) = next(node for node in ast.parse(source).body if getattr(node, "name", "") == kernel).decorator_list  # type: ignore[attr-defined]
-    function, keywords = (jit.func, jit.keywords) if isinstance(jit, ast.Call) else (jit, [])
-    kept = [ast.unparse(keyword) for keyword in keywords if keyword.arg != "do_not_specialize"]
+    functions = (node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef))
+    (decorator,) = next(node for node in functions if node.name == kernel).decorator_list
+    call = decorator if isinstance(decorator, ast.Call) else ast.Call(decorator, [], [])
+    keywords = [ast.unparse(keyword) for keyword in call.keywords if keyword.arg != "do_not_specialize"]
+    keywords.append(f"do_not_specialize={names!r}")
     lines = source.split("\n")
-    lines[jit.lineno - 1] = f"@{ast.unparse(function)}({', '.join([*kept, f'do_not_specialize={names!r}'])})"
+    lines[decorator.lineno - 1] = f"@{ast.unparse(call.func)}({', '.join(keywords)})"
     return "\n".join(lines)
 
 
 def _with_views(argument: str, views: Iterator[str]) -> str:
+    """Add `at=` to each `Pointer(...)` in an argument's source."""
     return re.sub(r"(Pointer\([^()]*)\)", lambda pointer: f"{pointer[1]}, at={next(views)!r})", argument)

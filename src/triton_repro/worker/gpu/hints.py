@@ -1,4 +1,4 @@
-"""Whether a kernel's hints to the compiler are true of its values. Where a hint has two readings, either will do."""
+"""Checks a kernel's hints to the compiler against its values. Where a hint has two readings, either will do."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ import numpy as np
 
 
 def false_multiple(values: Any, factors: list[int], unit: int) -> str | None:
-    """`multiple_of` speaks of the first value in each run of consecutive ones. `unit` is the step in such a run."""
+    """Say why a `multiple_of` is false, or return None.
+
+    It speaks of the first value in each run of consecutive ones. `unit` is the step in such a run.
+    """
     continues = [_steps(values, axis) == unit for axis in range(values.ndim)]
     along = max(range(values.ndim), key=lambda axis: (continues[axis].sum(), -factors[axis]))
     starts = values[~np.logical_or.reduce(continues)]
@@ -17,7 +20,10 @@ def false_multiple(values: Any, factors: list[int], unit: int) -> str | None:
 
 
 def false_run(values: Any, lengths: list[int], step: int) -> str | None:
-    """`max_contiguous` and `max_constancy` promise groups of that length, in which each value is `step` more."""
+    """Say why a `max_contiguous` or `max_constancy` is false, or return None.
+
+    They promise groups of that length, in which each value is `step` more than the one before.
+    """
     promised = [(axis, length) for axis, length in enumerate(lengths) if min(length, values.shape[axis]) > 1]
     for axis, length in promised:
         inside = np.arange(values.shape[axis]) % length != 0
@@ -28,5 +34,5 @@ def false_run(values: Any, lengths: list[int], step: int) -> str | None:
 
 
 def _steps(values: Any, axis: int) -> Any:
-    """From the value before; -1 for the first."""
+    """Return how far each value is from the one before, and -1 for the first."""
     return np.diff(values, axis=axis, prepend=np.take(values, [0], axis) + 1)

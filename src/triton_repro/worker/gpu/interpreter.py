@@ -1,4 +1,4 @@
-"""Triton's interpreter, mended where it differs from a compiled kernel. It patches for good."""
+"""Triton's interpreter, fixed where it differs from a compiled kernel. The patches last until the process ends."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,15 +25,40 @@ from . import parts
 _AS_IN_TORCH = "ceil cos erf exp exp2 expm1 floor log log1p log2 pow rsqrt sin sqrt tanh trunc".split()  # noqa: SIM905
 
 
+class Condition(NamedTuple):
+    """A test of a tensor in an `if` or a `while`."""
+
+    frame: FrameType
+    holds: bool
+
+
 class _Number:
-    """An argument, typed as by the JIT. That spells an annotation such as `n: tl.int64` as `i64`."""
+    """An argument, typed as by the JIT. That writes an annotation such as `n: tl.int64` as `i64`."""
 
     def __init__(self, value: float, annotation: str = "") -> None:
         self.value = value
-        self.widest = "float64" if isinstance(value, float) else "int64" if value < 2**63 else "uint64"
-        whole = "int1" if isinstance(value, bool) else "int32" if -(2**31) <= value < 2**31 else self.widest
-        annotated = re.sub(r"^u(?=\d)", "uint", re.sub(r"^i(?=\d)|^u(?=1$)", "int", annotation))
-        self.dtype = tl.dtype(annotated or ("fp32" if isinstance(value, float) else whole))
+        self.widest = _widest_type(value)
+        self.dtype = tl.dtype(_annotated_type(annotation) or _default_type(value))
+
+
+def _widest_type(value: float) -> str:
+    if isinstance(value, float):
+        return "float64"
+    return "int64" if value < 2**63 else "uint64"
+
+
+def _default_type(value: float) -> str:
+    if isinstance(value, float):
+        return "fp32"
+    if isinstance(value, bool):
+        return "int1"
+    return "int32" if -(2**31) <= value < 2**31 else _widest_type(value)
+
+
+def _annotated_type(annotation: str) -> str:
+    """Return the name that `tl.dtype` takes: `i64` → `int64`, `u8` → `uint8`, `u1` → `int1`."""
+    signed = re.sub(r"^i(?=\d)|^u(?=1$)", "int", annotation)
+    return re.sub(r"^u(?=\d)", "uint", signed)
 
 
 class Interpreter:
@@ -41,41 +66,48 @@ class Interpreter:
         self.module: Any = importlib.import_module("triton.runtime.interpreter")
         self.builder = self.module.interpreter_builder
         # Our stand-ins for most of libdevice give rough values, which mislead once one decides something.
-        self.rough = self.misled = False
+        self.rough = False
+        self.misled = False
         if not self._loads_truly():
             raise RuntimeError("this Triton's interpreter does not work with this NumPy")
         np.seterr(all="ignore")
-        self.on_truth: Callable[[FrameType, bool], None] = lambda *_: None  # hears of each condition in a kernel
+        self.on_condition: Callable[[Condition], None] = lambda _: None
         parts.mend_bfloat16()
         self._pass_over_nan()
         self._spell_out_logic()
         self._stand_in_for_libdevice()
 
     def _loads_truly(self) -> bool:
-        """One that was built for NumPy 1 reads the wrong values under NumPy 2, without a word."""
+        """Try a load. An interpreter that was built for NumPy 1 silently reads wrong values under NumPy 2."""
         values = np.array([3, 5], np.int32)
         addresses = np.array([values.ctypes.data, values.ctypes.data + 4], np.uint64)
         loaded = self.module._interpreter.load(addresses, np.ones(2, bool), np.zeros_like(values), values.dtype)
         return bool((loaded == values).all())
 
     def _pass_over_nan(self) -> None:
-        """As `tl.maximum` and `tl.minimum` do unless they are told otherwise."""
+        """Make `tl.maximum` and `tl.minimum` ignore a NaN, as they do unless they are told otherwise."""
         self.builder.create_maxnumf = lambda left, right: self.builder.binary_op(left, right, np.fmax)
         self.builder.create_minnumf = lambda left, right: self.builder.binary_op(left, right, np.fmin)
 
     def take_over(self, script: Any, on_patch: Callable[[], None], on_launch: Callable[[Any], tuple[int]]) -> None:
-        """`on_patch` follows each time that the language is patched anew. `on_launch` may swap the grid."""
+        """Make a script's kernels run here.
+
+        `on_patch` is called each time that Triton patches its language anew. `on_launch` may swap the grid.
+        """
         vars(script).update(range=self._range, min=_builtin(min, "minimum"), max=_builtin(max, "maximum"))
-        interpreter, function = self.module, compat.jit_module().JITFunction
+        interpreter = self.module
+        function = compat.jit_module().JITFunction
         interpreted = functools.cache(interpreter.InterpretedFunction)
-        patch_language, patched = interpreter._patch_lang, set()
+        patch_language = interpreter._patch_lang
+        convert = interpreter._implicit_cvt
+        patched = set()
 
         def patch_once(fn: Any) -> Any:
             if id(fn.__globals__) in patched:
                 return None
             patched.add(id(fn.__globals__))
             scope = patch_language(fn)
-            self._mend_language()
+            self._fix_language()
             on_patch()
             return scope
 
@@ -89,30 +121,31 @@ class Interpreter:
             interpreted(this.fn)[on_launch(grid)](*call.args, **call.kwargs)
 
         def as_in_a_kernel(argument: Any) -> Any:
-            """The interpreter ignores annotations, leaves floats to Python, and keeps 3e9 in 32 bits."""
+            """Type a number. The interpreter ignores annotations, leaves floats to Python, and keeps 3e9 in 32 bits."""
             number = _Number(argument) if isinstance(argument, (int, float)) else argument
             if not isinstance(number, _Number):
                 return convert(argument)
             handle = interpreter.TensorHandle(np.array([number.value], number.widest), getattr(tl, number.widest))
             return tl.tensor(handle, handle.dtype).to(number.dtype)
 
-        convert, interpreter._implicit_cvt = interpreter._implicit_cvt, as_in_a_kernel
+        interpreter._implicit_cvt = as_in_a_kernel
         interpreter._patch_lang = patch_once
         function.__get__ = lambda this, owner, _: this if owner is None else functools.partial(this, owner)  # x.sum()
         function.run = run
         function.__call__ = lambda this, *args, **kwargs: interpreted(this.fn)(*args, **kwargs)
 
     def _spell_out_logic(self) -> None:
-        """`and` and `or` between tensors work lane by lane in a kernel, and not in Python."""
+        """Make `and` and `or` between tensors work lane by lane, as they do in a kernel."""
         transformer = getattr(self.module, "ASTTransformer", None)
         if transformer is None:
             return
 
         def visit_logic(this: Any, node: ast.BoolOp) -> Any:
-            call: Any = ast.parse(f"_logic({isinstance(node.op, ast.And)}{', lambda: 0' * len(node.values)})").body[0]
+            operands = ", ".join("lambda: 0" for _ in node.values)
+            call: Any = ast.parse(f"_logic({operands}, is_and={isinstance(node.op, ast.And)})").body[0]
             for part in ast.walk(call):
                 ast.copy_location(part, node)
-            for function, value in zip(call.value.args[1:], node.values):
+            for function, value in zip(call.value.args, node.values):
                 function.body = this.visit(value)
             return call.value
 
@@ -121,15 +154,18 @@ class Interpreter:
         transformer.visit_Module = lambda this, module: this.generic_visit(logic.visit(module))
 
     def _range(self, *bounds: Any, step: Any = None, **_: Any) -> Iterator[Any]:
-        """As in a compiled kernel, the counter is a tensor."""
+        """Count as a compiled kernel does, with a tensor."""
         wide = any(isinstance(bound, tl.tensor) and bound.dtype.primitive_bitwidth > 32 for bound in bounds)
-        dtype, native = (tl.int64, np.int64) if wide else (tl.int32, np.int32)
+        dtype = tl.int64 if wide else tl.int32
+        native = np.int64 if wide else np.int32
         if step is not None:
             bounds = (0, *bounds, step)[-3:]
         for number in range(*bounds):
             yield tl.tensor(self.module.TensorHandle(np.array([number], native), dtype), dtype)
 
     def _stand_in_for_libdevice(self) -> None:
+        """Compute libdevice's common functions with torch. The others return their first argument."""
+
         def stand_in(name: str, first: Any, *rest: Any) -> Any:
             plain = re.sub(r"^fast_(.*)f$", r"\1", name)
             if plain in _AS_IN_TORCH and first.dtype.is_floating():
@@ -150,12 +186,13 @@ class Interpreter:
                 functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
                 vars(module).update({key: functools.partial(stand_in, key) for key in functions})
 
-    def _mend_language(self) -> None:
+    def _fix_language(self) -> None:
         def truth(tensor: Any) -> bool:
             if sys._getframe(1).f_code.co_filename.endswith(("/semantic.py", "/core.py")):
                 return True  # Triton asks whether an argument was given
             self.misled |= tensor.handle.data.size > 1
-            self.on_truth(sys._getframe(1), holds := bool(tensor.handle.data.all()))
+            holds = bool(tensor.handle.data.all())
+            self.on_condition(Condition(sys._getframe(1), holds))
             return holds
 
         tl.range = self._range
@@ -164,6 +201,8 @@ class Interpreter:
 
 
 def _builtin(plain: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Return a function that is `tl.<name>` for tensors, and Python's `plain` for other values."""
+
     def either(*values: Any) -> Any:
         on_tensors = any(isinstance(value, tl.tensor) for value in values)
         return functools.reduce(getattr(tl, name), values) if on_tensors else plain(*values)
@@ -171,7 +210,8 @@ def _builtin(plain: Callable[..., Any], name: str) -> Callable[..., Any]:
     return either
 
 
-def _logic(is_and: bool, *operands: Callable[[], Any]) -> Any:
+def _logic(*operands: Callable[[], Any], is_and: bool) -> Any:
+    """Compute `a and b` or `a or b`. Plain values cut it short, as in Python."""
     tensors = []
     for operand in operands:
         value = operand()

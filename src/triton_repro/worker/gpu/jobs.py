@@ -1,4 +1,4 @@
-"""What a fork does with a script from gpu/script.py: compile it, audit it, or launch it."""
+"""What a fork does with a script from gpu/script.py: compile it, audit it, interpret it or launch it."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ import itertools
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import triton
@@ -21,38 +20,17 @@ from ..shared import compat
 from ..shared.expression_types import TypeRecorder
 from . import parts, reference
 
-Job = dict[str, Any]
+if TYPE_CHECKING:
+    from ..protocol.gpu import AuditJob, CompileJob, GpuJob, GpuReport, InterpretJob, LaunchJob, Phase
+
+Results = dict[str, torch.Tensor]  # what a script's `launch` and `control` return: each buffer, by name
 
 _FILLS = ("zeros", "full", "ramp", "noise", "integers", "recorded", "embedded")
-_scripts = itertools.count()
-
-
-def serve(pipe: Any, scratch: str, on_gpu: bool) -> None:
-    torch.set_num_threads(1)
-    os.chdir(scratch)
-    work = _Launches(lambda phase: pipe.send({"phase": phase})) if on_gpu else _on_the_cpu
-    bindings = [(module, name, getattr(module, name)) for _, module, name in compat.pass_bindings()] if on_gpu else []
-    while True:
-        job = pipe.recv()
-        compat.use_environment(job["environment"])
-        os.environ["TRITON_CACHE_DIR"] = job["cache"]
-        path = os.path.join(scratch, f"repro{next(_scripts)}.py")  # Python remembers a file's lines by its name
-        with open(path, "w", encoding="utf-8") as file:
-            file.write(job["script"])
-        try:
-            report = work(job, path)
-        except Exception as error:
-            report = {"error": f"{type(error).__name__}: {getattr(error, 'error_message', None) or error}"}
-        os.remove(path)
-        for module, name, add in bindings:  # the script may have left out a pass, or chosen a ptxas
-            setattr(module, name, add)
-        if on_gpu and "use_ptxas(" in job["script"]:
-            compat.use_environment({name: "" for name in os.environ if name.startswith("TRITON_PTXAS")})
-        pipe.send({**report, "done": True, "reusable": on_gpu and _context_is_sound()})
+_script_numbers = itertools.count()
 
 
 def warm_up() -> None:
-    """Imports what every job needs, before the first fork."""
+    """Import what every job needs, before the first fork."""
     for name in ("triton.compiler.code_generator", "triton.runtime.interpreter", "triton.language.extra.libdevice"):
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
@@ -60,6 +38,44 @@ def warm_up() -> None:
     sys.dont_write_bytecode = True  # two scripts can have one name, size and second
     compat.skip_hashing_the_library()
     gc.freeze()
+
+
+def serve(pipe: Any, scratch: str, *, on_gpu: bool) -> None:
+    """Take jobs from the server, until that ends this fork. One on the GPU takes only launches."""
+    torch.set_num_threads(1)
+    os.chdir(scratch)
+    send: Callable[[GpuReport], None] = pipe.send
+    launcher = _Launcher(lambda phase: send({"phase": phase})) if on_gpu else None
+    while True:
+        job: GpuJob = pipe.recv()
+        report = _run(job, scratch, launcher)
+        if launcher:
+            launcher.clean_up_after(job["script"])
+        report["done"] = True
+        report["reusable"] = on_gpu and _context_is_sound()
+        send(report)
+
+
+def _run(job: GpuJob, scratch: str, launcher: _Launcher | None) -> GpuReport:
+    compat.use_environment(job["environment"])
+    os.environ["TRITON_CACHE_DIR"] = job["cache"]
+    path = os.path.join(scratch, f"repro{next(_script_numbers)}.py")  # Python remembers a file's lines by its name
+    with open(path, "w", encoding="utf-8") as file:
+        file.write(job["script"])
+    try:
+        if job["do"] == "launch":
+            assert launcher is not None
+            return launcher.run(job, path)
+        torch.cuda.synchronize = lambda: None
+        if job["do"] == "compile":
+            return _compile(job, path)
+        if job["do"] == "audit":
+            return _audit(job, path)
+        return _interpret(job, path)
+    except Exception as error:
+        return {"error": f"{type(error).__name__}: {getattr(error, 'error_message', None) or error}"}
+    finally:
+        os.remove(path)
 
 
 def _load(path: str) -> Any:
@@ -70,25 +86,25 @@ def _load(path: str) -> Any:
     return script
 
 
-def _on_the_cpu(job: Job, path: str) -> dict[str, Any]:
-    torch.cuda.synchronize = lambda: None
-    if job["do"] == "compile":
-        return _compile(job, path)
-    return _audit(job, path) if job["do"] == "audit" else _interpret(job, path)
-
-
-def _audit(job: Job, path: str) -> dict[str, Any]:
-    """With `results`, the launch runs a second time, shaken, and what can be expected of the GPU goes to that file."""
-    from .audit import Audit
-
-    audit = Audit(path, job["source"], job["offset"], job["seconds"], job["first"])
+def _load_for_the_cpu(path: str) -> Any:
     script = _load(path)
     script.DEVICE = "cpu"
+    return script
+
+
+def _audit(job: AuditJob, path: str) -> GpuReport:
+    """Audit a launch. For `results`, a fork runs it a second time, shaken as reference.py describes."""
+    from .audit import Audit
+
+    audit = Audit(job, path)
+    script = _load_for_the_cpu(path)
     for name in (*_FILLS, "addresses"):
         setattr(script, name, audit.allocating(getattr(parts, name)))
-    if not (results := job["results"]):
+    results = job["results"]
+    if not results:
         return {"audit": audit.run(script)}
-    if (second := os.fork()) == 0:
+    second_run = os.fork()
+    if second_run == 0:
         try:
             audit.shake()
             audit.run(script)
@@ -96,51 +112,50 @@ def _audit(job: Job, path: str) -> dict[str, Any]:
         finally:
             os._exit(0)
     report = audit.run(script)
-    os.waitpid(second, 0)
+    os.waitpid(second_run, 0)
     if os.path.exists(results):
-        expected, report["steady"] = reference.agreed(audit.results(), reference.load(results), report["decides"])
-        reference.save(expected, results)
+        agreement = reference.agreed(audit.results(), reference.load(results), a_float_decides=report["decides"])
+        report["steady"] = agreement.is_steady
+        reference.save(agreement.expected, results)
     return {"audit": report}
 
 
-def _interpret(job: Job, path: str) -> dict[str, Any]:
-    """A control that is the interpreter would spoil the process that holds the GPU."""
-    script = _load(path)
-    script.DEVICE = "cpu"
-    want = list(script.control().values())
-    reference.save([*map(reference.Expected, want)], job["results"])
-    return {
-        "wrong": ["interpreter"] * bool(job["against"] and reference.contradicts(want, reference.load(job["against"])))
-    }
+def _interpret(job: InterpretJob, path: str) -> GpuReport:
+    """Run a control that is the interpreter. It would spoil the process that holds the GPU."""
+    script = _load_for_the_cpu(path)
+    results = list(script.control().values())
+    reference.save([reference.Expected(values) for values in results], job["results"])
+    if job["against"] and reference.contradicts(results, reference.load(job["against"])):
+        return {"wrong": ["interpreter"]}
+    return {"wrong": []}
 
 
-def _compile(job: Job, path: str) -> dict[str, Any]:
-    """Fills the cache for the process that launches, and learns the type of every expression."""
+def _compile(job: CompileJob, path: str) -> GpuReport:
+    """Fill the cache for the process that launches, and learn the type of every expression."""
     target = compat.gpu_target(job["target"])
-
     compiled: list[Any] = []
-    building = threading.Thread(target=lambda: _build_launcher(compiled[0], target))
+    building = threading.Thread(target=lambda: compat.build_launcher(compiled[0], target))
+    function = compat.jit_module().JITFunction
+    real_run = function.run
 
     class NoGPU:
         get_current_device = get_current_stream = staticmethod(lambda *_: 0)
         get_current_target = staticmethod(lambda: target)
 
     def compile_only(self: Any, *args: Any, **kwargs: Any) -> None:
-        compiled.append(run(self, *args, **{**kwargs, "warmup": True}))
-        if len(compiled) == 1:  # the control's is the same, and compiles meanwhile
+        compiled.append(real_run(self, *args, **{**kwargs, "warmup": True}))
+        if len(compiled) == 1:  # the control has the same launcher, and compiles meanwhile
             building.start()
 
-    function = compat.jit_module().JITFunction
-    run, function.run = function.run, compile_only
+    function.run = compile_only
     triton.runtime.driver.set_active(NoGPU())
     recorder = TypeRecorder()
     recorder.install()
     recorder.watch(path)
-    script = _load(path)
-    script.DEVICE = "cpu"
+    script = _load_for_the_cpu(path)
     for name in (*_FILLS, "addresses"):
         setattr(script, name, lambda dtype, count, *_, **__: torch.empty(count, dtype=dtype))
-    os.environ["TRITON_ALWAYS_COMPILE"] = "1"  # a hit would skip the front end
+    os.environ["TRITON_ALWAYS_COMPILE"] = "1"  # a hit in the cache would skip the front end
     script.launch()
     types = recorder.types()
     if hasattr(script, "control") and not hasattr(script, "interpret"):
@@ -148,60 +163,81 @@ def _compile(job: Job, path: str) -> dict[str, Any]:
         script.control()
     if compiled:
         building.join()
-    return {"types": types, "ptx": compiled[0].asm.get("ptx") if job.get("ptx") else None}
+    return {"types": types, "ptx": compiled[0].asm.get("ptx") if job["ptx"] else None}
 
 
-def _build_launcher(kernel: Any, target: Any) -> None:
-    """Many releases compile a C stub for each signature. Where this fails, the launch builds it."""
-    with contextlib.suppress(Exception):
-        vendor = {"cuda": "nvidia", "hip": "amd"}[target.backend]
-        members = triton.backends.backends[vendor].driver.__init__.__globals__
-        next(value for name, value in members.items() if name.endswith("Launcher"))(kernel.src, kernel.metadata)
+class _Launcher:
+    """Runs scripts on the GPU. It announces when a kernel starts and ends, so that the server can time it."""
 
-
-class _Launches:
-    def __init__(self, announce: Callable[[str | None], None]) -> None:
-        self._announce, self._phase = announce, "launch"
-        self._fills: dict[str, Any] = {name: functools.lru_cache(maxsize=16)(getattr(parts, name)) for name in _FILLS}
+    def __init__(self, announce: Callable[[Phase | None], None]) -> None:
+        self._announce = announce
+        self._phase: Phase = "launch"
+        self._fills: dict[str, Callable[..., Any]] = {
+            name: functools.lru_cache(maxsize=16)(getattr(parts, name)) for name in _FILLS
+        }
         self._fills["zeros"] = lambda dtype, count: torch.zeros(count, dtype=dtype, device="cuda")
         function = compat.jit_module().JITFunction
-        run = function.run
+        real_run = function.run
 
-        def announced(*args: Any, **kwargs: Any) -> None:
-            run(*args, **kwargs)
+        def run_and_announce(*args: Any, **kwargs: Any) -> None:
+            real_run(*args, **kwargs)
             announce(self._phase)  # from here on, the time is the kernel's own
-            self._started = time.monotonic()
 
-        function.run = announced
-        self._started = 0.0
-        _context_is_sound()
+        function.run = run_and_announce
+        _context_is_sound()  # makes the context now, before the first job
+        self._passes = [(binding, getattr(binding.module, binding.name)) for binding in compat.pass_bindings()]
 
-    def __call__(self, job: Job, path: str) -> dict[str, Any]:
-        wanted, present = compat.gpu_target(job["target"]), triton.runtime.driver.active.get_current_target()
+    def run(self, job: LaunchJob, path: str) -> GpuReport:
+        wanted = compat.gpu_target(job["target"])
+        present = triton.runtime.driver.active.get_current_target()
         if (wanted.backend, wanted.arch) != (present.backend, present.arch):
             return {"error": f"it needs a {job['target']['name']} GPU, not {present.backend}:{present.arch}"}
         script = _load(path)
         vars(script).update(self._fills)
-        runs = [self._timed("launch", script.launch) for _ in range(job["runs"])]
-        report = {"seconds": max(seconds for _, seconds in runs), "wrong": [], "rate": 0.0, "unsteady": False}
+        runs = [self._in_phase("launch", script.launch) for _ in range(job["runs"])]
         if job["against"]:
-            expected = reference.load(job["against"])
-            wrong = sum(reference.contradicts(list(got.values()), expected) for got, _ in runs)
-            report.update(wrong=["interpreter"] * bool(wrong), rate=wrong / len(runs))
-        elif hasattr(script, "control"):
-            want, _ = self._timed("control", script.control)
-            if found := [(got, wrong) for got, _ in runs if (wrong := parts.differences(got, want))]:
-                counts = reference.wrong_counts(list(found[0][0].values()), list(want.values()))
-                report["share"] = max(count / max(1, len(each)) for count, each in zip(counts, want.values()))
-                unsteady = bool(parts.differences(self._timed("control", script.control)[0], want))
-                report.update(wrong=found[0][1], rate=len(found) / len(runs), unsteady=unsteady)
-        return report
+            return _compare_with_file(runs, job["against"])
+        if hasattr(script, "control"):
+            return self._compare_with_control(runs, script.control)
+        return _all_right()
 
-    def _timed(self, phase: str, launch: Callable[[], Any]) -> tuple[Any, float]:
+    def clean_up_after(self, script: str) -> None:
+        """Put back a pass that the script has left out, and forget a ptxas that it has chosen."""
+        for binding, add_pass in self._passes:
+            setattr(binding.module, binding.name, add_pass)
+        if "use_ptxas(" in script:
+            compat.use_environment({name: "" for name in os.environ if name.startswith("TRITON_PTXAS")})
+
+    def _compare_with_control(self, runs: list[Results], control: Callable[[], Results]) -> GpuReport:
+        want = self._in_phase("control", control)
+        wrong_runs = [got for got in runs if parts.differences(got, want)]
+        if not wrong_runs:
+            return _all_right()
+        counts = reference.wrong_counts(list(wrong_runs[0].values()), list(want.values()))
+        return {
+            "wrong": parts.differences(wrong_runs[0], want),
+            "rate": len(wrong_runs) / len(runs),
+            "share": max(count / max(1, len(buffer)) for count, buffer in zip(counts, want.values())),
+            "unsteady": bool(parts.differences(self._in_phase("control", control), want)),
+        }
+
+    def _in_phase(self, phase: Phase, launch: Callable[[], Results]) -> Results:
         self._phase = phase
         results = launch()
         self._announce(None)
-        return results, time.monotonic() - self._started
+        return results
+
+
+def _compare_with_file(runs: list[Results], path: str) -> GpuReport:
+    expected = reference.load(path)
+    wrong_runs = sum(reference.contradicts(list(got.values()), expected) for got in runs)
+    if not wrong_runs:
+        return _all_right()
+    return {"wrong": ["interpreter"], "rate": wrong_runs / len(runs), "unsteady": False}
+
+
+def _all_right() -> GpuReport:
+    return {"wrong": [], "rate": 0.0, "unsteady": False}
 
 
 def _context_is_sound() -> bool:

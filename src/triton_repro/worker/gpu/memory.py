@@ -3,30 +3,45 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-_MANY = -1
+_MANY = -1  # as a reader: more than one program
+
+
+class BadAccess(Exception):
+    """An access that would fault. The message says why."""
+
+
+class Race(NamedTuple):
+    text: str
+    within_a_program: bool
 
 
 class _Elements(NamedTuple):
+    """One buffer, with the last access to each of its elements."""
+
     contents: Any
     writers: Any  # programs, counted from 1
     readers: Any
-    write_stamps: Any  # the stretch between barriers, and the lane
+    write_stamps: Any  # the stretch between barriers in the upper half, and the lane in the lower
     read_stamps: Any
 
 
 class _Region:
     def __init__(self, tensor: Any) -> None:
         self.tensor = tensor
-        self.start, self.size, self.element = tensor.data_ptr(), tensor.nbytes, tensor.element_size()
-        self.reached = 0  # bytes
+        self.start = tensor.data_ptr()
+        self.size = tensor.nbytes
+        self.element_size = tensor.element_size()
+        self.bytes_reached = 0
         self._views: dict[int, _Elements] = {}
 
     def by_width(self, width: int) -> _Elements:
+        """Return the buffer as elements of `width` bytes."""
         if width not in self._views:
             count = self.size // width
             contents = np.frombuffer((ctypes.c_char * self.size).from_address(self.start), f"u{width}", count)
@@ -34,24 +49,18 @@ class _Region:
         return self._views[width]
 
     def written_before(self, program: int) -> Any:
-        """The indices of the elements that earlier programs wrote last."""
-        writers = self._views[self.element].writers if self.element in self._views else np.zeros(0, "i4")
+        """Return the indices of the elements that earlier programs wrote last."""
+        elements = self._views.get(self.element_size)
+        writers = np.zeros(0, "i4") if elements is None else elements.writers
         return np.flatnonzero((writers > 0) & (writers < program))
 
 
-class BadAccess(Exception):
-    pass
-
-
 class Memory:
-    """`hazards` are patterns that may be meant, and that a reduction must not bring in.
-
-    `on_race` hears what happened, and whether it was within one program.
-    """
-
-    def __init__(self, on_race: Callable[[str, bool], None]) -> None:
-        self.hazards: set[str] = set()
-        self._program = self._stretch = self.changes = 0  # the last counts stores that changed something
+    def __init__(self, on_race: Callable[[Race], None]) -> None:
+        self.hazards: set[str] = set()  # patterns that may be meant, and that a reduction must not bring in
+        self.changes = 0  # how many stores have changed something
+        self._program = 0
+        self._stretch = 0  # between two barriers
         self._regions: list[_Region] = []
         self._on_race = on_race
 
@@ -66,62 +75,80 @@ class Memory:
         self._stretch += 1
 
     def extents(self) -> list[int]:
-        """How many elements of each buffer were within reach."""
-        return [-(-region.reached // region.element) for region in self._regions]
+        """Return how many elements of each buffer were within reach."""
+        return [math.ceil(region.bytes_reached / region.element_size) for region in self._regions]
 
-    def contents(self, is_final: bool) -> list[tuple[Any, Any]]:
-        """Each buffer, with the indices that finished programs wrote unless all have finished."""
+    def contents(self, *, is_final: bool) -> list[tuple[Any, Any]]:
+        """Return each buffer with the indices that finished programs wrote, or with None if all have finished."""
         return [(each.tensor, None if is_final else each.written_before(self._program)) for each in self._regions]
 
     def read(self, addresses: Any, width: int, lanes: Any) -> None:
         for elements, index, chosen in self.locate(addresses, width):
             stamps = self._stretch << 32 | lanes[chosen]
-            if (wrote := elements.writers[index]).any():
+            writers = elements.writers[index]
+            if writers.any():
                 self.hazards.add("reads what it wrote")
-                if ((wrote != 0) & (wrote != self._program)).any():
-                    self._on_race("it reads what another program writes", False)
+                if self._by_another_program(writers).any():
+                    self._race("it reads what another program writes")
                 elif self._by_another_lane(elements.write_stamps[index], stamps).any():
-                    self._on_race("it reads what another lane stored, with no barrier between", True)
-            earlier = elements.readers[index]
-            elements.readers[index] = np.where((earlier == 0) | (earlier == self._program), self._program, _MANY)
+                    self._race("it reads what another lane stored, with no barrier between", within_a_program=True)
+            elements.readers[index] = np.where(self._by_another_program(elements.readers[index]), _MANY, self._program)
             elements.read_stamps[index] = stamps
 
     def write(self, addresses: Any, width: int, lanes: Any, values: Any) -> None:
         bits = np.ascontiguousarray(values).view(f"u{values.itemsize}")
         for elements, index, chosen in self.locate(addresses, width):
-            new, order = bits[chosen], np.argsort(index, kind="stable")
-            if (repeated := np.diff(index[order]) == 0).any():
-                self.hazards.add("lanes share an address")
-                if (new[order][1:] != new[order][:-1])[repeated].any():
-                    self._on_race("several lanes store different values to one address", False)
-            changes, stamps = elements.contents[index] != new, self._stretch << 32 | lanes[chosen]
-            self.changes += bool(changes.any())
-            for users, earlier, hazard, verb in (
-                (elements.writers, elements.write_stamps, "writes twice", "writes"),
-                (elements.readers, elements.read_stamps, "writes what it read", "reads"),
+            new = bits[chosen]
+            self._check_shared_addresses(index, new)
+            is_changed = elements.contents[index] != new
+            if is_changed.any():
+                self.changes += 1
+            stamps = self._stretch << 32 | lanes[chosen]
+            for programs, earlier_stamps, hazard, verb in (
+                (elements.writers[index], elements.write_stamps, "writes twice", "writes"),
+                (elements.readers[index], elements.read_stamps, "writes what it read", "reads"),
             ):
-                if (used := users[index]).any():
-                    self.hazards.add(hazard)
-                    if (changes & (used != 0) & (used != self._program)).any():
-                        self._on_race(f"it changes what another program {verb}", False)
-                    elif (changes & self._by_another_lane(earlier[index], stamps)).any():
-                        self._on_race(f"it changes what another lane {verb}, with no barrier between", True)
-            elements.writers[index], elements.write_stamps[index] = self._program, stamps
+                if not programs.any():
+                    continue
+                self.hazards.add(hazard)
+                if (is_changed & self._by_another_program(programs)).any():
+                    self._race(f"it changes what another program {verb}")
+                elif (is_changed & self._by_another_lane(earlier_stamps[index], stamps)).any():
+                    self._race(f"it changes what another lane {verb}, with no barrier between", within_a_program=True)
+            elements.writers[index] = self._program
+            elements.write_stamps[index] = stamps
 
     def locate(self, addresses: Any, width: int) -> list[tuple[_Elements, Any, Any]]:
-        """For each buffer that is touched: its elements, the indices in it, and which of `addresses` those are."""
-        found, left = [], np.ones(addresses.shape, bool)
+        """Return, for each buffer that is touched: its elements, the indices in it, and which `addresses` those are."""
+        found = []
+        is_outside = np.ones(addresses.shape, bool)
         for region in self._regions:
             offsets = addresses.view(np.int64) - region.start
-            if (inside := (offsets >= 0) & (offsets <= region.size - width)).any():
-                left &= ~inside
-                region.reached = max(region.reached, int(offsets[inside].max()) + width)
-                found.append((region.by_width(width), offsets[inside] // width, inside))
-        if left.any():
+            is_inside = (offsets >= 0) & (offsets <= region.size - width)
+            if is_inside.any():
+                is_outside &= ~is_inside
+                region.bytes_reached = max(region.bytes_reached, int(offsets[is_inside].max()) + width)
+                found.append((region.by_width(width), offsets[is_inside] // width, is_inside))
+        if is_outside.any():
             raise BadAccess("reaches outside every tensor of the launch")
         if (addresses % np.uint64(width)).any():
             raise BadAccess("is not aligned to the size of its elements")
         return found
+
+    def _check_shared_addresses(self, index: Any, values: Any) -> None:
+        order = np.argsort(index, kind="stable")
+        is_repeated = np.diff(index[order]) == 0
+        if is_repeated.any():
+            self.hazards.add("lanes share an address")
+            in_order = values[order]
+            if (in_order[1:] != in_order[:-1])[is_repeated].any():
+                self._race("several lanes store different values to one address")
+
+    def _race(self, text: str, *, within_a_program: bool = False) -> None:
+        self._on_race(Race(text, within_a_program))
+
+    def _by_another_program(self, programs: Any) -> Any:
+        return (programs != 0) & (programs != self._program)
 
     def _by_another_lane(self, earlier: Any, stamps: Any) -> Any:
         return (earlier >> 32 == self._stretch) & (earlier != stamps)

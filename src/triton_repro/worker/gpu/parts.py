@@ -36,12 +36,12 @@ def addresses(dtype, count, tensors):
 
 
 def recorded(dtype, count, path):
-    """The raw bytes of a real tensor."""
+    """Read the raw bytes of a real tensor."""
     return torch.from_file(path, shared=False, size=count * dtype.itemsize, dtype=torch.uint8).view(dtype)
 
 
 def embedded(dtype, count, text):
-    """The raw bytes of a real tensor, compressed."""
+    """Unpack the raw bytes of a real tensor."""
     return torch.frombuffer(bytearray(zlib.decompress(base64.b64decode(text))), dtype=torch.uint8).view(dtype)[:count]
 
 
@@ -58,7 +58,7 @@ def rewrite(kernel, source, **keywords):
 
 
 def leave_out(kernel, binding):
-    """Compiles without the pass that this function of Triton's adds."""
+    """Compile without the pass that this function of Triton's adds."""
     from triton._C import libtriton
 
     *path, name = binding.split(".")
@@ -88,7 +88,7 @@ def use_ptxas(kernel, version):
 
 
 def interpret():
-    """From here on, kernels run in Triton's interpreter, as under TRITON_INTERPRET=1."""
+    """Run all later kernels in Triton's interpreter, as under TRITON_INTERPRET=1."""
     from triton import JITFunction, language
     from triton.runtime import interpreter
 
@@ -98,14 +98,15 @@ def interpret():
         return scope
 
     interpreter.interpreter_builder.create_assume = lambda _: None
-    interpreter._patch_lang, interpreted = patch, functools.cache(interpreter.InterpretedFunction)
+    interpreter._patch_lang = patch
+    interpreted = functools.cache(interpreter.InterpretedFunction)
     JITFunction.run = lambda self, *args, **keywords: interpreted(self.fn).run(*args, **keywords)
     JITFunction.__call__ = lambda self, *args, **keywords: interpreted(self.fn)(*args, **keywords)
     JITFunction.__get__ = lambda self, tensor, _: self if tensor is None else functools.partial(self, tensor)
 
 
 def mend_scalars():
-    """A loop's counter and a float argument are tensors in a compiled kernel, and plain numbers in the interpreter."""
+    """Make a loop's counter and a float argument tensors in the interpreter, as they are in a compiled kernel."""
     import numpy as np
     import triton.language as tl
     from triton.runtime import interpreter
@@ -125,16 +126,18 @@ def mend_scalars():
     def convert(value, real=interpreter._implicit_cvt):
         return typed(value, "float32") if isinstance(value, float) else real(value)
 
-    interpreter._patch_lang, interpreter._implicit_cvt = patch, convert
+    interpreter._patch_lang = patch
+    interpreter._implicit_cvt = convert
 
 
 def mend_bfloat16():
-    """Triton's interpreter keeps bfloat16 as raw bits, and computes on those as integers. This makes it real."""
+    """Make the interpreter compute bfloat16 as floats. By itself, it treats their raw bits as integers."""
     import numpy as np
     import triton.language as tl
     from triton.runtime import interpreter
 
-    builder, handle = interpreter.interpreter_builder, interpreter.TensorHandle
+    builder = interpreter.interpreter_builder
+    handle = interpreter.TensorHandle
 
     def widened(value):
         if isinstance(value, handle) and value.dtype.scalar.is_bf16():
@@ -146,7 +149,7 @@ def mend_bfloat16():
         return handle(((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16), tl.bfloat16)
 
     def in_float32(real, like):
-        """The result has the type of argument `like`, unless it is a comparison's."""
+        """Wrap an operation whose result has the type of argument `like`, unless it is a comparison."""
 
         def compute(*args):
             result = real(*map(widened, args))
@@ -163,6 +166,19 @@ def mend_bfloat16():
 
         return cast
 
+    for name, like in (("binary_op", 0), ("unary_op", 0), ("ternary_op", 1), ("create_dot", 2), ("create_fma", 2)):
+        setattr(builder, name, in_float32(getattr(builder, name), like))
+    builder.cast_impl = casting(builder.cast_impl)
+    builder.create_fp_to_fp = casting(builder.create_fp_to_fp)
+    builder.get_bf16 = lambda value: narrowed([value])
+    sum_in_float32()
+
+
+def sum_in_float32():
+    """Make the interpreter add up 16-bit floats in 32 bits."""
+    import triton.language as tl
+    from triton.runtime import interpreter
+
     def summing(real):
         def add_up(self, terms):
             if not (terms.dtype.is_bf16() or terms.dtype.is_fp16()):
@@ -172,35 +188,38 @@ def mend_bfloat16():
 
         return add_up
 
-    for name, like in (("binary_op", 0), ("unary_op", 0), ("ternary_op", 1), ("create_dot", 2), ("create_fma", 2)):
-        setattr(builder, name, in_float32(getattr(builder, name), like))
-    builder.cast_impl, builder.create_fp_to_fp = casting(builder.cast_impl), casting(builder.create_fp_to_fp)
-    builder.get_bf16 = lambda value: narrowed([value])
     for kind, name in ((interpreter.ReduceOps, "sum"), (interpreter.ScanOps, "cumsum")):
         setattr(kind, name, summing(getattr(kind, name)))
 
 
-def differences(got, want):
-    """Where two runs differ by more than rounding in the narrowest float type and reordered sums explain."""
+def wrong_elements(got, want):
+    """Find where two runs differ by more than rounding in the narrowest float type and reordered sums explain."""
     steps = [torch.finfo(tensor.dtype).eps for tensor in want.values() if tensor.is_floating_point()]
     step = max(steps, default=0)
     tolerance = 1e-9 if step < 1e-9 else min(0.25, max(4 * step, 2**-8))  # a float32 dot may round to TF32
-    found = []
     for name in want:
         if torch.equal(got[name].view(torch.uint8), want[name].view(torch.uint8)):
             continue
         if want[name].is_floating_point():
-            a, b = got[name].double(), want[name].double()
+            a = got[name].double()
+            b = want[name].double()
             sizes = b[b.isfinite() & (b != 0)].abs()
             typical = sizes.mean().item() if sizes.numel() else 0.0
             wrong = ~torch.isclose(a, b, rtol=tolerance, atol=tolerance * typical, equal_nan=True)
         else:
-            a, b = got[name].long(), want[name].long()
+            a = got[name].long()
+            b = want[name].long()
             wrong = a != b
         if wrong.any():
-            first = wrong.byte().argmax().item()
-            found.append(
-                f"{name}: {wrong.sum().item()} of {wrong.numel()} elements differ; "
-                f"the first is [{first}], {a[first].item():g} in place of {b[first].item():g}"
-            )
+            yield name, a, b, wrong
+
+
+def differences(got, want):
+    found = []
+    for name, a, b, wrong in wrong_elements(got, want):
+        first = wrong.byte().argmax().item()
+        found.append(
+            f"{name}: {wrong.sum().item()} of {wrong.numel()} elements differ; "
+            f"the first is [{first}], {a[first].item():g} in place of {b[first].item():g}"
+        )
     return found

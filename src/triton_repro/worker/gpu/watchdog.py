@@ -7,14 +7,19 @@ import os
 import sys
 import threading
 import time
-from typing import Any
 
-_SAMPLES = 10
+from ..protocol import GPU_ERROR_FILE, STUCK_FILE
+from ..shared import settings
+
+_SAMPLES = 10  # of where Python stands, in a quarter of the timeout
 
 
-def install(settings: dict[str, Any]) -> None:
-    # The recorder has to see a hang first.
-    folder, timeout = settings["folder"], settings["timeout"] * (3 if settings["record"] else 1)
+def install() -> None:
+    given = settings.for_launches()
+    folder = given["folder"]
+    timeout = given["timeout"]
+    if given["record"]:
+        timeout *= 3  # the recorder has to see a hang first
 
     def start() -> None:
         threading.Thread(target=_watch, args=(folder, timeout), daemon=True).start()
@@ -22,45 +27,49 @@ def install(settings: dict[str, Any]) -> None:
 
     def at_exit(pid: int) -> None:
         if pid == os.getpid():  # not in a fork
-            _check(folder)
+            _wait_for_the_gpu(folder)
 
     # Only a process that uses the GPU gets a thread: others may want to fork.
     sys.modules["torch"].cuda._lazy_call(start)
 
 
+def exit_as_stuck(folder: str) -> None:
+    open(os.path.join(folder, STUCK_FILE), "w").close()
+    os._exit(1)
+
+
 def _watch(folder: str, timeout: float) -> None:
-    """Asking the GPU would break a graph that is being captured, so we ask only once Python has stood still."""
-    last, still = None, 0
+    """Ask the GPU whenever Python has stood still. To ask at any time would break a graph that is being captured."""
+    last = None
+    samples_unchanged = 0
     while True:
         time.sleep(timeout / 4 / _SAMPLES)
         now = _positions()
-        last, still = now, still + 1 if now == last else 0
-        if still == _SAMPLES:
-            still = 0
-            timer = threading.Timer(timeout, _give_up, [folder])
+        samples_unchanged = samples_unchanged + 1 if now == last else 0
+        last = now
+        if samples_unchanged == _SAMPLES:
+            samples_unchanged = 0
+            timer = threading.Timer(timeout, exit_as_stuck, [folder])
             timer.daemon = True
             timer.start()
-            _check(folder)
+            _wait_for_the_gpu(folder)
             timer.cancel()
 
 
 def _positions() -> list[tuple[int, int]]:
+    """Return the instruction at which each of the program's threads stands."""
     frames = sys._current_frames()
     del frames[threading.get_ident()]
     return [(id(frame.f_code), frame.f_lasti) for frame in frames.values()]
 
 
-def _give_up(folder: str) -> None:
-    open(os.path.join(folder, "stuck"), "w").close()
-    os._exit(1)
-
-
-def _check(folder: str) -> None:
+def _wait_for_the_gpu(folder: str) -> None:
+    """Wait for each GPU in use, and write down its fault if it has one."""
     cuda = sys.modules["torch"].cuda
     try:
         for device in range(cuda.device_count()):
             if cuda.memory_reserved(device):
                 cuda.synchronize(device)
     except RuntimeError as error:  # a fault stays, even if the program caught it or never asked
-        with open(os.path.join(folder, "error"), "w") as file:
+        with open(os.path.join(folder, GPU_ERROR_FILE), "w") as file:
             file.write(str(error))

@@ -3,36 +3,38 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..shared import compat
 from ..shared.journal import Journal
 
+if TYPE_CHECKING:
+    from ..protocol.probe import IrDump
+
 
 class Dumper:
-    """Each entry of `dumps` has `stage` and `binding`, and `text` unless that is the same as before.
-
-    `text` is None once the job's allowance is spent.
-    """
-
     def __init__(self, journal: Journal, folder: str, allowance: int) -> None:
+        """Prepare to journal at most `allowance` characters of IR, for a job that runs in `folder`."""
         self._journal = journal
         self._allowance = allowance
-        self._last = ""
-        packages = os.path.dirname(os.path.dirname(os.path.dirname(compat.compiler_module().__file__)))
-        self._private = (folder, packages)  # they reach the text through assertions and debug information
+        self._last_text = ""
+        triton = os.path.dirname(os.path.dirname(compat.compiler_module().__file__))
+        # These reach the text through assertions and debug information.
+        self._private_folders = (folder, os.path.dirname(triton))
 
     def note(self, stage: str, binding: str | None, module: Any) -> None:
-        entry: dict[str, Any] = {"stage": stage, "binding": binding, "is_mlir": not isinstance(module, str)}
-        text = None
-        if self._allowance > 0:
-            text = compat.text_between_passes(module) if entry["is_mlir"] else module
-        if text is None:
-            entry["text"] = None
-        elif text != self._last:
-            self._last = text
-            self._allowance -= len(text)
-            for folder in self._private:
-                text = text.replace(folder + os.sep, "").replace(folder, ".")
-            entry["text"] = text if self._allowance > 0 else None
-        self._journal.append("dumps", entry)
+        dump: IrDump = {"stage": stage, "binding": binding, "is_mlir": not isinstance(module, str)}
+        if self._allowance <= 0:
+            dump["text"] = None
+        else:
+            text = compat.text_between_passes(module) if dump["is_mlir"] else module
+            if text != self._last_text:
+                self._last_text = text
+                self._allowance -= len(text)
+                dump["text"] = self._without_private_folders(text) if self._allowance > 0 else None
+        self._journal.add_dump(dump)
+
+    def _without_private_folders(self, text: str) -> str:
+        for folder in self._private_folders:
+            text = text.replace(folder + os.sep, "").replace(folder, ".")
+        return text

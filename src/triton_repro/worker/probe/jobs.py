@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import os
 import runpy
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..shared import compat
 from ..shared.exceptions import describe_chain
 from ..shared.journal import Journal
 from .observer import Ended, Observer
 
+if TYPE_CHECKING:
+    from ..protocol.probe import ProbeJob
 
-def run_job(job: dict[str, Any], observer: Observer, folder: str) -> None:
-    journal = Journal(os.path.join(folder, "journal"))
+JOURNAL_FILE = "journal"
+
+
+def run_job(job: ProbeJob, observer: Observer, folder: str) -> None:
+    journal = Journal(os.path.join(folder, JOURNAL_FILE))
     observer.begin(job, journal, folder)
     compat.use_environment(job["environment"])
     try:
         _run_script(job["script"], observer, folder)
-        if job.get("stage") and observer.has_run_passes:
+        if job["stage"] and observer.has_run_passes:
             journal.note(ended="compiled")
     except Ended:
         pass

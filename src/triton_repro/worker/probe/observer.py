@@ -2,27 +2,30 @@
 
 Going through the real function keeps forks and future releases working. Its cost is in the cache,
 which is switched off here.
-
-A job is a Request of runners/runner.py, and the journal gets the Facts of model/outcome.py.
 """
 
 from __future__ import annotations
 
 import collections
+import functools
 import hashlib
 import itertools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..shared import compat
 from ..shared.expression_types import TypeRecorder
 from ..shared.journal import Journal
 from ..shared.measures import measure
+from ..shared.usage import own_cpu_seconds
 from .dumper import Dumper
 from .passes import Pass, PassRecorder, PassRunner
 
-_MATRIX = ("wgmma", "tcgen05.mma", "mma.sync", "v_mfma", "v_wmma")
+if TYPE_CHECKING:
+    from ..protocol.probe import Ending, PassStep, ProbeJob
+
+_MATRIX_INSTRUCTIONS = ("wgmma", "tcgen05.mma", "mma.sync", "v_mfma", "v_wmma")
 
 
 class Ended(BaseException):
@@ -35,158 +38,171 @@ class _NoCache:
 
 
 class Observer:
-    job: dict[str, Any]
-    journal: Journal
+    """Is installed once in a server. `begin` then starts each job."""
 
     def __init__(self) -> None:
         self.types = TypeRecorder()
-        self._folder = ""
-        self._stage = ""
         self.has_run_passes = False
-        self._dumper: Dumper | None = None
-        self._runs: collections.Counter[str] = collections.Counter()
 
     def install(self) -> None:
-        compiler = compat.compiler_module()
-        make_backend = compiler.make_backend
-        compiler.make_backend = lambda *arguments: self._watched(make_backend(*arguments))
-        compiler.get_cache_manager = lambda *_: _NoCache()
-        compat.skip_hashing_the_library()
+        _switch_off_the_cache()
+        compat.watch_stages(self._watch_stages)
         PassRecorder(self._run_passes).install()
         self.types.install()
 
-    def begin(self, job: dict[str, Any], journal: Journal, folder: str) -> None:
-        self.job, self.journal, self._folder, self._stage = job, journal, folder, ""
+    def begin(self, job: ProbeJob, journal: Journal, folder: str) -> None:
         self.has_run_passes = False
-        self._outputs: dict[str, Any] = {}
-        self._started = sum(os.times()[:4])
-        self._dumper = Dumper(journal, folder, job["dump"]) if job.get("dump") else None
+        self._job = job
+        self._journal = journal
+        self._folder = folder
+        self._started = own_cpu_seconds()
+        self._stage = ""
+        self._stage_names: list[str] = []
+        self._stop_stage = job["stop_after"]["stage"] if job["stop_after"] else None
+        self._runs: collections.Counter[str] = collections.Counter()  # of each binding in this stage
+        self._outputs: dict[str, str | bytes] = {}  # by stage
+        self._tool_flags: dict[str, list[str]] = {}  # by stage
+        self._dumper = Dumper(journal, folder, job["dump"]) if job["dump"] else None
         if self._dumper:
-            self._flags: dict[str, list[str]] = {}
-            compat.watch_tool_flags(self._note_flags)
-        at_front_end = job.get("detail") or (job.get("stop_after") or {}).get("stage") == "frontend"
-        self.types.journal, self.types.wanted = journal if at_front_end else None, bool(job.get("types"))
-        if job.get("stage"):  # its script calls no back end, and all its passes count as this stage
+            compat.watch_tool_flags(self._note_tool_flags)
+        self.types.journal = journal if job["detail"] or self._stop_stage == "frontend" else None
+        self.types.wanted = job["types"]
+        if job["stage"]:  # its script calls no back end, and all its passes count as this stage
             journal.note(stages=[job["stage"]])
-            self.enter("frontend")
-
-    def enter(self, stage: str) -> None:
-        if self._stage == "frontend":
-            self.note_types()
-        self._stage = stage
-        self._runs.clear()
-        self.journal.note(stage=stage, step=None)
-        self._begin_lap()
-
-    def _begin_lap(self, binding: str | None = None, occurrence: int = 0) -> None:
-        began = sum(os.times()[:4]) - self._started
-        self.journal.append(
-            "laps", {"stage": self._stage, "binding": binding, "occurrence": occurrence, "began": began}
-        )
+            self._enter("frontend")
 
     def note_types(self) -> None:
+        """Journal the types of all expressions, if the job wants them and the front end is the current stage."""
         if self.types.wanted and self._stage == "frontend":
-            self.journal.note(types=self.types.types())
+            self._journal.note(types=self.types.types())
 
-    def _note_flags(self, flags: list[str]) -> None:
-        self._flags[self._stage] = flags
-        self.journal.note(tool_flags=self._flags)
+    def _enter(self, stage: str) -> None:
+        self.note_types()
+        self._stage = stage
+        self._runs.clear()
+        self._journal.note(stage=stage, step=None)
+        self._note_timing()
 
-    def _end(self, how: str) -> None:
-        self.journal.note(ended=how)
+    def _end(self, how: Ending) -> NoReturn:
+        self._journal.note(ended=how)
         raise Ended
 
-    def _watched(self, backend: Any) -> Any:
-        add_stages = backend.add_stages
+    def _note_timing(self, binding: str | None = None, occurrence: int = 0) -> None:
+        began = own_cpu_seconds() - self._started
+        self._journal.add_timing({"stage": self._stage, "binding": binding, "occurrence": occurrence, "began": began})
 
-        def add_watched_stages(stages: dict[str, Any], *rest: Any) -> None:
-            add_stages(stages, *rest)
-            names = list(stages)
-            for name in names:
-                stages[name] = self._watched_stage(name, stages[name], names)
-            self.journal.note(stages=names, language=compat.language_name(rest))
-            self.enter("frontend")
+    def _note_tool_flags(self, flags: list[str]) -> None:
+        self._tool_flags[self._stage] = flags
+        self._journal.note(tool_flags=self._tool_flags)
 
-        backend.add_stages = add_watched_stages
-        backend.hash = lambda: ""  # it starts ptxas to ask for its version
-        return backend
+    def _watch_stages(self, stages: dict[str, Any], language: str) -> None:
+        self._stage_names = list(stages)
+        for name in self._stage_names:
+            stages[name] = functools.partial(self._run_stage, name, stages[name])
+        self._journal.note(stages=self._stage_names, language=language)
+        self._enter("frontend")
 
-    def _watched_stage(self, name: str, run: Callable[..., Any], names: list[str]) -> Callable[..., Any]:
-        def watched(module: Any, metadata: dict[str, Any]) -> Any:
-            last_stage = (self.job.get("stop_after") or {}).get("stage")
-            self._start_stage(name, module)
-            result = run(module, metadata)
-            self._note_measures(name, result, metadata, is_last=name in (names[-1], last_stage))
-            if name == names[-1]:
-                self._end("compiled")
-            if name == names[0] and self.job.get("known_ir") is not None and last_stage != name:
-                self._skip_known(result)
-            return result
-
-        return watched
-
-    def _note_measures(self, stage: str, result: Any, metadata: dict[str, Any], is_last: bool) -> None:
-        wanted = self.job.get("measure") or ()
-        if stage in wanted or isinstance(result, (str, bytes)):  # the next stage changes a module in place
-            self._outputs[stage] = result if isinstance(result, bytes) else str(result)
+    def _run_stage(self, name: str, run: Callable[..., Any], module: Any, metadata: dict[str, Any]) -> Any:
+        self._start_stage(name, module)
+        result = run(module, metadata)
+        self._keep_output(name, result)
+        is_last = name == self._stage_names[-1]
+        if is_last or name == self._stop_stage:
+            self._note_measures(metadata)
         if is_last:
-            seconds = sum(os.times()[:4]) - self._started
-            measures = {name: measure(name, self._outputs, metadata, seconds) for name in wanted}
-            resources = compat.resources_in(metadata)
-            if isinstance(code := self._outputs.get("ptx") or self._outputs.get("amdgcn"), str):
-                used = [word for word in _MATRIX if f"\t{word}" in code or f" {word}" in code]
-                resources = {**(resources or {}), "matrix_instructions": used}
-            self.journal.note(resources=resources, measures=measures)
+            self._end("compiled")
+        if name == self._stage_names[0] and name != self._stop_stage:
+            self._end_if_known(result)
+        return result
 
     def _start_stage(self, name: str, module: Any) -> None:
-        if (self.job.get("stop_after") or {}).get("stage") == self._stage:
+        if self._stage == self._stop_stage:
             self.note_types()
             self._end("stopped")
-        if form := self.job.get("show"):
-            self.journal.note(ir=compat.printed(module, form))
+        if form := self._job["show"]:
+            self._journal.note(ir=compat.printed(module, form))
             self._end("stopped")
-        self.enter(name)
+        self._enter(name)
         if self._dumper and isinstance(module, str):
             self._dumper.note(name, None, module)
 
-    def _skip_known(self, module: Any) -> None:
-        """Many edits of the source leave the IR as it was, and the later stages are the slow ones."""
+    def _keep_output(self, stage: str, result: Any) -> None:
+        if isinstance(result, (str, bytes)):
+            self._outputs[stage] = result
+        elif stage in self._job["measure"]:  # now, since the next stage changes a module in place
+            self._outputs[stage] = str(result)
+
+    def _note_measures(self, metadata: dict[str, Any]) -> None:
+        seconds = own_cpu_seconds() - self._started
+        measures = {name: measure(name, self._outputs, metadata, seconds) for name in self._job["measure"]}
+        resources = compat.resources_in(metadata)
+        assembly = self._outputs.get("ptx") or self._outputs.get("amdgcn")
+        if isinstance(assembly, str):
+            resources = resources or {}
+            resources["matrix_instructions"] = [
+                word for word in _MATRIX_INSTRUCTIONS if f"\t{word}" in assembly or f" {word}" in assembly
+            ]
+        self._journal.note(resources=resources, measures=measures)
+
+    def _end_if_known(self, module: Any) -> None:
+        """End the compile if this IR was seen before. Many edits leave it as it was, and later stages are slow."""
+        known = self._job["known_ir"]
+        if known is None:
+            return
         digest = hashlib.sha1(compat.text_without_locations(module).encode()).hexdigest()[:16]
-        self.journal.note(ir_digest=digest)
-        if digest in self.job["known_ir"]:
+        self._journal.note(ir_digest=digest)
+        if digest in known:
             self._end("known")
 
     def _run_passes(self, passes: list[Pass], runner: PassRunner) -> None:
-        if self.job.get("stage"):
-            self._start_stage(self.job["stage"], runner.module)
+        if self._job["stage"]:
+            self._start_stage(self._job["stage"], runner.module)
         self.has_run_passes = True
-        stop = self.job.get("stop_after")
-        wanted = stop["binding"] if stop and stop["stage"] == self._stage else None
-        for alone, group in itertools.groupby(passes, lambda step: not stop or step.binding == wanted):
-            if not alone:  # nobody asks which of these fails, and one run is cheaper than many
+        for alone, group in itertools.groupby(passes, self._must_run_alone):
+            if alone:
+                for each in group:
+                    self._run_alone(each, runner)
+            else:
                 runner.run(runner.manager_of(list(group)))
-                continue
-            for each in group:
-                occurrence = self._run_alone(each, runner)
-                if stop and occurrence == stop["occurrence"]:
-                    self._end("stopped")
         if self._dumper and passes:
             self._dumper.note(self._stage, None, runner.module)
 
-    def _run_alone(self, each: Pass, runner: PassRunner) -> int:
+    def _must_run_alone(self, each: Pass) -> bool:
+        """Tell whether the job asks about this very pass. One run of many passes is cheaper than many runs."""
+        stop = self._job["stop_after"]
+        return stop is None or (stop["stage"] == self._stage and stop["binding"] == each.binding)
+
+    def _run_alone(self, each: Pass, runner: PassRunner) -> None:
         occurrence = self._runs[each.binding]
         self._runs[each.binding] += 1
         manager = runner.manager_of([each])
-        step: dict[str, Any] = {"stage": self._stage, "binding": each.binding, "occurrence": occurrence}
-        if self.job.get("detail"):
+        step: PassStep = {"stage": self._stage, "binding": each.binding, "occurrence": occurrence}
+        if self._job["detail"]:
             step["reproducer"] = os.path.join(self._folder, f"{self._stage}-{each.binding}-{occurrence}")
             step["pipeline"] = compat.pipeline_text(manager, step["reproducer"])
-            self.journal.append("steps", step)
+            self._journal.add_step(step)
         if self._dumper:
             self._dumper.note(self._stage, each.binding, runner.module)
-        self.journal.note(step=step)
-        self._begin_lap(each.binding, occurrence)
+        self._journal.note(step=step)
+        self._note_timing(each.binding, occurrence)
         runner.run(manager)
-        self.journal.note(step=None)
-        self._begin_lap()
-        return occurrence
+        self._journal.note(step=None)
+        self._note_timing()
+        stop = self._job["stop_after"]
+        if stop and stop["occurrence"] == occurrence:
+            self._end("stopped")
+
+
+def _switch_off_the_cache() -> None:
+    """Make `compile` neither use the cache nor spend time on its key."""
+    compiler = compat.compiler_module()
+    real_make_backend = compiler.make_backend
+
+    def make_backend(*arguments: Any) -> Any:
+        backend = real_make_backend(*arguments)
+        backend.hash = lambda: ""  # it starts ptxas to ask for its version
+        return backend
+
+    compiler.make_backend = make_backend
+    compiler.get_cache_manager = lambda *_: _NoCache()
+    compat.skip_hashing_the_library()

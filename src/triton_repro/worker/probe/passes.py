@@ -17,14 +17,15 @@ class Pass(NamedTuple):
 
 
 class PassRecorder:
-    """While installed, `pm.run(module, ...)` calls `on_run(passes, run)`; `run(some_passes)` really runs them."""
+    """While installed, `pm.run(module, ...)` calls `on_run(passes, runner)`, and only the runner runs passes."""
 
     def __init__(self, on_run: Callable[[list[Pass], PassRunner], None]) -> None:
         self._real = compat.native().ir.pass_manager
         self._on_run = on_run
 
     def install(self) -> None:
-        real, on_run = self._real, self._on_run
+        real = self._real
+        on_run = self._on_run
 
         class Manager(_Recording):  # a class, since a script for IR replaces its `run`
             def __init__(self, context: Any) -> None:
@@ -37,6 +38,8 @@ class PassRecorder:
 
 
 class PassRunner:
+    """Runs recorded passes on one module, with real pass managers."""
+
     def __init__(self, new_manager: Callable[[], Any], module: Any, rest: tuple[Any, ...]) -> None:
         self.module = module
         self._new_manager = new_manager
@@ -53,6 +56,8 @@ class PassRunner:
 
 
 class _Recording:
+    """Stands in for a pass manager, and lists the passes that are added to it."""
+
     def __init__(self, real: Any, context: Any, on_run: Callable[[list[Pass], PassRunner], None]) -> None:
         self.passes: list[Pass] = []
         self._new_manager: Callable[[], Any] = lambda: real(context)
@@ -69,6 +74,8 @@ class _Recording:
 
 
 def _recorded(binding: str, add: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a binding so that it also takes a _Recording in place of a pass manager."""
+
     @functools.wraps(add)
     def record(*arguments: Any, **keywords: Any) -> Any:
         if not arguments or not isinstance(arguments[0], _Recording):

@@ -16,11 +16,25 @@ import signal
 
 from ..shared.about import LIBRARY_SPAN, native_libraries
 
-_PEEK, _POKE, _CONTINUE, _STEP, _GET_REGISTERS, _SET_REGISTERS, _SEIZE = 1, 4, 7, 9, 12, 13, 0x4206
-_FOLLOW_THREADS, _KILL_ON_EXIT = 0x8, 0x100000
-_RSI, _RDI, _RIP, _REGISTER_COUNT = 13, 14, 16, 27
+# The requests and options of ptrace(2).
+_PEEK = 1
+_POKE = 4
+_CONTINUE = 7
+_STEP = 9
+_GET_REGISTERS = 12
+_SET_REGISTERS = 13
+_SEIZE = 0x4206
+_FOLLOW_THREADS = 0x8
+_KILL_ON_EXIT = 0x100000
+
+# Places in x86-64's `user_regs_struct`.
+_RSI = 13  # a call's second argument
+_RDI = 14  # a call's first argument
+_RIP = 16
+_REGISTER_COUNT = 27
+
 _BREAKPOINT = 0xCC
-_DEPTH = 64
+_DEPTH = 64  # frames
 _UNWIND = signal.SIGRTMAX - 1  # LLVM installs handlers for the usual signals, SIGUSR2 included
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
 _FATAL = {*_FAULTS, signal.SIGABRT, signal.SIGTRAP}
@@ -64,20 +78,23 @@ class Tracer:
         self.fatal_signal: int | None = None
 
     def prepare_child(self) -> None:
+        """Set up the signals of the forked child. Call it there."""
         # A fault that is blocked kills at once, past any handler: the true signal shows even with no ptrace.
         signal.pthread_sigmask(signal.SIG_BLOCK, _FAULTS)
         if self._unwinds:
             _libc.signal(_UNWIND, _address(_libc.backtrace))
 
     def attach(self, pid: int) -> None:
-        """Does nothing where ptrace is forbidden."""
+        """Start to trace a child. Do nothing where ptrace is forbidden."""
         ctypes.memset(self._stack, 0, ctypes.sizeof(self._stack))
-        self._breakpoints, self._entering_handler, self.fatal_signal = {}, None, None
+        self._breakpoints = {}
+        self._entering_handler = None
+        self.fatal_signal = None
         if _libc.ptrace(_SEIZE, pid, None, _FOLLOW_THREADS | _KILL_ON_EXIT) == 0 and self._throwers:
             os.kill(pid, _UNWIND)  # memory can be written only while it is stopped
 
     def on_stop(self, thread: int, status: int) -> bool:
-        """Lets a stopped thread go on. False when all is known, and the child can be killed."""
+        """Let a stopped thread go on. Return False when all is known, and the child can be killed."""
         number = os.WSTOPSIG(status)
         if status >> 16:  # a new thread, not a signal
             number = 0
@@ -99,8 +116,9 @@ class Tracer:
         return True
 
     def addresses(self) -> list[int]:
-        """The frames in Triton's libraries, innermost first, each at the faulting or calling instruction."""
-        frames = [*self._stack[1:2], *(address - 1 for address in self._stack[2:])]  # [0] is the signal's return
+        """Return the frames in Triton's libraries, innermost first, each at the faulting or calling instruction."""
+        _signal_return, faulting, *return_addresses = self._stack
+        frames = [faulting, *(address - 1 for address in return_addresses)]
         return [
             index * LIBRARY_SPAN + address - span.start
             for address in frames
@@ -109,6 +127,7 @@ class Tracer:
         ]
 
     def _unwind(self, thread: int) -> bool:
+        """Step a thread into `backtrace`, where `on_stop` gives that its arguments. Return whether that worked."""
         ctypes.memset(self._stack, 0, ctypes.sizeof(self._stack))
         self._entering_handler = thread
         with contextlib.suppress(OSError):  # a child loads AMD's code generator only when it needs it
@@ -121,6 +140,7 @@ class Tracer:
             _libc.ptrace(_POKE, thread, address, word & ~0xFF | _BREAKPOINT)
 
     def _lift_breakpoint(self, thread: int) -> bool:
+        """Remove the breakpoint that a thread has hit, and step it back. Return False if it has hit none of ours."""
         if not self._breakpoints:
             return False
         address = self._set_registers(thread, {})[_RIP] - 1
@@ -132,6 +152,7 @@ class Tracer:
 
     @staticmethod
     def _set_registers(thread: int, values: dict[int, int]) -> list[int]:
+        """Change some registers of a stopped thread, and return all of them."""
         registers = (ctypes.c_uint64 * _REGISTER_COUNT)()
         _libc.ptrace(_GET_REGISTERS, thread, None, registers)
         for index, value in values.items():
@@ -143,5 +164,14 @@ class Tracer:
 def _mapped_ranges(thread: int, libraries: list[str]) -> list[range]:
     with open(f"/proc/{thread}/maps", errors="surrogateescape") as maps:
         lines = maps.read().splitlines()
-    found = ([line.split()[0].split("-") for line in lines if line.endswith(library)] for library in libraries)
-    return [range(int(spans[0][0], 16), int(spans[-1][1], 16)) if spans else range(0) for spans in found]
+    return [_range_of(library, lines) for library in libraries]
+
+
+def _range_of(library: str, maps: list[str]) -> range:
+    """Return the addresses that a library is mapped to, given the lines of /proc/PID/maps."""
+    spans = [line.split()[0] for line in maps if line.endswith(library)]
+    if not spans:
+        return range(0)
+    start = spans[0].partition("-")[0]
+    end = spans[-1].partition("-")[2]
+    return range(int(start, 16), int(end, 16))

@@ -6,9 +6,10 @@
     records.py    what the hook writes down about a compile or a launch
     scan.py       the events in a scan's log
     gpu.py        a job for the GPU server, and its report
+    inductor.py   the plan for compiling kernels that torch.compile generated
 
 The side that sends a message builds it as one of these TypedDicts. The worker also reads them as such. triton_repro
-validates what it receives into its own types, and tests/test_protocol.py checks that those have the same fields.
+validates what it receives into its own types, and tests/worker/test_protocol.py checks that those agree.
 
 This file holds only names, because the hook imports it in every Python process that the user's program starts.
 """
@@ -19,6 +20,12 @@ LAUNCHES_VARIABLE = "REPRO_LAUNCHES"
 SCAN_VARIABLE = "REPRO_SCAN"
 WRITES_VARIABLE = "REPRO_WRITES"
 SCAN_TEST_VARIABLE = "REPRO_SCAN_TEST"  # the name of the running test, so that its subprocesses know it too
+
+# Files whose presence is the message. The first two are in HookSettings' folder, and the others in LaunchSettings'.
+SKIPPED_LAUNCH_FILE = "launched"  # a launch was skipped, so the program has worked with outputs that nobody wrote
+TORCH_COMPILE_FILE = "torch-compile"  # torch.compile has failed on the fake GPU; it holds torch's version
+STUCK_FILE = "stuck"  # the GPU never finished
+GPU_ERROR_FILE = "error"  # the GPU has faulted; it holds the driver's message
 
 CANCEL = "cancel"  # sent to a server in place of a job: kills the job that is running, if there is one
 REFUSAL = "Refused: "  # starts the line in which record/inductor_kernels.py says why it will not compile

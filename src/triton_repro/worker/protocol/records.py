@@ -37,6 +37,7 @@ class IrCaseData(TypedDict, total=False):
 class CompileRecord(TypedDict, total=False):
     kernel: str
     module: str
+    home: str  # in a scan: its module, and the function or class around it
     case: KernelCaseData  # missing if the kernel cannot be written as source
     ir_case: IrCaseData
     gaps: list[str]  # what the copy lacks

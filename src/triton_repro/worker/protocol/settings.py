@@ -9,7 +9,7 @@ from .common import DeviceSpec, JobLimits, TargetSpec
 
 
 class HookSettings(TypedDict):
-    """The value of HOOK_VARIABLE. The hook is installed only if that is set."""
+    """The value of HOOK_VARIABLE. The hook is installed only if that is set. It has a folder, a target or both."""
 
     folder: str | None  # for the records; None to record nothing
     cache: str  # for Triton's cache

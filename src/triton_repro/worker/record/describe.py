@@ -4,95 +4,157 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import os
 import sys
-import traceback
-from collections.abc import Iterator
-from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..shared import compat
 from ..shared.literals import literal_text
 from ..standalone import patches
-from ..standalone.arguments import arguments_of_signature, spell_argument
+from ..standalone.arguments import argument_source, arguments_of_signature
 from ..standalone.module import StandaloneModule
-from ..standalone.references import Unspellable
+from ..standalone.writer import CannotWriteAsSource
+from .callers import Launch, calling_functions, launch_among, split_call
 from .wrappers import Wrappers
 
-_FRAMES_SEARCHED = 32  # from `compile` up through the launch, heuristics and autotuner
+if TYPE_CHECKING:
+    from ..protocol.common import TargetSpec
+    from ..protocol.records import CompileRecord, IrCaseData
+
+_RECURSION_LIMIT = 6000  # enough to print any kernel that Triton can read
 _ALWAYS_KEPT = ("num_warps", "num_stages")  # their defaults differ between releases and back ends
 
 
-def describe_compile(source: Any, target: Any, options: Any) -> dict[str, Any]:
-    """`ir_case` is the same compile from IR. For a kernel it lacks its text until the front end has run."""
-    import triton
+class _Compiler(NamedTuple):
+    """How the compiler is set up for one compile."""
 
-    gpu = target or triton.runtime.driver.active.get_current_target()
-    target, options = _describe_target(gpu), options or {}
-    function = getattr(source, "fn", None)
-    frames = [frame.f_locals for frame in _callers() if frame.f_code.co_argcount]
-    launch = next((f for f in frames if function and f.get("self") is function and "args" in f and "kwargs" in f), None)
-    environment, programs = compat.case_environment(), {}
-    with contextlib.suppress(RuntimeError):  # there is no ptxas at all, and the compile will say so
-        programs = compat.chosen_programs(gpu.backend, gpu.arch)
-    defaults = _default_options(tuple(target.items()), tuple({**environment, **programs}.items()))
-    if launch is None:  # our copy is launched, so it can get these options only from their knobs
-        for name in compat.OPTIONS_FROM_KNOBS.keys() & defaults.keys():
-            environment.pop(compat.OPTIONS_FROM_KNOBS[name], None)
-            if options.get(name):
-                environment[compat.OPTIONS_FROM_KNOBS[name]] = compat.variable_text(options[name])
-    shared = {"environment": environment, "target": target}
-    literals = {name: literal_text(value) for name, value in _chosen(options, defaults).items()}
-    ir_case = {"form": "ir", "options": {name: text for name, text in literals.items() if text}, **shared}
-    gaps = [f"the program changes the compiler with {name}" for name in compat.changes_to_the_compiler()]
-    record: dict[str, Any] = {"ir_case": ir_case, "programs": programs, "gaps": gaps + patches.gaps()}
-    if isinstance(source, str):
-        with open(source, errors="replace") as file:
-            ir_case.update(text=file.read(), stage=_stage_after(source.rpartition(".")[2], target["backend"]))
-        return {**record, "kernel": os.path.basename(source)}
+    target: TargetSpec
+    environment: dict[str, str]
+    programs: dict[str, str]
+    defaults: dict[str, Any]  # of all its options
 
-    ir_case.update(stage=source.ext, language=getattr(getattr(source, "language", None), "name", "TRITON"))
-    wrappers = Wrappers(source.fn, frames)
-    record.update(kernel=source.fn.fn.__name__, module=source.fn.fn.__module__, **wrappers.names())
+    def chosen(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Return the options that somebody chose. The others may not exist in another release."""
+        return {name: value for name, value in options.items() if self._is_chosen(name, value)}
+
+    def _is_chosen(self, name: str, value: Any) -> bool:
+        if name not in self.defaults or value is None:
+            return False
+        default = self.defaults[name]
+        return name in _ALWAYS_KEPT or (value != default and bool(value or default))
+
+
+def describe_or_explain(source: Any, target: Any, options: Any) -> CompileRecord:
+    """Describe a compile, or say in `gaps` why that failed. Whatever we trip over, the user's program must go on."""
+    limit = sys.getrecursionlimit()
     try:
-        module = StandaloneModule(source.fn)
-        with contextlib.suppress(Exception):  # the compile will meet whatever `repr=` raises
-            module.name_in_ir(compat.symbol_of(source))
-        arguments, options = _call(source, options, launch, module)
-        chosen = _chosen(options, defaults).items()
-        spelled = {name: module.spell(value) for name, value in chosen if name not in compat.OPTIONS_FROM_KNOBS}
-    except Unspellable as reason:
-        return {**record, "gaps": [str(reason), *record["gaps"]]}
-    text, origins = module.render()
-    case = {"form": "kernel", "source": text, "kernel": module.kernel_name, "arguments": arguments, "options": spelled}
-    record.update(case={**case, **shared, "origins": origins}, gaps=module.gaps + record["gaps"])
+        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        return describe_compile(source, target, options)
+    except Exception as error:
+        return {"kernel": str(getattr(source, "name", source)), "gaps": [f"{type(error).__name__}: {error}"]}
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def describe_compile(source: Any, target: Any, options: Any) -> CompileRecord:
+    """Describe a call of Triton's `compile` with these arguments. `source` is an ASTSource or the path of some IR."""
+    options = options or {}
+    frames = calling_functions()
+    launch = launch_among(frames, getattr(source, "fn", None))
+    compiler = _read_compiler(target)
+    if launch is None:
+        _move_options_to_knobs(options, compiler)
+    gaps = [f"the program changes the compiler with {name}" for name in compat.changes_to_the_compiler()]
+    record: CompileRecord = {
+        "ir_case": _ir_case(source, options, compiler),
+        "programs": compiler.programs,
+        "gaps": gaps + patches.gaps(),
+    }
+    if isinstance(source, str):
+        record["kernel"] = os.path.basename(source)
+        return record
+
+    wrappers = Wrappers(source.fn, frames)
+    record["kernel"] = source.fn.fn.__name__
+    record["module"] = source.fn.fn.__module__
+    record["derived"] = wrappers.derived
+    record["tuned"] = wrappers.tuned
+    try:
+        _add_kernel_case(record, source, options, launch, compiler)
+    except CannotWriteAsSource as reason:
+        record["gaps"].insert(0, str(reason))
+        return record
     if wrappers.config is not None:
-        record.update(
-            config=_spell_config(wrappers.config, defaults),
-            configs=[_spell_config(config, defaults) for config in wrappers.configs],
-            config_arguments=wrappers.derived_by_config(launch["kwargs"] if launch else {}, arguments),
-        )
+        passed = launch.keywords if launch else {}
+        record["config"] = _config_source(wrappers.config, compiler)
+        record["configs"] = [_config_source(config, compiler) for config in wrappers.configs]
+        record["config_arguments"] = wrappers.derived_by_config(passed, record["case"]["arguments"])
     return record
 
 
-def target_of_callers() -> Any:
-    """The front end is given no target, but whoever made its options had one."""
-    values = (value for frame in _callers() for value in frame.f_locals.values())
-    return next((value for value in values if type(value).__name__ == "GPUTarget"), None)
+def triton_folder() -> str:
+    """Return the folder of the `triton` package that the program has imported."""
+    return os.path.dirname(sys.modules["triton"].__file__ or "")
 
 
-def _call(
-    source: Any, options: dict[str, Any], launch: dict[str, Any] | None, module: StandaloneModule
-) -> tuple[dict[str, str], dict[str, Any]]:
-    """The arguments and options. A launch has them as the user gave them, so its frame is the better witness."""
-    function = source.fn
-    if launch is None:
-        return arguments_of_signature(source, module), options
-    options = {name: value for name, value in launch["kwargs"].items() if name not in function.arg_names}
-    bound = function.signature.bind(*launch["args"], **{k: v for k, v in launch["kwargs"].items() if k not in options})
-    bound.apply_defaults()
-    return {name: spell_argument(value, module) for name, value in bound.arguments.items()}, options
+def _read_compiler(target: Any) -> _Compiler:
+    import triton
+
+    gpu = target or triton.runtime.driver.active.get_current_target()
+    spec = _target_spec(gpu)
+    environment = compat.case_environment()
+    programs = {}
+    with contextlib.suppress(RuntimeError):  # there is no ptxas at all, and the compile will say so
+        programs = compat.chosen_programs(gpu.backend, gpu.arch)
+    defaults = _default_options(tuple(spec.items()), tuple({**environment, **programs}.items()))
+    return _Compiler(spec, environment, programs, defaults)
+
+
+def _target_spec(target: Any) -> TargetSpec:
+    label = target.arch
+    if isinstance(label, dict):  # Intel's
+        label = label.get("device_arch") or "pvc"
+    return {
+        "backend": target.backend,
+        "arch": repr(target.arch),
+        "warp_size": target.warp_size,
+        "name": f"{target.backend}:{label}",
+    }
+
+
+@functools.cache
+def _default_options(target_items: tuple[Any, ...], _variables: object) -> dict[str, Any]:
+    """Return the back end's default options. They depend on the variables, so those are part of the cache's key."""
+    target: Any = dict(target_items)
+    backend = compat.compiler_module().make_backend(compat.gpu_target(target))
+    return dict(vars(backend.parse_options({})))
+
+
+def _move_options_to_knobs(options: dict[str, Any], compiler: _Compiler) -> None:
+    """Set variables for the options that only a direct compile can pass. Our copy is launched, so it needs those."""
+    for name, variable in compat.OPTIONS_FROM_KNOBS.items():
+        if name in compiler.defaults:
+            compiler.environment.pop(variable, None)
+            if options.get(name):
+                compiler.environment[variable] = compat.variable_text(options[name])
+
+
+def _ir_case(source: Any, options: dict[str, Any], compiler: _Compiler) -> IrCaseData:
+    literals = {name: literal_text(value) for name, value in compiler.chosen(options).items()}
+    case: IrCaseData = {
+        "form": "ir",
+        "options": {name: text for name, text in literals.items() if text},
+        "environment": compiler.environment,
+        "target": compiler.target,
+    }
+    if isinstance(source, str):
+        with open(source, errors="replace") as file:
+            case["text"] = file.read()
+        case["stage"] = _stage_after(source.rpartition(".")[2], compiler.target["backend"])
+    else:
+        case["stage"] = source.ext
+        case["language"] = getattr(getattr(source, "language", None), "name", "TRITON")
+    return case
 
 
 def _stage_after(extension: str, backend: str) -> str:
@@ -100,34 +162,38 @@ def _stage_after(extension: str, backend: str) -> str:
     return {"ttgir": "llir", "llir": assembly, "ptx": "cubin", "amdgcn": "hsaco"}.get(extension, "ttgir")
 
 
-def _callers() -> Iterator[FrameType]:
-    return (frame for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe(2)), _FRAMES_SEARCHED))
-
-
-def _describe_target(target: Any) -> dict[str, Any]:
-    arch = target.arch
-    label = arch.get("device_arch") or "pvc" if isinstance(arch, dict) else arch
-    name = f"{target.backend}:{label}"
-    return {"backend": target.backend, "arch": repr(arch), "warp_size": target.warp_size, "name": name}
-
-
-def _chosen(options: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    """The options that somebody chose. The others may not exist in another release."""
-    return {
-        name: value
-        for name, value in options.items()
-        if name in defaults
-        and value is not None
-        and (name in _ALWAYS_KEPT or (value != defaults[name] and bool(value or defaults[name])))
+def _add_kernel_case(
+    record: CompileRecord, source: Any, options: dict[str, Any], launch: Launch | None, compiler: _Compiler
+) -> None:
+    """Put a standalone copy of the kernel and its launch into `record`, with what that copy lacks."""
+    module = StandaloneModule(source.fn)
+    with contextlib.suppress(Exception):  # the compile will meet whatever `repr=` raises
+        module.name_in_ir(compat.symbol_of(source))
+    if launch is None:
+        arguments = arguments_of_signature(source, module)
+    else:  # it has the arguments and options as the user gave them
+        values, options = split_call(source.fn, launch)
+        arguments = {name: argument_source(value, module) for name, value in values.items()}
+    option_sources = {
+        name: module.to_source(value)
+        for name, value in compiler.chosen(options).items()
+        if name not in compat.OPTIONS_FROM_KNOBS
+    }
+    text, origins = module.render()
+    record["gaps"] = module.gaps + record["gaps"]
+    record["case"] = {
+        "form": "kernel",
+        "source": text,
+        "kernel": module.kernel_name,
+        "arguments": arguments,
+        "options": option_sources,
+        "environment": compiler.environment,
+        "target": compiler.target,
+        "origins": origins,
     }
 
 
-@functools.cache
-def _default_options(target: tuple[tuple[str, Any], ...], _variables: object) -> dict[str, Any]:
-    return dict(vars(compat.compiler_module().make_backend(compat.gpu_target(dict(target))).parse_options({})))
-
-
-def _spell_config(config: Any, defaults: dict[str, Any]) -> dict[str, str]:
+def _config_source(config: Any, compiler: _Compiler) -> dict[str, str]:
     options = {name: value for name, value in vars(config).items() if name != "kwargs"}
-    settings = {**config.kwargs, **_chosen(options, defaults)}
-    return {name: literal_text(value) or repr(value) for name, value in settings.items()}
+    values = {**config.kwargs, **compiler.chosen(options)}
+    return {name: literal_text(value) or repr(value) for name, value in values.items()}

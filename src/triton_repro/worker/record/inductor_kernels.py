@@ -8,12 +8,15 @@ import inspect
 import json
 import sys
 import traceback
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..protocol import REFUSAL
 from ..shared import compat
 
-_HOMES = {
+if TYPE_CHECKING:
+    from ..protocol.inductor import KernelPlan
+
+_MODULES = {
     "tl": "triton.language",
     "tl_math": "triton.language.math",
     "libdevice": "triton.language.extra.libdevice",
@@ -21,115 +24,141 @@ _HOMES = {
 }
 _HARMLESS = {"tl.constexpr", "tl.range", "tl.static_range", "tl.pointer_type", "tl.core.get_int_dtype"}
 _OPTIONS = ("num_warps", "num_stages", "waves_per_eu", "matrix_instr_nonkdim", "kpack")
+_HINT_ENUMS = ("ReductionHint", "TileHint", "AutotuneHint")
 
 
-def main(plan: str, name: str, trusted: bool) -> None:
+def main(plan: str, input_name: str, *, trusted: bool) -> None:
+    """Compile each kernel under each of its configs, and exit with 1 if any fails. Messages name `input_name`."""
     import triton
 
-    kernels, failed = json.loads(plan), False
-    defaults = {name: getattr(triton.Config({}), name) for name in ("num_warps", "num_stages")}
+    kernels: list[KernelPlan] = json.loads(plan)
     for member in sorted({member for kernel in kernels for member in kernel["members"]}):
         if not trusted or member.startswith("triton_helpers."):
-            _check(member, name, trusted)
+            _check_member(member, input_name, trusted=trusted)
+    failed = False
     for kernel in kernels:
         function = getattr(importlib.import_module(kernel["module"]), kernel["kernel"])
-        for config in kernel["configs"] or _configs_by_heuristic(kernel, name):
-            constants = {key: value for key, value in config.items() if key in kernel["signature"]}
-            constants = {key: _value(value) for key, value in {**kernel["constants"], **constants}.items()}
-            options = {**defaults, **kernel["options"], "sanitize_overflow": False}
-            options.update((key, value) for key, value in config.items() if key not in constants or key in _OPTIONS)
-            for key, kind in kernel["signature"].items():
-                if kind == "constexpr" and key not in constants:
-                    _refuse(f"{name} has no value for `{key}` of `{kernel['kernel']}`.", "Give the program instead.")
-            source = _source(function, kernel["signature"], constants, kernel["hints"])
+        for config in kernel["configs"] or _configs_by_heuristic(kernel, input_name):
+            constants = _constants(kernel, config, input_name)
+            source = compat.make_source(function, kernel["signature"], constants, kernel["hints"])
+            options = _options(kernel, config, constants)
             try:
                 triton.compile(source, options=options)
             except Exception:
                 failed = True
                 traceback.print_exc()
-    sys.exit(failed)
+    sys.exit(1 if failed else 0)
 
 
 def _refuse(cause: str, advice: str) -> NoReturn:
     sys.exit(REFUSAL + json.dumps(f"{cause}\n{advice}"))
 
 
-def _check(member: str, name: str, trusted: bool) -> None:
-    """A stranger's kernel may take only device functions and types from a module."""
+def _check_member(member: str, input_name: str, *, trusted: bool) -> None:
+    """Refuse a dotted name that does not exist. In an untrusted kernel, allow only device functions and types."""
     import triton
-    import triton.language as tl
 
-    root, *rest = member.split(".")
-    home = importlib.import_module(_HOMES[root])
+    root, *attributes = member.split(".")
+    module = importlib.import_module(_MODULES[root])
     try:
-        value = functools.reduce(getattr, rest, home)
+        value = functools.reduce(getattr, attributes, module)
     except AttributeError:
         package = sys.modules["torch"] if root == "triton_helpers" else triton
         flag = "--python EXE" if root == "triton_helpers" else "--triton VERSION"
         _refuse(
-            f"{name} uses `{member}`, and {package.__name__} {package.__version__} has no attribute of that name.",
+            f"{input_name} uses `{member}`, "
+            f"and {package.__name__} {package.__version__} has no attribute of that name.",
             f"Choose the release that the kernel was made for, with {flag}.",
         )
-    is_stub = inspect.isfunction(value) and value.__module__ == _HOMES["libdevice"] and rest[-1] != "dispatch"
-    is_function = is_stub or compat.is_jit(value) or getattr(value, "__triton_builtin__", False)
-    if not (trusted or is_function or member in _HARMLESS or isinstance(value, (tl.dtype, tl.PropagateNan))):
+    if not trusted and not _is_device_code(member, value):
         _refuse(
-            f"{name} uses `{member}`, which is not a device function, so it is compiled only with --trust.",
+            f"{input_name} uses `{member}`, which is not a device function, so it is compiled only with --trust.",
             "Triton runs such code as Python: read it first.",
         )
 
 
-def _value(data: Any) -> Any:
+def _is_device_code(member: str, value: Any) -> bool:
+    import triton.language as tl
+
+    if inspect.isfunction(value) and value.__module__ == _MODULES["libdevice"] and not member.endswith(".dispatch"):
+        return True  # a stub, which the back end replaces
+    if compat.is_jit(value) or getattr(value, "__triton_builtin__", False):
+        return True
+    return member in _HARMLESS or isinstance(value, (tl.dtype, tl.PropagateNan))
+
+
+def _constants(kernel: KernelPlan, config: dict[str, Any], input_name: str) -> dict[str, Any]:
+    from_config = {name: data for name, data in config.items() if name in kernel["signature"]}
+    constants = {name: _constant(data) for name, data in {**kernel["constants"], **from_config}.items()}
+    for name, kind in kernel["signature"].items():
+        if kind == "constexpr" and name not in constants:
+            _refuse(f"{input_name} has no value for `{name}` of `{kernel['kernel']}`.", "Give the program instead.")
+    return constants
+
+
+def _constant(data: Any) -> Any:
     import triton.language as tl
 
     if isinstance(data, list):
-        return tuple(map(_value, data))
-    return getattr(tl, data["symbol"].rpartition(".")[2]) if isinstance(data, dict) else data
+        return tuple(map(_constant, data))
+    if isinstance(data, dict):  # a dtype
+        return getattr(tl, data["symbol"].rpartition(".")[2])
+    return data
 
 
-def _configs_by_heuristic(kernel: dict[str, Any], name: str) -> list[dict[str, Any]]:
-    """Asks Inductor which configs it would try. No autotuner is made, so no cache is read and nothing is launched."""
+def _options(kernel: KernelPlan, config: dict[str, Any], constants: dict[str, Any]) -> dict[str, Any]:
+    import triton
+
+    default = triton.Config({})
+    return {
+        "num_warps": default.num_warps,
+        "num_stages": default.num_stages,
+        **kernel["options"],
+        "sanitize_overflow": False,
+        **{name: value for name, value in config.items() if name not in constants or name in _OPTIONS},
+    }
+
+
+def _configs_by_heuristic(kernel: KernelPlan, input_name: str) -> list[dict[str, Any]]:
+    """Ask Inductor which configs it would try. No autotuner is made, so no cache is read and nothing is launched."""
     import torch
-    from torch._inductor.runtime import hints, triton_heuristics
-
-    def revive(data: Any) -> Any:
-        if isinstance(data, dict) and data.keys() == {"symbol"}:
-            kind, _, member = data["symbol"].partition(".")
-            known = kind in ("ReductionHint", "TileHint", "AutotuneHint")
-            return getattr(hints, kind).__members__.get(member) if known else None
-        if isinstance(data, dict):
-            return {key: revive(item) for key, item in data.items()}
-        return list(map(revive, data)) if isinstance(data, list) else data
+    from torch._inductor.runtime import triton_heuristics
 
     triton_heuristics.cached_autotune = lambda size_hints, configs, *_, **__: triton_heuristics.unique_configs(configs)
     try:
-        heuristic, given = getattr(triton_heuristics, kernel["heuristic"]), revive(kernel["heuristic_arguments"])
-        device = hints.DeviceProperties.create(torch.device("cuda", 0))
-        stated = {key: value for key, value in kernel["device"].items() if key in device._fields and value}
-        given["triton_meta"]["device"] = device._replace(**stated)
-        configs = heuristic(**{key: given[key] for key in inspect.signature(heuristic).parameters.keys() & given})
+        heuristic = getattr(triton_heuristics, kernel["heuristic"] or "")
+        given = _with_hint_enums(kernel["heuristic_arguments"])
+        given["triton_meta"]["device"] = _device_properties(kernel["device"])
+        accepted = inspect.signature(heuristic).parameters
+        configs = heuristic(**{name: value for name, value in given.items() if name in accepted})
     except Exception as error:
         _refuse(
-            f"torch {torch.__version__} cannot choose block sizes for `{kernel['kernel']}` in {name}: {error!r}.",
+            f"torch {torch.__version__} cannot choose block sizes for `{kernel['kernel']}` in {input_name}: {error!r}.",
             "Name an interpreter with the torch that wrote it, with --python EXE.",
         )
+    wanted = (*kernel["signature"], *_OPTIONS)
     chosen = ({**vars(config), **config.kwargs} for config in configs)
-    return [{key: each[key] for key in (*kernel["signature"], *_OPTIONS) if key in each} for each in chosen]
+    return [{name: values[name] for name in wanted if name in values} for values in chosen]
 
 
-def _source(function: Any, signature: dict[str, str], constants: dict[str, Any], hints: dict[str, Any]) -> Any:
-    compiler, index = compat.compiler_module(), function.arg_names.index
-    hints = {index(name): pairs for name, pairs in hints.items() if name not in constants}
-    if "constexprs" in inspect.signature(compiler.ASTSource).parameters:
-        signature = {name: "constexpr" if name in constants else kind for name, kind in signature.items()}
-        return compiler.ASTSource(function, signature, constants, {(at,): pairs for at, pairs in hints.items()})
-    kinds = ("tt.divisibility", "tt.pointer_range")
-    places = {kind: [at for at, pairs in hints.items() if kind in dict(pairs)] for kind in kinds}
-    if hasattr(compiler.AttrsDescriptor, "from_hints"):
-        attributes = compiler.AttrsDescriptor()
-        attributes.arg_properties.update({**places, "tt.equal_to": []})
-        attributes.property_values["tt.pointer_range"] = 32
-    else:
-        attributes = compiler.AttrsDescriptor(tuple(places["tt.divisibility"]), ())
-    signature = {name: kind for name, kind in signature.items() if name not in constants}
-    return compiler.ASTSource(function, signature, constants, attributes)
+def _device_properties(stated: dict[str, Any]) -> Any:
+    """Return Inductor's description of the fake GPU, corrected by what the kernel's metadata states."""
+    import torch
+    from torch._inductor.runtime import hints
+
+    device = hints.DeviceProperties.create(torch.device("cuda", 0))
+    return device._replace(**{name: value for name, value in stated.items() if name in device._fields and value})
+
+
+def _with_hint_enums(data: Any) -> Any:
+    """Replace each symbol in `data` by the member of Inductor's enums that it names, or else by None."""
+    from torch._inductor.runtime import hints
+
+    if isinstance(data, list):
+        return [_with_hint_enums(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    if data.keys() != {"symbol"}:
+        return {key: _with_hint_enums(item) for key, item in data.items()}
+    kind, _, member = data["symbol"].partition(".")
+    return getattr(hints, kind).__members__.get(member) if kind in _HINT_ENUMS else None

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..shared.literals import literal_text
+from .callers import Variables, is_a_run_of
 
 _DEEPEST = 16
 _WRITES = {"STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"}
@@ -14,57 +15,61 @@ _CHANGES_STATE = {"add", "append", "extend", "next", "pop", "random", "setdefaul
 
 
 class Wrappers:
-    def __init__(self, function: Any, frames: list[dict[str, Any]]) -> None:
-        """`frames` holds the variables of the compile's callers, innermost first."""
-        import triton
-
+    def __init__(self, function: Any, frames: list[Variables]) -> None:
+        """Find the wrappers of a jit function among the compile's callers, which are listed innermost first."""
         self._function = function
-        self._frames = [f for f in frames if any(inner is function for inner in _layers(f.get("self")))]
-        self.config, self._tuner = None, None
-        for variables in self._frames:
-            config = next((value for value in variables.values() if isinstance(value, triton.Config)), None)
-            if config is not None and isinstance(getattr(variables["self"], "configs", None), (list, tuple)):
-                self.config, self._tuner = config, variables["self"]
-                break
+        self._frames = [frame for frame in frames if _wraps(frame.get("self"), function)]
+        self._tuner, self.config = _tuner_and_config(self._frames)
         self.configs = list(getattr(self._tuner, "configs", ()))
-        self._derived = list({name: None for f in self._frames for name in _heuristics(f["self"])})
+        # The arguments and options that the config sets, and the arguments that heuristics compute.
+        self.tuned: list[str] = list(self.config.all_kwargs()) if self.config else []
+        self.derived = list(dict.fromkeys(name for frame in self._frames for name in _heuristics(frame["self"])))
 
-    def names(self) -> dict[str, list[str]]:
-        return {"derived": self._derived, "tuned": list(self.config.all_kwargs()) if self.config else []}
+    def derived_by_config(self, passed: dict[str, Any], sources: dict[str, str]) -> list[dict[str, str] | None]:
+        """Return, for each config, the source of what the heuristics compute under it, or None if that is unknown.
 
-    def derived_by_config(self, passed: dict[str, Any], spelled: dict[str, str]) -> list[dict[str, str] | None]:
-        """`passed` holds this launch's keywords, and `spelled` the text of its arguments."""
-        if not self._derived:
+        `passed` holds this launch's keywords, and `sources` the source of its arguments.
+        """
+        if not self.derived:
             return [{} for _ in self.configs]
-        calls = [f for f in self._frames if f["self"] is self._tuner and "args" in f and "kwargs" in f]
+        calls = [frame for frame in self._frames if is_a_run_of(self._tuner, frame)]
         if not calls:
             return [None for _ in self.configs]
-        call = calls[-1]
+        found = []
+        for config, computed in zip(self.configs, self._keywords_by_config(calls[-1])):
+            keywords = passed if config is self.config else computed
+            found.append(None if keywords is None else self._derived_sources(keywords, passed, sources))
+        return found
+
+    def _derived_sources(
+        self, keywords: dict[str, Any], passed: dict[str, Any], sources: dict[str, str]
+    ) -> dict[str, str] | None:
+        texts = {}
+        for name in self.derived:
+            text = None
+            if name in passed and keywords.get(name) is passed[name]:  # as in this launch, so it need not be a literal
+                text = sources.get(name)
+            if not text and name in keywords:
+                text = literal_text(keywords[name])
+            if not text:
+                return None
+            texts[name] = text
+        return texts
+
+    def _keywords_by_config(self, call: Variables) -> Any:
         if __name__ not in call:  # kept with the tuner's frame, since all its compiles have the same answer
             call[__name__] = [self._keywords_under(config, call["args"], call["kwargs"]) for config in self.configs]
-
-        def spell(keywords: dict[str, Any] | None) -> dict[str, str] | None:
-            if keywords is None:
-                return None
-            texts = {}
-            for name in self._derived:
-                is_current = name in passed and keywords.get(name) is passed[name]
-                text = (is_current and spelled.get(name)) or (name in keywords and literal_text(keywords[name]))
-                if not text:
-                    return None
-                texts[name] = text
-            return texts
-
-        return [spell(passed if config is self.config else got) for config, got in zip(self.configs, call[__name__])]
+        return call[__name__]
 
     def _keywords_under(self, config: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
-        """Heuristics above the tuner have run, and are in `kwargs`. Those below it see each config."""
-        positional, keywords = dict(zip(self._function.arg_names, args)), {**kwargs, **config.all_kwargs()}
+        """Run the heuristics below the tuner for one config. Those above it have run, and are in `kwargs`."""
+        positional = dict(zip(self._function.arg_names, args))
+        keywords = {**kwargs, **config.all_kwargs()}
         # A config's hook may reshape a descriptor, and is not ours to call.
-        hooked = config.pre_hook and any(hasattr(value, "block_shape") for value in (*args, *kwargs.values()))
+        needs_its_hook = config.pre_hook and any(hasattr(value, "block_shape") for value in (*args, *kwargs.values()))
         for layer in _layers(self._tuner):
             for name, compute in _heuristics(layer).items():
-                if hooked or _has_effects(compute):
+                if needs_its_hook or _has_effects(compute):
                     return None
                 try:
                     keywords[name] = compute({**positional, **keywords})
@@ -73,8 +78,23 @@ class Wrappers:
         return keywords
 
 
+def _tuner_and_config(frames: list[Variables]) -> tuple[Any, Any]:
+    """Return the innermost autotuner and the config that it is trying, or None for both."""
+    import triton
+
+    for frame in frames:
+        config = next((value for value in frame.values() if isinstance(value, triton.Config)), None)
+        if config is not None and isinstance(getattr(frame["self"], "configs", None), (list, tuple)):
+            return frame["self"], config
+    return None, None
+
+
+def _wraps(wrapper: Any, function: Any) -> bool:
+    return any(layer is function for layer in _layers(wrapper))
+
+
 def _layers(wrapper: Any) -> Iterator[Any]:
-    """`wrapper` and all that it wraps. Any object may come here, so none of its code is run."""
+    """Yield `wrapper` and all that it wraps. Any object may come here, so none of its code is run."""
     for _ in range(_DEEPEST):
         yield wrapper
         try:
@@ -89,8 +109,9 @@ def _heuristics(wrapper: Any) -> dict[str, Any]:
 
 
 def _has_effects(function: Any) -> bool:
-    """Whether one more call would plainly change what the program does next."""
+    """Tell whether one more call would plainly change what the program does next."""
     code = getattr(function, "__code__", None)
     if code is None:
         return False
-    return bool(_CHANGES_STATE.intersection(code.co_names) or _WRITES & {step.opname for step in dis.Bytecode(code)})
+    operations = {step.opname for step in dis.Bytecode(code)}
+    return bool(_CHANGES_STATE.intersection(code.co_names) or _WRITES & operations)

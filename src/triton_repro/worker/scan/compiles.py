@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
-import re
 import signal
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..record.describe import describe_compile
-from ..shared import compat
+from ..record.describe import describe_or_explain, triton_folder
+from ..shared import settings
 from ..shared.exceptions import describe_chain
-from . import forked, log
+from . import forked, identity, log
 
-_FRAMES = 6000  # to print any kernel that Triton can read
-_VALUE_LIMIT = 80  # in a label
-_SIGNALS_OF_BUGS = (None, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
+if TYPE_CHECKING:
+    from ..protocol.probe import CompileReport
+    from ..protocol.records import CompileRecord
+
+_SIGNALS_OF_BUGS = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
+_ERRORS_OF_THE_MACHINE = {"OSError", "MemoryError"}
 _lock = threading.RLock()
 
 
@@ -30,143 +31,136 @@ class _CacheFolder(os.PathLike):  # type: ignore[type-arg]
     path = ""
 
     def __fspath__(self) -> str:
-        return self.path or os.path.join(log.SETTINGS["folder"], "cache")
+        return self.path or log.path_in_run("cache")
 
 
 CACHE = _CacheFolder()
 
 
 class Compile:
-    def __init__(self, record: dict[str, Any], key: str, label: str, compile_it: Callable[[], Any]) -> None:
-        self.key, self._compile_it = key, compile_it
+    def __init__(self, record: CompileRecord, key: str, label: str, compile_it: Callable[[], Any]) -> None:
+        self.key = key
+        self._compile_it = compile_it
         self._environment = record.get("ir_case", {}).get("environment", {})
-        self._report: dict[str, Any] | None = None
+        self._report: CompileReport | None = None
         self._kernel: Any = None
-        gaps = record["gaps"] or ([] if "case" in record else ["it is compiled from IR"])
+        gap = _why_no_copy_will_do(record)
         # What no copy holds is not in the key either, so such a compile is not kept for the next scan.
-        self._place = os.path.join(log.SETTINGS["folder" if gaps else "store"], "program", key)
-        self.is_due = bool(gaps) or os.path.isdir(self._place)  # the scan makes that folder, to ask for the real thing
-        record.update(python=sys.executable, triton=os.path.dirname(sys.modules["triton"].__file__ or ""))
-        log.save(os.path.join(log.SETTINGS["folder"], "records", key), json.dumps(record).encode())
-        facts = {"kernel": record["kernel"], "module": record.get("home"), "triton": record["triton"]}
-        target = record.get("ir_case", {}).get("target")
-        log.write("Compile", key=key, label=label, gap=next(iter(gaps), None), target=target, **facts)
+        root = settings.for_scan()["folder"] if gap else settings.for_scan()["store"]
+        self._folder = os.path.join(root, "program", key)
+        # It must be made in the program. The scan asks for that by making the folder.
+        self.is_due = bool(gap) or os.path.isdir(self._folder)
+        self._announce(record, label, gap)
 
     @classmethod
-    def of(cls, source: Any, target: Any, options: Any, is_launch: bool, compile_it: Callable[[], Any]) -> Compile:
-        limit = sys.getrecursionlimit()
-        try:
-            sys.setrecursionlimit(max(limit, _FRAMES))
-            record = describe_compile(source, target, options)
-        except Exception as error:  # whatever we trip over, the user's program must go on
-            record = {"kernel": str(getattr(source, "name", source)), "gaps": [f"{type(error).__name__}: {error}"]}
-        finally:
-            sys.setrecursionlimit(limit)
+    def of(cls, source: Any, target: Any, options: Any, compile_it: Callable[[], Any], *, is_launch: bool) -> Compile:
+        """Note a call of Triton's `compile`, which `compile_it` would carry out."""
+        record = describe_or_explain(source, target, options)
         for name, path in record.get("programs", {}).items():
-            if path not in log.SETTINGS["programs"]:
+            if path not in settings.for_scan()["programs"]:
                 record["gaps"].append(f"the program sets {name}")
         if "module" in record:
-            record["home"] = _home(source.fn)
-        identity: Any = [record, str(options), str(target)]
-        if "case" in record and not record["gaps"]:
-            identity = _what_is_compiled(record["case"], source.fn.params if is_launch else ())
-        elif hasattr(source, "hash"):
-            with contextlib.suppress(Exception):  # the compile will meet it too
-                identity.append(source.hash())
-        return cls(record, _digest(identity), _label(source, options or {}), compile_it)
+            record["home"] = identity.home_of(source.fn)
+        key = identity.key_of(record, source, target, options, is_launch=is_launch)
+        return cls(record, key, identity.label_of(source, options or {}), compile_it)
 
     @classmethod
     def refused(cls, function: Any, error: Exception, handled: BaseException | None) -> Compile:
-        """For a launch whose options or arguments Triton does not take, so that it never comes to a compile."""
-        record = {"kernel": function.fn.__name__, "home": _home(function), "gaps": ["its launch is refused"]}
-        made = cls(record, _digest([record, str(error)]), "", lambda: None)
-        made._publish({"facts": {"stage": "frontend", "exception": describe_chain(error, handled)}}, is_fresh=False)
-        return made
+        """Note a launch whose options or arguments Triton does not take, so that it never comes to a compile."""
+        record: CompileRecord = {
+            "kernel": function.fn.__name__,
+            "home": identity.home_of(function),
+            "gaps": ["its launch is refused"],
+        }
+        refused = cls(record, identity.digest([record, str(error)]), "", lambda: None)
+        refused._publish({"facts": {"stage": "frontend", "exception": describe_chain(error, handled)}}, is_fresh=False)
+        return refused
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> CompileReport:
+        """Return how the compile ends. It runs in a fork, unless this scan or an earlier one has done that."""
         with _lock:
-            if self._report is None:
-                path = os.path.join(self._place, "report")
-                try:
-                    with open(path, "rb") as file:
-                        self._publish(json.load(file), is_fresh=False)
-                except (OSError, ValueError):
-                    os.makedirs(self._place, exist_ok=True)
-                    report = forked.compile_in_a_fork(self._in_its_cache, self._environment, path + ".error")
-                    if _is_lasting(report):
-                        log.save(path, json.dumps(report).encode())
-                    self._publish(report, is_fresh=True)
-            assert self._report is not None
-            return self._report
+            if self._report is not None:
+                return self._report
+            if (stored := self._stored_report()) is not None:
+                return self._publish(stored, is_fresh=False)
+            os.makedirs(self._folder, exist_ok=True)
+            report = forked.compile_in_a_fork(self._compile_in_its_cache, self._environment, self._error_file)
+            if _is_lasting(report):
+                log.save(self._report_file, json.dumps(report).encode())
+            return self._publish(report, is_fresh=True)
 
     def error(self) -> BaseException | None:
-        """What the compile raises. None too for one that would have ended the process."""
+        """Return what the compile raises, or None if it succeeds or would end the process."""
         report = self.report()
         if not report["facts"].get("exception"):
             return None
         with contextlib.suppress(OSError):
             os.write(2, report.get("output", "").encode())  # tests read the compiler's diagnostics
-        return forked.load_error(os.path.join(self._place, "report.error"), report)
+        return forked.load_error(self._error_file, report)
 
     def kernel(self) -> Any:
-        """None if it does not compile."""
+        """Return the compiled kernel, or None if it does not compile."""
         with _lock:
             if self._kernel is None and self.report()["facts"].get("ended"):
-                self._kernel = self._in_its_cache()  # where the fork has left it
+                self._kernel = self._compile_in_its_cache()  # where the fork has left it
         return self._kernel
 
-    def _in_its_cache(self) -> Any:
-        CACHE.path = self._place
+    @property
+    def _report_file(self) -> str:
+        return os.path.join(self._folder, "report")
+
+    @property
+    def _error_file(self) -> str:
+        return os.path.join(self._folder, "report.error")
+
+    def _stored_report(self) -> CompileReport | None:
+        with contextlib.suppress(OSError, ValueError), open(self._report_file, "rb") as file:
+            report: CompileReport = json.load(file)
+            return report
+        return None
+
+    def _compile_in_its_cache(self) -> Any:
+        CACHE.path = self._folder
         try:
             return self._compile_it()
         finally:
             CACHE.path = ""
 
-    def _publish(self, report: dict[str, Any], is_fresh: bool) -> None:
+    def _announce(self, record: CompileRecord, label: str, gap: str | None) -> None:
+        record["python"] = sys.executable
+        record["triton"] = triton_folder()
+        log.save(log.path_in_run("records", self.key), json.dumps(record).encode())
+        log.write(
+            {
+                "type": "Compile",
+                "key": self.key,
+                "kernel": record["kernel"],
+                "module": record.get("home"),
+                "label": label,
+                "gap": gap,
+                "target": record.get("ir_case", {}).get("target"),
+                "triton": record["triton"],
+            }
+        )
+
+    def _publish(self, report: CompileReport, *, is_fresh: bool) -> CompileReport:
         self._report = report
-        log.save(os.path.join(log.SETTINGS["folder"], "reports", self.key), json.dumps(report).encode())
-        log.write("Made", key=self.key, is_fresh=is_fresh)
+        log.save(log.path_in_run("reports", self.key), json.dumps(report).encode())
+        log.write({"type": "Made", "key": self.key, "is_fresh": is_fresh})
+        return report
 
 
-def _home(kernel: Any) -> str:
-    """Its module, and the function or class around it: each test of a file may have a `kernel` of its own."""
-    return f"{kernel.fn.__module__}.{kernel.fn.__qualname__.replace('.<locals>', '')}".rpartition(".")[0]
+def _why_no_copy_will_do(record: CompileRecord) -> str | None:
+    if record["gaps"]:
+        return record["gaps"][0]
+    return None if "case" in record else "it is compiled from IR"
 
 
-def _is_lasting(report: dict[str, Any]) -> bool:
-    """What the machine did to a compile may not happen again."""
+def _is_lasting(report: CompileReport) -> bool:
+    """Tell whether a later scan may use this report. What the machine did to a compile may not happen again."""
+    if report["stopped"]:
+        return report["stopped"] == "timeout"
+    if report["signal"] and report["signal"] not in _SIGNALS_OF_BUGS:
+        return False
     raised = {name for error in report["facts"].get("exception", ()) for name in error["types"]}
-    is_own = report["stopped"] is None and report["signal"] in _SIGNALS_OF_BUGS
-    return report["stopped"] == "timeout" or (is_own and not raised & {"OSError", "MemoryError"})
-
-
-def _digest(identity: object) -> str:
-    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
-
-
-def _what_is_compiled(case: dict[str, Any], parameters: Any) -> dict[str, Any]:
-    """Launches with other sizes share one compile, and which of them comes first may differ from run to run."""
-    arguments = dict(case["arguments"])
-    for name in (parameter.name for parameter in parameters if not parameter.is_constexpr):
-        if re.fullmatch(r"-?\d+", text := arguments.get(name, "")):
-            value = int(text)
-            arguments[name] = [value == 1, value % 16 == 0, -(2**31) <= value < 2**31, value < 2**63]
-        elif re.fullmatch(r"-?\d[\d.e+-]*", text):
-            arguments[name] = "float"
-    return {**case, "arguments": arguments, "origins": None}
-
-
-def _label(source: Any, options: dict[str, Any]) -> str:
-    """What tells a kernel's compiles apart for a reader: `x=*fp16, BLOCK=64, num_warps=4`"""
-    parts = {}
-    with contextlib.suppress(Exception):
-        signature, constants, _ = compat.source_facts(source)
-        for index, parameter in enumerate(source.fn.params):
-            if parameter.is_constexpr:
-                value = re.sub(r" at 0x\w+", "", str(constants.get((index,))))
-                parts[parameter.name] = value[:_VALUE_LIMIT] + "..." * (len(value) > _VALUE_LIMIT)
-            elif str(kind := signature.get(parameter.name)).startswith("*"):
-                parts.setdefault(kind, parameter.name)  # the first pointer of each type
-    words = [f"{value}={name}" if name.startswith("*") else f"{name}={value}" for name, value in parts.items()]
-    words += [f"{name}={options[name]}" for name in ("num_warps", "num_stages") if name in options]
-    return ", ".join(words)
+    return not raised & _ERRORS_OF_THE_MACHINE

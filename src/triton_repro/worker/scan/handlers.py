@@ -6,133 +6,178 @@ import ast
 import contextlib
 import functools
 import linecache
-import os
 import re
 import sys
 import traceback
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-_LIBRARY = os.path.dirname(os.__file__) + os.sep
+from ..shared.origins import OUR_PACKAGE, is_in_standard_library, module_of, package_of
+
+if TYPE_CHECKING:
+    from ..protocol.scan import Guard
+
 _RUNS_THE_TESTS = ("_pytest.runner", "unittest.suite")
-_PASSES_ERRORS_ON = ("_pytest", "pluggy", "torch", "triton", __name__.partition(".")[0])
-_HANDLES_ERRORS = ("torch._inductor", "triton.runtime.autotuner")
+_PASSES_ERRORS_ON = ("_pytest", "pluggy", "torch", "triton", OUR_PACKAGE)
+_GENERAL_ERRORS = (RuntimeError, Exception, BaseException)
 _GIVES_UP = re.compile(r"(?:^|\.)(?:_?exit|fail)$")
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_LEAVES_EARLY = re.compile(r"(?m)^ *(?:return|continue|break)\b|(?i:skip|xfail)\w{0,100}\(")
 
-_expecting: list[object] = []
+_expecting: list[object] = []  # one for each `pytest.raises`, or its like, that has been entered
 
 
 def watch_expectations(context: Any) -> None:
-    """`context` is the class behind `pytest.raises` or `assertRaises`."""
-    enter, leave = context.__enter__, context.__exit__
+    """Follow the blocks of `context`, which is the class behind `pytest.raises` or `assertRaises`."""
+    real_enter = context.__enter__
+    real_exit = context.__exit__
 
-    def entered(self: Any) -> Any:
-        result = enter(self)
+    def enter(self: Any) -> Any:
+        result = real_enter(self)
         _expecting.append(self)
         return result
 
-    def left(self: Any, *error: Any) -> Any:
+    def leave(self: Any, *error: Any) -> Any:
         __tracebackhide__ = True
-        _expecting[:] = [other for other in _expecting if other is not self]
-        return leave(self, *error)
+        _stop_expecting(self)
+        return real_exit(self, *error)
 
-    context.__enter__, context.__exit__ = entered, left
+    context.__enter__ = enter
+    context.__exit__ = leave
 
 
 @contextlib.contextmanager
 def expecting() -> Iterator[None]:
-    _expecting.append(token := object())
+    """Treat the body as if it were inside `pytest.raises`."""
+    token = object()
+    _expecting.append(token)
     try:
         yield
     finally:
-        _expecting[:] = [other for other in _expecting if other is not token]
+        _stop_expecting(token)
+
+
+def _stop_expecting(token: object) -> None:
+    _expecting[:] = [other for other in _expecting if other is not token]
 
 
 class Handlers:
-    """Those around the caller. The autotuner's own count only where its work is not followed in another way."""
+    """The `except` clauses and expectations around the caller."""
 
-    def __init__(self, is_tuning: bool) -> None:
-        self.expects = bool(_expecting)
+    def __init__(self, *, is_tuning: bool) -> None:
+        """With `is_tuning`, leave out the autotuner's own clauses, since its work is followed in another way."""
+        self._expects = bool(_expecting)
         self._kinds: list[type] = []
         for frame, line in traceback.walk_stack(sys._getframe(1)):
-            module, path = str(frame.f_globals.get("__name__")), frame.f_code.co_filename
+            module = module_of(frame)
             if module in _RUNS_THE_TESTS:
                 break
-            self.expects |= module.startswith("_pytest.") and frame.f_code.co_name == "raises"
-            handles = module.startswith(_HANDLES_ERRORS[: 1 if is_tuning else 2])
-            is_standard = path.startswith(_LIBRARY) and "-packages" + os.sep not in path
-            if handles or not (is_standard or module.partition(".")[0] in _PASSES_ERRORS_ON):
-                self._kinds += [kind for text in _caught_at(path, line or 0) for kind in _classes(text, frame)]
+            if module.startswith("_pytest.") and frame.f_code.co_name == "raises":
+                self._expects = True
+            if _may_handle_errors(frame, is_tuning=is_tuning):
+                for expression in _caught_at(frame.f_code.co_filename, line or 0):
+                    self._kinds += _evaluate_classes(expression, frame)
 
     @property
-    def guard(self) -> str | None:
-        if self.expects:
+    def guard(self) -> Guard | None:
+        """Say how the program is ready for any error of a compile, or return None if it is not."""
+        if self._expects:
             return "expects"
-        general = (RuntimeError, Exception, BaseException)
-        return (
-            "catches" if any(kind in general or kind.__module__.startswith("triton") for kind in self._kinds) else None
-        )
+        if any(kind in _GENERAL_ERRORS or kind.__module__.startswith("triton") for kind in self._kinds):
+            return "catches"
+        return None
 
     def take(self, error: BaseException) -> bool:
-        """A library may turn the error into the one that its test expects, so any goes to such a test."""
-        return self.expects or isinstance(error, tuple(self._kinds))
+        """Tell whether the program is ready for `error`. A library may turn any into the one that its test expects."""
+        return self._expects or isinstance(error, tuple(self._kinds))
+
+
+def classes_in(value: object) -> tuple[type, ...]:
+    """Return the classes in what an `except` clause takes: a class, or a tuple of them."""
+    values = value if isinstance(value, tuple) else (value,)
+    return tuple(each for each in values if isinstance(each, type))
 
 
 def is_last_statement(path: str, line: int) -> bool:
-    """Whether its function does nothing after this line."""
-    steps = list(_enclosing(path, line))
-    return bool(steps) and all(
-        statement is block[-1] and not isinstance(statement, (ast.For, ast.While)) for statement, block in steps
+    """Tell whether its function does nothing after this line."""
+    levels = _enclosing(path, line)
+    return bool(levels) and all(
+        statement is block[-1] and not isinstance(statement, (ast.For, ast.While)) for statement, block in levels
     )
 
 
-def _classes(text: str, frame: FrameType) -> list[type]:
+def _may_handle_errors(frame: FrameType, *, is_tuning: bool) -> bool:
+    module = module_of(frame)
+    if module.startswith("torch._inductor"):
+        return True
+    if module.startswith("triton.runtime.autotuner"):
+        return not is_tuning
+    return not is_in_standard_library(frame.f_code.co_filename) and package_of(module) not in _PASSES_ERRORS_ON
+
+
+def _evaluate_classes(expression: str, frame: FrameType) -> tuple[type, ...]:
     with contextlib.suppress(Exception):
-        value = eval(text, frame.f_globals, frame.f_locals)
-        return [kind for kind in (value if isinstance(value, tuple) else [value]) if isinstance(kind, type)]
-    return []
+        return classes_in(eval(expression, frame.f_globals, frame.f_locals))
+    return ()
 
 
 @functools.cache
 def _caught_at(path: str, line: int) -> list[str]:
-    """The expressions that name what its function catches there, and goes on."""
+    """Return the expressions that name the errors which its function catches at this line, and survives."""
     caught: list[ast.expr | None] = []
     for statement, _ in _enclosing(path, line):
         if isinstance(statement, ast.Try) and _holds(statement.body, line):
             caught += [handler.type for handler in statement.handlers if _may_go_on(handler.body)]
-        for item in getattr(statement, "items", ()):
-            if isinstance(call := item.context_expr, ast.Call) and ast.unparse(call.func).endswith("suppress"):
+        for item in getattr(statement, "items", ()):  # of a `with`
+            call = item.context_expr
+            if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("suppress"):
                 caught += call.args
-    return [ast.unparse(node) if node and _only_names(node) else "Exception" for node in caught]
+    return [ast.unparse(node) if node and _is_safe_to_evaluate(node) else "Exception" for node in caught]
 
 
-def _only_names(node: ast.AST) -> bool:
+def _is_safe_to_evaluate(node: ast.AST) -> bool:
     return all(isinstance(part, (ast.Name, ast.Attribute, ast.Tuple, ast.Load)) for part in ast.walk(node))
 
 
 def _may_go_on(block: list[ast.stmt]) -> bool:
-    last = (getattr(block[-1], "finalbody", None) or block)[-1]
-    call = last.value if isinstance(last, ast.Expr) else None
-    if not (isinstance(last, ast.Raise) or (isinstance(call, ast.Call) and _GIVES_UP.search(ast.unparse(call.func)))):
-        return True
-    return bool(
-        re.search(r"(?m)^ *(?:return|continue|break)\b|(?i:skip|xfail)\w{0,100}\(", "\n".join(map(ast.unparse, block)))
-    )
+    """Tell whether the program can continue after the body of an `except` clause."""
+    last = block[-1]
+    if cleanup := getattr(last, "finalbody", None):
+        last = cleanup[-1]
+    return not _gives_up(last) or bool(_LEAVES_EARLY.search("\n".join(map(ast.unparse, block))))
 
 
-def _enclosing(path: str, line: int) -> Iterator[tuple[ast.stmt, list[ast.stmt]]]:
-    """The statements that hold a line, within its function, each with its block."""
-    steps, block = [], _statements(path)
+def _gives_up(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        return bool(_GIVES_UP.search(ast.unparse(statement.value.func)))
+    return isinstance(statement, ast.Raise)
+
+
+class _Level(NamedTuple):
+    statement: ast.stmt
+    block: list[ast.stmt]  # that it stands in
+
+
+def _enclosing(path: str, line: int) -> list[_Level]:
+    """Return the statements that hold a line, outermost first, within its function."""
+    levels: list[_Level] = []
+    block = _statements(path)
     while statement := next((each for each in block if _holds([each], line)), None):
-        steps.append((statement, block))
-        parts = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
-        blocks = (getattr(part, name, []) for part in parts for name in ("body", "orelse", "finalbody"))
-        block = next((inner for inner in blocks if _holds(inner, line)), [])
-        if block and isinstance(statement, _FUNCTIONS):
-            steps.clear()
-    return iter(steps)
+        levels.append(_Level(statement, block))
+        block = _inner_block(statement, line)
+        if block and isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            levels.clear()
+    return levels
+
+
+def _inner_block(statement: ast.stmt, line: int) -> list[ast.stmt]:
+    """Return the block of `statement` that holds a line, or an empty one."""
+    for part in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
+        for name in ("body", "orelse", "finalbody"):
+            block: list[ast.stmt] = getattr(part, name, [])
+            if _holds(block, line):
+                return block
+    return []
 
 
 def _holds(block: list[ast.stmt], line: int) -> bool:

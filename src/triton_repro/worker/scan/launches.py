@@ -3,35 +3,86 @@
 from __future__ import annotations
 
 import functools
-import json
-import os
 import sys
 import threading
 from typing import Any
 
 from ..fake_gpu import checks
+from ..fake_gpu.for_triton import out_of_resources
 from ..shared import compat
-from ..shared.limits import excess
-from . import log
+from . import tests
 from .compiles import CACHE, Compile
 from .handlers import Handlers
 
-_CAPTURE = json.loads(os.environ["REPRO_CAPTURE"])
-_own: dict[str, Any] = {}  # Triton's functions
-_owners: dict[str, type] = {}
-_by_hash: dict[str, Compile] = {}  # of the real kernels that the program holds
+_TUNED_KEYS = "_tuned_with_no_gpu"  # our attribute of an autotuner: what its last call added to its cache
+
+
+class _RealMethod:
+    """Triton's own version of a method that we replace."""
+
+    call: Any = None
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._owner: type | None = None
+
+    def take_from(self, owner: type) -> None:
+        """Keep the method, but only once for each class. If `triton` is imported again, its classes have ours."""
+        if owner is not self._owner:
+            self._owner = owner
+            self.call = getattr(owner, self._name)
 
 
 class _Thread(threading.local):
     is_launching = False
-    tuning: list[tuple[str, bool, str | None, bool]] | None = None  # the uses within one call of an autotuner
+    tuning: list[tests.Ask] | None = None  # the uses within one call of an autotuner
 
 
+_real_launch = _RealMethod("run")
+_real_tune = _RealMethod("run")
+_real_load = _RealMethod("_init_handles")
+_by_hash: dict[str, Compile] = {}  # of the real kernels that the program holds
 _thread = _Thread()
 
 
-class _Deferred:
-    """It turns into the real kernel when the program looks inside."""
+def defer_compiles() -> None:
+    compiler = sys.modules["triton.compiler.compiler"]
+    real_compile = compiler.compile
+    compat.keep_the_cache_in(CACHE)
+    compat.skip_hashing_the_library()
+
+    @functools.wraps(real_compile)
+    def deferred(src: Any, target: Any = None, options: Any = None, *rest: Any, **keywords: Any) -> Any:
+        own_options = dict(options) if options else options  # the program may change them before we compile
+        compile_it = functools.partial(real_compile, src, target, own_options, *rest, **keywords)
+        wanted = Compile.of(src, target, options, compile_it, is_launch=_thread.is_launching)
+        stand_in = _DeferredKernel(wanted)
+        if _thread.is_launching:
+            return stand_in
+        wanted.is_due = True  # whoever calls `compile` wants its result
+        _use(wanted, loads=False)
+        return stand_in._real() if wanted.kernel() else stand_in
+
+    compiler.compile = deferred  # type: ignore[attr-defined]
+
+
+def keep_the_real_launch() -> None:
+    """Keep Triton's own launch. The fake GPU's looks into the kernel, which would force each compile."""
+    _real_launch.take_from(compat.jit_module().JITFunction)
+
+
+def install() -> None:
+    tuner_class = sys.modules["triton.runtime.autotuner"].Autotuner
+    kernel_class = compat.compiler_module().CompiledKernel
+    _real_tune.take_from(tuner_class)
+    _real_load.take_from(kernel_class)
+    compat.jit_module().JITFunction.run = _launch
+    tuner_class.run = _tune
+    kernel_class._init_handles = _load
+
+
+class _DeferredKernel:
+    """Turns into the real kernel when the program looks inside."""
 
     def __init__(self, wanted: Compile) -> None:
         vars(self)["_wanted"] = wanted
@@ -55,60 +106,26 @@ class _Deferred:
 
     def _real(self) -> Any:
         wanted = self._wanted
-        if (kernel := wanted.kernel()) is None:
+        kernel = wanted.kernel()
+        if kernel is None:
             _use(wanted, loads=False, error=wanted.error())
-            raise _marked(wanted.error() or RuntimeError("The compile of this kernel crashed, or did not end."), wanted)
+            error = wanted.error() or RuntimeError("The compile of this kernel crashed, or did not end.")
+            raise tests.mark_as_from(error, wanted.key)
         _by_hash[kernel.hash] = wanted
         return kernel
 
 
-def defer_compiles() -> None:
-    compiler = sys.modules["triton.compiler.compiler"]
-    real = compiler.compile
-    compat.keep_the_cache_in(CACHE)  # type: ignore[arg-type]
-    compat.skip_hashing_the_library()
-
-    @functools.wraps(real)
-    def deferred(src: Any, target: Any = None, options: Any = None, *rest: Any, **keywords: Any) -> Any:
-        compile_it = functools.partial(real, src, target, options and dict(options), *rest, **keywords)
-        stand_in = _Deferred(wanted := Compile.of(src, target, options, _thread.is_launching, compile_it))
-        if _thread.is_launching:
-            return stand_in
-        wanted.is_due = True  # whoever calls `compile` wants its result
-        _use(wanted, loads=False)
-        return stand_in._real() if wanted.kernel() else stand_in
-
-    compiler.compile = deferred  # type: ignore[attr-defined]
-
-
-def keep_the_launch() -> None:
-    """The launch that `--target` puts in its place looks into the kernel."""
-    _keep("run", compat.jit_module().JITFunction, "run")
-
-
-def install() -> None:
-    tuner, kernel = sys.modules["triton.runtime.autotuner"].Autotuner, compat.compiler_module().CompiledKernel
-    _keep("tune", tuner, "run")
-    _keep("load", kernel, "_init_handles")
-    compat.jit_module().JITFunction.run, tuner.run, kernel._init_handles = _launch, _tune, _load
-
-
-def _keep(name: str, owner: type, method: str) -> None:
-    """Once for each class: if `triton` is imported again, its classes have our methods by then."""
-    if _owners.get(name) is not owner:
-        _owners[name], _own[name] = owner, getattr(owner, method)
-
-
 def _launch(self: Any, *args: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:
-    handled, _thread.is_launching = sys.exc_info()[1], True
+    handled = sys.exc_info()[1]
+    _thread.is_launching = True
     try:
-        kernel = _own["run"](self, *args, grid=grid, warmup=True, **keywords)
+        kernel = _real_launch.call(self, *args, grid=grid, warmup=True, **keywords)
     except Exception as error:
         _use(Compile.refused(self, error, handled), loads=False, error=error)
         kernel = None
     finally:
         _thread.is_launching = False
-    if type(kernel) is _Deferred:
+    if type(kernel) is _DeferredKernel:
         _use(kernel._wanted, loads=not warmup)
     if not warmup:
         checks.note_launch()
@@ -120,48 +137,55 @@ def _load(kernel: Any) -> None:
         _use(wanted, loads=True)
         compat.skip_loading(kernel, checks.note_launch)
     else:
-        _own["load"](kernel)
+        _real_load.call(kernel)
 
 
 def _tune(self: Any, *args: Any, **kwargs: Any) -> Any:
-    """Only a GPU can tell which config wins, so every call tries them all."""
+    """Run an autotuner so that every call tries all configs, since only a GPU can tell which one wins."""
     if _thread.tuning is not None or type(self.cache) is not dict:
-        return _own["tune"](self, *args, **kwargs)
-    for key in vars(self).pop("_tuned_with_no_gpu", ()):
+        return _real_tune.call(self, *args, **kwargs)
+    for key in vars(self).pop(_TUNED_KEYS, ()):
         self.cache.pop(key, None)
-    known, self.cache_results = set(self.cache), False
-    uses = _thread.tuning = []
+    known = set(self.cache)
+    self.cache_results = False
+    uses: list[tests.Ask] = []
+    _thread.tuning = uses
     try:
-        return _own["tune"](self, *args, **kwargs)
+        return _real_tune.call(self, *args, **kwargs)
     finally:
-        _thread.tuning, self._tuned_with_no_gpu = None, self.cache.keys() - known
+        _thread.tuning = None
+        setattr(self, _TUNED_KEYS, self.cache.keys() - known)
         if uses:
-            raised = tuple({key: None for key, _, _, was_raised in uses if was_raised})
-            log.ask(tuple({use[0]: None for use in uses}), uses[-1][1], uses[-1][2], raised)
+            tests.ask(_merged(uses))
 
 
-def _use(wanted: Compile, loads: bool, error: BaseException | None = None) -> None:
-    """Raises what Triton would, but only if the program is ready for it. Otherwise the program goes on."""
-    handlers = Handlers(_thread.tuning is not None)
+def _merged(uses: list[tests.Ask]) -> tests.Ask:
+    """Make one ask of all the uses in a call of an autotuner. The last is the launch that the program wanted."""
+    keys = dict.fromkeys(key for use in uses for key in use.keys)
+    raised = dict.fromkeys(key for use in uses for key in use.raised)
+    return uses[-1]._replace(keys=tuple(keys), raised=tuple(raised))
+
+
+def _use(wanted: Compile, *, loads: bool, error: BaseException | None = None) -> None:
+    """Note a use of a compile. Raise what Triton would, but only if the program is ready for it."""
+    handlers = Handlers(is_tuning=_thread.tuning is not None)
     if error is None and (handlers.guard or wanted.is_due):
-        error = wanted.error() or (_refusal(wanted) if loads else None)
-    taken = error if error and handlers.take(error) else None
-    guard = handlers.guard or ("catches" if taken else None)
+        error = _error_of(wanted, loads=loads)
+    if error and handlers.take(error):
+        _note(tests.Ask((wanted.key,), loads, handlers.guard or "catches", raised=(wanted.key,)))
+        raise tests.mark_as_from(error, wanted.key)
+    _note(tests.Ask((wanted.key,), loads, handlers.guard, raised=()))
+
+
+def _error_of(wanted: Compile, *, loads: bool) -> BaseException | None:
+    """Compile for real, and return what that raises, or what loading the kernel would."""
+    if error := wanted.error():
+        return error
+    return out_of_resources(wanted.report()["facts"].get("resources")) if loads else None
+
+
+def _note(use: tests.Ask) -> None:
     if _thread.tuning is None:
-        log.ask((wanted.key,), loads, guard, (wanted.key,) if taken else ())
+        tests.ask(use)
     else:
-        _thread.tuning.append((wanted.key, loads, guard, bool(taken)))
-    if taken:
-        raise _marked(taken, wanted)
-
-
-def _refusal(wanted: Compile) -> BaseException | None:
-    resources, device = wanted.report()["facts"].get("resources"), _CAPTURE["device"]
-    over = resources and device["is_known"] and excess(resources, device, _CAPTURE["target"]["warp_size"])
-    return sys.modules["triton.runtime.errors"].OutOfResources(*over) if over else None
-
-
-def _marked(error: BaseException, wanted: Compile) -> BaseException:
-    """So that we can tell whether it is what ends the test."""
-    vars(error)["_compile_key"] = wanted.key
-    return error
+        _thread.tuning.append(use)

@@ -1,4 +1,4 @@
-"""What all processes of the program write down, a line for each event. scan/recording.py has the types."""
+"""Writes the scan's log and files. All processes of the program share them."""
 
 from __future__ import annotations
 
@@ -6,22 +6,25 @@ import contextlib
 import json
 import os
 import threading
-from typing import Any
+from typing import TYPE_CHECKING
 
-from ..protocol.settings import ScanSettings
+from ..shared import settings
 
-SETTINGS: ScanSettings = json.loads(os.environ["REPRO_SCAN"])
-_TEST = "REPRO_SCAN_TEST"  # so that what a test's subprocess compiles is that test's
-
-test: str = json.loads(os.environ.get(_TEST, '""'))
-asked: dict[tuple[Any, ...], None] = {}  # by this test, in order
+if TYPE_CHECKING:
+    from ..protocol.scan import ScanEvent
 
 
-def write(event: str, **fields: Any) -> None:
-    _put(os.path.join(SETTINGS["folder"], "log"), json.dumps({"type": event, **fields}).encode() + b"\n", os.O_APPEND)
+def path_in_run(*names: str) -> str:
+    """Return a path in the folder of this run."""
+    return os.path.join(settings.for_scan()["folder"], *names)
+
+
+def write(event: ScanEvent) -> None:
+    _put(path_in_run("log"), json.dumps(event).encode() + b"\n", os.O_APPEND)
 
 
 def save(path: str, data: bytes) -> None:
+    """Write a file so that no reader sees a part of it."""
     partial = f"{path}.{os.getpid()}-{threading.get_ident()}"
     _put(partial, data, os.O_TRUNC)
     with contextlib.suppress(OSError):
@@ -29,25 +32,10 @@ def save(path: str, data: bytes) -> None:
 
 
 def _put(path: str, data: bytes, mode: int) -> None:
-    """Tests replace `open`, and close descriptors that are not theirs."""
+    """Write with a new descriptor of our own. Tests replace `open`, and close descriptors that are not theirs."""
     with contextlib.suppress(OSError):
         file = os.open(path, os.O_WRONLY | os.O_CREAT | mode, 0o600)
         try:
             os.write(file, data)
         finally:
             os.close(file)
-
-
-def enter(name: str) -> str:
-    """Gives the name that was in force."""
-    global test
-    outer, test = test, name
-    os.environ[_TEST] = json.dumps(name)
-    asked.clear()
-    return outer
-
-
-def ask(keys: tuple[str, ...], loads: bool, guard: str | None, raised: tuple[str, ...]) -> None:
-    if (keys, loads, guard, raised) not in asked:
-        asked[keys, loads, guard, raised] = None
-        write("Ask", test=test, keys=keys, loads=loads, guard=guard, raised=raised)

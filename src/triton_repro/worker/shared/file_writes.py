@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import errno
 import functools
-import json
 import os
 import re
 import stat
@@ -20,6 +19,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..protocol import WRITES_VARIABLE
+from . import settings
 
 if TYPE_CHECKING:  # this module loads at the start of every process
     from ..protocol.settings import WriteSettings
@@ -32,15 +32,22 @@ _SHELL_SYNTAX = re.compile(r"[<>|;&`$()\n]")
 _MAY_START_PROGRAMS = ("triton", "torch", "platform", "ctypes", "uuid")
 
 
-def install(after_import: dict[str, list[Callable[[], None]]]) -> None:
-    settings: WriteSettings = json.loads(os.environ[WRITES_VARIABLE])
+def install() -> None:
     # A partial, unlike a function, does not become a method where pathlib keeps it in a class.
     os.rename = functools.partial(_rename_or_move, os.rename)
     os.replace = functools.partial(_rename_or_move, os.replace)
-    if settings["refuse"]:
-        refuser = _Refuser(settings)
+    if refuser := _refuser():
         sys.addaudithook(refuser.hear)
-        after_import.setdefault("torch", []).append(refuser.watch_torch)
+
+
+def install_in_torch() -> None:
+    if refuser := _refuser():
+        refuser.watch_torch()
+
+
+@functools.cache
+def _refuser() -> _Refuser | None:
+    return _Refuser(settings.for_writes()) if settings.for_writes()["refuse"] else None
 
 
 def _rename_or_move(rename: Callable[..., None], /, src: Any, dst: Any, **folders: int | None) -> None:
@@ -72,8 +79,8 @@ def _rename_or_move(rename: Callable[..., None], /, src: Any, dst: Any, **folder
 
 
 class _Refuser:
-    def __init__(self, settings: WriteSettings) -> None:
-        self._settings = settings
+    def __init__(self, given: WriteSettings) -> None:
+        self._settings = given
         self._shared_memory: set[str] = set()  # the temporary files that this process has made there
         # Each takes the arguments of its event: https://docs.python.org/3/library/audit_events.html
         self._checks: dict[str, Callable[..., None]] = {
@@ -92,7 +99,7 @@ class _Refuser:
             "os.removexattr": lambda path, _: self._check_contents(path),
             "tempfile.mkstemp": self._note_temporary_file,
         }
-        if settings["is_alone"]:
+        if given["is_alone"]:
             self._checks |= {
                 "sqlite3.connect": self._check_database,
                 "subprocess.Popen": lambda program, words, _, env: self._check_command([program, *words[1:]], env),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 
 class Excess(NamedTuple):
-    """In the order of the arguments of Triton's OutOfResources."""
+    """A limit that is passed. The fields are the arguments of Triton's OutOfResources, in order."""
 
     required: int
     limit: int
@@ -15,7 +15,7 @@ class Excess(NamedTuple):
 
 
 def excess(resources: Mapping[str, Any], device: Mapping[str, Any], warp_size: int) -> Excess | None:
-    """Takes the fields of a Resources and of a Device."""
+    """Return the first limit that a kernel passes. Takes the fields of KernelResources and of DeviceSpec."""
     uses = [
         Excess(resources["shared"] or 0, device["shared_memory"], "shared memory"),
         Excess(resources["tmem_size"] or 0, device["tensor_memory_columns"], "tensor memory"),

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def literal_text(value: Any) -> str | None:
-    """Text that needs no name but `tl`, or None when the value has no such spelling."""
+    """Return source for `value` that needs no name but `tl`, or None if there is none."""
     import triton.language as tl
 
     if isinstance(value, tl.constexpr):
@@ -17,16 +17,27 @@ def literal_text(value: Any) -> str | None:
     if value is None or type(value) in (bool, int, float, str):
         return repr(value)
     if type(value) is tl.dtype:
-        name = value.name.replace("fp", "float").replace("bf16", "bfloat16")
+        name = long_dtype_name(value.name)
         return f"tl.{name}" if hasattr(tl, name) else None
     if type(value) in (tuple, list, getattr(tl, "tuple", tuple)):
-        if getattr(getattr(value, "type", None), "fields", None):
-            return None  # a named tuple
-        items = [text for text in map(literal_text, value) if text is not None]
-        if len(items) == len(value):
-            return f"[{', '.join(items)}]" if type(value) is list else tuple_text(items)
+        return _sequence_text(value)
     return None
 
 
 def tuple_text(items: list[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
+
+
+def long_dtype_name(name: str) -> str:
+    """Turn a name such as `fp16` into `float16`, under which `tl` has that type."""
+    return name.replace("fp", "float").replace("bf16", "bfloat16")
+
+
+def _sequence_text(sequence: Any) -> str | None:
+    is_named_tuple = getattr(getattr(sequence, "type", None), "fields", None)
+    if is_named_tuple:
+        return None
+    items = [text for text in map(literal_text, sequence) if text is not None]
+    if len(items) != len(sequence):
+        return None
+    return f"[{', '.join(items)}]" if type(sequence) is list else tuple_text(items)

@@ -22,14 +22,14 @@ def cuobjdump(asm: dict[str, Any], flag: str) -> str:
 
 
 def read_registers(asm: dict[str, Any]) -> int:
-    """For each thread."""
+    """Return the registers of each thread."""
     if "cubin" in asm:
         return int(re.findall(r"REG:(\d+)", cuobjdump(asm, "-res-usage"))[0])
     return int(re.findall(r"\.vgpr_count: +(\d+)", asm["amdgcn"])[0])
 
 
 def read_spills(asm: dict[str, Any]) -> int:
-    """The bytes of local memory for each thread."""
+    """Return the bytes of local memory of each thread."""
     if "cubin" in asm:
         return sum(map(int, re.findall(r"STACK:(\d+)\b.{0,100}LOCAL:(\d+)", cuobjdump(asm, "-res-usage"))[0]))
     return int(re.findall(r"\.private_segment_fixed_size: +(\d+)", asm["amdgcn"])[0])
@@ -40,13 +40,11 @@ def read_sass(asm: dict[str, Any]) -> str:
 
 
 def measure(name: str, asm: dict[str, Any], metadata: dict[str, Any], seconds: float) -> object:
-    """None for what this compile does not have."""
+    """Return one figure or one stage's output, or None if this compile does not have it."""
     readers = {"registers": read_registers, "spills": read_spills, "sass": read_sass}
+    if name not in readers:
+        return {**asm, "shared": metadata.get("shared"), "seconds": seconds}.get(name)
     try:
-        return (
-            readers[name](asm)
-            if name in readers
-            else {**asm, "shared": metadata.get("shared"), "seconds": seconds}[name]
-        )
+        return readers[name](asm)
     except (LookupError, OSError, subprocess.CalledProcessError):
         return None

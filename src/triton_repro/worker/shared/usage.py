@@ -6,9 +6,10 @@ import contextlib
 import glob
 import os
 import time
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..protocol.common import JobLimits
+if TYPE_CHECKING:
+    from ..protocol.common import JobLimits
 
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")

@@ -37,12 +37,12 @@ _ROLES = {
 
 
 def role_of(name: str, *, read_by_triton: bool = False) -> Role | None:
-    """None for a variable that is not the compiler's. Unless Triton says that it reads it, its name must tell."""
+    """Return what a variable is for, or None if neither Triton nor its name says that it is the compiler's."""
     if not (read_by_triton or _OF_THE_COMPILER.match(name)):
         return None
     return next((role for role, pattern in _ROLES.items() if pattern.search(name)), Role.SWITCH)
 
 
 def steers_the_compile(name: str) -> bool:
-    """Whether the reader of a bundle must be taken not to have it set."""
+    """Tell whether a variable changes what a compile does or prints. The reader of a bundle has none of those set."""
     return role_of(name) in (Role.SWITCH, Role.OUTPUT, Role.OVERRIDE)

@@ -10,11 +10,13 @@ from types import ModuleType
 from typing import Any
 
 from ..shared import compat
+from .writer import Scope
 
-_originals: dict[str, tuple[Mapping[str, Any], dict[str, Any]]] = {}  # by name: a namespace, and a copy of it
+_originals: dict[str, tuple[Mapping[str, Any], Scope]] = {}  # by name: a namespace, and a copy of it
 
 
-def install(_: object) -> None:
+def install() -> None:
+    """Copy the namespaces of Triton's language, front end and back ends, and of their classes."""
     importlib.import_module("triton.language.semantic")  # some releases leave it to the first compile
     modules = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("triton.language")]
     for scope in (*modules, vars(compat.code_generator()), *compat.backend_scopes().values()):
@@ -26,21 +28,23 @@ def install(_: object) -> None:
 
 
 def is_patched(module: ModuleType, name: str) -> bool:
-    """Whether the program has put this attribute there. A submodule gets there by being imported."""
+    """Tell whether the program has put this attribute there. A submodule gets there by being imported."""
     now, before = _originals.get(module.__name__, ({}, {}))
     return now.get(name) is not before.get(name) and not isinstance(now.get(name), ModuleType)
 
 
 def gaps() -> list[str]:
-    """A copy of a kernel holds what it takes from `tl` itself, but not what Triton's own code goes on to call."""
-    return [
-        f"the program replaces {home}.{name}"
-        for home, (now, before) in _originals.items()
-        if home != "triton.language" and not _is_same(now, before)
-        for name, value in before.items()
-        if now.get(name) is not value and (callable(value) or isinstance(value, (staticmethod, property)))
-    ]
+    """Return what the program has replaced that Triton's own code calls. A copy holds only what it takes from `tl`."""
+    found = []
+    for home, (now, before) in _originals.items():
+        if home == "triton.language" or _is_same(now, before):
+            continue
+        for name, value in before.items():
+            is_code = callable(value) or isinstance(value, (staticmethod, property))
+            if is_code and now.get(name) is not value:
+                found.append(f"the program replaces {home}.{name}")
+    return found
 
 
-def _is_same(now: Mapping[str, Any], before: dict[str, Any]) -> bool:
+def _is_same(now: Mapping[str, Any], before: Scope) -> bool:
     return all(map(operator.is_, now.values(), before.values()))

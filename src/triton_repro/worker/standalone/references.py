@@ -8,37 +8,15 @@ import enum
 import functools
 import inspect
 from types import ModuleType, SimpleNamespace
-from typing import Any, Protocol
+from typing import Any
 
 from ..shared import compat
 from . import patches
-
-_STANDARD_MODULES = {"builtins", "collections", "dataclasses", "enum", "functools", "math", "operator", "typing"}
-
-
-class Unspellable(Exception):
-    """The value cannot be written as source that needs only Triton."""
-
-
-class Speller(Protocol):
-    gaps: list[str]
-
-    def spell(self, value: Any) -> str: ...
-
-    def spell_global(self, name: str, value: Any, scope: dict[str, Any]) -> str: ...
-
-    def spell_in_kernel(self, name: str, value: Any) -> str: ...
-
-    def define_helper(self, text: str) -> str: ...
-
-    def alias(self, name: str) -> str: ...
-
-
-def is_portable(module: str) -> bool:
-    return module.partition(".")[0] in ("triton", *_STANDARD_MODULES)
+from .writer import CannotWriteAsSource, Scope, SourceWriter, expression, is_portable
 
 
 def bound_names(node: ast.AST) -> set[str]:
+    """Return the names that a function binds, its parameters included."""
     names = set()
     for inner in ast.walk(node):
         if isinstance(inner, ast.arg):
@@ -52,8 +30,8 @@ def bound_names(node: ast.AST) -> set[str]:
     return names
 
 
-def scope_of(function: Any) -> dict[str, Any]:
-    """The globals of a plain function, under its closure."""
+def scope_of(function: Any) -> Scope:
+    """Return the globals of a plain function, and the variables of its closure."""
     scope = dict(function.__globals__)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
         with contextlib.suppress(ValueError):  # not assigned yet
@@ -61,27 +39,29 @@ def scope_of(function: Any) -> dict[str, Any]:
     return scope
 
 
-def expression(text: str) -> ast.expr:
-    return ast.parse(text, mode="eval").body
-
-
 class Resolver(ast.NodeTransformer):
-    def __init__(self, speller: Speller, scope: dict[str, Any], local_names: set[str], in_kernel: bool = False) -> None:
-        self._speller, self._scope, self._locals, self._in_kernel = speller, scope, local_names, in_kernel
+    """Replaces each name from `scope` with source for its value. What it cannot replace becomes a gap."""
+
+    def __init__(self, writer: SourceWriter, scope: Scope, local_names: set[str], *, in_kernel: bool = False) -> None:
+        self._writer = writer
+        self._scope = scope
+        self._locals = local_names
+        self._in_kernel = in_kernel
 
     def within(self, function: ast.AST) -> Resolver:
-        return Resolver(self._speller, self._scope, self._locals | bound_names(function))
+        """Return a resolver for a function that is defined in this one's scope."""
+        return Resolver(self._writer, self._scope, self._locals | bound_names(function))
 
     def visit(self, node: Any) -> Any:
         if isinstance(node, (ast.Global, ast.Nonlocal)):
-            self._speller.gaps.append(f"`{ast.unparse(node)}` keeps state between calls")
+            self._writer.gaps.append(f"`{ast.unparse(node)}` keeps state between calls")
         elif isinstance(node, (ast.Import, ast.ImportFrom)):
             modules = [each.name for each in node.names] if isinstance(node, ast.Import) else [node.module or "."]
-            self._speller.gaps += [f"it needs the module {name}" for name in modules if not is_portable(name)]
+            self._writer.gaps += [f"it needs the module {name}" for name in modules if not is_portable(name)]
         return super().visit(node)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return self._resolve(node, []) or node
+        return self._resolve(node.id, []) or node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         root: ast.expr = node
@@ -90,54 +70,70 @@ class Resolver(ast.NodeTransformer):
             attributes.insert(0, root.attr)
             root = root.value
         if isinstance(root, ast.Name) and isinstance(node.ctx, ast.Load):
-            return self._resolve(root, attributes) or node
+            return self._resolve(root.id, attributes) or node
         return self.generic_visit(node)
 
-    def _resolve(self, root: ast.Name, attributes: list[str]) -> ast.expr | None:
-        if root.id in self._locals or root.id not in self._scope:
+    def _resolve(self, root: str, attributes: list[str]) -> ast.expr | None:
+        """Return what takes the place of `root.a.b`, or None if that stays as it is."""
+        if root in self._locals or root not in self._scope:
             return None
-        value, rest = self._scope[root.id], attributes
-        while count := _steps_into(value, rest):
-            value, rest = functools.reduce(getattr, rest[:count], value), rest[count:]
+        value, taken = _look_up(self._scope[root], attributes)
         try:
-            if rest is attributes:
-                text = self._speller.spell_global(root.id, value, self._scope)
+            if not taken:
+                text = self._writer.global_source(root, value, self._scope)
             elif self._in_kernel:
-                text = self._speller.spell_in_kernel(attributes[-len(rest) - 1], value)
+                text = self._writer.source_in_kernel(attributes[taken - 1], value)
             else:
-                text = self._speller.spell(value)
-        except Unspellable as reason:
-            self._speller.gaps.append(f"`{'.'.join([root.id, *attributes])}`: {reason}")
+                text = self._writer.to_source(value)
+        except CannotWriteAsSource as reason:
+            self._writer.gaps.append(f"`{'.'.join([root, *attributes])}`: {reason}")
             return None
-        if text == root.id and rest is attributes:
+        if text == root and not taken:
             return None
-        node = expression(".".join([f"({text})", *rest]))
+        node = expression(".".join([f"({text})", *attributes[taken:]]))
         for inner in ast.walk(node):
             if isinstance(inner, ast.Name) and inner.id in self._locals:
-                inner.id = self._speller.alias(inner.id)
+                inner.id = self._writer.alias(inner.id)
         return node
 
 
+def _look_up(value: Any, attributes: list[str]) -> tuple[Any, int]:
+    """Follow the attributes that the copy will not have. Return the value reached, and how many that took."""
+    taken = 0
+    while count := _steps_into(value, attributes[taken:]):
+        value = functools.reduce(getattr, attributes[taken : taken + count], value)
+        taken += count
+    return value, taken
+
+
 def _steps_into(value: Any, attributes: list[str]) -> int:
-    """How many of `attributes` we look up now, because the copy will not have them."""
     if not attributes:
         return 0
-    if isinstance(value, ModuleType) and is_portable(value.__name__):  # spelled as written, unless patched
-        for count, name in enumerate(attributes, 1):
-            if not isinstance(value, ModuleType):
-                break
-            if patches.is_patched(value, name):
-                return count
-            value = getattr(value, name, None)
-        return 0
-    name = attributes[0]
+    if isinstance(value, ModuleType) and is_portable(value.__name__):
+        return _steps_to_a_patch(value, attributes)
+    return 1 if _is_missing_from_the_copy(value, attributes[0]) else 0
+
+
+def _steps_to_a_patch(module: Any, attributes: list[str]) -> int:
+    """Count the attributes up to one that the program has replaced. With none, the name is kept as written."""
+    for count, name in enumerate(attributes, 1):
+        if not isinstance(module, ModuleType):
+            break
+        if patches.is_patched(module, name):
+            return count
+        module = getattr(module, name, None)
+    return 0
+
+
+def _is_missing_from_the_copy(value: Any, name: str) -> bool:
+    """Tell whether `value` only holds the attribute `name`, so that the copy needs the attribute and not `value`."""
     if isinstance(value, ModuleType):
         return hasattr(value, name)
     if isinstance(value, enum.Enum):
         return name in ("name", "value")
     if isinstance(value, type):
-        special = issubclass(value, tuple) or hasattr(value, "__triton_aggregate__") or is_portable(value.__module__)
-        return not special and hasattr(value, name) and not inspect.ismethod(getattr(value, name))
+        is_kept = issubclass(value, tuple) or hasattr(value, "__triton_aggregate__") or is_portable(value.__module__)
+        return not is_kept and hasattr(value, name) and not inspect.ismethod(getattr(value, name))
     is_wrapper = name == "fn" and not compat.is_jit(value)  # an autotuner, say
     only_groups = is_wrapper or isinstance(value, SimpleNamespace) or not is_portable(type(value).__module__)
     return only_groups and name in getattr(value, "__dict__", ())

@@ -15,12 +15,13 @@ from types import CodeType
 from typing import Any
 
 from ..shared.syntax import statements
-from .references import Unspellable
+from .writer import CannotWriteAsSource
 
 
 def jit_definition(function: Any) -> ast.FunctionDef:
-    """From the source that Triton compiles, which a program may have edited."""
-    node, code = ast.parse(function.src).body[0], function.fn.__code__
+    """Parse the source that Triton compiles, which a program may have edited."""
+    node = ast.parse(function.src).body[0]
+    code = function.fn.__code__
     assert isinstance(node, ast.FunctionDef)
     lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]  # from the first decorator
     decorators = next((index for index, line in enumerate(lines) if re.match(r"\s*def\s", line)), 0)
@@ -35,42 +36,45 @@ def function_definition(function: Any) -> Any:
 
 
 def class_definition(kind: type) -> Any:
-    """A file may define several classes of one name. The lines of the methods tell them apart."""
-    codes: list[CodeType] = [f.__code__ for member in vars(kind).values() if (f := own_method(kind, member))]
+    """Find a class in its file. The lines of its methods tell it from others of the same name."""
+    methods = [own_method(kind, member) for member in vars(kind).values()]
+    codes: list[CodeType] = [method.__code__ for method in methods if method]
     file = codes[0].co_filename if codes else getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
     found = [
         node
         for node in _definitions(file, kind.__name__)
         if isinstance(node, ast.ClassDef)
-        and all(node.lineno <= c.co_firstlineno <= (node.end_lineno or 0) for c in codes)
+        and all(node.lineno <= code.co_firstlineno <= (node.end_lineno or 0) for code in codes)
     ]
     return _only(found, file, kind)
 
 
-def function_in(member: Any) -> Any:
-    """The function under a method's decorators, or None."""
+def _function_in(member: Any) -> Any:
+    """Return the function under a method's decorators, or None."""
     for name in ("fget", "func", "__func__", "fn"):
         member = getattr(member, name, member)
     return inspect.unwrap(member) if inspect.isfunction(member) else None
 
 
 def own_method(kind: type, member: Any) -> Any:
-    """The function of `member`, if that was written in the body of `kind`, and not generated or assigned."""
-    function = function_in(member)
+    """Return the function of `member`, if that was written in the body of `kind`, and not generated or assigned."""
+    function = _function_in(member)
     is_own = function and function.__qualname__ == f"{kind.__qualname__}.{function.__code__.co_name}"
     is_written = is_own and linecache.getline(function.__code__.co_filename, function.__code__.co_firstlineno)
     return function if is_written and function.__globals__.get("__name__") == kind.__module__ else None
 
 
 def _only(found: list[Any], file: str, value: Any) -> Any:
+    """Return a copy of the one definition that was found for `value`."""
     if len(found) != 1:
-        raise Unspellable(f"the source of {value.__qualname__} cannot be {'told apart' if found else 'read'}")
+        raise CannotWriteAsSource(f"the source of {value.__qualname__} cannot be {'told apart' if found else 'read'}")
     node = copy.deepcopy(found[0])
     _mark_origins(node, linecache.getlines(file), file, 0)
     return node
 
 
 def first_line(node: Any) -> int:
+    """Return the line at which a definition starts, with its decorators."""
     return int(min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))))
 
 
@@ -87,7 +91,7 @@ def _parse(text: str) -> list[ast.AST]:
 
 
 def _mark_origins(node: ast.AST, lines: list[str], file: str, shift: int) -> None:
-    """Gives each statement an `origin`, if the file on disk has its text `shift` lines below where `lines` do."""
+    """Give each statement an `origin`, if the file on disk has its text `shift` lines below where `lines` do."""
     try:
         on_disk = _read(file, os.stat(file).st_mtime_ns)
     except (OSError, SyntaxError, UnicodeError):

@@ -152,7 +152,7 @@ def program_for(
         | ({} if metadata.target == target else {"device": {}})
         for module, name, metadata, members in kernels
     ]
-    call = f"main({json.dumps(plan)!r}, {page.name!r}, {trusted})"
+    call = f"main({json.dumps(plan)!r}, {page.name!r}, trusted={trusted})"
     main = Listing().add([f"from {PACKAGE}.record.inductor_kernels import main", call])
     return Extract(page.name, {**files, MAIN: main}, notes, target, folder)
 
