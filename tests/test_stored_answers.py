@@ -55,12 +55,12 @@ def test_a_scans_results_are_forgotten(upgrade):
 
     def compiler():
         with open_context(runner_types=lambda _: Idle) as context:
-            return compilers.Compiler.open(Toolchain(), CASE, context)
+            return compilers.open_compiler(Toolchain(), CASE.target, context)
 
-    result = compiler().remember("key", compilers.Result(CRASH.stored))
-    assert compiler().recall("key") == result
+    compiler().store.remember("key", Outcome(CRASH))
+    assert compiler().store.recall("key") == Outcome(CRASH.stored.loaded)
     upgrade()
-    assert compiler().recall("key") is None
+    assert compiler().store.recall("key") is None
 
 
 def test_a_bisects_outcomes_are_forgotten(upgrade):

@@ -11,9 +11,10 @@ from columns import TARGET, TOO_LARGE, column, problems_in, scan_of
 from fakes import CRASH
 from triton_repro import api
 from triton_repro.model.failure import Failure, Kind
-from triton_repro.scan.compilers import _contents
+from triton_repro.scan.events import Compile, CompileRequested, Started, Stopped
 from triton_repro.scan.files import write_files
-from triton_repro.scan.recording import Ask, Compile, Start, Stop
+from triton_repro.scan.gaps import gaps_in
+from triton_repro.scan.store import fingerprint
 from triton_repro.worker.scan.handlers import Handlers, is_last_statement
 
 
@@ -30,12 +31,16 @@ def test_ptxas_refusing_one_kernel_for_several_operands_is_one_problem():
 @pytest.mark.parametrize(
     ("ask", "failure", "counts"),
     [
-        (Ask("t", ("a1", "a2")), TOO_LARGE, False),
-        (Ask("t", ("a1", "a2")), CRASH, True),
-        (Ask("t", ("a1",), loads=False), TOO_LARGE, False),
-        (Ask("t", ("a1",), guard="catches", raised=("a1",)), CRASH, False),
-        (Ask("t", ("a1",), guard="catches", raised=("a1",)), Failure(Kind.ASSERTION, "llir", "false"), True),
-        (Ask("t", ("a1",), guard="expects"), CRASH, True),  # it killed the process, and so raised nothing
+        (CompileRequested("t", ("a1", "a2")), TOO_LARGE, False),
+        (CompileRequested("t", ("a1", "a2")), CRASH, True),
+        (CompileRequested("t", ("a1",), loads=False), TOO_LARGE, False),
+        (CompileRequested("t", ("a1",), guard="catches", raised=("a1",)), CRASH, False),
+        (
+            CompileRequested("t", ("a1",), guard="catches", raised=("a1",)),
+            Failure(Kind.ASSERTION, "llir", "false"),
+            True,
+        ),
+        (CompileRequested("t", ("a1",), guard="expects"), CRASH, True),  # it killed the process, and so raised nothing
     ],
 )
 def test_which_failures_count(ask, failure, counts):
@@ -43,12 +48,12 @@ def test_which_failures_count(ask, failure, counts):
 
 
 def test_a_config_that_is_passed_over_does_not_count_beside_one_that_crashes():
-    (problem,) = scan_of(column("1", Ask("t", ("a1", "a2")), a1=TOO_LARGE, a2=CRASH)).problems
+    (problem,) = scan_of(column("1", CompileRequested("t", ("a1", "a2")), a1=TOO_LARGE, a2=CRASH)).problems
     assert problem.failure.message == CRASH.message
 
 
 def test_a_compile_whose_failure_does_not_count_is_not_called_ok(tmp_path):
-    write_files(scan_of(column("1", Ask("t", ("a1", "a2")), a1=TOO_LARGE, a2=None)), tmp_path)
+    write_files(scan_of(column("1", CompileRequested("t", ("a1", "a2")), a1=TOO_LARGE, a2=None)), tmp_path)
     assert '1 ok, <a href="#excused">1 not counted</a>' in (tmp_path / "report.html").read_text()
 
 
@@ -60,7 +65,7 @@ def test_kernels_of_one_name_are_told_apart(tmp_path):
 
 
 def test_a_command_whose_tests_are_all_skipped_has_run_as_it_should():
-    kinds = [[gap.kind for gap in column("1", *events).gaps()] for events in ([], [Stop("t", "", is_skip=True)])]
+    kinds = [[gap.kind for gap in gaps_in(column("1", *events))] for events in ([], [Stopped("t", "", is_skip=True)])]
     assert kinds == [["command"], ["skipped"]]
 
 
@@ -73,13 +78,15 @@ def test_changes_come_largest_first_and_noise_in_the_time_is_none():
 
 def test_a_gap_alone_gives_125():
     assert scan_of(column("1", a1=None)).exit_code == 0
-    assert scan_of(column("1", Stop("t", "no", is_skip=True), a1=None)).exit_code == 125
+    assert scan_of(column("1", Stopped("t", "no", is_skip=True), a1=None)).exit_code == 125
 
 
 def test_names_and_messages_stay_text(tmp_path):
     text = '<script>"&]]>\x1b\udcff'
     failure = Failure(Kind.VERIFIER, "ttir", text[:-1])
-    write_files(scan_of(column("1", Start(text), Ask(text, ("a1",)), Stop("b", text), a1=failure)), tmp_path)
+    write_files(
+        scan_of(column("1", Started(text), CompileRequested(text, ("a1",)), Stopped("b", text), a1=failure)), tmp_path
+    )
     assert ElementTree.parse(tmp_path / "junit.xml").find(".//failure/..").get("name") == '<script>"&]]>??'
     page = (tmp_path / "report.html").read_text()
     assert "<script>" not in page and '<a href="#problem-1">' in page and 'id="problem-1"' in page
@@ -105,10 +112,10 @@ def test_a_wheel_is_known_by_its_record_until_a_file_is_edited(tmp_path):
 
     here, there, edited = install("here"), install("there"), install("edited")
     os.utime(there / "lib.so", (0, 0))
-    assert set(_contents(here)) == set(_contents(there))
+    assert set(fingerprint(here)) == set(fingerprint(there))
     os.utime(there / "lib.so", (0, 2**32))
     (edited / "jit.py").write_text("b")
-    assert set(_contents(there)) != set(_contents(here)) != set(_contents(edited))
+    assert set(fingerprint(there)) != set(fingerprint(here)) != set(fingerprint(edited))
 
 
 def test_only_a_handler_that_could_take_a_compile_error_and_go_on_is_a_guard():

@@ -1,5 +1,6 @@
-from __future__ import annotations
+"""`repro scan`: its options, and what it prints."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,13 @@ from triton_repro import api
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
 from triton_repro.model.targets import parse_target
-from triton_repro.scan import wording as words
+from triton_repro.scan import wording
 from triton_repro.scan.summary import Problem, Scan
 
-_PROBLEMS_SHOWN, _ROWS_SHOWN, _WIDTH = 20, 5, 160
+_PROBLEMS_SHOWN = 20
+_ROWS_SHOWN = 5
+_WIDTH = 160
+_INDENT = " " * 17  # to below a problem's headline
 
 
 @click.command("scan", cls=options.InputCommand, short_help="What would another GPU or Triton break?")
@@ -41,19 +45,7 @@ _PROBLEMS_SHOWN, _ROWS_SHOWN, _WIDTH = 20, 5, 160
 @options.memory
 @options.cluster
 @options.as_json
-def command(
-    path: str | None,
-    targets: tuple[str, ...],
-    tritons: tuple[str, ...],
-    output: Path,
-    only_new: bool,
-    shrink: bool,
-    budget: float | None,
-    no_explain: bool,
-    cluster: str | None,
-    as_json: bool,
-    **settings: Any,
-) -> int:
+def command(path: str | None, output: Path, *, as_json: bool, **flags: Any) -> int:
     """Compile every kernel that a command launches, for each target and with each Triton, with no GPU.
 
     Failures are grouped by bug. The folder gets report.html, junit.xml and scan.json. Results are cached, so a
@@ -68,82 +60,114 @@ def command(
     Exits with 0 when there is no problem, 1 when there is one, 2 on bad input, and 125 when none was
     seen but part of the work could not be done.
     """
-    if not shrink and (no_explain or budget is not None):
+    shrink = flags.pop("shrink")
+    budget = flags.pop("budget")
+    explain = not flags.pop("no_explain")
+    if not shrink and (budget is not None or not explain):
         raise click.UsageError("--budget and --no-explain are for the bundles. Add --shrink, or leave them out.")
     source = options.input_from(path)
+    targets = [parse_target(target) for target in flags.pop("targets")]
+    tritons = flags.pop("tritons")
+    only_new = flags.pop("only_new")
+    cluster = flags.pop("cluster")
     with Terminal(as_json=as_json) as terminal:
         found = api.scan(
             source,
             output,
-            options.settings_from(settings),
+            options.settings_from(flags),
             terminal,
-            targets=list(map(parse_target, targets)),
+            targets=targets,
             tritons=tritons,
             only_new=only_new,
             shrink=shrink,
             budget=budget,
-            explain=not no_explain,
+            explain=explain,
             cluster=cluster,
         )
-        _print(found, output, terminal)
+        _print_problems(found, output, terminal)
+        _print_not_counted(found, terminal)
+        _print_changes(found, terminal)
+        _print_gaps(found, terminal)
+        _print_verdict(found, output, terminal)
         if as_json:
             terminal.json(found.to_json())
     return found.exit_code
 
 
-def _print(scan: Scan, folder: Path, terminal: Terminal) -> None:
-    numbered = sorted(enumerate(scan.problems, 1), key=lambda row: not (row[1].new or row[1].may_be_new))
+def _print_problems(scan: Scan, folder: Path, terminal: Terminal) -> None:
+    numbered = list(enumerate(scan.problems, 1))
+    numbered.sort(key=lambda row: row[1].is_old)
     for number, problem in numbered[:_PROBLEMS_SHOWN]:
-        title = f"{number:2}  {problem.category:11}  {'NEW: ' * problem.new}{words.headline(problem)}"
+        mark = "NEW: " if problem.new else ""
+        title = f"{number:2}  {problem.category:11}  {mark}{wording.headline(problem)}"
         terminal.result(title, "bold red" if scan.counts(problem) else "bold")
-        for line in filter(None, _details(problem, scan, folder)):
-            terminal.result(" " * 17 + _short(line))
-    _rest(len(scan.problems) - _PROBLEMS_SHOWN, terminal)
-    _print_excused(scan, terminal)
-    if scan.changes:
-        terminal.result(f"\nThe largest changes from Triton {scan.tritons[0]}:", "bold")
+        for line in _details(problem, scan, folder):
+            terminal.result(_INDENT + _one_line(line))
+    _print_how_many_more(len(scan.problems) - _PROBLEMS_SHOWN, terminal)
+
+
+def _details(problem: Problem, scan: Scan, folder: Path) -> Iterator[str]:
+    if problem.failure.message:
+        yield problem.failure.message
+    elif problem.failure.frame:
+        yield f"in {problem.failure.frame}"
+    kernels = wording.first_of(problem.kernels) if problem.kernels else "outside a compile"
+    yield f"{kernels} on {wording.where(problem)}"
+    if problem.tests:
+        yield wording.first_of(problem.tests)
+    if spread := wording.spread(problem, scan):
+        yield spread
+    if problem.bundle:
+        yield str(folder / problem.bundle)
+    elif problem.no_bundle:
+        yield f"No bundle: {problem.no_bundle}"
+
+
+def _print_not_counted(scan: Scan, terminal: Terminal) -> None:
+    if not scan.excused:
+        return
+    terminal.result("\nThese compiles fail, and do not count:", "bold")
+    for row in scan.excused[:_ROWS_SHOWN]:
+        terminal.result("  " + _one_line(f"{row.kernel} on {row.target} ({row.triton}): {row.why.value}"))
+        terminal.result("    " + _one_line(row.message), "dim")
+    _print_how_many_more(len(scan.excused) - _ROWS_SHOWN, terminal)
+
+
+def _print_changes(scan: Scan, terminal: Terminal) -> None:
+    if not scan.changes:
+        return
+    terminal.result(f"\nThe largest changes from Triton {scan.tritons[0]}:", "bold")
     for change in scan.changes[:_ROWS_SHOWN]:
         place = f"{change.target}, {change.triton}: {change.kernel}({change.compile})"
-        terminal.result("  " + _short(f"{change.measure} {words.amounts(change)} on {place}"))
-    _rest(len(scan.changes) - _ROWS_SHOWN, terminal)
-    if causes := words.gaps_by_cause(scan):
-        terminal.result(f"\nNot complete: {words.gap_counts(scan)}.", "bold yellow")
+        terminal.result("  " + _one_line(f"{change.measure} {wording.amounts(change)} on {place}"))
+    _print_how_many_more(len(scan.changes) - _ROWS_SHOWN, terminal)
+
+
+def _print_gaps(scan: Scan, terminal: Terminal) -> None:
+    if not scan.gaps:
+        return
+    terminal.result(f"\nNot complete: {wording.gap_counts(scan)}.", "bold yellow")
+    causes = wording.gaps_by_cause(scan)
     for gap, where, names in causes[:_ROWS_SHOWN]:
         mark = "NEW: " if gap.new else ""
-        terminal.result(f"  {mark}{words.GAPS[gap.kind]}: {_short(words.first_of(names))}, on {where}")
-        terminal.result(f"    {_short(gap.reason)}", "dim")
-    _rest(len(causes) - _ROWS_SHOWN, terminal)
-    terminal.result(f"\n{words.verdict(scan)}.", "bold")
+        terminal.result(f"  {mark}{wording.GAPS[gap.kind]}: {_one_line(wording.first_of(names))}, on {where}")
+        terminal.result("    " + _one_line(gap.reason), "dim")
+    _print_how_many_more(len(causes) - _ROWS_SHOWN, terminal)
+
+
+def _print_verdict(scan: Scan, folder: Path, terminal: Terminal) -> None:
+    terminal.result(f"\n{wording.verdict(scan)}.", "bold")
     terminal.result(f"Compiled {scan.compiled:,} now. Wrote report.html, junit.xml and scan.json to {folder}.")
-    if stale := sorted(scan.checksums.keys() - {problem.bundle for problem in scan.problems}):
-        terminal.result(f"Left from an earlier scan, whose problems may be others: {words.first_of(stale)}.")
+    current = {problem.bundle for problem in scan.problems}
+    if stale := sorted(name for name in scan.checksums if name not in current):
+        terminal.result(f"Left from an earlier scan, whose problems may be others: {wording.first_of(stale)}.")
 
 
-def _print_excused(scan: Scan, terminal: Terminal) -> None:
-    if scan.excused:
-        terminal.result("\nThese compiles fail, and do not count:", "bold")
-    for row in scan.excused[:_ROWS_SHOWN]:
-        terminal.result("  " + _short(f"{row.kernel} on {row.target} ({row.triton}): {row.why}"))
-        terminal.result("    " + _short(row.message), "dim")
-    _rest(len(scan.excused) - _ROWS_SHOWN, terminal)
-
-
-def _details(problem: Problem, scan: Scan, folder: Path) -> list[str]:
-    tests, kernels = problem.tests, problem.kernels
-    return [
-        problem.failure.message or (f"in {problem.failure.frame}" if problem.failure.frame else ""),
-        f"{words.first_of(kernels) if kernels else 'outside a compile'} on {words.where(problem)}",
-        words.first_of(tests) if tests else "",
-        words.spread(problem, scan),
-        str(folder / problem.bundle) if problem.bundle else f"No bundle: {problem.no_bundle}" * bool(problem.no_bundle),
-    ]
-
-
-def _short(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _WIDTH else line[: _WIDTH - 3] + "..."
-
-
-def _rest(number: int, terminal: Terminal) -> None:
+def _print_how_many_more(number: int, terminal: Terminal) -> None:
     if number > 0:
         terminal.result(f"  and {number:,} more, in the report", "dim")
+
+
+def _one_line(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _WIDTH else line[: _WIDTH - 3] + "..."

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from triton_repro.bisect.saved import journals_folder
-from triton_repro.scan.compilers import results_folder
+from triton_repro.scan.store import results_folder
 from triton_repro.system.cache import cache_root, disk_usage, last_used, remove_leftovers, remove_unless_locked
 from triton_repro.toolchains.back_ends import stubs_folder
 from triton_repro.toolchains.builds import BUILD_FOLDERS, builds_folder, prune_builds, read_build

@@ -1,52 +1,68 @@
-"""The steps of a scan, in order."""
+"""`repro scan`: the stages, in order."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from triton_repro.commands.capture import open_job
 from triton_repro.commands.context import open_context
-from triton_repro.commands.problems import prepared
-from triton_repro.commands.program import CaptureOptions
-from triton_repro.commands.shrink import ShrinkOptions, shrink_job
-from triton_repro.inputs.capture.no_failure import explain_no_failure
-from triton_repro.inputs.source import Command, InputLike, Script, as_input
+from triton_repro.commands.flags import name_idle_flags, no_effect
+from triton_repro.commands.scan_check import check_on_the_gpu
+from triton_repro.commands.scan_shrink import Bundling
+from triton_repro.commands.shrink import ShrinkOptions
+from triton_repro.inputs.source import Command, Input, InputLike, Script, as_input
 from triton_repro.model.case import Target
-from triton_repro.model.errors import NoFailure, ReproError
-from triton_repro.model.failure import Verdict
-from triton_repro.model.finding import Finding
-from triton_repro.model.kinds import compare
+from triton_repro.model.errors import ReproError
+from triton_repro.model.kinds import kind_of
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import EXAMPLES, machine_has_gpu, parse_target
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.oracle.goal import Goal
-from triton_repro.oracle.goals.table import goal_from_settings, goal_of
 from triton_repro.oracle.job import Job
-from triton_repro.oracle.oracle import Oracle
-from triton_repro.oracle.policy import REPORT
-from triton_repro.runners.compile import simple_case
 from triton_repro.runners.context import Context
 from triton_repro.runners.plain import run_script
 from triton_repro.scan.bundles import ScanBundles
+from triton_repro.scan.cluster import Cluster, is_a_release
 from triton_repro.scan.column import Column
-from triton_repro.scan.compilers import Compiler
-from triton_repro.scan.compiling import Compiling
+from triton_repro.scan.compilers import Compiler, open_compilers
+from triton_repro.scan.conditions import Condition, open_condition
 from triton_repro.scan.files import check_folder, write_files
-from triton_repro.scan.novelty import Age
-from triton_repro.scan.problems import Group, group_failures, summarize
-from triton_repro.scan.summary import Gap, Problem, Scan, Seen
+from triton_repro.scan.grouping import Group, group_failures
+from triton_repro.scan.recorder import Recorder
+from triton_repro.scan.summarize import summarize
+from triton_repro.scan.summary import Scan
 from triton_repro.scan.survey import Survey
 from triton_repro.system.cluster.workers import open_workers
-from triton_repro.system.files import scratch_folder
 from triton_repro.system.protection.writes import notes_on
-from triton_repro.system.tasks import in_parallel
 from triton_repro.system.text import last_line
 
-_THIS_GPU = "this machine's GPU"
-_NAME_THE_GPU = (
-    "import triton\ngpu = triton.runtime.driver.active.get_current_target()\nprint(gpu.backend, gpu.arch, sep=':')"
-)
+_PRINT_THE_GPU = """\
+import triton
+gpu = triton.runtime.driver.active.get_current_target()
+print(gpu.backend, gpu.arch, sep=":")
+"""
+_SECONDS_TO_FIND_THE_GPU = 120
+
+
+@dataclass(frozen=True)
+class ScanOptions:
+    targets: Sequence[Target]  # none means this machine's GPU
+    tritons: Sequence[str | None]  # None is the installed one
+    only_new: bool
+    shrink: bool
+    budget: float | None
+    explain: bool
+    cluster: str | None
+
+
+@dataclass(frozen=True)
+class _Opened:
+    """All that the options name, ready for use."""
+
+    context: Context  # its default baseline is the first Triton
+    targets: Sequence[Target]
+    compilers: Sequence[Compiler]
+    condition: Condition | None
+    cluster: Cluster | None
 
 
 def scan(
@@ -63,155 +79,116 @@ def scan(
     explain: bool = True,
     cluster: str | None = None,
 ) -> Scan:
-    """Compiles all that `source` launches, for each target with each Triton, and writes the reports to `output`."""
-    source, folder, settings = as_input(source), Path(output), settings or Settings()
-    targets = list(dict.fromkeys(targets or filter(None, [settings.target])))
-    names: list[str | None] = [*dict.fromkeys(tritons)] or [settings.triton]
-    if not isinstance(source, Command) and (not isinstance(source, Script) or source.path.suffix.lower() == ".ipynb"):
-        raise ReproError(f"{source.path} is not a script. Give a script, or a command after `--`: -- pytest tests")
-    if only_new and len(names) < 2:
+    """Compile all that `source` launches, for each target with each Triton, and write the reports to `output`."""
+    settings = settings or Settings()
+    if not targets and settings.target:
+        targets = [settings.target]
+    names: list[str | None] = list(dict.fromkeys(tritons)) or [settings.triton]
+    options = ScanOptions(list(dict.fromkeys(targets)), names, only_new, shrink, budget, explain, cluster)
+    program = _require_a_program(as_input(source))
+    folder = Path(output)
+    _check_options(options, settings)
+    check_folder(folder)  # before the work, so that none is lost
+    with open_context(replace(settings, target=None, triton=None), listener) as context:
+        return _run_stages(program, folder, options, context)
+
+
+def _run_stages(program: Script | Command, folder: Path, options: ScanOptions, context: Context) -> Scan:
+    opened = _open(options, context)
+    columns = _record_and_compile(program, opened, keep_servers=options.shrink)
+    groups = group_failures(columns)
+    found = summarize(columns, groups, only_new=options.only_new)
+    origins: dict[int, Group | Job] = dict(enumerate(groups))  # what to reduce, by the index of its problem
+    if context.settings.check:
+        checked = check_on_the_gpu(program, opened.compilers, opened.context)
+        origins.update(enumerate(checked.jobs, len(found.problems)))
+        found = replace(found, problems=found.problems + checked.problems, gaps=found.gaps + checked.gaps)
+    _name_idle_options(program, options, opened, found, context)
+
+    bundles = ScanBundles(folder)
+    found = replace(found, checksums=bundles.checksums)
+    write_files(found, folder)  # before the bundles, which take far longer
+    if not options.shrink:
+        return found
+    bundling = Bundling(program, opened.context, ShrinkOptions(explain=options.explain), options.budget, bundles)
+    return bundling.shrink_each(found, origins, save=lambda so_far: write_files(so_far, folder))
+
+
+def _require_a_program(source: Input) -> Script | Command:
+    if isinstance(source, Command):
+        return source
+    if isinstance(source, Script) and source.path.suffix.lower() != ".ipynb":
+        return source
+    raise ReproError(f"{source.path} is not a script. Give a script, or a command after `--`: -- pytest tests")
+
+
+def _check_options(options: ScanOptions, settings: Settings) -> None:
+    if options.only_new and len(options.tritons) < 2:
         raise ReproError("--only-new compares with the first Triton, and there is no other. Give --triton twice.")
     if settings.check and not machine_has_gpu():
         raise ReproError("--check runs the kernels, and this machine has no GPU. Leave it out.")
-    if not targets and not machine_has_gpu():
+    if not options.targets and not machine_has_gpu():
         raise ReproError(f"This machine has no GPU. Name those to compile for with --target, such as {EXAMPLES}.")
-    check_folder(folder)
-    with open_context(replace(settings, target=None, triton=None), listener) as context:
-        toolchains = list(map(context.tritons.named, names))
-        context = context.with_default_baseline(lambda: toolchains[0])
-        goal, targets = goal_from_settings(context), targets or [_own_target(toolchains[0])]
-        workers = context.cleanup.enter_context(open_workers(cluster, 1, context.listener)) if cluster else None
-        compilers, compiling = _compilers(toolchains, names, targets[0], context), Compiling(context, workers)
-        columns = _columns(source, targets, compilers, goal, compiling, context, keeps_servers=shrink)
-        for note in notes_on(writes for column in columns for writes in column.recording.writes):
-            context.listener.say(note)
-        groups = group_failures(columns)
-        found = replace(summarize(columns, groups, len(compiling.fresh)), only_new=only_new)
-        origins: dict[int, Group | Job] = dict(enumerate(groups, 1))  # by the problem's number
-        if context.settings.check:
-            next_number = len(found.problems) + 1
-            origins.update(enumerate(_check_on_the_gpu(source, compilers, found, context), next_number))
-        bundles = ScanBundles(folder)
-        found.checksums = bundles.checksums
-        write_files(found, folder)  # before the bundles, which take far longer
-        for number, problem in enumerate(found.problems, 1):
-            if shrink and found.counts(problem):
-                context.listener.say(f"Reducing problem {number} of {len(found.problems)}.")
-                timed = context.with_budget(budget)
-                try:
-                    job = _job_for(origins.get(number), goal, compiling, timed)
-                    with scratch_folder() as scratch:
-                        shrink_job(
-                            job, scratch / "repro.zip", ShrinkOptions(explain=explain), None, timed.runners.probes
-                        )
-                        problem.bundle = bundles.add(number, (scratch / "repro.zip").read_bytes())
-                except (ReproError, OSError) as error:
-                    problem.no_bundle = str(error).partition("\n")[0]
-                write_files(found, folder)
-                if timed.deadline.interrupted:
-                    raise KeyboardInterrupt
-        if shrink:
-            bundles.remove_stale()
-            write_files(found, folder)
-    return found
 
 
-def _own_target(toolchain: Toolchain) -> Target:
-    answer = run_script(_NAME_THE_GPU, toolchain, 120)
+def _open(options: ScanOptions, context: Context) -> _Opened:
+    """Get the Tritons, check the condition, and connect to the cluster."""
+    # These would make --shrink and --check look for another problem than the scan has found.
+    context = replace(context, settings=replace(context.settings, test=None, pick=1))
+    toolchains = {name: context.tritons.named(name) for name in options.tritons}
+    first = toolchains[options.tritons[0]]
+    context = context.with_default_baseline(lambda: first)
+    targets = options.targets or [_target_of_this_machine(first)]
+    compilers = open_compilers(toolchains, targets[0], context)
+    condition = open_condition(compilers[0], targets[0], context)
+    cluster = None
+    if options.cluster:
+        workers = context.cleanup.enter_context(open_workers(options.cluster, 1, context.listener))
+        cluster = Cluster(workers, context.settings.python)
+    return _Opened(context, targets, compilers, condition, cluster)
+
+
+def _target_of_this_machine(toolchain: Toolchain) -> Target:
+    answer = run_script(_PRINT_THE_GPU, toolchain, _SECONDS_TO_FIND_THE_GPU)
     if answer is None or answer.returncode:
         raise ReproError(f"Triton finds no GPU. Name those to compile for with --target, such as {EXAMPLES}.")
     return parse_target(last_line(answer.stdout))
 
 
-def _compilers(
-    toolchains: Sequence[Toolchain], names: Sequence[str | None], target: Target, context: Context
-) -> list[Compiler]:
-    """Each goes by its version, unless two share one. A revision never does, since it is not that release."""
-    sample = simple_case(target)
-    opened = list(in_parallel(lambda it: Compiler.open(it, sample, context), toolchains, context.settings.jobs))
-    versions = [compiler.name for compiler in opened]
-    revisions = [name for name in names if context.tritons.is_built(name)]
-    return [
-        replace(compiler, name=str(name)) if name in revisions or versions.count(compiler.name) > 1 else compiler
-        for compiler, name in zip(opened, names, strict=True)
-    ]
-
-
-def _columns(
-    source: Script | Command,
-    targets: Sequence[Target],
-    compilers: Sequence[Compiler],
-    goal: Goal | None,
-    compiling: Compiling,
-    context: Context,
-    keeps_servers: bool,
-) -> list[Column]:
-    survey, sample, columns = Survey(source, compiling, context), simple_case(targets[0]), list[Column]()
-    named = context.tritons.baseline() if goal else None
-    baseline = Compiler.open(named, sample, context) if named else compilers[0]
-    for compiler in compilers:
-        if compiling.stays_here(compiler) and not (compiler.store / "results").exists():
-            context.runners.get(sample, compiler.toolchain, warm=True)  # it warms up while the command runs
-        columns += survey.columns(targets, compiler)
-        if all(it.recording.run.exit_code and not (it.recording.compiles or it.recording.stops) for it in columns):
-            explain_no_failure(source, columns[0].recording.run, targets[0])
-        if goal:
-            for column in columns[-len(targets) :]:
-                store = baseline.store.name
-                column.conditions = compiling.conditions(goal, column.results, column.recording, compiler, store)
-        if not keeps_servers:  # so that memory does not grow with the number of Tritons
-            context.runners.close()
+def _record_and_compile(program: Script | Command, opened: _Opened, *, keep_servers: bool) -> list[Column]:
+    context = opened.context
+    recorder = Recorder(program, allow_writes=context.settings.allow_writes)
+    survey = Survey(recorder, context, opened.condition, opened.cluster)
+    columns = survey.columns(opened.targets, opened.compilers, keep_servers=keep_servers)
+    for note in notes_on(writes for column in columns for writes in column.recording.writes):
+        context.listener.say(note)
     return columns
 
 
-def _job_for(group: Group | Job | None, asked: Goal | None, compiling: Compiling, context: Context) -> Job:
-    """Open the job of the problem's first compile whose copy shows it. What the upgrade breaks comes first."""
-    if group is None:
-        raise ReproError("No compile fails, so there is no kernel to reduce.")
-    if isinstance(group, Job):
-        return replace(group, context=context)
-    wanted = asked if asked and asked.failure.kind == group.failure.kind else None
-    policy = replace(REPORT, counts_limits=True)
-    hits = sorted(group.hits, key=lambda row: row[2] is not Age.NEW)
-    copies = ((column, column.recording.suspect(hit.key)) for column, hit, _ in hits[:8])
-    for column, suspect in copies:
-        if suspect is None:
-            continue
-        runner = compiling.runner(column.recording, column.compiler)
-        failure = runner.with_symbols(Oracle(runner, wanted, policy).answer(suspect.case).outcome).failure
-        if failure and compare(failure, group.failure) is not Verdict.OTHER:
-            finding = Finding(suspect, failure, runner.toolchain, runner.triton, runner.limits.timeout)
-            return prepared(Job(finding, goal_of(failure), runner, context))
-    raise ReproError("No copy of the kernel fails in this way by itself. Try `repro shrink` on one of its tests.")
+def _name_idle_options(
+    program: Script | Command, options: ScanOptions, opened: _Opened, found: Scan, context: Context
+) -> None:
+    """Tell the user of each option that has no effect on this scan."""
+    idle = {"test", "repeat", "pick", "trust"}
+    if not _uses_a_baseline(options, opened, found):
+        idle.add("baseline")
+    if not any(map(context.tritons.is_built, options.tritons)):
+        idle.add("repo")
+    if not (options.shrink and context.settings.check):
+        idle.add("include_data")
+    name_idle_flags(context, program, also=idle)
+
+    if options.cluster and not any(is_a_release(compiler.toolchain) for compiler in opened.compilers):
+        context.listener.say(f"{no_effect('cluster')} A cluster compiles only for a release, such as --triton 3.9.0.")
+    if not options.shrink and options.budget is not None:
+        context.listener.say(no_effect("budget"))
+    if not options.shrink and not options.explain:
+        context.listener.say(no_effect("no_explain"))
 
 
-def _check_on_the_gpu(
-    source: Script | Command, compilers: Sequence[Compiler], found: Scan, context: Context
-) -> list[Job]:
-    """Adds to `found` the first launch that goes wrong with each Triton, as `repro shrink --check` finds it."""
-    jobs: dict[str, Job] = {}
-    problems: dict[str, Problem] = {}
-    is_first_clear = True
-    for compiler in compilers:
-        is_later = compiler is not compilers[0]
-        try:
-            job = open_job(source, context, CaptureOptions(compiler.toolchain))
-            if job.finding.suspect.sighting is None:
-                raise ReproError(f"it stopped at a compile of `{job.finding.suspect.kernel}`")
-        except NoFailure:
-            continue
-        except ReproError as error:
-            is_first_clear &= is_later
-            found.gaps.append(Gap("not-tried", "--check", _THIS_GPU, compiler.name, error.cause, new=is_first_clear))
-            continue
-        is_first_clear &= is_later
-        kernel = job.finding.suspect.kernel or ""
-        if kernel not in problems:
-            jobs[kernel] = job
-            # If the first Triton stopped at another launch, nobody knows how it does with this one.
-            may_be_new = is_later and not is_first_clear
-            problems[kernel] = Problem(job.finding.failure.stored, "run", is_first_clear, [], may_be_new=may_be_new)
-        is_old = not (problems[kernel].new or problems[kernel].may_be_new)
-        problems[kernel].seen.append(Seen(kernel, job.finding.case.target.name, compiler.name, [], old=is_old))
-    found.problems += problems.values()
-    return list(jobs.values())
+def _uses_a_baseline(options: ScanOptions, opened: _Opened, found: Scan) -> bool:
+    """Return whether --when reads `base.NAME`, or --shrink has a limit or a condition to reduce."""
+    if opened.condition and opened.condition.goal.baseline:
+        return True
+    counted = filter(found.counts, found.problems)
+    return options.shrink and any(kind_of(problem.failure.loaded).is_a_property for problem in counted)

@@ -1,12 +1,11 @@
 """The bundles in a scan's folder, which may also hold the user's own."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -26,40 +25,50 @@ class ScanBundles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._added: set[str] = set()
-        self.checksums = _listed_in(folder / "scan.json")
+        self._checksums = _listed_in(folder / "scan.json")
         self._forget_what_changed()
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        """Return the checksum of each bundle that a scan wrote, by its name."""
+        return dict(self._checksums)
 
     def add(self, number: int, bundle: bytes) -> str:
         """Write the bundle of a problem, and return its name: `1/repro.zip` or, if that is taken, `1-2/repro.zip`."""
         self._forget_what_changed()
-        folders = itertools.chain([str(number)], (f"{number}-{attempt}" for attempt in itertools.count(2)))
-        name = next(filter(self._is_free, (f"{folder}/repro.zip" for folder in folders)))
+        name = next(filter(self._is_free, _names_for(number)))
         (self._folder / name).parent.mkdir(exist_ok=True)
         write_atomically(self._folder / name, bundle)
-        self.checksums[name] = checksum(bundle)
+        self._checksums[name] = checksum(bundle)
         self._added.add(name)
         return name
 
     def remove_stale(self) -> None:
         """Remove the bundles of earlier scans, whose numbers now stand for other problems."""
         self._forget_what_changed()
-        for name in self.checksums.keys() - self._added:
+        for name in self._checksums.keys() - self._added:
             with contextlib.suppress(OSError):
                 (self._folder / name).unlink()
-                del self.checksums[name]
+                del self._checksums[name]
                 (self._folder / name).parent.rmdir()  # unless it holds more
 
     def _is_free(self, name: str) -> bool:
         path = self._folder / name
         if not os.path.lexists(path.parent):
             return True
-        return _is_a_plain_folder(path.parent) and (name in self.checksums or not os.path.lexists(path))
+        return _is_a_plain_folder(path.parent) and (name in self._checksums or not os.path.lexists(path))
 
     def _forget_what_changed(self) -> None:
-        for name, written in list(self.checksums.items()):
+        for name, written in list(self._checksums.items()):
             path = self._folder / name
             if not (_is_a_plain_folder(path.parent) and is_as_written(path, [written])):
-                del self.checksums[name]
+                del self._checksums[name]
+
+
+def _names_for(number: int) -> Iterator[str]:
+    yield f"{number}/repro.zip"
+    for attempt in itertools.count(2):
+        yield f"{number}-{attempt}/repro.zip"
 
 
 def _listed_in(scan_json: Path) -> dict[str, str]:

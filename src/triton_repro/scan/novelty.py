@@ -1,17 +1,17 @@
 """What a later Triton breaks. Each test and compile is compared with itself, whoever else has the same bug."""
 
-from __future__ import annotations
-
 import collections
 import enum
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterator, Sequence
 
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.kinds import compare, kind_of
-from triton_repro.scan.column import COMMAND, Column, Hit
-from triton_repro.scan.recording import Recording
-from triton_repro.scan.summary import Gap, Problem, Seen
+from triton_repro.scan.column import Column
+from triton_repro.scan.events import NO_TEST
+from triton_repro.scan.gaps import Unseen, gaps_in
+from triton_repro.scan.hits import Hit, failed_compiles, hits_in
+from triton_repro.scan.recording import Progress, Recording
+from triton_repro.scan.summary import COMMAND, Gap, Problem, Seen
 
 
 class Age(enum.Enum):
@@ -22,103 +22,125 @@ class Age(enum.Enum):
     UNKNOWN = enum.auto()  # the first Triton gave no answer for its compile
 
 
-def problem_hits(column: Column) -> Iterator[tuple[Hit, Age]]:
-    """Yield each failure of `column` that has no excuse, with its age."""
+def hits_with_age(column: Column) -> Iterator[tuple[Hit, Age]]:
+    """Yield each hit of `column` that counts, with its age."""
     before = _Before(column.first) if column.first else None
-    for hit in column.hits():
-        if not hit.excuse:
-            yield hit, before.age_of(hit, column.recording) if before else Age.OLD
-
-
-def gaps_with_age(column: Column) -> list[Gap]:
-    """Return the gaps of `column`, and mark as new those that hide something which the first Triton showed."""
-    if column.first is None:
-        return list(column.gaps())
-    old_names = {gap.name for gap in column.first.gaps()}
-    kernels_before = _kernels_by_test(column.first.recording)
-    kernels_now = _kernels_by_test(column.own_run)
-    gaps = []
-    for gap in column.gaps():
-        ends_sooner = bool(kernels_before[gap.name] - kernels_now[gap.name])
-        gaps.append(replace(gap, new=gap.name not in old_names or ends_sooner))
-    return gaps
-
-
-def broken_tests(columns: Sequence[Column]) -> list[Problem]:
-    """Return a problem for each reason why tests fail only with a later Triton, though none of their compiles does."""
-    problems: dict[str, Problem] = {}
-    for column in columns:
-        for reason, tests in _newly_failing(column).items():
-            failure = Failure(Kind.TEST, "test", reason).stored
-            problem = problems.setdefault(reason, Problem(failure, "test", new=True, seen=[]))
-            place = column.recording.target.name, column.compiler.name
-            problem.seen.append(Seen("", *place, tests, messages=[reason], new_tests=tests))
-    return list(problems.values())
+    for hit in hits_in(column):
+        if hit.counts:
+            yield hit, before.age_of(hit) if before else Age.OLD
 
 
 class _Before:
     """What the first Triton did for one target. A condition that holds and a compile that fails are kept apart."""
 
     def __init__(self, first: Column) -> None:
-        compiles = first.recording.compiles
-        answers = [*first.results.items(), *first.conditions.items()]
-        self._asked = {each.identity for each in compiles.values()}
-        self._unanswered = {compiles[key].identity for key, result in answers if result.unknown}
-        self._failing_compiles: set[tuple[object, bool]] = set()
+        self._requested = {each.identity for each in first.recording.compiles.values()}
+        self._unanswered = {each.identity for each, _ in first.unanswered()}
+        self._failing_compiles: set[tuple[Hashable, bool]] = set()
         self._failing_tests: set[tuple[str, bool]] = set()
-        self._failures: dict[object, set[Failure]] = collections.defaultdict(set)  # by test and kernel
-        for hit, _ in problem_hits(first):
-            each = compiles[hit.key]
-            self._failing_compiles.add((each.identity, hit.is_condition))
+        self._failures: dict[Hashable, set[Failure]] = collections.defaultdict(set)  # by test and kernel
+        for hit, _ in hits_with_age(first):
+            self._failing_compiles.add((hit.compile.identity, hit.is_condition))
             self._failing_tests.add((hit.test, hit.is_condition))
-            self._failures[hit.test, each.module, each.kernel].add(hit.failure)
+            self._failures[hit.test, hit.compile.full_kernel_name].add(hit.failure)
 
-    def age_of(self, hit: Hit, recording: Recording) -> Age:
+    def age_of(self, hit: Hit) -> Age:
         """Call a failure old only if both its test and its compile had a problem with the first Triton."""
-        each = recording.compiles[hit.key]
-        if each.identity in self._asked:
-            compile_failed = (each.identity, hit.is_condition) in self._failing_compiles
-        else:  # a library may choose other constants for each Triton, and meet the same bug with both
-            compile_failed = _has_the_bug(self._failures[hit.test, each.module, each.kernel], hit.failure)
-        if compile_failed and (hit.test, hit.is_condition) in self._failing_tests:
+        if (hit.test, hit.is_condition) in self._failing_tests and self._compile_failed(hit):
             return Age.OLD
-        return Age.UNKNOWN if each.identity in self._unanswered else Age.NEW
+        return Age.UNKNOWN if hit.compile.identity in self._unanswered else Age.NEW
+
+    def _compile_failed(self, hit: Hit) -> bool:
+        if hit.compile.identity in self._requested:
+            return (hit.compile.identity, hit.is_condition) in self._failing_compiles
+        # A library may choose other constants for each Triton, and meet the same bug with both.
+        if kind_of(hit.failure).is_a_property:
+            return False
+        failures = self._failures[hit.test, hit.compile.full_kernel_name]
+        return any(compare(hit.failure, failure) is Verdict.SAME for failure in failures)
 
 
-def _has_the_bug(failures: set[Failure], wanted: Failure) -> bool:
-    return not kind_of(wanted).is_a_property and any(compare(wanted, failure) is Verdict.SAME for failure in failures)
+def gaps_with_age(column: Column) -> list[Gap]:
+    """Return the gaps of `column`. One is new if it hides something that the first Triton showed."""
+    before = _SeenBefore(column.first, column) if column.first else None
+    gaps = []
+    for gap in gaps_in(column):
+        is_new = before is not None and before.is_hidden_by(gap)
+        gaps.append(Gap(gap.kind, gap.name, column.target_name, column.compiler.name, gap.reason, new=is_new))
+    return gaps
 
 
-def _kernels_by_test(recording: Recording) -> dict[str, set[object]]:
-    kernels: dict[str, set[object]] = collections.defaultdict(set)
-    for ask in recording.asks:
-        for key in ask.keys:
-            each = recording.compiles[key]
-            kernels[ask.test].add((each.module, each.kernel))
-            kernels[COMMAND].add((each.module, each.kernel))
+class _SeenBefore:
+    """What the first Triton's column showed, beside a later one."""
+
+    def __init__(self, first: Column, later: Column) -> None:
+        self._gap_names = {gap.name for gap in gaps_in(first)}
+        self._kernels_before = _kernels_by_test(first.recording)
+        self._kernels_now = _kernels_by_test(later.own_run)
+        self._lost_answers = _lost_answers(first, later)
+
+    def is_hidden_by(self, gap: Unseen) -> bool:
+        if gap.name not in self._gap_names:
+            return True
+        if gap.compile:  # other compiles may share its name, and so does its condition
+            return gap.compile.identity in self._lost_answers
+        return bool(self._kernels_before[gap.name] - self._kernels_now[gap.name])
+
+
+def _lost_answers(first: Column, later: Column) -> set[Hashable]:
+    """Return the compiles that gave an answer, or whose condition did, only with the first Triton."""
+    lost: set[Hashable] = set()
+    for before, now in [(first.outcomes, later.outcomes), (first.conditions, later.conditions)]:
+        answered = {first.recording.compiles[key].identity for key, outcome in before.items() if not outcome.unknown}
+        unanswered = {later.recording.compiles[key].identity for key, outcome in now.items() if outcome.unknown}
+        lost |= answered & unanswered
+    return lost
+
+
+def _kernels_by_test(recording: Recording) -> dict[str, set[Hashable]]:
+    """Return the kernels that each test came to. Those of the whole command are under COMMAND."""
+    kernels: dict[str, set[Hashable]] = collections.defaultdict(set)
+    for request in recording.requests:
+        names = {recording.compiles[key].full_kernel_name for key in request.keys}
+        kernels[request.test] |= names
+        kernels[COMMAND] |= names
     return kernels
 
 
-def _newly_failing(column: Column) -> dict[str, list[str]]:
-    """Return the tests that fail with this Triton and not with the first, by their reason."""
+def broken_tests(columns: Sequence[Column]) -> list[Problem]:
+    """Return a problem for each reason why tests fail only with a later Triton, though none of their compiles does."""
+    rows: dict[str, list[Seen]] = collections.defaultdict(list)  # by reason
+    for column in columns:
+        tests_by_reason = collections.defaultdict(list)
+        for test, reason in _newly_failing(column).items():
+            tests_by_reason[reason].append(test)
+        for reason, tests in tests_by_reason.items():
+            row = Seen("", column.target_name, column.compiler.name, tests, messages=[reason], new_tests=tests)
+            rows[reason].append(row)
+    return [
+        Problem(Failure(Kind.TEST, "test", reason).stored, "test", new=True, seen=seen) for reason, seen in rows.items()
+    ]
+
+
+def _newly_failing(column: Column) -> dict[str, str]:
+    """Return the reason of each test that fails with this Triton and not with the first."""
     if column.first is None:
         return {}
     before = column.first.recording
-    failed_before = {*before.failures(), *before.not_run(), *_tests_with_a_failed_compile(column.first)}
-    has_a_problem = _tests_with_a_failed_compile(column) if column.is_own else set()
+    now = column.own_run
+    did_not_pass_before = {
+        *before.failed_tests(),
+        *before.tests_that_are(Progress.COLLECTED),
+        *(hit.test for hit in failed_compiles(column.first)),
+    }
+    has_a_problem = {hit.test for hit in failed_compiles(column)} if column.is_own else set()
     reasons = {
         test: reason
-        for test, reason in column.own_run.failures().items()
-        if test not in failed_before and test not in has_a_problem
+        for test, reason in now.failed_tests().items()
+        if test not in did_not_pass_before and test not in has_a_problem
     }
-    command_fails = before.run.exit_code == 0 and column.own_run.run.exit_code != 0
-    if command_fails and not reasons and "" not in has_a_problem:  # otherwise a test or a compile may have ended it
-        reasons[COMMAND] = f"The command {column.own_run.last_words}"
-    tests = collections.defaultdict(list)
-    for test, reason in reasons.items():
-        tests[reason].append(test)
-    return tests
-
-
-def _tests_with_a_failed_compile(column: Column) -> set[str]:
-    return {hit.test for hit in column.hits() if not (hit.excuse or hit.is_condition)}
+    command_breaks = before.run.exit_code == 0 and now.run.exit_code != 0
+    has_another_cause = bool(reasons) or NO_TEST in has_a_problem
+    if command_breaks and not has_another_cause:
+        return {COMMAND: f"The command {now.describe_exit_with_output()}"}
+    return reasons

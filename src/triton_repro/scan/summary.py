@@ -1,51 +1,82 @@
-"""What a scan found. As JSON, this is scan.json."""
+"""What a scan found. As JSON, this is scan.json, so the names of the fields are promised to users."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+import enum
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from triton_repro import __version__
 from triton_repro.model.codec import Json, encode
+from triton_repro.model.errors import Inconclusive
 from triton_repro.model.failure import StoredFailure
 
+COMMAND = "the command"  # in place of a test's name, for a gap or a problem of the whole command
 
-@dataclass
+Category = Literal["crash", "unsupported", "error", "limit", "condition", "test", "run"]
+GapKind = Literal["skipped", "died", "not-run", "command", "not-tried"]
+
+
+class WhyNotCounted(str, enum.Enum):
+    """Why a failed compile is no problem. The values are what the reports and scan.json say."""
+
+    NEVER_LAUNCHED = "it is compiled and never launched"
+    PASSED_OVER = "the autotuner passes over this config"
+    XFAIL = "the test is marked as expected to fail"
+    EXPECTED = "the test expects this error"
+    CAUGHT = "the program catches this error"
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Return each name once, in the order in which they first come."""
+    return list(dict.fromkeys(names))
+
+
+@dataclass(frozen=True)
 class Seen:
+    """Where a problem shows: in one kernel, for one target and Triton."""
+
     kernel: str  # empty for tests that fail outside a compile
     target: str
     triton: str
-    tests: list[str]  # without the name of any, the compile was asked for outside a test
+    tests: list[str]  # empty if the compile was asked for outside any test
     compiles: list[str] = field(default_factory=list)  # the types, constants and options of each
     messages: list[str] = field(default_factory=list)  # the distinct ones
-    new_tests: list[str] = field(default_factory=list)  # which, or whose compile, have no problem with the first Triton
+    new_tests: list[str] = field(default_factory=list)  # the test or its compile has no problem with the first Triton
     place: str | None = None  # file:line, where the error names one
     module: str | None = None
     old: bool = False  # the first Triton has a problem wherever this row has one
-    old_tests: list[str] = field(default_factory=list)  # of which that is true
+    old_tests: list[str] = field(default_factory=list)  # the tests of which that is true
 
 
-@dataclass
+@dataclass(frozen=True)
 class Problem:
+    """One bug, in all the kernels, targets and Tritons that have it."""
+
     failure: StoredFailure
-    category: str  # crash, unsupported, error, limit, condition, test or run
+    category: Category
     new: bool  # it hits a test or a compile that has no problem with the first Triton
     seen: list[Seen]
-    bundle: str | None = None  # within the output folder
+    bundle: str | None = None  # its path within the output folder
     no_bundle: str | None = None  # why --shrink made none
     may_be_new: bool = False  # the first Triton gave no answer for its compiles
 
     @property
     def tests(self) -> list[str]:
-        return list({test: None for seen in self.seen for test in seen.tests})
+        return distinct(test for seen in self.seen for test in seen.tests)
 
     @property
     def kernels(self) -> list[str]:
-        return list({seen.kernel: None for seen in self.seen if seen.kernel})
+        return distinct(seen.kernel for seen in self.seen if seen.kernel)
+
+    @property
+    def is_old(self) -> bool:
+        return not self.new and not self.may_be_new
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Change:
+    """A measure of one compile differs from the first Triton's."""
+
     kernel: str
     target: str
     triton: str
@@ -55,46 +86,50 @@ class Change:
     compile: str  # its types, constants and options
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Gap:
-    kind: str  # skipped, died, not-run, command or not-tried
-    name: str  # of a test or, for not-tried, of a compile
+    """Something that the scan could not see, and that may hide a problem."""
+
+    kind: GapKind
+    name: str  # of a test or, for not-tried, of a compile or a check
     target: str
     triton: str
     reason: str
     new: bool = False  # the first Triton has no such gap, or gets further
 
 
-@dataclass
-class Excused:
-    """Failures that are no problem."""
+@dataclass(frozen=True)
+class NotCounted:
+    """Compiles of one kernel that fail, and are no problem."""
 
     kernel: str
     target: str
     triton: str
-    why: str
+    why: WhyNotCounted
     message: str  # the first one's
     compiles: int
-    tests: list[str] = field(default_factory=list)
+    tests: list[str]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Cell:
     """A kernel's compiles for one target and one Triton."""
 
     kernel: str
     target: str
     triton: str
-    compiles: int = 0
-    failing: int = 0
-    not_tried: int = 0
-    problems: list[int] = field(default_factory=list)  # by their numbers, from 1
-    excused: int = 0  # they fail too, and that does not count
-    module: str | None = None  # with the function or class around the kernel
+    compiles: int
+    failing: int
+    not_tried: int
+    problems: list[int]  # by their numbers, from 1
+    excused: int  # how many more fail, and do not count
+    module: str | None  # with the function or class around the kernel
 
 
-@dataclass
+@dataclass(frozen=True)
 class Run:
+    """One target with one Triton."""
+
     target: str
     triton: str
     recorded_with: str  # the Triton with which the command ran
@@ -102,7 +137,7 @@ class Run:
     tests: Sequence[str]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Scan:
     targets: list[str]
     tritons: list[str]
@@ -110,11 +145,11 @@ class Scan:
     problems: list[Problem]
     changes: list[Change]
     gaps: list[Gap]
-    excused: list[Excused]
+    excused: list[NotCounted]
     matrix: list[Cell]
     compiled: int  # how many of the compiles were made now, and not taken from the cache
     only_new: bool = False
-    checksums: dict[str, str] = field(default_factory=dict)  # of the bundles that scans wrote to the folder
+    checksums: Mapping[str, str] = field(default_factory=dict)  # of the bundles that scans wrote to the folder
 
     @property
     def complete(self) -> bool:
@@ -125,19 +160,24 @@ class Scan:
         return sum(run.compiles for run in self.runs)
 
     def counts(self, problem: Problem) -> bool:
-        return problem.new or problem.may_be_new or not self.only_new
+        """Return whether a problem fails the scan."""
+        return not (self.only_new and problem.is_old)
 
     def stops_the_upgrade(self, gap: Gap) -> bool:
-        """Say whether a gap fails the scan. Nearly every suite has old gaps, so a CI job lets 125 pass."""
+        """Return whether a gap fails the scan. Nearly every suite has old gaps, so a CI job lets 125 pass."""
         return self.only_new and gap.new
 
     @property
     def exit_code(self) -> int:
         if any(map(self.counts, self.problems)) or any(map(self.stops_the_upgrade, self.gaps)):
             return 1
-        return 0 if self.complete else 125
+        return 0 if self.complete else Inconclusive.exit_code
 
     def to_json(self) -> Json:
-        head = {"written_by": f"triton-repro {__version__}", "complete": self.complete, "compiles": self.compiles}
-        runs = [{**vars(run), "tests": len(run.tests)} for run in self.runs]
-        return {**head, **{name: encode(runs if name == "runs" else value) for name, value in vars(self).items()}}
+        return {
+            "written_by": f"triton-repro {__version__}",
+            "complete": self.complete,
+            "compiles": self.compiles,
+            **encode(self),
+            "runs": [{**vars(run), "tests": len(run.tests)} for run in self.runs],
+        }

@@ -1,11 +1,13 @@
 """The words for a scan, which the terminal, the page and junit.xml share."""
 
 import collections
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from triton_repro.model.kinds import words_for
-from triton_repro.scan.summary import Change, Gap, Problem, Scan
+from triton_repro.scan.summary import Change, Gap, GapKind, Problem, Scan, distinct
 
-GAPS = {
+GAPS: Mapping[GapKind, str] = {
     "skipped": "Skipped",
     "died": "Ended early",
     "not-run": "Not run",
@@ -13,10 +15,28 @@ GAPS = {
     "not-tried": "Not tried",
 }
 _UNITS = {"shared": " bytes", "spills": " bytes", "seconds": " s"}
+_BAR_WIDTH = 20
+
+
+class Cause(NamedTuple):
+    """The gaps that have one reason."""
+
+    first: Gap
+    where: str  # their targets and Tritons
+    names: list[str]
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def first_of(names: Sequence[str]) -> str:
+    return f"{names[0]} and {len(names) - 1:,} more" if len(names) > 1 else names[0]
+
+
+def progress_bar(done: int, total: int) -> str:
+    filled = "#" * (_BAR_WIDTH * done // total)
+    return f"[{filled.ljust(_BAR_WIDTH, '-')}] {done:,} of {total:,}"
 
 
 def headline(problem: Problem) -> str:
@@ -24,27 +44,37 @@ def headline(problem: Problem) -> str:
 
 
 def verdict(scan: Scan) -> str:
-    """`3 problems in 252 compiles; 1 is new against Triton 3.6.0`"""
-    new = sum(problem.new for problem in scan.problems)
-    found = count(len(scan.problems), "problem") if scan.problems else "No problem" + " seen" * (not scan.complete)
-    text = f"{found} in {count(scan.compiles, 'compile')}"
+    """Sum the scan up, as in "3 problems in 252 compiles; 1 is new against Triton 3.6.0"."""
+    parts = [f"{_problems_found(scan)} in {count(scan.compiles, 'compile')}"]
     if scan.problems and len(scan.tritons) > 1:
-        text += f"; {new or 'none'} {'are' if new > 1 else 'is'} new against Triton {scan.tritons[0]}"
+        parts.append(_how_many_are_new(scan))
+    if new_gaps := {gap.name for gap in scan.gaps if gap.new}:
+        parts.append(count(len(new_gaps), "new gap"))
+    if not_counted := sum(row.compiles for row in scan.excused):
+        parts.append(f"{count(not_counted, 'failed compile')} not counted")
+    return "; ".join(parts)
+
+
+def _problems_found(scan: Scan) -> str:
+    if scan.problems:
+        return count(len(scan.problems), "problem")
+    return "No problem" if scan.complete else "No problem seen"
+
+
+def _how_many_are_new(scan: Scan) -> str:
+    new = sum(problem.new for problem in scan.problems)
+    subject = f"{new} are" if new > 1 else f"{new or 'none'} is"
     if unsure := sum(problem.may_be_new for problem in scan.problems):
-        text = f"{text.replace(' new against', ' known to be new against', 1)}, and {unsure} may be"
-    if new_gaps := len({gap.name for gap in scan.gaps if gap.new}):
-        text += f"; {count(new_gaps, 'new gap')}"
-    if excused := sum(row.compiles for row in scan.excused):
-        text += f"; {count(excused, 'failed compile')} not counted"
-    return text
+        return f"{subject} known to be new against Triton {scan.tritons[0]}, and {unsure} may be"
+    return f"{subject} new against Triton {scan.tritons[0]}"
 
 
 def where(problem: Problem) -> str:
-    """`cuda:90 (3.6.0, 3.9.0), hip:gfx942 (3.9.0)`"""
-    places: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    """List the targets and Tritons that have it, as in "cuda:90 (3.6.0, 3.9.0), hip:gfx942 (3.9.0)"."""
+    tritons_by_target = collections.defaultdict(list)
     for seen in problem.seen:
-        places[seen.target][seen.triton] = None
-    return ", ".join(f"{target} ({', '.join(tritons)})" for target, tritons in places.items())
+        tritons_by_target[seen.target].append(seen.triton)
+    return ", ".join(f"{target} ({', '.join(distinct(tritons))})" for target, tritons in tritons_by_target.items())
 
 
 def spread(problem: Problem, scan: Scan) -> str:
@@ -52,37 +82,45 @@ def spread(problem: Problem, scan: Scan) -> str:
     first = scan.tritons[0]
     if problem.may_be_new:
         return f"It may be new: Triton {first} gave no answer for these compiles."
-    if not (problem.new and any(seen.triton == first for seen in problem.seen)):
+    first_has_it = any(seen.triton == first for seen in problem.seen)
+    if not (problem.new and first_has_it):
         return ""
-    names = {name: None for seen in problem.seen if not seen.old for name in seen.new_tests or [seen.kernel]}
-    return f"Triton {first} has this bug elsewhere. It is new in {first_of(list(names))}."
-
-
-def first_of(names: list[str]) -> str:
-    return f"{names[0]} and {len(names) - 1:,} more" if len(names) > 1 else names[0]
+    names = []
+    for seen in problem.seen:
+        if not seen.old:
+            names += seen.new_tests or [seen.kernel]
+    return f"Triton {first} has this bug elsewhere. It is new in {first_of(distinct(names))}."
 
 
 def amounts(change: Change) -> str:
-    ratio = f" ({change.after / change.before - 1:+.0%})" if change.before else ""
-    return f"{change.before:,} to {change.after:,}{_UNITS.get(change.measure, '')}{ratio}"
+    """Word a change, as in "100 to 150 bytes (+50%)"."""
+    text = f"{change.before:,} to {change.after:,}{_UNITS.get(change.measure, '')}"
+    if change.before:
+        text += f" ({change.after / change.before - 1:+.0%})"
+    return text
 
 
-def gaps_by_cause(scan: Scan) -> list[tuple[Gap, str, list[str]]]:
-    """The first gap of each cause, where it is met, and the names of all. New ones come first."""
-    causes: dict[tuple[str, str, bool], list[Gap]] = collections.defaultdict(list)
+def gaps_by_cause(scan: Scan) -> list[Cause]:
+    """Group the gaps. New causes come first, and then those with more tests."""
+    grouped: dict[tuple[str, str, bool], list[Gap]] = collections.defaultdict(list)
     for gap in scan.gaps:
-        causes[gap.kind, gap.reason, gap.new].append(gap)
-    rows = [
-        (gaps[0], ", ".join({f"{gap.target} ({gap.triton})": 0 for gap in gaps}), list({gap.name: 0 for gap in gaps}))
-        for gaps in causes.values()
-    ]
-    return sorted(rows, key=lambda row: (not row[0].new, -len(row[2])))
+        grouped[gap.kind, gap.reason, gap.new].append(gap)
+    causes = []
+    for gaps in grouped.values():
+        places = distinct(f"{gap.target} ({gap.triton})" for gap in gaps)
+        causes.append(Cause(gaps[0], ", ".join(places), distinct(gap.name for gap in gaps)))
+    return sorted(causes, key=lambda cause: (not cause.first.new, -len(cause.names)))
 
 
 def gap_counts(scan: Scan) -> str:
-    """`3 skipped, 1 ended early`"""
-    counts = collections.Counter(kind for kind, _ in {(gap.kind, gap.name): None for gap in scan.gaps})
-    return ", ".join(
-        "the command did not run as it should" if kind == "command" else f"{number:,} {GAPS[kind].lower()}"
-        for kind, number in counts.items()
-    )
+    """Count the gaps of each kind, as in "3 skipped, 1 ended early"."""
+    names_by_kind: dict[GapKind, set[str]] = collections.defaultdict(set)
+    for gap in scan.gaps:
+        names_by_kind[gap.kind].add(gap.name)
+    parts = []
+    for kind, names in names_by_kind.items():
+        if kind == "command":
+            parts.append("the command did not run as it should")
+        else:
+            parts.append(f"{len(names):,} {GAPS[kind].lower()}")
+    return ", ".join(parts)

@@ -59,11 +59,13 @@ class ConditionHolds(Goal):
         return _last_stage(expression_of(self.failure).names)
 
     def observe(self, runner: Runner, case: Case, request: Request) -> Outcome:
-        expression = expression_of(self.failure)
-        request = replace(request, measure=expression.names, stop_after=self.stop_after, known_ir=None)
+        request = replace(request, measure=expression_of(self.failure).names, stop_after=self.stop_after, known_ir=None)
         outcome = runner.run(case, request)
-        if not outcome.passed:
-            return outcome
+        return self.evaluate(case, outcome) if outcome.passed else outcome
+
+    def evaluate(self, case: Case, outcome: Outcome) -> Outcome:
+        """Give a passed outcome this failure, if the expression is true of its measures."""
+        expression = expression_of(self.failure)
         values = outcome.facts.measures
         base = _base_values(self, case) or {}
         try:

@@ -1,0 +1,97 @@
+"""The events that the command logs while it runs. worker/protocol/scan.py has the writer's side."""
+
+import json
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from triton_repro.model.case import Target
+from triton_repro.model.codec import convert
+from triton_repro.worker.protocol.scan import Guard
+
+NO_TEST = ""  # in place of a test's name, for what happens outside any test
+
+
+class Compile(msgspec.Struct, tag="Compile", frozen=True):
+    """A kernel with one set of types, constants and options."""
+
+    key: str
+    kernel: str
+    module: str | None = None
+    label: str = ""  # the types, constants and options, for a reader
+    gap: str | None = None  # why we have no copy of the kernel
+    target: Target | None = None  # a program may compile for any
+    triton: str = ""  # the package's folder
+
+    @property
+    def identity(self) -> Hashable:
+        """Return a value that is the same on every Triton. The key of a compile with no copy is not."""
+        return (self.module, self.kernel, self.label) if self.gap else self.key
+
+    @property
+    def full_kernel_name(self) -> tuple[str | None, str]:
+        """Return the module and the name, since kernels of different modules may share a name."""
+        return self.module, self.kernel
+
+
+class CompileRequested(msgspec.Struct, tag="Ask", frozen=True):
+    """A test needs a compile or, for an autotuner, one for each config."""
+
+    test: str
+    keys: tuple[str, ...]
+    loads: bool = True  # a kernel that is only compiled need not fit the GPU
+    guard: Guard | None = None  # how the program was ready for an error
+    raised: tuple[str, ...] = ()  # the compiles whose error the program was given
+
+
+class CompiledInProgram(msgspec.Struct, tag="Made", frozen=True):
+    """The program has made the real compile itself."""
+
+    key: str
+    is_fresh: bool  # in this run, and not in an earlier scan
+
+
+class Collected(msgspec.Struct, tag="Plan", frozen=True):
+    """pytest is about to run these tests."""
+
+    tests: list[str]
+
+
+class Started(msgspec.Struct, tag="Start", frozen=True):
+    test: str
+
+
+class Ended(msgspec.Struct, tag="End", frozen=True):
+    test: str
+
+
+class Xfail(msgspec.Struct, tag="Xfail", frozen=True):
+    """A test is marked as expected to fail."""
+
+    test: str
+    errors: list[str]  # the classes that it expects; empty for any
+
+
+class Stopped(msgspec.Struct, tag="Stop", frozen=True):
+    """A test failed or was skipped."""
+
+    test: str
+    reason: str
+    is_skip: bool = False
+    is_last_check: bool = False  # it failed in its last statement, so nothing was left to launch
+    escaped: tuple[str, ...] = ()  # the compiles whose error ended it
+    ended_its_process: bool = False  # the reason is then our own sentence, and not the test's error
+
+
+Event = Compile | CompileRequested | CompiledInProgram | Collected | Started | Ended | Xfail | Stopped
+
+
+def read_events(log: Path) -> Iterator[Event]:
+    with log.open("rb") as file:
+        for line in file:
+            try:
+                event: Event = convert(json.loads(line), Event)  # type: ignore[arg-type]
+            except ValueError:
+                continue  # its process was killed as it wrote
+            yield event
