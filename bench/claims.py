@@ -60,7 +60,7 @@ def check_workarounds(name, path, folder):
         words, script = line.removeprefix("- "), folder / f"workaround_{number}.py"
         tree = ast.parse((CORPUS / name / "kernel.py").read_text())
         env = {**Releases().toolchain(facts["triton"]).environment(folder), "TMPDIR": str(folder)}
-        if not follow(words, tree, env, bundle.known.kernel):
+        if not follow(words, tree, env, bundle.typed_manifest.kernel):
             yield f"cannot follow: {words}"
             continue
         script.write_text(ast.unparse(ast.fix_missing_locations(tree)))

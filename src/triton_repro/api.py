@@ -50,7 +50,7 @@ __all__ = [
 
 
 def capture(source: InputLike, settings: Settings | None = None, listener: Listener | None = None) -> Finding:
-    """Finds the failure in `source`, and confirms it in a process of its own. Raises ReproError if there is none."""
+    """Find the failure in `source`, and confirm it in a process of its own. Raise ReproError if there is none."""
     with open_context(settings, listener) as context:
         source = as_input(source)
         finding = open_job(source, context).finding
@@ -59,8 +59,9 @@ def capture(source: InputLike, settings: Settings | None = None, listener: Liste
 
 
 def doctor(settings: Settings | None = None, listener: Listener | None = None) -> list[Problem]:
-    """What is wrong with the installation that `settings` name, each with its fix."""
-    settings, listener = settings or Settings(), listener or Listener()
+    """Return what is wrong with the installation that `settings` name, each with its fix."""
+    settings = settings or Settings()
+    listener = listener or Listener()
     installation = Installation.of(choose_toolchain(settings.python, settings.triton, listener))
     listener.working(f"Checking {installation.triton or installation.toolchain.python}")
     return all_checks(installation, settings.target)

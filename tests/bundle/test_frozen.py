@@ -32,7 +32,13 @@ def test_it_is_shown_and_still_fails(name):
 
 def test_all_that_it_knew_reaches_a_new_report():
     issue = rerender(read_bundle(HERE / "format-1-full.zip").files)["issue.md"].decode()
-    for part in ["Launch with `num_warps=4`.", "| num_warps | `8` | `4` |", "Fixed in 3.3.0", "**Bisect**", "// RUN:"]:
+    for part in [
+        "Set `num_warps=4` in each `triton.Config`",
+        "| num_warps | `8` | `4` |",
+        "Fixed in 3.3.0",
+        "**Bisect**",
+        "// RUN:",
+    ]:
         assert part in issue
 
 
@@ -52,7 +58,11 @@ def test_a_launch_is_shown_and_reaches_a_new_report(name):
     headline, blame, sentence = LAUNCHES[name]
     shown, bundle = repro("show", HERE / name).stdout, api.read_bundle(HERE / name)
     assert shown.partition("\n")[0] == headline
-    assert (bundle.known.launch.blame, bundle.known.launch.pass_name, bundle.case.launch.grid) == (blame, None, (1,))
+    assert (bundle.typed_manifest.launch.blame, bundle.typed_manifest.launch.pass_name, bundle.case.launch.grid) == (
+        blame,
+        None,
+        (1,),
+    )
     assert sentence in shown and sentence in rerender(bundle.files)["issue.md"].decode()
 
 

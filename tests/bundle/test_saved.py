@@ -4,18 +4,21 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
 from support import kernel_case
 from triton_repro.lang.python.size import source_tokens
-from triton_repro.model.codec import convert
-from triton_repro.model.manifest import Manifest
-from triton_repro.report.bundle.archive import read_bundle
+from triton_repro.report.bundle.archive import Bundle, json_bytes, read_bundle
 from triton_repro.system.cache import digest
-from triton_repro.system.saved import Progress, keep_original, kept_original
+from triton_repro.system.saved import Progress, keep_original
 
 FROZEN = Path(__file__).with_name("format-1-full.zip")
 SOURCE = "@triton.jit\ndef k(p):\n    tl.store(p, 1)\n"
+
+
+def reduced_bundle(**keys):
+    """Return the frozen bundle without its original, and with these keys in its manifest."""
+    frozen = read_bundle(FROZEN)
+    files = {name: data for name, data in frozen.files.items() if not name.startswith("original/")}
+    return Bundle.of({**files, "manifest.json": json_bytes({**frozen.manifest, **keys})})
 
 
 def test_progress_without_the_originals_places_still_opens(tmp_path, monkeypatch):
@@ -35,9 +38,7 @@ def test_originals_that_reduce_to_the_same_lines_stay_apart(tmp_path, monkeypatc
     bundle = read_bundle(FROZEN)
     originals = [replace(bundle.case, source=f"{bundle.case.source}{name} = 1\n") for name in "ab"]
     keys = [keep_original(original) for original in originals]
-    assert [
-        kept_original(bundle.case, msgspec.structs.replace(bundle.known, original_key=key)) for key in keys
-    ] == originals
+    assert [reduced_bundle(original_key=key).find_original() for key in keys] == originals
 
 
 def test_an_original_kept_under_its_reduced_case_answers_only_if_it_has_the_recorded_size(tmp_path, monkeypatch):
@@ -46,7 +47,6 @@ def test_an_original_kept_under_its_reduced_case_answers_only_if_it_has_the_reco
     path = tmp_path / "originals" / f"{digest(bundle.case.to_json(), length=32)}.json"
     path.parent.mkdir()
     path.write_text(json.dumps(bundle.case.to_json()))
-    assert kept_original(bundle.case, bundle.known) is None
+    assert reduced_bundle().find_original() is None
     tokens = source_tokens(bundle.case.source)
-    manifest = {**bundle.manifest, "size": {**bundle.manifest["size"], "source_tokens": [tokens, tokens]}}
-    assert kept_original(bundle.case, convert(manifest, Manifest)) == bundle.case
+    assert reduced_bundle(size={"source_tokens": [tokens, tokens]}).find_original() == bundle.case

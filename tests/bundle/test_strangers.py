@@ -47,7 +47,7 @@ def changed(files, member, **values):
 
 
 def declare_size(path, size):
-    """Of the last member, in the zip's directory."""
+    """Set the size of the last member in the zip's directory."""
     data = bytearray(path.read_bytes())
     struct.pack_into("<I", data, data.rindex(b"PK\x01\x02") + 24, size)
     path.write_bytes(data)
@@ -165,7 +165,8 @@ def test_a_bundle_that_was_unpacked_and_zipped_again(files, path, prefix):
         for name in ("manifest.json", "case.json", "repro.py")
     }
     write_bundle(path, {prefix + name: data for name, data in saved.items()})
-    again, bundle = read_bundle(path), Bundle.of(files)
+    again = read_bundle(path)
+    bundle = Bundle.of(files)
     assert (again.manifest, again.case, again.script) == (bundle.manifest, bundle.case, bundle.script)
 
 
@@ -183,18 +184,24 @@ def test_show_passes_no_escape_code_on_but_copies_to_a_file(files, path):
 
 
 def places_in(data):
-    for key in data if isinstance(data, dict) else range(min(len(data), 2)) if isinstance(data, list) else ():
+    """Yield each holder and key in some JSON. Of a list, only the first two items count."""
+    if not isinstance(data, dict | list):
+        return
+    keys = data if isinstance(data, dict) else range(min(len(data), 2))
+    for key in keys:
         yield data, key
         yield from places_in(data[key])
 
 
 @pytest.mark.parametrize("frozen", ["format-1-full.zip", "format-1-ir.zip"])
 def test_whatever_is_accepted_can_be_shown_and_rendered(frozen, capsys):
-    bundle, chance = read_bundle(HERE / frozen), random.Random(1)
+    bundle = read_bundle(HERE / frozen)
+    chance = random.Random(1)
     manifest = {
         **bundle.manifest,
         "bisect": {"culprit": "a", "candidates": ["a"], "steps": [{"name": "a", "outcome": "ok", "detail": ""}]},
         "launch": {"summary": ["a"]},
+        "caveats": ["It was found with A set to b, which the program chose."],
     }
     whole = {"manifest.json": manifest, "case.json": bundle.case.to_json()}
     small = {name: data for name, data in bundle.files.items() if not name.startswith("passes/")}
@@ -217,7 +224,8 @@ def test_whatever_is_accepted_can_be_shown_and_rendered(frozen, capsys):
 
 
 def test_damage_to_the_zip_gives_a_message(files, path):
-    packed, chance = io.BytesIO(), random.Random(1)
+    packed = io.BytesIO()
+    chance = random.Random(1)
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         for name in ("manifest.json", "case.json", "repro.py"):
             archive.writestr(name, files[name])

@@ -88,8 +88,10 @@ def test_a_wrong_result_shows_in_the_script_alone(tmp_path):
 def test_a_launch_is_found_wherever_it_is_made(tmp_path, name, flags, expected):
     needs_the_reported_bug()
     _, bundle = shrink(tmp_path, CASES / f"{name}.py", *flags)
-    assert (bundle.known.kernel, *verdict(bundle), bundle.known.launch.pass_name) == expected
-    assert [row.outcome for row in bundle.known.autotune] == ["same", *["ok"] * 5] * (name == "one_wrong_config")
+    assert (bundle.typed_manifest.kernel, *verdict(bundle), bundle.typed_manifest.launch.pass_name) == expected
+    assert [row.outcome for row in bundle.typed_manifest.autotune] == ["same", *["ok"] * 5] * (
+        name == "one_wrong_config"
+    )
     assert repro("run", "repro.zip", cwd=tmp_path).returncode == 1
 
 
@@ -145,7 +147,9 @@ def test_a_flawed_kernel_is_blamed_at_its_line(tmp_path, name, kind, line):
     said, bundle = shrink(tmp_path, CASES / f"{name}.py")
     assert f"{name}.py, line {line}:\n" in said
     assert verdict(bundle) == (kind, "kernel", None)
-    assert [row.outcome for row in bundle.known.autotune] == ["ok", "ok", "same"] * (name == "autotuned_gather")
+    assert [row.outcome for row in bundle.typed_manifest.autotune] == ["ok", "ok", "same"] * (
+        name == "autotuned_gather"
+    )
 
 
 @pytest.mark.parametrize(("test", "line"), [("stray", 16), ("asserted", 14)])

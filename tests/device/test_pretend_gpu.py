@@ -101,7 +101,7 @@ def test_a_wrong_result_is_reduced_to_a_bundle_without_the_data(settings, tmp_pa
     assert changes == [{"DISABLE_PTXAS_OPT": "1"}, {"TRITON_PTXAS_PATH": "ptxas 12.9.86"}]
     assert b".entry wave" in bundle.files["kernel.ptx"]
     assert launch["summary"][-1].startswith("This report is for NVIDIA")
-    assert (bundle.manifest["format"], launch["pass"]) == (1, None)
+    assert (bundle.manifest["format"], launch["pass"]) == (2, None)
     assert "tl.cos(" in bundle.case.source
     assert "tl.load(" not in bundle.case.source
     assert not any(b"/triton-repro-" in contents for contents in bundle.files.values())

@@ -1,4 +1,4 @@
-"""What is said of releases and workarounds, and what is kept back, on plain data."""
+"""What is said of releases and workarounds, on plain data."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -11,26 +11,20 @@ from support import compiler, kernel_case
 from triton_repro.explain.configs import as_launched, try_configs
 from triton_repro.explain.costs import losses
 from triton_repro.explain.workarounds import find_workarounds
-from triton_repro.model.codec import convert, encode
-from triton_repro.model.evidence import evidence_text, merged_rows, release_row
+from triton_repro.model.codec import convert
+from triton_repro.model.evidence import merged_rows
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Suspect
 from triton_repro.model.identity import compare_by_name
+from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import Manifest, ReleaseRow, WorkaroundRow
-from triton_repro.model.outcome import Outcome, Resources, Subject
+from triton_repro.model.outcome import Resources, Subject
 from triton_repro.model.variation import REPEAT, Place, Variation
-from triton_repro.model.words import Verbs
-from triton_repro.oracle.goals.table import goal_of
 from triton_repro.oracle.neighbours import Neighbours
-from triton_repro.oracle.survey import Question
 from triton_repro.oracle.variations.knobs import knobs_of
 from triton_repro.reducer.controls import require_controls_pass
 from triton_repro.report import wording
-from triton_repro.report.bundle.archive import Bundle, json_bytes
-from triton_repro.report.bundle.previous import PreviousBundle
-from triton_repro.report.releases import LATE_IR, ReleaseClaims
-from triton_repro.runners.compile import CompileRunner
-from triton_repro.runners.runner import Limits
+from triton_repro.report.releases import LATE_IR, ReleaseWording
 from triton_repro.toolchains.releases import Releases
 
 SOURCE = """\
@@ -42,11 +36,13 @@ ORIGINAL = kernel_case(SOURCE, options={"num_warps": "4"}, p="Pointer('int8')", 
 REDUCED = kernel_case("@triton.jit\ndef k():\n    pass\n")
 
 
-def claims(outcomes, is_ir=False, program="reduced", verbs=(), **more):
+def claims(outcomes, *, is_ir=False, program="reduced", problem=CRASH, **more):
     keys = ("version", "outcome", "original")
     rows = [{**dict(zip(keys, row.split("="), strict=False)), "program": program} for row in outcomes.split()]
     rows[-1].update(more)
-    return ReleaseClaims(convert(rows, list[ReleaseRow]), "3.2.0+git1a2b3c4d", is_ir, Verbs(*verbs))
+    return ReleaseWording(verbs=words_for(problem).verbs, is_ir=is_ir).claims(
+        convert(rows, list[ReleaseRow]), "3.2.0+git1a2b3c4d"
+    )
 
 
 def job_of(ends, suspect=None, triton=TRITON):
@@ -92,8 +88,10 @@ def test_ir_and_old_rows_say_nothing_of_a_kernel():
 
 
 def test_what_both_kernels_do_not_do_is_said_in_the_negative():
-    said = claims("3.1.0=same=same", verbs=("fits", "does not fit"))
+    said = claims("3.1.0=same=same", problem=Failure(Kind.RESOURCES, "llir"))
     assert said.text == "The reduced kernel does not fit with 3.1.0, and neither does the original kernel."
+    said = claims("3.1.0=same=same", problem=Failure(Kind.CONDITION, "ttir"))
+    assert said.text == "The reduced kernel meets the condition with 3.1.0, and so does the original kernel."
 
 
 def test_a_refusal_gives_its_reason_and_hides_no_fix():
@@ -123,42 +121,6 @@ def test_a_renamed_operation_is_not_another_failure(operation, name, expected):
     old = Failure(Kind.VERIFIER, "llir", "failed to legalize operation 'triton_gpu.local_load'", pass_name="a")
     new = replace(old, message=f"failed to legalize operation '{operation}'", pass_name=name)
     assert compare_by_name(old, new) == expected
-
-
-@pytest.mark.parametrize(
-    "outcome", [Outcome(Failure(Kind.FRONTEND, "frontend", "secret")), Outcome(unknown="no: secret")]
-)
-def test_the_words_of_a_left_out_original_are_withheld(outcome):
-    runner = FakeRunner(lambda case: outcome if case == ORIGINAL else False)
-    question = Question(REDUCED, goal_of(CRASH), CompileRunner, Limits(1), original=ORIGINAL, is_reduced=True)
-    evidence = question.examine(runner, tuple(Verdict))
-    assert "secret" in evidence.withheld
-    assert "secret" not in repr(evidence.of_original)
-    assert "secret" in repr(replace(question, original_is_private=False).examine(runner, tuple(Verdict)).of_original)
-    alone = replace(question, case=ORIGINAL, original=None, is_private=True).examine(runner)
-    assert "secret" not in evidence_text(alone) + repr(release_row("3.0.0", alone))
-
-
-def test_a_second_shrink_keeps_only_what_the_original_showed_and_not_its_words():
-    rows = [
-        ReleaseRow("3.1.0", Verdict.OTHER, "secret", program=Subject.ORIGINAL),
-        ReleaseRow("3.8.0", Verdict.OK, program=Subject.REDUCED),
-        ReleaseRow("3.9.0", Verdict.OK, program=Subject.REDUCED, original=Verdict.SAME),
-    ]
-    manifest = encode(Manifest(failure=CRASH.stored, releases=rows, bisect=None))
-    manifest["bisect"] = {
-        "summary": ["It is abc.", "The original kernel: secret"],
-        "steps": [{"name": "a", "outcome": "other", "detail": "secret"}],
-    }
-    case = json_bytes(ORIGINAL.to_json())
-    files = {"manifest.json": json_bytes(manifest), "case.json": case, "repro.py": b"", "original/case.json": case}
-    previous, new, finding = PreviousBundle(Bundle.of(files)), Manifest(failure=CRASH.stored), job_of(bool).finding
-    previous.add_to(new, {"case.json": b""}, finding, renamed=False)
-    assert [(row.version, row.outcome, row.detail) for row in new.releases] == [
-        ("3.1.0", "other", ""),
-        ("3.9.0", "same", ""),
-    ]
-    assert "secret" not in str(previous.bisect({"case.json": b""}, finding, renamed=False))
 
 
 def test_a_later_table_keeps_what_the_original_showed():

@@ -112,6 +112,6 @@ def test_a_change_of_dtype_is_worded_with_all_that_it_changes():
     case = kernel_case("@triton.jit\ndef k(p):\n    tl.store(p, tl.load(p).to(tl.int64))\n", p="Pointer('int64')")
     variation = Variation(Place.DTYPE, "int64", "int32")
     assert "tl.int32" in varied(case, variation).source
-    known = read_bundle(Path(__file__).parents[1] / "bundle/format-1-kernel.zip").known
+    known = read_bundle(Path(__file__).parents[1] / "bundle/format-1-kernel.zip").typed_manifest
     assert "write `int32` wherever the kernel names `int64`" in workaround(as_workaround(variation), known)
     assert "wherever" not in workaround(as_workaround(Variation(Place.DTYPE, "float32", "float16")), known)

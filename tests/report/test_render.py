@@ -7,9 +7,10 @@ from support import repro
 from triton_repro.model.case import IrCase
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.targets import parse_target
-from triton_repro.report import markdown, wording
+from triton_repro.report import markdown
 from triton_repro.report.bundle.archive import json_bytes, write_bundle
 from triton_repro.report.render import ISSUE_LIMIT, rerender
+from triton_repro.report.title import search_link, title
 
 HOSTILE = "</script></pre><img src=x> ```` {{ 7 * 7 }} {% raw %} | @someone #12 [a](b) </details>"
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -69,17 +70,17 @@ def test_a_bisect_shows_in_both_reports(files_of):
 
 def test_the_search_names_the_class_of_a_common_method():
     crash = Failure(Kind.SIGNAL, "ttir", frame="mlir::triton::CombinePattern::matchAndRewrite", generic=True)
-    assert wording.search_link(crash).endswith("issue+CombinePattern")
+    assert search_link(crash).endswith("issue+CombinePattern")
 
 
 def test_the_title_and_the_search_hold_what_others_would_look_for():
     crash = Failure(Kind.SIGNAL, "ttgir", signal="SIGSEGV", pass_name="cse", frame="mlir::triton::fold", generic=True)
-    assert wording.title(crash, "cuda:86") == "[cuda:86] Segmentation fault (SIGSEGV) in pass cse: fold"
-    assert wording.search_link(crash) == "https://github.com/triton-lang/triton/issues?q=is%3Aissue+fold"
-    assert wording.search_link(Failure(Kind.HANG, "llir", pass_name="cse")).endswith("issue+compile+hang")
+    assert title(crash, "cuda:86") == "[cuda:86] Segmentation fault (SIGSEGV) in pass cse: fold"
+    assert search_link(crash) == "https://github.com/triton-lang/triton/issues?q=is%3Aissue+fold"
+    assert search_link(Failure(Kind.HANG, "llir", pass_name="cse")).endswith("issue+compile+hang")
     failed = Failure(Kind.ASSERTION, "llir", 'Utility.cpp:12: Assertion `rank == 2 && "needs a matrix"\' failed.')
-    assert wording.search_link(failed).endswith("?q=is%3Aissue+Utility.cpp+needs+matrix")
-    assert wording.title(failed, "cuda:90") == "[cuda:90] Assertion failure in stage llir: needs a matrix"
+    assert search_link(failed).endswith("?q=is%3Aissue+Utility.cpp+needs+matrix")
+    assert title(failed, "cuda:90") == "[cuda:90] Assertion failure in stage llir: needs a matrix"
 
 
 def test_show_runs_nothing_and_passes_on_no_escape_codes(files_of, tmp_path):

@@ -1,4 +1,4 @@
-from __future__ import annotations
+"""`repro show`: looks inside a bundle, and runs nothing."""
 
 import itertools
 import os
@@ -9,13 +9,13 @@ from pathlib import Path
 import click
 
 from triton_repro.cli import options
-from triton_repro.cli.summary import print_findings
+from triton_repro.cli.findings import print_case, print_findings
 from triton_repro.cli.terminal import Terminal, printable
-from triton_repro.model.case import KernelCase
 from triton_repro.model.errors import ReproError
 from triton_repro.report import wording
 from triton_repro.report.bundle.archive import Bundle, read_bundle
 from triton_repro.report.bundle.code import code_beside_the_kernel, files_with_code
+from triton_repro.report.title import search_link
 from triton_repro.report.view import View
 
 _FRAMES = 6
@@ -25,7 +25,7 @@ _FRAMES = 6
 @click.argument("path", metavar="[BUNDLE]", type=click.Path(path_type=Path), default="repro.zip")
 @click.argument("member", metavar="[FILE]", required=False)
 @options.as_json
-def command(path: Path, member: str | None, as_json: bool) -> int:
+def command(*, path: Path, member: str | None, as_json: bool) -> int:
     """Print what a bundle holds, or one of its files. Nothing in it is run.
 
     Other commands run the code in a bundle's repro.py, case.json and manifest.json, so read a stranger's first.
@@ -49,45 +49,58 @@ def command(path: Path, member: str | None, as_json: bool) -> int:
             print_overview(View(bundle), terminal)
         elif member not in bundle.files:
             raise ReproError(f"{path} holds no {member}. Choose one of: {_listing(bundle)}.")
-        elif stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
-            sys.stdout.buffer.write(bundle.files[member])
-        else:  # a pipe often ends in a terminal
-            click.echo(
-                printable(bundle.files[member].decode(errors="replace").replace("\r\n", "\n")).encode(), nl=False
-            )
+        else:
+            _print_file(bundle.files[member])
     return 0
 
 
+def _print_file(data: bytes) -> None:
+    """Copy `data` exactly if the output is a file. Elsewhere make it harmless: a pipe often ends in a terminal."""
+    if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+        sys.stdout.buffer.write(data)
+        return
+    text = data.decode(errors="replace").replace("\r\n", "\n")
+    click.echo(printable(text).encode(), nl=False)
+
+
 def print_overview(view: View, terminal: Terminal) -> None:
-    first, _, rest = view.failure_text(_FRAMES).partition("\n")
-    terminal.result(first, "bold red")
-    if rest:
-        terminal.result(rest)
+    """Print all that a bundle knows, and where its code is."""
+    _print_failure(view, terminal)
+    terminal.result()
+    print_case(view, terminal)
+    print_findings(view, terminal)
+    for what_ran, rows in itertools.groupby(view.manifest.releases, view.release_wording.what_ran):
+        outcomes = ", ".join(f"{row.version} {row.outcome.value}" for row in rows)
+        terminal.result(f"Releases: {outcomes} ({what_ran})")
+    for sentence in view.bisect_sentences:
+        terminal.result(sentence)
+    _print_files(view.bundle, terminal)
+    terminal.result(f"Is it reported already? {search_link(view.failure)}")
+
+
+def _print_failure(view: View, terminal: Terminal) -> None:
+    headline, *details = wording.failure_lines(view.failure, view.bundle.timeout, _FRAMES)
+    terminal.result(headline, "bold red")
+    for line in details:
+        terminal.result(line)
     for name, value in [("Kernel", view.manifest.kernel), *view.environment, ("Reduced from", view.sizes)]:
         if value:
             terminal.result(f"{name}: {value}")
     for note in [*view.caveats, *(problem.what for problem in view.manifest.problems)]:
         terminal.result(note, "yellow")
-    terminal.result()
-    terminal.code(view.kernel, "python" if isinstance(view.bundle.case, KernelCase) else "text")
-    print_findings(view, terminal)
-    if view.manifest.releases:
-        for what, rows in itertools.groupby(view.manifest.releases, view.releases.what_ran):
-            terminal.result(
-                "Releases: " + ", ".join(f"{row.version} {row.outcome.value}" for row in rows) + f" ({what})"
-            )
-    for sentence in view.manifest.bisect.summary if view.manifest.bisect else ():
-        terminal.result(sentence)
-    terminal.result(f"Files: {_listing(view.bundle)}")
-    for place, code in code_beside_the_kernel(view.bundle):
+
+
+def _print_files(bundle: Bundle, terminal: Terminal) -> None:
+    terminal.result(f"Files: {_listing(bundle)}")
+    for place, code in code_beside_the_kernel(bundle):
         terminal.result(f"{place}: {code}")
-    *files, last = files_with_code(view.bundle)
+    *files, last = files_with_code(bundle)
     terminal.result(f"Nothing was run. Other commands run the code in {', '.join(files)} and {last}.")
-    terminal.result(f"Is it reported already? {wording.search_link(view.failure)}")
 
 
 def _listing(bundle: Bundle) -> str:
-    dumps = [name for name in bundle.files if name.startswith("passes/")]
-    return ", ".join(
-        [*(name for name in bundle.files if name not in dumps), *([f"{len(dumps)} in passes/"] if dumps else [])]
-    )
+    """List a bundle's files. Those in passes/ are many, so they are only counted."""
+    names = [name for name in bundle.files if not name.startswith("passes/")]
+    if dumps := len(bundle.files) - len(names):
+        names.append(f"{dumps} in passes/")
+    return ", ".join(names)

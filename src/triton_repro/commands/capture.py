@@ -60,7 +60,7 @@ def confirm(source: Input, suspects: Sequence[Suspect], runner: Runner, context:
 
 def case_in(bundle: Bundle, context: Context) -> Case:
     """Return the bundle's case, for the target and the tool that the settings name."""
-    for variable, program in (bundle.known.programs or {}).items():
+    for variable, program in (bundle.typed_manifest.programs or {}).items():
         if variable not in os.environ:
             context.listener.say(f"The bundle fails with {program}, and {variable} is not set to name one.")
     case = bundle.case
@@ -70,7 +70,7 @@ def case_in(bundle: Bundle, context: Context) -> Case:
 
 
 def _open_bundle(bundle: Bundle, context: Context, options: CaptureOptions) -> Captured:
-    known = bundle.known
+    known = bundle.typed_manifest
     case = case_in(bundle, context)
     toolchain = options.toolchain or context.toolchain_for(case)
     runner = context.runners.get(case, toolchain, warm=True, recorded_timeout=bundle.timeout)

@@ -25,7 +25,7 @@ def question_in(bundle: Bundle, context: Context) -> Question:
         context.runners.limits(runner_type, bundle.timeout),
         rate=bundle.failure_rate,
         original=replace(original, target=case.target) if original and original != bundle.case else None,
-        is_reduced=not bundle.known.holds_original,
+        is_reduced=not bundle.typed_manifest.holds_original,
         original_is_private=bundle.original is None,
     )
     _require_triton(question)

@@ -6,9 +6,9 @@ from pathlib import Path
 from triton_repro.model.codec import encode
 from triton_repro.model.errors import ReproError
 from triton_repro.model.manifest import Manifest
-from triton_repro.report.bundle.archive import Bundle, json_bytes, read_bundle, write_bundle
-from triton_repro.report.privacy import scrubbed
-from triton_repro.report.render import rerender
+from triton_repro.report.bundle.archive import Bundle, read_bundle, write_bundle
+from triton_repro.report.files import files_with
+from triton_repro.report.privacy import without_paths_in
 from triton_repro.runners.context import Context
 
 
@@ -22,8 +22,8 @@ def save_in_bundle(
             raise ReproError("it now holds another case")
         if context.settings.target not in (None, bundle.case.target):
             raise ReproError(f"it is for {bundle.case.target}")
-        manifest = {**bundle.manifest, key: scrubbed(encode(update(bundle.known)))}
-        write_bundle(path.resolve(), rerender({**bundle.files, "manifest.json": json_bytes(manifest)}))
+        value = without_paths_in(encode(update(bundle.typed_manifest)))
+        write_bundle(path.resolve(), files_with(bundle, {key: value}))
     except (ReproError, OSError) as error:
         reason = error.strerror if isinstance(error, OSError) else error.cause
         context.listener.say(f"The result is not saved in {path}: {reason}")

@@ -29,7 +29,9 @@ from triton_repro.oracle.variations.releases import NearbyReleases
 from triton_repro.reducer.plan import Reduced
 from triton_repro.report.bundle.archive import Bundle
 from triton_repro.report.bundle.previous import PreviousBundle
-from triton_repro.report.contents import bundle_files
+from triton_repro.report.contents import contents_of
+from triton_repro.report.files import bundle_files
+from triton_repro.report.redact import Privacy, redact
 from triton_repro.report.render import prepare_templates
 from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Runner
@@ -94,7 +96,7 @@ def shrink_job(
     """Take a confirmed problem to its bundle. `probes_before` were made for other problems of the same command."""
     context = job.context
     explains = options.explain and job.kind.is_explained_by_variations
-    explainer = Explainer(fetch_newest=options.fetch_newest, is_private=not options.include_original)
+    explainer = Explainer(fetch_newest=options.fetch_newest)
     checking_installation = Task(quick_checks, job.finding.toolchain, job.finding.case.target, context)
 
     def explain_ahead(likely: Reduced) -> None:
@@ -114,13 +116,16 @@ def shrink_job(
 
     if options.include_original and not shrunk.original:
         context.listener.say("--include-original has no effect: this machine does not have the original.")
+    privacy = Privacy(include_original=options.include_original, anonymize=options.anonymize)
     with interrupts_held() as signals:
-        files = bundle_files(shrunk, options.include_original, previous)
+        files = bundle_files(redact(contents_of(shrunk, previous), privacy))
         write_output(path, files)
         if smallest.complete and (explanation.complete or not explains):
             for progress in smallest.progress:
                 progress.forget()
-    return ShrinkResult(path, Bundle.of(files), replace(shrunk, interrupted=True) if signals else shrunk)
+    if signals:
+        shrunk = replace(shrunk, interrupted=True)
+    return ShrinkResult(path, Bundle.of(files), shrunk)
 
 
 def _subjects(reduced: Reduced, case: Case, original: Case | None) -> Subjects:

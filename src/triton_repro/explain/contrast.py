@@ -37,13 +37,12 @@ def compare_sides(case: Case, original: Case, runner: Runner, contrast: Runner) 
     """Find the first pass after which the two Tritons have made something else of the reduced kernel."""
     there = f"Triton {contrast.triton.version}"
     here = f"Triton {runner.triton.version}"
-    found = first_difference(_contents_by_pass(case, contrast), _contents_by_pass(case, runner))
+    found = first_difference(_contents_by_pass(case, contrast), _contents_by_pass(case, runner), names=(there, here))
     if found is None:
         return Conclusion(case, original, there, summary=[f"{there} and {here} make the same operations of it."])
     where = f"pass {found.pass_name} (stage {found.stage})" if found.pass_name else f"stage {found.stage}"
     sentence = f"The operations that {there} and {here} make of the reduced kernel first differ after {where}."
-    diff = found.diff.replace("--- parent\n+++ commit", f"--- {there}\n+++ {here}")
-    return Conclusion(case, original, there, files={"first-difference.diff": diff}, summary=[sentence])
+    return Conclusion(case, original, there, files={"first-difference.diff": found.diff}, summary=[sentence])
 
 
 def buffers_in(ttgir: str) -> list[str]:

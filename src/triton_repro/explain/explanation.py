@@ -36,11 +36,10 @@ class Subjects:
 
 
 class Explainer:
-    """Works beside the other stages. The original `is_private` if the bundle leaves it out."""
+    """Works beside the other stages."""
 
-    def __init__(self, *, fetch_newest: bool, is_private: bool) -> None:
+    def __init__(self, *, fetch_newest: bool) -> None:
         self._fetches_newest = fetch_newest
-        self._is_private = is_private
         self._work: _Work | None = None
 
     def start(self, subjects: Subjects) -> None:
@@ -49,7 +48,7 @@ class Explainer:
             if (self._work.subjects.case, self._work.subjects.original) == (subjects.case, subjects.original):
                 return
             self._work.cancel()
-        self._work = _Work(subjects, fetches_newest=self._fetches_newest, is_private=self._is_private)
+        self._work = _Work(subjects, fetches_newest=self._fetches_newest)
 
     def result(self) -> Explanation:
         """Wait for the work that was started last. When time runs out, return what it has."""
@@ -59,7 +58,7 @@ class Explainer:
 class _Work:
     """Keeps each finding as it comes, so that the budget or Ctrl-C loses none."""
 
-    def __init__(self, subjects: Subjects, *, fetches_newest: bool, is_private: bool) -> None:
+    def __init__(self, subjects: Subjects, *, fetches_newest: bool) -> None:
         self.subjects = subjects
         self._job = subjects.job
         self._began = time.monotonic()
@@ -73,7 +72,7 @@ class _Work:
         if self._job.context.deadline.has_time():
             # Other releases need processes of their own, which start while the warm ones work.
             self._tasks.append(Task(self._vary))
-            self._tasks.append(Task(lambda: self._ask_releases(fetches_newest=fetches_newest, is_private=is_private)))
+            self._tasks.append(Task(lambda: self._ask_releases(fetches_newest=fetches_newest)))
         self._job.context.cleanup.callback(self.cancel)
 
     def cancel(self) -> None:
@@ -104,12 +103,12 @@ class _Work:
             complete=complete,
         )
 
-    def _ask_releases(self, *, fetches_newest: bool, is_private: bool) -> None:
+    def _ask_releases(self, *, fetches_newest: bool) -> None:
         subjects = self.subjects
         if fetches_newest:
             fetch_newest(self._job)
         if self._job.runner.uses_triton:
-            question = question_about(subjects.case, subjects.original, self._job, is_private=is_private)
+            question = question_about(subjects.case, subjects.original, self._job)
             ReleaseSurvey(question, self._job, subjects.nearby, self._releases).run()
 
     def _vary(self) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from triton_repro.explain.contrast import buffers_in, compare_sides, find_contrast
 from triton_repro.model.case import Case
 from triton_repro.model.conclusion import Conclusion
+from triton_repro.oracle.goals.resources import describe_need
 from triton_repro.oracle.job import Job
 from triton_repro.runners.runner import PLAIN, Request, Runner, StopPoint
 from triton_repro.toolchains.releases import release_order
@@ -24,7 +25,7 @@ def prepare(job: Job) -> Job:
 def conclude(job: Job, chain: Sequence[Case]) -> Conclusion:
     """Compare the reduced kernel, which is the last of `chain`, with the original and with the other Triton."""
     original, best = chain[0], chain[-1]
-    needs = job.finding.failure.message.replace("It needs", "The unreduced kernel needs")
+    needs = describe_need("The unreduced kernel", job.finding.failure.particulars, original.target)
     summary = [needs, *_describe_space(job, best, "the reduced kernel's")]
     if job.contrast is None:
         advice = "choose a config that fits. No release that was tried fits this one, so it does not look like a bug."

@@ -46,8 +46,8 @@ def fetch_newest(job: Job) -> None:
         job.context.listener.say(f"The newest release was not tried. {error}")
 
 
-def question_about(case: Case, original: Case | None, job: Job, *, is_private: bool) -> Question:
-    """Word the question for other releases. The original `is_private` if the bundle leaves it out."""
+def question_about(case: Case, original: Case | None, job: Job) -> Question:
+    """Word the question for other releases."""
     return Question(
         case,
         job.goal,
@@ -57,7 +57,7 @@ def question_about(case: Case, original: Case | None, job: Job, *, is_private: b
         original=None if original == case else original,
         is_reduced=original != case,
         wait=job.wait(EXPLAINING_PATIENCE),
-        original_is_private=is_private,
+        original_is_private=False,
     )
 
 

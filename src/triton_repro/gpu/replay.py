@@ -13,6 +13,7 @@ from triton_repro.gpu.diagnose import diagnose, full_audit
 from triton_repro.gpu.runner import GpuRunner, why_not_here
 from triton_repro.gpu.search import SAMPLES, find_wrong, told
 from triton_repro.model.case import KernelCase, kernel_of, launch_of, with_launch
+from triton_repro.model.description import describe_programs
 from triton_repro.model.errors import Inconclusive, NoFailure
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Finding, Suspect
@@ -62,9 +63,8 @@ def replay(
         notes.append("The reduced kernel may settle it.")
     if others := {each.suspect.kernel for each in checked or () if each.verdict is Verdict.SAME} - {suspect.kernel}:
         notes.append(f"Other kernels differ from their references too: {', '.join(sorted(map(str, others)))}.")
-    chosen = chosen_programs(runner.toolchain).items()
-    caveats = [f"It was found with {variable} set to {name}, which the program chose." for variable, name in chosen]
-    suspect = replace(suspect, case=case, notes=notes, caveats=caveats or suspect.caveats)
+    notes += describe_programs(chosen_programs(runner.toolchain), case)
+    suspect = replace(suspect, case=case, notes=notes)
     failure = replace(failure, line=diagnosis.line)
     return Finding(suspect, failure, runner.toolchain, runner.triton, timeout), diagnosis, verdicts
 

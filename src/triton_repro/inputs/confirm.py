@@ -7,6 +7,7 @@ from dataclasses import replace
 from triton_repro.inputs.capture.own_failure import agrees, in_words, script_with_earlier_compile
 from triton_repro.inputs.source import Command, Input, IrFile, Script
 from triton_repro.model.case import IrCase
+from triton_repro.model.description import describe_programs
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.evidence import outcome_text
 from triton_repro.model.failure import Failure, Verdict
@@ -160,10 +161,7 @@ def _without_idle_programs(job: Job) -> Job:
     plain = job.context.runners.like(job.runner, replace(toolchain, programs=unset), warm=True)
     if job.oracle(FINISH, runner=plain).shows(finding.case):
         return replace(job, finding=replace(finding, toolchain=plain.toolchain), runner=plain)
-    chosen = ", and ".join(f"{variable} set to {name}" for variable, name in chosen_programs(toolchain).items())
-    caveat = f"It needs {chosen}, which the program chose: with Triton's own, it does not fail in this way."
-    suspect = replace(finding.suspect, caveats=[*finding.suspect.caveats, caveat])
-    return replace(job, finding=replace(finding, suspect=suspect))
+    return job.with_remarks(notes=describe_programs(chosen_programs(toolchain), finding.case))
 
 
 def _not_reproduced(suspect: Suspect, outcome: Outcome, captured: bool, runner: Runner) -> ReproError:

@@ -61,3 +61,14 @@ def _in_triton(case: Case, triton: TritonRow) -> Description:
         label=f"target {target}, {compiler}",
         environment={"Triton": version, "GPU": f"{target}, such as {device_for(target).name}"},
     )
+
+
+def describe_programs(programs: Mapping[str, str], case: Case) -> list[str]:
+    """Say which programs, such as a ptxas, stood in for Triton's own. `programs` has their names by variable."""
+    choices = [f"{variable} set to {name}" for variable, name in programs.items()]
+    if not choices:
+        return []
+    if isinstance(case, KernelCase) and case.launch:  # a launch is not tried without them
+        return [f"It was found with {choice}, which the program chose." for choice in choices]
+    chosen = ", and ".join(choices)
+    return [f"It needs {chosen}, which the program chose: with Triton's own, it does not fail in this way."]

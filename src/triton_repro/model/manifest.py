@@ -10,12 +10,13 @@ from triton_repro.model.codec import Amount, Count
 from triton_repro.model.failure import StoredFailure, Verdict
 from triton_repro.model.launch import TensorArgument
 from triton_repro.model.outcome import Subject
+from triton_repro.model.problem import Problem
 
 FORMAT = 2  # of the bundles that we write, and the newest that we can read
 
 
 class _Row(msgspec.Struct):
-    """Keys that a later release adds are allowed."""
+    """A JSON object. It may have more keys than fields, since a later release may add some."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Machine(_Row):
 
 
 class Sizes(_Row):
-    """Before and after."""
+    """The size before and after the reduction."""
 
     source_tokens: tuple[Count, Count] | None = None
     ir_ops: tuple[Count, Count] | None = None
@@ -90,16 +91,16 @@ class ReleaseRow(_Row):
     reduced: Verdict | None = None  # where the original answered for it
     original_refused: bool = False
 
+    @property
+    def is_of_original(self) -> bool:
+        """Return whether `outcome` and `detail` come from the unreduced case."""
+        return self.reduced is not None or self.program is Subject.ORIGINAL
+
 
 class SideFindRow(_Row, kw_only=True):
     script: str
     reduced: bool = False
     failure: StoredFailure
-
-
-class ProblemRow(_Row):
-    what: str
-    fix: str
 
 
 class LaunchRow(_Row):
@@ -115,6 +116,15 @@ class LaunchRow(_Row):
     pass_name: str | None = msgspec.field(default=None, name="pass")  # without which the result is right
     pass_diff: str | None = None  # what that pass does to the reduced kernel
 
+    @property
+    def lacks_data(self) -> bool:
+        """Return whether the failure needs tensor contents that the bundle leaves out."""
+        return self.data == "left out"
+
+    @property
+    def blames_kernel(self) -> bool:
+        return self.blame == "kernel"
+
 
 class StepRow(_Row):
     name: str
@@ -128,8 +138,9 @@ class DiffRow(_Row):
 
 
 class BisectRow(_Row):
-    """What reports read of a BisectResult."""
+    """The part of a bisect's result that the reports read."""
 
+    fixed: bool = False  # it looked for the end of the failure, and not for its start
     culprit: str | None = None
     candidates: Sequence[str] = ()
     summary: Sequence[str] = ()
@@ -138,7 +149,7 @@ class BisectRow(_Row):
 
 
 class Manifest(_Row, kw_only=True):
-    format: int = 1
+    format: int = FORMAT
     written_by: str | None = None
     kernel: str | None = None
     origin: OriginRow = msgspec.field(default_factory=OriginRow)
@@ -162,7 +173,7 @@ class Manifest(_Row, kw_only=True):
     autotune: Sequence[ConfigRow] = ()
     releases: Sequence[ReleaseRow] = ()
     side_finds: Sequence[SideFindRow] = ()
-    problems: Sequence[ProblemRow] = ()
+    problems: Sequence[Problem] = ()
     caveats: Sequence[str] = ()
     summary: Sequence[str] = ()  # what was measured, in sentences
     programs: Mapping[str, str] | None = None  # that the failure needs in place of Triton's own, by variable

@@ -1,12 +1,9 @@
 """Something that is wrong with an installation."""
 
-from dataclasses import dataclass
+import msgspec
 
 
-@dataclass(frozen=True)
-class Problem:
-    """One fault of an installation, and how to fix it."""
-
+class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
     what: str
     fix: str
     private: bool = False  # it names something of the user's that is not the compiler's, so no bundle may hold it

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.identity import is_damage
 
 CONDITION_HOLDS = "The condition holds"
@@ -26,6 +26,7 @@ class Verbs:
 
     good: str = "compiles"
     bad: str = "fails in the same way"
+    negated: Verdict | None = None  # the verdict whose verb has a "not" in it
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Words:
     blame: str | None = None  # whose fault it is, where that may not be the compiler's
     advice: str | None = None  # the next step, where that is not to file an issue
     search_words: Sequence[str] = ()  # for finding other reports, where the message is our own
+    title: str = ""  # the headline, without the stage where a pass is named
 
     def on(self, name: str, *, has_problem: bool) -> str:
         """Say how one compiler fares: `3.6.0 fails`, or `3.5.1 compiles`."""
@@ -58,7 +60,7 @@ def describe_crash(failure: Failure, timeout: float | None) -> Words:
         title = f"{_SIGNALS.get(failure.signal or '', 'Crash')} ({failure.signal})"
     else:
         title = _CRASH_TITLES[failure.kind]
-    return _plain(failure, f"{title} in {_place(failure)}")
+    return _with_place(failure, title)
 
 
 def describe_front_end_error(failure: Failure, timeout: float | None) -> Words:
@@ -67,12 +69,12 @@ def describe_front_end_error(failure: Failure, timeout: float | None) -> Words:
     else:
         blame = "Check that line first: the front end stumbled over it, often on a mistake that it fails to explain."
     advice = "fix the line shown above. Report it only if you think that the kernel is valid, or the message poor."
-    return replace(_plain(failure, f"Error in {_place(failure)}"), blame=blame, advice=advice)
+    return replace(_with_place(failure, "Error"), blame=blame, advice=advice)
 
 
 def describe_hang(failure: Failure, timeout: float | None) -> Words:
     return replace(
-        _plain(failure, f"Hang in {_place(failure)}"),
+        _with_place(failure, "Hang"),
         common_headline="Hang in the compiler",  # another kernel may be slowest in another pass
         details=[f"The compile was still going after {timeout:g} s of CPU time."] if timeout else [],
         search_words=("compile", "hang"),
@@ -81,7 +83,7 @@ def describe_hang(failure: Failure, timeout: float | None) -> Words:
 
 def describe_limit(failure: Failure, timeout: float | None) -> Words:
     words = _plain(failure, "The kernel does not fit the GPU")
-    return replace(words, verbs=Verbs("fits", "does not fit"), success="it compiles and fits")
+    return replace(words, verbs=Verbs("fits", "does not fit", negated=Verdict.SAME), success="it compiles and fits")
 
 
 def describe_condition(failure: Failure, timeout: float | None) -> Words:
@@ -91,7 +93,7 @@ def describe_condition(failure: Failure, timeout: float | None) -> Words:
         words,
         in_one_line=f"{CONDITION_HOLDS}: {values or failure.message}",
         details=[*words.details, values] if values else words.details,
-        verbs=Verbs("does not meet the condition", "meets the condition"),
+        verbs=Verbs("does not meet the condition", "meets the condition", negated=Verdict.OK),
         success="the condition does not hold",
     )
 
@@ -115,12 +117,15 @@ def _plain(failure: Failure, headline: str) -> Words:
         in_one_line=f"{headline}: {message}" if message else headline,
         common_headline=headline,
         details=failure.message.splitlines(),
+        title=headline,
     )
 
 
-def _place(failure: Failure) -> str:
+def _with_place(failure: Failure, what: str) -> Words:
+    """Word a failure as `what`, and the place in the compiler where it happened."""
     if failure.stage == "frontend":
-        return "the front end"
-    if failure.pass_name:
-        return f"pass {failure.pass_name} (stage {failure.stage})"
-    return f"stage {failure.stage}"
+        return _plain(failure, f"{what} in the front end")
+    if not failure.pass_name:
+        return _plain(failure, f"{what} in stage {failure.stage}")
+    title = f"{what} in pass {failure.pass_name}"
+    return replace(_plain(failure, f"{title} (stage {failure.stage})"), title=title)

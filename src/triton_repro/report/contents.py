@@ -1,60 +1,78 @@
-"""All that a shrink learned, and the files of a bundle that are made from it."""
+"""All that could go into a bundle, as data. It still holds what is private."""
 
 import platform
-import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from triton_repro import __version__
 from triton_repro.lang.python.size import source_tokens
-from triton_repro.model.case import KernelCase
-from triton_repro.model.codec import encode
-from triton_repro.model.evidence import merged_rows, release_row
-from triton_repro.model.manifest import FORMAT, ConfigRow, Machine, Manifest, OriginRow, ProblemRow, Sizes
-from triton_repro.model.shrunk import Shrunk
-from triton_repro.report.bundle.archive import json_bytes
-from triton_repro.report.bundle.previous import PreviousBundle, add_side_find
-from triton_repro.report.privacy import scrubbed, without_paths
-from triton_repro.report.render import rerender
+from triton_repro.model.case import Case, KernelCase
+from triton_repro.model.manifest import ConfigRow, Machine, Manifest, OriginRow, Sizes
+from triton_repro.model.outcome import Evidence
+from triton_repro.model.shrunk import Shrunk, SideFind
+from triton_repro.report.bundle.previous import Inherited, PreviousBundle
 
 
-def bundle_files(shrunk: Shrunk, include_original: bool, previous: PreviousBundle | None = None) -> dict[str, bytes]:
-    manifest, renamed = _manifest(shrunk), shrunk.old_names is not None
-    files = {"manifest.json": b"", "repro.py": shrunk.script.encode(), "case.json": json_bytes(shrunk.case.to_json())}
-    files.update({name: without_paths(text).encode() for name, text in shrunk.files.items()})
-    files["test_regression.py"] = shrunk.regression_test.encode()
-    if shrunk.ir:
-        texts = {shrunk.ir.file_name: shrunk.ir.text, **{dump.name: dump.text for dump in shrunk.ir.passes}}
-        if include_original and shrunk.original == shrunk.finding.case:
-            texts.update({f"original/{name}": text for name, text in shrunk.ir.original_files.items()})
-        files.update({name: without_paths(text).encode() for name, text in texts.items()})
-    if include_original and shrunk.original:
-        if previous and not renamed:
-            files.update({name: data for name, data in previous.bundle.files.items() if name.startswith("original/")})
-        files["original/repro.py"] = shrunk.original_script.encode()
-        files["original/case.json"] = json_bytes(shrunk.original.to_json())
-    for find in shrunk.explanation.side_finds:
-        if find.reduced or include_original:
-            add_side_find(manifest, files, find.script.encode(), find.reduced, find.failure.stored)
-    if previous:
-        previous.add_to(manifest, files, shrunk.finding, renamed=renamed)
-    data = {**encode(manifest), "bisect": previous and previous.bisect(files, shrunk.finding, renamed=renamed)}
-    files["manifest.json"] = json_bytes(scrubbed({key: data[key] for key in data if key != "bisect" or data[key]}))
-    return rerender(files)
+@dataclass(frozen=True)
+class Original:
+    """The user's unreduced case."""
+
+    case: Case
+    script: str
+    ir_files: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Contents:
+    manifest: Manifest  # without what the fields below will add to it
+    case: Case
+    script: str
+    regression_test: str = ""
+    extra_files: Mapping[str, str] = field(default_factory=dict)  # that its kind of problem adds
+    ir_files: Mapping[str, str] = field(default_factory=dict)
+    original: Original | None = None
+    side_finds: Sequence[SideFind] = ()
+    releases: Mapping[str, Evidence] = field(default_factory=dict)  # by version
+    inherited: Inherited = field(default_factory=Inherited)
+
+
+def contents_of(shrunk: Shrunk, previous: PreviousBundle | None = None) -> Contents:
+    """Gather what a shrink has learned, and what the bundle that it went on from still knows."""
+    return Contents(
+        manifest=_manifest(shrunk),
+        case=shrunk.case,
+        script=shrunk.script,
+        regression_test=shrunk.regression_test,
+        extra_files=shrunk.files,
+        ir_files=_ir_files(shrunk),
+        original=_original(shrunk),
+        side_finds=shrunk.explanation.side_finds,
+        releases={str(version): evidence for version, evidence in shrunk.explanation.releases.items()},
+        inherited=previous.inherited_by(shrunk.finding, shrunk.case) if previous else Inherited(),
+    )
+
+
+def _ir_files(shrunk: Shrunk) -> dict[str, str]:
+    if shrunk.ir is None:
+        return {}
+    return {shrunk.ir.file_name: shrunk.ir.text, **{dump.name: dump.text for dump in shrunk.ir.passes}}
+
+
+def _original(shrunk: Shrunk) -> Original | None:
+    if shrunk.original is None:
+        return None
+    # The unreduced IR is that of the case with which this run began, which may be an earlier reduction.
+    if shrunk.ir and shrunk.original == shrunk.finding.case:
+        return Original(shrunk.original, shrunk.original_script, shrunk.ir.original_files)
+    return Original(shrunk.original, shrunk.original_script)
 
 
 def _manifest(shrunk: Shrunk) -> Manifest:
-    finding, explanation, ir, suspect = shrunk.finding, shrunk.explanation, shrunk.ir, shrunk.finding.suspect
-    tokens = [source_tokens(case.source) for case in (finding.case, shrunk.case) if isinstance(case, KernelCase)]
-    launch = shrunk.launch
-    derived = {index: dict(values) for index, values in enumerate(suspect.config_arguments) if values}
-    programs, caveats, problems = dict(shrunk.programs), suspect.caveats, shrunk.problems
-    if shrunk.old_names is not None:  # the user names their programs and packages too
-        problems = ()
-        for variable, old in programs.items():
-            version = re.search(r" [\d.]+$", old)
-            programs[variable] = ("ptxas" if "PTXAS" in variable else "a program") + (version[0] if version else "")
-            caveats = [caveat.replace(f"set to {old}", f"set to {programs[variable]}") for caveat in caveats]
+    finding = shrunk.finding
+    suspect = finding.suspect
+    explanation = shrunk.explanation
+    ir = shrunk.ir
     return Manifest(
-        format=FORMAT,
         written_by=f"triton-repro {__version__}",
         kernel=suspect.kernel,
         origin=OriginRow(suspect.module),
@@ -67,27 +85,23 @@ def _manifest(shrunk: Shrunk) -> Manifest:
         failure=shrunk.failure.stored,
         failure_rate=round(finding.rate, 2),
         timeout=finding.timeout,
-        size=Sizes((tokens[0], tokens[1]) if tokens else None, ir.operations if ir else None),
+        size=_sizes(shrunk),
         ir_file=ir.file_name if ir else None,
         pipeline=ir.pipeline if ir else None,
-        passes=[dump.row for dump in (ir.passes if ir else ())],
+        passes=[dump.row for dump in ir.passes] if ir else [],
         control=shrunk.control,
         conditions=explanation.conditions,
-        workarounds=launch.workarounds if launch else explanation.workarounds,
-        launch=launch,
-        autotune=[
-            ConfigRow(dict(config), explanation.configs.get(at), derived.get(at))
-            for at, config in enumerate(suspect.configs)
-        ],
-        releases=merged_rows(release_row(str(version), found) for version, found in explanation.releases.items()),
-        problems=[ProblemRow(problem.what, problem.fix) for problem in problems if not problem.private],
-        caveats=caveats,
-        programs=programs or None,
+        workarounds=shrunk.launch.workarounds if shrunk.launch else explanation.workarounds,
+        launch=shrunk.launch,
+        autotune=_config_rows(shrunk),
+        problems=shrunk.problems,
+        caveats=suspect.caveats,
+        programs=shrunk.programs or None,
         summary=shrunk.summary,
         probes=shrunk.probes,
         rounds=shrunk.rounds,
         seconds=round(shrunk.seconds, 1),
-        seconds_to_script=shrunk.seconds_to_script and round(shrunk.seconds_to_script, 1),
+        seconds_to_script=None if shrunk.seconds_to_script is None else round(shrunk.seconds_to_script, 1),
         seconds_explaining=round(explanation.seconds, 1),
         complete=shrunk.complete,
         explained=explanation.complete,
@@ -96,3 +110,21 @@ def _manifest(shrunk: Shrunk) -> Manifest:
         anonymized=shrunk.old_names is not None,
         original_key=shrunk.original_key,
     )
+
+
+def _sizes(shrunk: Shrunk) -> Sizes:
+    before = shrunk.finding.case
+    after = shrunk.case
+    tokens = None
+    if isinstance(before, KernelCase) and isinstance(after, KernelCase):
+        tokens = (source_tokens(before.source), source_tokens(after.source))
+    return Sizes(tokens, shrunk.ir.operations if shrunk.ir else None)
+
+
+def _config_rows(shrunk: Shrunk) -> list[ConfigRow]:
+    suspect = shrunk.finding.suspect
+    derived = {index: dict(values) for index, values in enumerate(suspect.config_arguments) if values}
+    return [
+        ConfigRow(dict(config), shrunk.explanation.configs.get(index), derived.get(index))
+        for index, config in enumerate(suspect.configs)
+    ]

@@ -19,13 +19,21 @@ _CHECKSUMS = "A later dump replaces only files with these checksums: "
 
 
 def status(dump: PassDump) -> str:
-    return "FAILED" if dump.failed else {True: "changed", False: "unchanged", None: "too large"}[dump.changed]
+    """Say in a word what a pass did to the IR."""
+    if dump.failed:
+        return "FAILED"
+    if dump.changed is None:
+        return "too large"
+    return "changed" if dump.changed else "unchanged"
 
 
 def index_of(passes: Sequence[PassDump], outcome: Outcome) -> str:
-    ending = words_for(outcome.failure).headline if outcome.failure else outcome.unknown or "Every stage compiled"
+    """Return the index without its heading, which `write_folder` adds."""
+    ending = outcome.unknown or "Every stage compiled"
+    if outcome.failure:
+        ending = words_for(outcome.failure).headline
     rows = "".join(f"{status(step):<10} {step.name}\n" for step in passes)
-    return f"{_INDEX_TITLE}{ending.rstrip('.')}.\n\n{rows}"
+    return f"{ending.rstrip('.')}.\n\n{rows}"
 
 
 def write_folder(folder: Path, files: Mapping[str, str]) -> None:
@@ -34,16 +42,11 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> None:
     checksums = {checksum(data) for data in contents.values()}
     try:
         earlier, earlier_checksums = _earlier_dump(folder)
-        for name in sorted(files.keys() - earlier):
-            if os.path.lexists(folder / name):
-                raise ReproError(
-                    f"-o {folder}: {name} is there already, and is not from a dump or has been changed. "
-                    "Choose another folder."
-                )
+        _require_free(folder, files.keys() - earlier)
         folder.mkdir(parents=True, exist_ok=True)
         # The index lists the old and the new while both are there, so that a dump that is killed can be repeated.
         listing = "".join(f"{'writing':<10} {name}\n" for name in sorted({*earlier, *files} - {INDEX}))
-        _write_index(folder, _INDEX_TITLE + listing, checksums | earlier_checksums)
+        _write_index(folder, listing, checksums | earlier_checksums)
         for name in earlier - files.keys():
             (folder / name).unlink(missing_ok=True)
         for name, data in contents.items():
@@ -53,9 +56,18 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> None:
         raise ReproError(f"Cannot write {folder}: {error.strerror}. Choose another place with -o.") from None
 
 
+def _require_free(folder: Path, names: set[str]) -> None:
+    for name in sorted(names):
+        if os.path.lexists(folder / name):
+            raise ReproError(
+                f"-o {folder}: {name} is there already, and is not from a dump or has been changed. "
+                "Choose another folder."
+            )
+
+
 def _write_index(folder: Path, text: str, checksums: set[str]) -> None:
     heading = f"{_INDEX_TITLE}{_CHECKSUMS}{' '.join(sorted(checksums))}\n"
-    write_atomically(folder / INDEX, (heading + text.removeprefix(_INDEX_TITLE)).encode(), durable=False)
+    write_atomically(folder / INDEX, (heading + text).encode(), durable=False)
 
 
 def _earlier_dump(folder: Path) -> tuple[set[str], set[str]]:

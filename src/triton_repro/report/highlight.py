@@ -19,7 +19,7 @@ _WIDEST = 4000  # Pygments takes quadratic time on a longer line or run of blank
 
 
 class _IrLexer(RegexLexer):
-    """Near enough for MLIR, LLVM IR and PTX alike."""
+    """Colours MLIR, LLVM IR and PTX alike, which is near enough."""
 
     tokens: ClassVar[dict[str, Any]] = {
         "root": [
@@ -38,6 +38,7 @@ _LEXERS = {"python": PythonLexer, "diff": DiffLexer, "ir": _IrLexer}
 
 
 def highlight(text: str, language: str) -> Markup:
+    """Return `text` as a block of HTML. `language` is `python`, `diff` or `ir`."""
     if len(text) > _SHOWN_CHARACTERS:
         text = text[:_SHOWN_CHARACTERS] + "\n... (the rest is in the bundle)"
     is_too_wide = any(len(part) > _WIDEST for part in [*text.split("\n"), *re.findall(r"\s+", text)])
@@ -47,7 +48,7 @@ def highlight(text: str, language: str) -> Markup:
 
 
 def sentence(text: str) -> Markup:
-    """One of ours, where backticks mark code."""
+    """Escape a sentence in which backticks mark code."""
     parts = re.split(r"`([^`]*)`", text)
     code = Markup("<code>{}</code>")
     return Markup().join(code.format(part) if index % 2 else escape(part) for index, part in enumerate(parts))

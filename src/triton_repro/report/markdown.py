@@ -10,32 +10,38 @@ _NOTIFIES = re.compile(r"(?<!\w)(@\w[\w/-]*|#\d+)")  # GitHub would ping that us
 
 
 def text(value: object) -> str:
+    """Escape `value` as one line of plain text."""
     words = _NOTIFIES.split(re.sub(r"\s+", " ", str(value)))
+    # The odd parts are what the pattern matched.
     escaped = "".join(code(word) if index % 2 else _SPECIAL.sub(r"\\\1", word) for index, word in enumerate(words))
     return re.sub(r"^[#+=-]", r"\\\g<0>", escaped)
 
 
 def code(value: object) -> str:
+    """Write `value` as inline code, on one line."""
     line = " ".join(str(value).split()) or " "
     ticks = _longer_than_any_in(line, 1)
     return f"{ticks} {line} {ticks}" if "`" in line else f"{ticks}{line}{ticks}"
 
 
 def cell(value: object) -> str:
-    """A bar ends a table's cell even inside code."""
+    """Write `value` as code in a table, where a bar would end the cell even inside code."""
     return code(value).replace("|", "\\|")
 
 
 def sentence(value: str) -> str:
-    """One of ours, where backticks mark code."""
+    """Escape a sentence in which backticks mark code."""
     parts = re.split(r"`([^`]*)`", " ".join(value.split()))
     return "".join(code(part) if index % 2 else text(part) for index, part in enumerate(parts))
 
 
 def block(value: str, language: str = "") -> str:
+    """Put `value` into a fenced block that nothing in it can close."""
     fence = _longer_than_any_in(value, 3)
     return f"{fence}{language}\n{value.rstrip()}\n{fence}"
 
 
 def _longer_than_any_in(value: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", value))])
+    """Return a run of at least `least` backticks that is longer than any in `value`."""
+    longest = max(map(len, re.findall("`+", value)), default=0)
+    return "`" * max(least, longest + 1)

@@ -1,4 +1,4 @@
-"""issue.md and report.html, from the other files of a bundle."""
+"""Makes issue.md and report.html from the other files of a bundle."""
 
 from __future__ import annotations
 
@@ -15,32 +15,27 @@ ISSUE_LIMIT = 65_536  # characters in the body of an issue
 
 # What the issue leaves to the bundle when it is too long, step by step.
 _LEFT_OUT = ("diff", "ir", "tables", "script")
-_OUTCOMES = {
-    "same": "same failure",
-    "other": "another error",
-    "unknown": "can't tell",
-    None: "not tried",
-}
 
 
 def rerender(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """All of `files`, with the two reports made anew."""
+    """Return all of `files`, with the two reports made anew."""
     view = View(Bundle.of(files))
-    page = _templates().get_template("report.html").render(view=view, known=view.manifest)
+    page = _templates().get_template("report.html").render(view=view, manifest=view.manifest)
     reports = {"issue.md": _issue(view), "report.html": page}
     return {**files, **{name: text.encode(errors="replace") for name, text in reports.items()}}
 
 
 def prepare_templates() -> None:
-    """Compiling them takes longer than rendering, and need not wait for the result."""
+    """Compile the templates ahead of time. That takes longer than to render them."""
     for name in ("report.html", "issue.md"):
         _templates().get_template(name)
 
 
 def _issue(view: View) -> str:
+    """Render issue.md, with as much as GitHub takes."""
     template = _templates().get_template("issue.md")
     for count in range(len(_LEFT_OUT) + 1):
-        text = template.render(view=view, known=view.manifest, left_out=_LEFT_OUT[:count])
+        text = template.render(view=view, manifest=view.manifest, left_out=_LEFT_OUT[:count])
         if len(text.encode(errors="replace")) <= ISSUE_LIMIT:
             return text
     return text.encode(errors="replace")[:ISSUE_LIMIT].decode(errors="ignore")
@@ -68,6 +63,6 @@ def _templates() -> jinja2.Environment:
         tried=wording.tried,
         value_text=wording.value_text,
         config_text=wording.config_text,
-        outcome_text=lambda outcome, view: {**_OUTCOMES, "ok": view.verbs.good}.get(outcome, "no answer"),
+        condition_label=wording.condition_label,
     )
     return templates

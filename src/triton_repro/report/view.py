@@ -1,20 +1,29 @@
 """A bundle as its readers see it. It needs only the bundle's files, so a report can be made anew on any machine."""
 
-from __future__ import annotations
-
 import difflib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from triton_repro.model.case import Case, KernelCase, ir_of
-from triton_repro.model.description import describe_run
+from triton_repro.model.description import describe_programs, describe_run
+from triton_repro.model.failure import Verdict
 from triton_repro.model.kinds import words_for
-from triton_repro.model.manifest import PassRow
+from triton_repro.model.manifest import ConditionRow, PassRow
 from triton_repro.report import wording
 from triton_repro.report.bundle.archive import Bundle
-from triton_repro.report.releases import ReleaseClaims
+from triton_repro.report.releases import ReleaseWording
+from triton_repro.report.title import title
 
 _DIFFED_LINES = 4000  # difflib is quadratic
+_IR_LANGUAGES = {".mlir": "mlir", ".ll": "llvm"}
+_OUTCOMES = {
+    Verdict.SAME: "same failure",
+    Verdict.OTHER: "another error",
+    Verdict.UNKNOWN: "can't tell",
+    None: "not tried",
+}
 
 
 @dataclass(frozen=True)
@@ -24,42 +33,89 @@ class PassView:
     failed: bool
     text: str  # its diff; for the pass that failed, its input
 
+    @property
+    def did_nothing(self) -> bool:
+        return not (self.text or self.failed)
+
 
 class View:
     def __init__(self, bundle: Bundle) -> None:
-        self.bundle, self.failure = bundle, bundle.failure
-        self.manifest = known = bundle.known
-        self.run = describe_run(bundle.case, known.triton)
+        self.bundle = bundle
+        self.manifest = bundle.typed_manifest
+        self.failure = bundle.failure
+        self.is_kernel = isinstance(bundle.case, KernelCase)
         self.words = words_for(bundle.failure)
-        self.verbs = self.words.verbs
-        if self.words.success:
-            shows = f"This script compiles a kernel {self.run.where}, and exits with 1 while it has this problem."
-            self.run = replace(self.run, introduction=f"{shows} It needs only Triton, and no GPU.")
-        self.title = wording.title(self.failure, self.run.name)
-        self.kernel, self.ir = kernel_text(bundle.case), self.text(known.ir_file)
-        self.original = kernel_text(bundle.original) if bundle.original else None
-        self.workarounds = [wording.workaround(row, known) for row in known.workarounds if row.change]
-        self.needed = [row for row in known.conditions if row.matters]
-        self.idle = [wording.condition_name(row) for row in known.conditions if row.matters is False]
-        self.releases = ReleaseClaims(
-            known.releases, known.triton.version, not isinstance(bundle.case, KernelCase), self.verbs
-        )
-        self.release_sentence, self.is_fixed = self.releases.text, self.releases.fixed_in is not None
-        self.launch_sentences = [*(known.launch.summary if known.launch else ()), *known.summary]
-        self.side_finds = [(row.script, words_for(row.failure.loaded).in_one_line) for row in known.side_finds]
+        self.run = describe_run(bundle.case, self.manifest.triton)
+        self.title = title(self.failure, self.run.name)
+        self.kernel = _case_text(bundle.case)
+        self.original = _case_text(bundle.original) if bundle.original else None
+        self.ir = self.file_text(self.manifest.ir_file)
+        self.release_wording = ReleaseWording(verbs=self.words.verbs, is_ir=not self.is_kernel)
+        self.releases = self.release_wording.claims(self.manifest.releases, self.manifest.triton.version)
+        self.workarounds = [wording.workaround(row, self.manifest) for row in self.manifest.workarounds if row.change]
 
-    def text(self, name: str | None) -> str | None:
-        return self.bundle.files[name].decode(errors="replace") if name and name in self.bundle.files else None
+    def file_text(self, name: str | None) -> str | None:
+        """Return the text of one of the bundle's files, or None if it has no such file."""
+        if name is None or name not in self.bundle.files:
+            return None
+        return self.bundle.files[name].decode(errors="replace")
 
     def failure_text(self, frames: int) -> str:
         return "\n".join(wording.failure_lines(self.failure, self.bundle.timeout, frames))
 
+    def outcome_text(self, outcome: Verdict | None) -> str:
+        """Word an outcome for the cell of a table."""
+        return self.words.verbs.good if outcome is Verdict.OK else _OUTCOMES[outcome]
+
+    @property
+    def introduction(self) -> str:
+        """Say what the script does, and what it needs."""
+        if self.words.success is None:
+            return self.run.introduction
+        shows = f"This script compiles a kernel {self.run.where}, and exits with 1 while it has this problem."
+        return f"{shows} It needs only Triton, and no GPU."
+
+    @property
+    def ir_language(self) -> str:
+        """Return the language of the reduced IR, as GitHub names it."""
+        return _IR_LANGUAGES.get(PurePosixPath(self.manifest.ir_file or "").suffix, "text")
+
+    @property
+    def measurements(self) -> list[str]:
+        """Return the sentences on what was learned of a launch, a limit or a condition."""
+        launch = self.manifest.launch
+        of_launch = launch.summary if launch else ()
+        return [*of_launch, *self.manifest.summary]
+
+    @property
+    def triggers(self) -> list[ConditionRow]:
+        """Return the conditions that the failure depends on."""
+        return [row for row in self.manifest.conditions if row.matters]
+
+    @property
+    def did_not_help(self) -> str | None:
+        """Name the conditions that the failure does not depend on."""
+        rows = [row for row in self.manifest.conditions if row.matters is False]
+        return wording.did_not_help(rows) if rows else None
+
+    @property
+    def bisect_sentences(self) -> Sequence[str]:
+        return wording.bisect_sentences(self.manifest.bisect) if self.manifest.bisect else ()
+
+    @property
+    def side_finds(self) -> list[tuple[str, str]]:
+        """Return the file of each other crash, and that crash in one line."""
+        return [(row.script, words_for(row.failure.loaded).in_one_line) for row in self.manifest.side_finds]
+
     @property
     def sizes(self) -> str | None:
-        """`912 to 74 tokens and 310 to 9 operations of IR`"""
-        sizes = self.manifest.size
-        pairs = {"tokens": sizes.source_tokens or (0, 0), "operations of IR": sizes.ir_ops or (0, 0)}
-        steps = [f"{before:,} to {after:,} {unit}" for unit, (before, after) in pairs.items() if after < before]
+        """Say what became smaller, as in `912 to 74 tokens and 310 to 9 operations of IR`."""
+        size = self.manifest.size
+        steps = []
+        for unit, counts in [("tokens", size.source_tokens), ("operations of IR", size.ir_ops)]:
+            before, after = counts or (0, 0)
+            if after < before:
+                steps.append(f"{before:,} to {after:,} {unit}")
         return " and ".join(steps) or None
 
     @property
@@ -67,13 +123,12 @@ class View:
         """Say how much of the user's input the case holds, if its reduction was cut short."""
         if self.manifest.complete is not False:
             return None
-        if isinstance(self.bundle.case, KernelCase):
-            what, unit, sizes = "kernel", "tokens", self.manifest.size.source_tokens
-        else:
-            what, unit, sizes = "IR", "operations", self.manifest.size.ir_ops
-        before, after = sizes or (0, 0)
+        what = "kernel" if self.is_kernel else "IR"
+        counts = self.manifest.size.source_tokens if self.is_kernel else self.manifest.size.ir_ops
+        before, after = counts or (0, 0)
         if self.manifest.holds_original or after >= before:
             return f"The reduction was cut short, so the script holds the whole original {what}, unreduced."
+        unit = "tokens" if self.is_kernel else "operations"
         return (
             f"The reduction was cut short, so the script holds {after / before:.0%} of the original {what} "
             f"({after:,} of {before:,} {unit})."
@@ -81,56 +136,70 @@ class View:
 
     @property
     def caveats(self) -> list[str]:
-        rate = self.bundle.failure_rate
-        caveats = [
-            self.words.blame if self.failure.blames_kernel else None,
-            f"It is flaky: about {rate:.0%} of runs fail." if rate < 1 else None,
-            self.how_much_is_left,
-            "The bundle also holds the whole original, in original/." if self.bundle.original else None,
-            "The script was not verified in a fresh process." if self.manifest.verified is False else None,
-        ]
-        return [*filter(None, caveats), *self.manifest.caveats]
+        """Return what a reader must know before trusting or sharing the bundle."""
+        caveats = []
+        if self.failure.blames_kernel and self.words.blame:
+            caveats.append(self.words.blame)
+        if self.bundle.failure_rate < 1:
+            caveats.append(f"It is flaky: about {self.bundle.failure_rate:.0%} of runs fail.")
+        if left := self.how_much_is_left:
+            caveats.append(left)
+        if self.bundle.original:
+            caveats.append("The bundle also holds the whole original, in original/.")
+        if self.manifest.verified is False:
+            caveats.append("The script was not verified in a fresh process.")
+        programs = describe_programs(self.manifest.programs or {}, self.bundle.case)
+        return [*caveats, *self.manifest.caveats, *programs]
 
     @property
     def environment(self) -> list[tuple[str, str]]:
-        machine, switches = self.manifest.machine, " ".join(map("=".join, self.bundle.case.environment))
-        facts = {**self.run.environment, "Python": machine.python, "Platform": machine.platform, "Variables": switches}
+        """Return the name and the value of each known fact of where the failure was seen."""
+        facts = {
+            **self.run.environment,
+            "Python": self.manifest.machine.python,
+            "Platform": self.manifest.machine.platform,
+            "Variables": " ".join(f"{name}={value}" for name, value in self.bundle.case.environment),
+        }
         return [(name, value) for name, value in facts.items() if value]
 
     @property
     def passes(self) -> list[PassView]:
-        """Neighbours that changed nothing are one entry."""
+        """Return the pipeline. Neighbours of one stage that changed nothing are one entry."""
         merged: list[PassView] = []
-        for step in self._passes():
-            if merged and not (step.text or step.failed or merged[-1].text) and merged[-1].stage == step.stage:
+        for step in self._each_pass():
+            if merged and step.did_nothing and merged[-1].did_nothing and merged[-1].stage == step.stage:
                 merged[-1] = replace(merged[-1], name=f"{merged[-1].name}, {step.name}")
             else:
                 merged.append(step)
         return merged
 
-    def _passes(self) -> list[PassView]:
+    def _each_pass(self) -> list[PassView]:
         rows = self.manifest.passes
-        texts = [self.text(row.file) or "" for row in rows]
-        return [
-            PassView(
-                row.stage,
-                row.pass_name or f"make {row.stage}",
-                row.failed,
-                before if row.failed else _diff(row, before, after) if row.changed else "",
-            )
-            for row, before, after in zip(rows, texts, [*texts[1:], ""], strict=False)
-        ]
+        inputs = [self.file_text(row.file) or "" for row in rows]
+        outputs = [*inputs[1:], ""]
+        return [_pass_view(row, before, after) for row, before, after in zip(rows, inputs, outputs, strict=False)]
 
 
-def kernel_text(case: Case) -> str:
-    """Without its imports of Triton."""
+def _case_text(case: Case) -> str:
+    """Return the IR, or the kernel's source without its imports of Triton."""
     if not isinstance(case, KernelCase):
         return ir_of(case).text
     return re.sub(r"\A(?:(?:import|from) triton[\w., ]*\n|\n)*", "", case.source).rstrip("\n")
 
 
-def _diff(row: PassRow, before: str, after: str) -> str:
-    old, new = before.splitlines(), after.splitlines()
+def _pass_view(row: PassRow, before: str, after: str) -> PassView:
+    text = ""
+    if row.failed:
+        text = before
+    elif row.changed:
+        text = _diff(row, before.splitlines(), after.splitlines())
+    return PassView(row.stage, row.pass_name or f"make {row.stage}", row.failed, text)
+
+
+def _diff(row: PassRow, old: Sequence[str], new: Sequence[str]) -> str:
     if max(len(old), len(new)) > _DIFFED_LINES:
         return f"Too long to compare here: see {row.file} and the file after it."
-    return "\n".join(list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:]) if new else ""
+    if not new:
+        return ""
+    lines = list(difflib.unified_diff(old, new, n=2, lineterm=""))
+    return "\n".join(lines[2:])  # without the names of the two files

@@ -48,7 +48,9 @@ def pass_outputs(case: Case, runner: Runner) -> tuple[PassOutput, ...]:
     return tuple(outputs)
 
 
-def first_difference(parent: Sequence[PassOutput], commit: Sequence[PassOutput]) -> Difference | None:
+def first_difference(
+    parent: Sequence[PassOutput], commit: Sequence[PassOutput], *, names: tuple[str, str] = ("parent", "commit")
+) -> Difference | None:
     """Find the first pass whose output differs. One that only one compiler runs is compared with its own input."""
     if not parent or not commit:
         return None
@@ -62,24 +64,26 @@ def first_difference(parent: Sequence[PassOutput], commit: Sequence[PassOutput])
             shared = old.text
             del before[0], after[0]
         elif _steps_until(old, after) == 0:
-            return Difference(new.stage, new.name, _diff(old.text, new.text))
+            return Difference(new.stage, new.name, _diff(old.text, new.text, names))
         elif old.text == shared:
             del before[0]
         elif new.text == shared:
             del after[0]
         elif (_steps_until(new, before), new.text is None) < (_steps_until(old, after), old.text is None):
-            return Difference(old.stage, old.name, _diff(old.text, shared))
+            return Difference(old.stage, old.name, _diff(old.text, shared, names))
         else:
-            return Difference(new.stage, new.name, _diff(shared, new.text))
-    return _failure_at_the_end(before, after, shared)
+            return Difference(new.stage, new.name, _diff(shared, new.text, names))
+    return _failure_at_the_end(before, after, shared, names)
 
 
-def _failure_at_the_end(before: Sequence[PassOutput], after: Sequence[PassOutput], shared: str) -> Difference | None:
+def _failure_at_the_end(
+    before: Sequence[PassOutput], after: Sequence[PassOutput], shared: str, names: tuple[str, str]
+) -> Difference | None:
     """Look for a failure among the steps that one compiler has left. The last stage's binary is not compared."""
     left = before or after
     if not left or left[-1].text is not None:
         return None
-    diff = _diff(None, shared) if before else _diff(shared, None)
+    diff = _diff(None, shared, names) if before else _diff(shared, None, names)
     return Difference(left[-1].stage, left[-1].name, diff)
 
 
@@ -89,16 +93,16 @@ def _steps_until(step: PassOutput, outputs: Sequence[PassOutput]) -> float:
     return next(found, math.inf)
 
 
-def _diff(old: str | None, new: str | None) -> str:
+def _diff(old: str | None, new: str | None, names: tuple[str, str]) -> str:
     """Write a short unified diff. None stands for a pass that failed."""
     if old is None or new is None:
-        return f"--- parent\n+++ commit\n-{_ending(old)}\n+{_ending(new)}\n"
+        return f"--- {names[0]}\n+++ {names[1]}\n-{_ending(old)}\n+{_ending(new)}\n"
     old_lines = old.splitlines()
     new_lines = new.splitlines()
     pairs = zip(old_lines, new_lines, strict=False)
     alike = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
     end = alike + _COMPARED_LINES
-    lines = list(difflib.unified_diff(old_lines[:end], new_lines[:end], "parent", "commit", lineterm=""))
+    lines = list(difflib.unified_diff(old_lines[:end], new_lines[:end], *names, lineterm=""))
     if len(lines) > _DIFF_LINES:
         lines[_DIFF_LINES:] = ["... (the rest is left out)"]
     return "\n".join(lines) + "\n"

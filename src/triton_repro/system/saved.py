@@ -8,30 +8,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from triton_repro.lang.python.size import source_tokens
 from triton_repro.model.case import Case, KernelCase, SourceLine, case_from_json
 from triton_repro.model.codec import Json, convert
-from triton_repro.model.manifest import Manifest
 from triton_repro.system.cache import cache_root, digest, keep, lock, lock_file, read_record
 
 _KEY_LENGTH = 32
 
 
+def key_of(case: Case) -> str:
+    return digest(case.to_json(), length=_KEY_LENGTH)
+
+
 def keep_original(original: Case) -> str:
-    """Gives the key by which a bundle finds it again."""
-    key = digest(original.to_json(), length=_KEY_LENGTH)
+    """Keep a case in the cache, and return the key by which a bundle finds it again."""
+    key = key_of(original)
     _save(_original_path(key), original)
     return key
 
 
-def kept_original(reduced: Case, manifest: Manifest) -> Case | None:
-    if manifest.original_key:
-        return read_record(_original_path(manifest.original_key), case_from_json)
-    # Bundles once had no key, and an original was kept under its reduced case, which another may have reached too.
-    found = read_record(_original_path(digest(reduced.to_json(), length=_KEY_LENGTH)), case_from_json)
-    if isinstance(found, KernelCase) and (tokens := manifest.size.source_tokens):
-        return found if source_tokens(found.source) == tokens[0] else None
-    return found
+def kept_original(key: str) -> Case | None:
+    return read_record(_original_path(key), case_from_json)
 
 
 def keep_script(script: str) -> Path | None:

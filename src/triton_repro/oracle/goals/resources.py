@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from triton_repro.model.case import Case
+from triton_repro.model.case import Case, Target
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.targets import device_for
+from triton_repro.model.variation import Pairs
 from triton_repro.oracle.goal import Goal, ScriptCheck, ScriptRun
 from triton_repro.runners.runner import Request, Runner, StopPoint
 
@@ -57,9 +58,15 @@ def passed_limit(case: Case, outcome: Outcome) -> Failure | None:
     over = resources.excess(case.target)
     if over is None:
         return None
-    unit, _ = _USES[over.name]
-    message = f"It needs {over.required:,} {unit}, and {case.target} has {over.limit:,}."
-    return Failure(Kind.RESOURCES, "llir", message, particulars=(("resource", over.name), ("limit", str(over.limit))))
+    particulars = (("resource", over.name), ("limit", str(over.limit)), ("needed", str(over.required)))
+    return Failure(Kind.RESOURCES, "llir", describe_need("It", particulars, case.target), particulars=particulars)
+
+
+def describe_need(who: str, particulars: Pairs, target: Target) -> str:
+    """Say how much of a resource `who` needs, and how much the GPU has."""
+    known = dict(particulars)
+    unit, _ = _USES[known["resource"]]
+    return f"{who} needs {int(known['needed']):,} {unit}, and {target} has {int(known['limit']):,}."
 
 
 def _reached_the_ending(run: ScriptRun) -> bool:

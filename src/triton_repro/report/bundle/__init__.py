@@ -1,1 +1,1 @@
-"""repro.zip as a file: reading it safely, and writing it whole."""
+"""repro.zip as a file: reading it safely, bringing an old one up to date, and writing it whole."""

@@ -2,9 +2,11 @@
 
 import ast
 import shlex
+from collections.abc import Iterator
 
 from triton_repro.model.case import IrCase
 from triton_repro.model.failure import Kind
+from triton_repro.model.manifest import Manifest
 from triton_repro.report.bundle.archive import Bundle
 
 # A command reads no other file of a bundle, except to copy it or to show it.
@@ -26,15 +28,19 @@ def code_beside_the_kernel(bundle: Bundle) -> list[tuple[str, str]]:
         found.append(("The condition in manifest.json", failure.message))
         if bound := dict(failure.particulars).get("bound"):
             found.append(("That condition with the baseline's values", bound))
-    manifest = bundle.known
+    found += [("An autotune config in manifest.json", code) for code in _code_in_configs(bundle.typed_manifest)]
+    return list(dict.fromkeys(found))
+
+
+def _code_in_configs(manifest: Manifest) -> Iterator[str]:
+    """Yield each setting of an autotuner's config that is more than a name with a literal."""
     configs = [manifest.config]
     for row in manifest.autotune:
         configs += [row.config, row.derived]
     for config in filter(None, configs):
         for name, text in config.items():
             if not (name.isidentifier() and _is_literal(text)):
-                found.append(("An autotune config in manifest.json", f"{name}={text}"))
-    return list(dict.fromkeys(found))
+                yield f"{name}={text}"
 
 
 def _is_literal(text: str) -> bool:
