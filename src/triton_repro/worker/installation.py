@@ -7,11 +7,21 @@ import json
 import platform
 import sys
 import sysconfig
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .protocol.common import InterpreterDescription
 
 
 def main() -> None:
     spec = importlib.util.find_spec("triton")
     folders = list(spec.submodule_search_locations or ()) if spec else []
-    found = {f"has_{name}": bool(importlib.util.find_spec(name)) for name in ("pip", "setuptools")}
-    facts = {"abi": sysconfig.get_config_var("SOABI"), "version": platform.python_version(), "path": sys.path}
-    print("\n" + json.dumps({**found, **facts, "triton": folders[0] if folders else None}))
+    description: InterpreterDescription = {
+        "abi": sysconfig.get_config_var("SOABI"),
+        "version": platform.python_version(),
+        "has_pip": importlib.util.find_spec("pip") is not None,
+        "has_setuptools": importlib.util.find_spec("setuptools") is not None,
+        "path": sys.path,
+        "triton": folders[0] if folders else None,
+    }
+    print("\n" + json.dumps(description))  # on a line of its own, whatever Python's start has printed

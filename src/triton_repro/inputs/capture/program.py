@@ -21,6 +21,7 @@ from triton_repro.runners.hooked import program_environment, program_for
 from triton_repro.system.files import require_space
 from triton_repro.system.protection.writes import Writes
 from triton_repro.system.tasks import check_cancelled
+from triton_repro.worker.protocol import SKIPPED_LAUNCH_FILE, TORCH_COMPILE_FILE
 from triton_repro.worker.shared.usage import HangClock, usage_of
 
 _POLL_SECONDS = 0.05
@@ -90,9 +91,9 @@ def run_program(
         text,
         _unfinished(folder, exit_code, text),
         compiled=[record for _, record in _read(folder / "done")],
-        skipped_launches=(folder / "launched").exists(),
+        skipped_launches=(folder / SKIPPED_LAUNCH_FILE).exists(),
         hung=watch.hung,
-        torch_that_failed=note.read_text() if (note := folder / "torch-compile").exists() else None,
+        torch_that_failed=note.read_text() if (note := folder / TORCH_COMPILE_FILE).exists() else None,
         writes=writes,
     )
 

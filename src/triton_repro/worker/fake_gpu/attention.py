@@ -25,7 +25,8 @@ def install(kind: str) -> None:
 def _attention(*arguments: Any, scale: float | None = None, enable_gqa: bool = False, **keywords: Any) -> Any:
     """Make torch's usual choice, but never cuDNN."""
     given = dict(zip(("query", "key", "value", "attn_mask", "dropout_p", "is_causal"), arguments), **keywords)
-    query, key, value = tensors = given["query"], given["key"], given["value"]
+    tensors = (given["query"], given["key"], given["value"])
+    query, key, value = tensors
     mask = given.get("attn_mask")
     dropout = given.get("dropout_p", 0.0)
     is_causal = given.get("is_causal", False)

@@ -9,7 +9,7 @@
     inductor.py   the plan for compiling kernels that torch.compile generated
 
 The side that sends a message builds it as one of these TypedDicts. The worker also reads them as such. triton_repro
-validates what it receives into its own types, and tests/worker/test_protocol.py checks that those agree.
+validates what it receives into its own types, and a test checks that it reads no key that is never sent.
 
 This file holds only names, because the hook imports it in every Python process that the user's program starts.
 """

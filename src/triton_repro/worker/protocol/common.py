@@ -59,6 +59,17 @@ class ValueType(TypedDict, total=False):
     opaque: str  # the name of a type that cannot be made from a literal
 
 
+class InterpreterDescription(TypedDict):
+    """What installation.py prints."""
+
+    abi: str
+    version: str
+    has_pip: bool
+    has_setuptools: bool
+    path: list[str]  # where it looks for packages
+    triton: str | None  # the folder of the package that it would import
+
+
 class TritonDescription(TypedDict):
     """A server's first message."""
 
