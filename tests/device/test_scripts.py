@@ -59,6 +59,14 @@ def test_a_control_survives_the_bundle(control, body):
     assert function_in(launch_script(case), "control").split("\n    ") == ["def control():", *body.split("; ")]
 
 
+def test_a_script_holds_the_parts_that_its_parts_call():
+    halves = replace(CASE, source=CASE.source.replace("tl.load(src)", "tl.load(src).to(tl.bfloat16)"))
+    tree = ast.parse(launch_script(with_launch(halves, control=INTERPRETER)))
+    called = {node.func.id for node in ast.walk(tree) if isinstance(getattr(node, "func", None), ast.Name)}
+    defined = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
+    assert {"wrong_elements", "sum_in_float32"} <= called & vars(parts).keys() <= defined
+
+
 def test_the_programs_own_ptxas_is_chosen_before_the_launch():
     case = with_launch(CASE, ptxas="13.0.88")
     assert "\nuse_ptxas(copy, '13.0.88')\n\n\ndef launch" in launch_script(case)

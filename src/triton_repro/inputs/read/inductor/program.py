@@ -10,17 +10,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import msgspec
-
 from triton_repro.inputs.read.extract import MAIN, Extract, Listing, names_in, parse, parsed
 from triton_repro.inputs.read.inductor.device_code import MODULES, first_objection, members_in
 from triton_repro.inputs.read.inductor.metadata import Metadata, metadata_in_decorator, metadata_in_log
 from triton_repro.lang.python.limits import admit
 from triton_repro.model.case import SourceLine, Target
-from triton_repro.model.codec import Json
 from triton_repro.model.errors import ReproError
 from triton_repro.model.targets import EXAMPLES
 from triton_repro.worker.boot import PACKAGE
+from triton_repro.worker.protocol.inductor import KernelPlan
 from triton_repro.worker.shared.syntax import statements
 
 FAILED = "Triton compilation failed"
@@ -147,14 +145,26 @@ def program_for(
         notes.append(f"There it failed with: {found[0].error[:200]!r}")
     if any(metadata.heuristic for _, _, metadata, _ in kernels):
         notes.append("Block sizes are not stated, so each that the installed torch would try is compiled.")
-    plan: list[Json] = [
-        {"module": module, "kernel": name, "members": sorted(members), **msgspec.structs.asdict(metadata)}
-        | ({} if metadata.target == target else {"device": {}})
-        for module, name, metadata, members in kernels
-    ]
+    plan = [_plan_for(module, name, metadata, members, target) for module, name, metadata, members in kernels]
     call = f"main({json.dumps(plan)!r}, {page.name!r}, trusted={trusted})"
     main = Listing().add([f"from {PACKAGE}.record.inductor_kernels import main", call])
     return Extract(page.name, {**files, MAIN: main}, notes, target, folder)
+
+
+def _plan_for(module: str, kernel: str, metadata: Metadata, members: set[str], target: Target) -> KernelPlan:
+    return {
+        "module": module,
+        "kernel": kernel,
+        "members": sorted(members),
+        "signature": metadata.signature,
+        "constants": metadata.constants,
+        "hints": metadata.hints,
+        "options": metadata.options,
+        "configs": metadata.configs,
+        "device": metadata.device if metadata.target == target else {},
+        "heuristic": metadata.heuristic,
+        "heuristic_arguments": metadata.heuristic_arguments,
+    }
 
 
 def _check_count(kernels: int, page: Page) -> None:
