@@ -23,11 +23,19 @@ from typing import Any
 from triton_repro.bisect.bisection import Bisection
 from triton_repro.bisect.branches import find_across_branches
 from triton_repro.bisect.commits import CommitHistory
+from triton_repro.bisect.ends import check_ends
+from triton_repro.bisect.history import End, Ends
 from triton_repro.bisect.picks import pull_request
 from triton_repro.bisect.release_tags import first_release
-from triton_repro.bisect.trial import TrialResult
+from triton_repro.bisect.tester import Tester
+from triton_repro.bisect.trial import Machines, TrialResult
+from triton_repro.model.bisect import Purpose
 from triton_repro.model.failure import Verdict
 from triton_repro.model.settings import Listener
+from triton_repro.model.targets import parse_target
+from triton_repro.oracle.survey import Question
+from triton_repro.runners.compile import CompileRunner, simple_case
+from triton_repro.runners.runner import Limits
 from triton_repro.system.cluster.workers import Threads
 from triton_repro.toolchains.builds import Build
 from triton_repro.toolchains.repository import Repository, open_repository
@@ -60,7 +68,7 @@ def _data(text: str) -> str:
 
 
 @dataclass
-class Machine(CommitHistory):
+class Machine:
     """Counts what a real one would build."""
 
     libraries: set[str | None] = field(default_factory=set)
@@ -68,34 +76,49 @@ class Machine(CommitHistory):
     builds: int = 0
     llvm_changes: int = 0
 
+
+@dataclass(frozen=True)
+class SimulatedHistory(CommitHistory):
+    machine: Machine = field(default_factory=Machine)
+
+    @property
+    def recipe_key(self) -> None:
+        return None  # so no answer is saved
+
     def cached_on(self, points: Iterable[str]) -> dict[str, str | None]:
-        return {point: "here" for point in points if self._native_key(point) in self.libraries}
+        return {point: "here" for point in points if self.native_key(point) in self.machine.libraries}
 
     def build(self, point: str) -> None:
         if not self.cached_on([point]):
-            self.libraries.add(self._native_key(point))
+            machine = self.machine
+            machine.libraries.add(self.native_key(point))
             pins = self.repository.llvm_pins(point)
-            self.builds += 1
-            self.llvm_changes += self.llvm not in (None, pins)
-            self.llvm = pins
+            machine.builds += 1
+            machine.llvm_changes += machine.llvm not in (None, pins)
+            machine.llvm = pins
             self.note_build(Build(point, "", "", None))
 
 
-@dataclass
-class Simulated(Bisection):
-    failing: set[str] = field(default_factory=set)
+class SimulatedTester(Tester):
+    def __init__(self, history: SimulatedHistory, failing: set[str]) -> None:
+        super().__init__(history, Question(simple_case(parse_target("cuda:80")), None, CompileRunner, Limits(1)))
+        self._build = history.build
+        self._failing = failing
 
-    def _run(self, points: Sequence[str], purpose: str) -> dict[str, TrialResult]:
-        assert isinstance(self.history, Machine)
+    def test(self, points: Sequence[str], purpose: Purpose) -> dict[str, TrialResult]:
         for point in points:
-            self.history.build(point)
-            self.verdicts[point] = Verdict.SAME if point in self.failing else Verdict.OK
+            self._build(point)
+            self.verdicts[point] = Verdict.SAME if point in self._failing else Verdict.OK
         return {}
 
 
-def bisect_once(machine: Machine, old: str, new: str, place: str, chance: random.Random) -> tuple[int, int, bool]:
+def bisect_once(
+    history: SimulatedHistory, old: str, new: str, place: str, chance: random.Random
+) -> tuple[int, int, bool]:
     """The builds, the changes of LLVM, and whether the answer is right."""
-    repository, (base,) = machine.repository, machine.repository.merge_bases(old, new)
+    repository = history.repository
+    machine = history.machine
+    [base] = repository.merge_bases(old, new)
 
     def commits(*selection: str) -> list[str]:
         return list(repository.git("rev-list", *selection).split())
@@ -113,10 +136,9 @@ def bisect_once(machine: Machine, old: str, new: str, place: str, chance: random
     if place == "before both":  # and only the older release's branch has mended it
         failing -= since(chance.choice(commits(old, "^main")), old)
     machine.builds = machine.llvm_changes = 0
-    no_question: Any = None
-    bisection = Simulated(machine, machine.workers, machine.listener, None, no_question, False, failing=failing)
-    bisection.check_ends(old, new, {old: old, new: new})
-    right = find_across_branches(bisection, repository, old, new).culprit == culprit
+    tester = SimulatedTester(history, failing)
+    check_ends(tester, Ends(End(old, old), End(new, new), fixed=False))
+    right = find_across_branches(Bisection(tester, fixed=False), repository, old, new).culprit == culprit
     return machine.builds, machine.llvm_changes, right
 
 
@@ -125,9 +147,9 @@ def simulate(repository: Repository, samples: int) -> None:
     chance, costs = random.Random(0), defaultdict(list)
     for old, new in itertools.pairwise(tips):
         for place in ["main", "newer branch", "before both"] * samples:
-            machine = Machine(repository, Threads(1, Listener()), Listener(), None, None, False, 0)
+            history = SimulatedHistory(Machines(Threads(1, Listener()), Listener()), repository)
             for turn in ("first", "later"):
-                costs[place, turn].append(bisect_once(machine, old, new, place, chance))
+                costs[place, turn].append(bisect_once(history, old, new, place, chance))
     print("culprit on    bisect  right  mean builds  most builds  mean changes of LLVM")
     for (place, turn), rows in costs.items():
         builds, changes, right = zip(*rows, strict=True)

@@ -1,6 +1,5 @@
 """The Python API. The commands are thin layers over it."""
 
-from triton_repro.bisect.result import BisectResult
 from triton_repro.commands.bisect import bisect
 from triton_repro.commands.capture import open_job
 from triton_repro.commands.context import open_context
@@ -8,13 +7,15 @@ from triton_repro.commands.flags import name_idle_flags
 from triton_repro.commands.run import Rerun, run
 from triton_repro.commands.scan import scan
 from triton_repro.commands.shrink import ShrinkResult, shrink
-from triton_repro.commands.versions import ReleaseTable, versions
+from triton_repro.commands.versions import versions
 from triton_repro.doctor.checks import all_checks
 from triton_repro.doctor.installation import Installation
 from triton_repro.inputs.source import Command, InputLike, Script, as_input
+from triton_repro.model.bisect import BisectResult
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.finding import Finding
 from triton_repro.model.problem import Problem
+from triton_repro.model.release_table import ReleaseTable
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.report.bundle.archive import Bundle, read_bundle

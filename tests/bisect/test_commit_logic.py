@@ -146,7 +146,7 @@ def test_a_regression_that_the_release_branch_mended_is_found_before_the_merge_b
     history = branched(tmp_path, ["ok", "same", "same"], ["same", "ok:Turn it off"], ["same", "same"])
     result = run(history)
     assert result.culprit == history["t1"]
-    assert f"{history['r1'][:10]} (Turn it off) mends it on the older end's branch" in result.summary[-1]
+    assert f"{history['r1'][:10]} (Turn it off) fixes it on the older end's branch" in result.summary[-1]
 
 
 def test_a_bug_that_was_cherry_picked_is_followed_to_its_fix_on_main(run, tmp_path):

@@ -13,11 +13,11 @@ from bisect_project import CMAKE, COMPILER, HAND_OVER, PYPROJECT, SETUP, native
 from histories import History
 from support import release
 from triton_repro.bisect.commits import CommitHistory
+from triton_repro.bisect.trial import Machines
 from triton_repro.commands.bisect import bisect
 from triton_repro.model.errors import Inconclusive
 from triton_repro.model.settings import Listener
 from triton_repro.system.cluster.workers import Threads
-from triton_repro.toolchains.builds import DEFAULT_LIMIT
 from triton_repro.toolchains.repository import open_repository
 
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("cmake", "ninja", "cc"))), reason="needs cmake, ninja, cc")
@@ -66,7 +66,7 @@ def test_both_layouts_build_incrementally_and_python_commits_reuse_the_library(h
             return version.decode().strip(), modules[1:], compiled
 
     with open_repository(history.folder) as repository:
-        commits = CommitHistory(repository, Threads(1, Listener()), Listener(), None, None, False, DEFAULT_LIMIT)
+        commits = CommitHistory(Machines(Threads(1, Listener()), Listener()), repository)
         assert built("first") == ("3.1.0", ["dropped.py"], ["choice.c", "steady.c"])
         assert built("native") == ("3.1.0", [], ["choice.c"])
         assert built("moved") == ("3.1.0", ["gone.py"], ["choice.c", "steady.c"])

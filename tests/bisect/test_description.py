@@ -5,7 +5,8 @@ import pytest
 from histories import History
 from triton_repro.bisect.picks import pull_request
 from triton_repro.bisect.release_tags import Shipped, first_release
-from triton_repro.runners.difference import Difference, PassOutput, first_difference
+from triton_repro.model.bisect import Difference
+from triton_repro.runners.difference import PassOutput, first_difference
 from triton_repro.toolchains.repository import open_repository
 
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from support import CorpusCase, release, repro, with_kept_original
-from triton_repro.commands.versions import choose_failure
+from triton_repro.bisect.followed import choose_failure
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
 from triton_repro.report.bundle.archive import read_bundle, write_bundle

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from triton_repro.bisect.bisection import Bisection, Edge
 from triton_repro.bisect.release_tags import copy_of
 from triton_repro.bisect.search import Side
+from triton_repro.model.bisect import AfterTheTurn, BranchTurn, Purpose
 from triton_repro.toolchains.repository import Repository
 
-_PAST_A_BROKEN_BASE = (1, 2, 4, 8, 16)  # commits to go back at each step
+# How many commits to go back at each step.
+_PAST_A_BROKEN_BASE = (1, 2, 4, 8, 16)
 _BEFORE_A_FAILING_BASE = (32, 128, 512)  # the last reaches the release before
 
 
 def find_across_branches(bisection: Bisection, repository: Repository, old: str, new: str) -> Edge:
+    """Find the edge between two commits, of which the older need not be an ancestor of the newer."""
     if repository.is_ancestor(old, new):
         return bisection.find(old, new)
     bases = repository.merge_bases(old, new)
-    bisection.listener.say("The ends are on different branches. Testing where they part.")
-    bisection.ask(bases, "end")
+    bisection.history.machines.listener.say("The ends are on different branches. Testing where they part.")
+    bisection.tester.ask(bases, Purpose.END)
     base = next((base for base in bases if bisection.side(base) is not Side.OLD), None)
     if base is None:
         return bisection.find(bases[0] if len(bases) == 1 else old, new)
@@ -31,39 +34,32 @@ def find_across_branches(bisection: Bisection, repository: Repository, old: str,
 
 
 def _from_new_base(bisection: Bisection, repository: Repository, base: str, old: str, new: str) -> Edge:
-    """The old end owes its outcome to a commit of its own branch."""
-    bisection.fixed = not bisection.fixed
-    try:
-        turn = bisection.find(base, old)
-    finally:
-        bisection.fixed = not bisection.fixed
-    state, change = ("compiles", "breaks") if bisection.fixed else ("has the failure", "mends")
-    cause = f"{turn.culprit[:10]} ({repository.subject(turn.culprit)})" if turn.culprit else "a commit"
-    note = f"The ends part at {base[:10]}, which {state}; {cause} {change} it on the older end's branch."
+    """Go on from a base that has the new outcome. The old end then owes its own to a commit of its branch."""
+    turn = replace(bisection, fixed=not bisection.fixed).find(base, old).culprit
+    subject = repository.subject(turn) if turn else None
 
-    start = turn.culprit and copy_of(repository, turn.culprit, new)
-    if start and start != new:
-        bisection.ask([start], "end")
-        if bisection.side(start) is Side.OLD:
-            edge = bisection.find(start, new)
-            return replace(edge, notes=[f"{note} The newer end's branch has it as {start[:10]}.", *edge.notes])
+    copy = copy_of(repository, turn, new) if turn else None
+    if copy and copy != new:
+        bisection.tester.ask([copy], Purpose.END)
+        if bisection.side(copy) is Side.OLD:
+            return bisection.find(copy, new).after(BranchTurn(base, turn, subject, AfterTheTurn.FROM_THE_COPY, copy))
     if bisection.fixed:
-        return Edge([], notes=[f"{note} No commit on the way to the newer end was seen to fail, so no fix was found."])
+        return Edge([], notes=[BranchTurn(base, turn, subject, AfterTheTurn.NO_FIX)])
     if start := _go_back(bisection, repository, base, _BEFORE_A_FAILING_BASE, until=(Side.OLD,)):
-        edge = bisection.find(start, base)
-        return replace(edge, notes=[f"{note} So the search went further back.", *edge.notes])
-    return Edge([base], notes=[f"{note} The failure is at least that old: bisect again from an older good revision."])
+        return bisection.find(start, base).after(BranchTurn(base, turn, subject, AfterTheTurn.FURTHER_BACK))
+    return Edge([base], notes=[BranchTurn(base, turn, subject, AfterTheTurn.NO_GOOD_START)])
 
 
 def _go_back(
-    bisection: Bisection, repository: Repository, commit: str, strides: Sequence[int], until: Sequence[Side]
+    bisection: Bisection, repository: Repository, commit: str, strides: Sequence[int], until: Container[Side]
 ) -> str | None:
+    """Test ever older commits, and return the first that is on one of the sides in `until`."""
     for stride in strides:
         earlier = repository.earlier(commit, stride)
         if earlier is None:
             break
         commit = earlier
-        bisection.ask([commit], "end")
+        bisection.tester.ask([commit], Purpose.END)
         if bisection.side(commit) in until:
             return commit
     return None

@@ -1,69 +1,105 @@
-"""The search from end to end, held to what the original kernel does."""
+"""The search from end to end, checked with the original kernel. A reduced one can reach a bug sooner or later."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from triton_repro.bisect.bisection import Bisection, Edge, Flaky, UnbuiltEnds
+from triton_repro.bisect.bisection import Bisection, Edge, Flaky
 from triton_repro.bisect.branches import find_across_branches
-from triton_repro.bisect.commits import CommitHistory
+from triton_repro.bisect.ends import UnclearEnd, check_ends
+from triton_repro.bisect.history import Ends
 from triton_repro.bisect.search import Side
-from triton_repro.model.errors import Inconclusive, NoFailure
+from triton_repro.bisect.tester import Tester
+from triton_repro.model.bisect import OriginalNotBisected, OriginalOverrules
+from triton_repro.model.case import Case
+from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.outcome import Answer
 
-
-def search_and_check(bisection: Bisection, names: dict[str, str]) -> tuple[Edge, bool | None]:
-    """Also says whether the original kernel agrees. A reduced one can reach a bug sooner or later than it does."""
-    original = bisection.question.original
-    edge = _search(bisection, names)
-    agrees = _original_agrees(bisection, edge)
-    if agrees is not False or original is None or edge.culprit is None:
-        return edge, agrees
-    note = f"The reduced kernel points at {bisection.history.label(edge.culprit)}, and the original kernel disagrees."
-    bisection.listener.say(f"{note} Bisecting the original.")
-    reduced, verdicts = bisection.question, dict(bisection.verdicts)
-    bisection.look_for(
-        replace(reduced, case=original, original=None, is_reduced=False, is_private=reduced.original_is_private)
-    )
-    bisection.on_original = True
-    try:
-        edge = _search(bisection, names)
-    except (NoFailure, Inconclusive) as error:
-        bisection.on_original = False
-        bisection.look_for(reduced)
-        bisection.verdicts.update(verdicts)
-        return replace(edge, notes=[*edge.notes, f"{note} It cannot be bisected in this range: {error.cause}"]), False
-    notes = [f"{note} This result is the original's.", *edge.notes]
-    return replace(edge, notes=notes), True if edge.culprit else None
+# A failure that came and went in a confirming run is taken to show this often, and then this often.
+_ASSUMED_RATES = (0.5, 0.15)
 
 
-def _search(bisection: Bisection, names: dict[str, str]) -> Edge:
-    (old, new), history = names, bisection.history
-    while True:
-        try:
-            bisection.check_ends(old, new, names)
-            if isinstance(history, CommitHistory):
-                return find_across_branches(bisection, history.repository, old, new)
-            return bisection.find(old, new)
-        except Flaky as flaky:
-            bisection.try_harder(str(flaky))
-        except UnbuiltEnds as unbuilt:
-            assert isinstance(history, CommitHistory)
-            raise history.refusal(unbuilt.errors, names) from None
+@dataclass(frozen=True)
+class Found:
+    bisection: Bisection  # the one whose answers gave the edge
+    edge: Edge
+    original_agrees: bool | None = None  # None where there is no original kernel, or it gave no answer
 
 
-def _original_agrees(bisection: Bisection, edge: Edge) -> bool | None:
-    if bisection.question.original is None or edge.culprit is None or edge.parent is None:
-        return None
-    before, after = (
-        bisection.side_of(answer_of_original(edge, point).verdict) for point in (edge.parent, edge.culprit)
-    )
-    if before is Side.NEW or after is Side.OLD:
-        return False
-    return True if (before, after) == (Side.OLD, Side.NEW) else None
+def search_and_check(tester: Tester, ends: Ends) -> Found:
+    """Find the edge. If the original kernel disagrees with it, bisect the original."""
+    found = _search(tester, ends)
+    found = replace(found, original_agrees=_original_agrees(found))
+    original = tester.question.original
+    if found.original_agrees is False and original and found.edge.culprit:
+        return _search_original(found, found.edge.culprit, original, ends)
+    return found
 
 
 def answer_of_original(edge: Edge, point: str) -> Answer:
-    """Where nothing could run, the reason holds for the original too."""
+    """Return what the original gave in the confirming run. Where nothing could run, that reason holds for it too."""
     evidence = edge.confirmation[point].evidence[0]
     return evidence.of_original or evidence.answer
+
+
+def _search(tester: Tester, ends: Ends) -> Found:
+    """Find the edge, and start again with more tries whenever the failure proves flaky."""
+    repository = tester.history.repository
+    while True:
+        bisection = Bisection(tester, ends.fixed)
+        check_ends(tester, ends)
+        try:
+            if repository:
+                return Found(bisection, find_across_branches(bisection, repository, ends.old.point, ends.new.point))
+            return Found(bisection, bisection.find(ends.old.point, ends.new.point))
+        except Flaky as flaky:
+            tester = _with_more_tries(tester, flaky.point)
+
+
+def _with_more_tries(tester: Tester, flaky_point: str) -> Tester:
+    question = tester.question
+    fact = f"The failure comes and goes on {tester.history.label(flaky_point)}"
+    if question.repeats_its_own_runs:
+        raise Inconclusive(f"{fact}. Take the majority of more runs, with a larger --repeat.")
+    rate = next((rate for rate in _ASSUMED_RATES if rate < question.rate), None)
+    if rate is None:
+        raise Inconclusive(f"{fact}, too rarely to bisect. Find a steadier case.")
+    question = replace(question, rate=rate)
+    tester.history.machines.listener.say(f"{fact}. Starting again, with {question.tries} tries each.")
+    return Tester(tester.history, question, tester.logbook, on_original=tester.on_original)
+
+
+def _original_agrees(found: Found) -> bool | None:
+    edge = found.edge
+    if found.bisection.tester.question.original is None or edge.culprit is None or edge.parent is None:
+        return None
+    before = found.bisection.side_of(answer_of_original(edge, edge.parent).verdict)
+    after = found.bisection.side_of(answer_of_original(edge, edge.culprit).verdict)
+    if before is Side.NEW or after is Side.OLD:
+        return False
+    return True if before is Side.OLD and after is Side.NEW else None
+
+
+def _search_original(reduced: Found, culprit: str, original: Case, ends: Ends) -> Found:
+    """Bisect the original kernel. If that cannot be done, keep the reduced kernel's result, with a note."""
+    tester = reduced.bisection.tester
+    history = tester.history
+    history.machines.listener.say(
+        f"The reduced kernel points at {history.label(culprit)}, and the original kernel disagrees. "
+        "Bisecting the original."
+    )
+    is_private = tester.question.original_is_private
+    question = replace(tester.question, case=original, original=None, is_reduced=False, is_private=is_private)
+    try:
+        found = _search(Tester(history, question, tester.logbook, on_original=True), ends)
+    except (NoFailure, Inconclusive) as error:
+        notes = [*reduced.edge.notes, _not_bisected(culprit, error)]
+        return replace(reduced, edge=replace(reduced.edge, notes=notes))
+    edge = found.edge.after(OriginalOverrules(culprit))
+    return Found(found.bisection, edge, original_agrees=True if edge.culprit else None)
+
+
+def _not_bisected(culprit: str, error: ReproError) -> OriginalNotBisected:
+    if isinstance(error, UnclearEnd):
+        return OriginalNotBisected(culprit, error.fact, error.step)
+    return OriginalNotBisected(culprit, error.cause)

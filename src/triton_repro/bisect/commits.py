@@ -4,180 +4,212 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import humanize
-from packaging.version import Version
 
-from triton_repro.bisect.picks import pull_request
-from triton_repro.bisect.release_tags import WheelCheck, first_release, release_line, release_of
-from triton_repro.bisect.result import CommitFacts, LlvmMove
+from triton_repro.bisect.history import FIX_THE_BUILD, End, Ends, History
+from triton_repro.bisect.release_tags import release_line, release_of
 from triton_repro.bisect.search import Graph, rounds_left
+from triton_repro.model.bisect import FullBuilds, Note
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
-from triton_repro.model.settings import Listener
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.system.cluster.workers import Workers
 from triton_repro.toolchains.build_errors import BuildError, Unbuilt, what_is_lacking
-from triton_repro.toolchains.builds import Build, Commit, forget_failures, kept_builds, open_build
+from triton_repro.toolchains.builds import DEFAULT_LIMIT, Build, Commit, forget_failures, kept_builds
 from triton_repro.toolchains.choose import find_interpreter
 from triton_repro.toolchains.recipes import Recipe, lean_variables
-from triton_repro.toolchains.releases import Releases
 from triton_repro.toolchains.repository import Repository
 from triton_repro.toolchains.sources import BuiltCommit
 
-_MEND = "Mend the build and add --retry-failed, or move that end."
+
+@dataclass(frozen=True)
+class BuildOptions:
+    command: str | None = None  # None for Triton's own build
+    retry_failed: bool = False
+    cache_limit: int = DEFAULT_LIMIT
+    lean: bool = False
 
 
 @dataclass
-class CommitHistory:
-    repository: Repository
-    workers: Workers
-    listener: Listener
-    python: str | None
-    command: str | None
-    retry_failed: bool
-    cache_limit: int
-    own_builds: int = 0  # made outside the search, to run the user's program
-    lean: bool = False
-    notes: list[str] = field(default_factory=list)  # for the result
-    _steps_expected: int = 0
-    _last_built: str | None = None
+class _BuildsSoFar:
+    last: str | None = None  # the commit that was built last
+    outside_the_search: int = 0  # to run the user's program, or for a baseline
 
-    noun = "commit"
 
-    @property
-    def recipe(self) -> Recipe:
-        return Recipe(find_interpreter(self.python), self.command, self.lean)
+@dataclass(frozen=True)
+class CommitHistory(History):
+    clone: Repository
+    options: BuildOptions = field(default_factory=BuildOptions)
+    steps_expected: int = 0
+    full_builds: FullBuilds | None = None  # why lean builds were given up
+    _so_far: _BuildsSoFar = field(default_factory=_BuildsSoFar)
+    noun: ClassVar[str] = "commit"
 
-    def ends(self, old_name: str, new_name: str) -> tuple[str, str]:
-        """Raises all that can be known without a build."""
-        repository = self.repository
-        old, new = repository.resolve(old_name), repository.resolve(new_name)
-        if old == new:
-            raise ReproError(f"{old_name} and {new_name} are the same commit. Give two that behave differently.")
-        if self._is_newer(old, new, release_of(old_name), release_of(new_name)):
+    def resolve_ends(self, old: str, new: str) -> tuple[str, str]:
+        old_end = End(self.clone.resolve(old), old)
+        new_end = End(self.clone.resolve(new), new)
+        if old_end.point == new_end.point:
+            raise ReproError(f"{old} and {new} are the same commit. Give two that behave differently.")
+        if self._is_newer(old_end, new_end):
             raise ReproError(
-                f"{old_name} is newer than {new_name}. Put the older revision first: {new_name}..{old_name}.\n"
+                f"{old} is newer than {new}. Put the older revision first: {new}..{old}.\n"
                 "If the older one is the one that fails, add --fixed."
             )
-        repository.merge_bases(old, new)
-        repository.parents_between(old, new)
-        if repository.have_same_files(old, new):
-            raise NoFailure(f"{old_name} and {new_name} have the same files, so they behave alike. Widen the range.")
-        return old, new
+        # These two raise if the clone lacks the range.
+        self.clone.merge_bases(old_end.point, new_end.point)
+        self.clone.parents_between(old_end.point, new_end.point)
+        if self.clone.have_same_files(old_end.point, new_end.point):
+            raise NoFailure(f"{old} and {new} have the same files, so they behave alike. Widen the range.")
+        return old_end.point, new_end.point
 
-    def plan(self, old: str, new: str) -> None:
-        """Chooses the kind of build, and says how many to expect."""
-        self.lean = not self.command and any(lean_variables(self.repository.setup_script(end)) for end in (old, new))
-        commits, width = len(self.graph(old, new).parents), self.workers.count()
-        ends = 2 if self.repository.is_ancestor(old, new) else 3  # with the commit where they part
-        rounds = rounds_left(commits, width)
-        self._steps_expected = rounds + -(-ends // width)
-        if builds := commits > 1 and ends + min(rounds * width, commits - 1):
-            kind = "lean builds" if self.lean else "builds"
-            self.listener.say(f"{commits:,} commits: expect about {builds} {kind}, less those that are cached.")
+    def planned(self, ends: Ends) -> CommitHistory:
+        """Choose the kind of build, and say how many builds to expect."""
+        old = ends.old.point
+        new = ends.new.point
+        lean = not self.options.command and any(lean_variables(self.clone.setup_script(end)) for end in (old, new))
+        commits = len(self.graph(old, new).parents)
+        workers = self.machines.workers.count()
+        end_builds = 2 if self.clone.is_ancestor(old, new) else 3  # with the commit where they part
+        rounds = rounds_left(commits, workers)
+        if commits > 1:
+            builds = end_builds + min(rounds * workers, commits - 1)
+            kind = "lean builds" if lean else "builds"
+            self.machines.listener.say(
+                f"{commits:,} commits: expect about {builds} {kind}, less those that are cached."
+            )
+        steps = rounds + math.ceil(end_builds / workers)
+        return replace(self, options=replace(self.options, lean=lean), steps_expected=steps)
 
-    def use_full_builds(self, why: str) -> None:
-        self.lean, self._last_built = False, None
-        self.notes.append(f"Full builds are used, since {why} in a lean build (-O1, no profiler).")
-        self.listener.say(self.notes[-1])
-
-    def note_build(self, build: Build) -> None:
-        if self._last_built is None and self._steps_expected > 2:
-            first, rest = (humanize.naturaldelta(build.seconds * count) for count in (1, self._steps_expected - 1))
-            self.listener.say(f"The first build took {first}. At that pace, the rest take about {rest}.")
-        self._last_built = build.sha
-
-    def warm(self, points: Iterable[str]) -> set[str]:
-        pins = self._last_built and self.repository.llvm_pins(self._last_built)
-        return {point for point in points if pins and self.repository.llvm_pins(point) == pins}
-
-    def refusal(self, errors: Mapping[str, BuildError], names: Mapping[str, str]) -> Inconclusive:
-        """For one end that does not build, or both."""
-        (end, error), *others = errors.items()
-        if not others or not error.is_like(others[0][1]):
-            return Unbuilt(names[end], error, _MEND)
-        self.workers.each(functools.partial(forget_failures, list(errors)))
-        lack, suspect = what_is_lacking(error.first_error), " or --build" * bool(self.command)
-        cause = f"This machine lacks {lack}" if lack else f"So the cause is probably this machine{suspect}"
-        return Inconclusive(
-            f"{' and '.join(names.values())} both fail to build, in the same way: {error}\n"
-            f"{cause}. Mend that, and run this again: neither failure is remembered."
-        )
+    def with_full_builds(self, why: FullBuilds) -> CommitHistory:
+        """Give up lean builds. The objects of the last one are of no use from here on."""
+        trouble = "does not show the failure" if why.was_built else "fails"
+        self.machines.listener.say(f"The lean build of {why.end} {trouble}. Going on with full builds.")
+        so_far = replace(self._so_far, last=None)
+        return replace(self, options=replace(self.options, lean=False), full_builds=why, _so_far=so_far)
 
     def graph(self, old: str, new: str) -> Graph:
-        return Graph(self.repository.parents_between(old, new))
+        return Graph(self.clone.parents_between(old, new))
+
+    def triton_at(self, point: str) -> BuiltCommit:
+        return self._built_commit(point, packed=self.machines.workers.remote)
+
+    def cached_on(self, points: Iterable[str]) -> dict[str, str | None]:
+        """Return the commits that need no build, each with the worker that has it or its library."""
+        commits: dict[str, str] = {}
+        libraries: dict[str | None, str] = {}
+        list_builds = functools.partial(_kept_builds, self.machines.python, self.options)
+        for worker, builds in self.machines.workers.each(list_builds).items():
+            commits |= {build.sha: worker for build in builds if not (build.error and self.options.retry_failed)}
+            libraries |= {build.native_key: worker for build in builds if build.native_key and not build.error}
+        homes: dict[str, str | None] = {}
+        for point in points:
+            if point in commits:
+                homes[point] = commits[point]
+            elif libraries and (home := libraries.get(self.native_key(point))):  # a key takes time to compute
+                homes[point] = home
+        return homes
 
     def label(self, point: str) -> str:
         return point[:10]
 
-    def compiler(self, point: str) -> BuiltCommit:
-        return BuiltCommit(self._commit(point, packed=self.workers.remote))
-
-    def cached_on(self, points: Iterable[str]) -> dict[str, str | None]:
-        """Those that need no build, each with the worker that has it or its library."""
-        built: dict[str, str] = {}
-        libraries: dict[str | None, str] = {}
-        for worker, builds in self.workers.each(functools.partial(_kept, self.python, self.command, self.lean)).items():
-            built |= {build.sha: worker for build in builds if not (build.error and self.retry_failed)}
-            libraries |= {build.native_key: worker for build in builds if build.native_key and not build.error}
-        homes = {point: built.get(point) or (libraries and libraries.get(self._native_key(point))) for point in points}
-        return {point: worker for point, worker in homes.items() if worker}
-
     @contextlib.contextmanager
     def open_toolchain(self, point: str) -> Iterator[Toolchain]:
-        with open_build(self._commit(point, packed=False), self.recipe.python, self.listener) as (build, built_now):
-            self.own_builds += built_now and not build.reused
-            if build.error:
-                raise Unbuilt(self.label(point), BuildError.read(build.error, build.log), _MEND)
-            if built_now and not build.reused:
-                self.note_build(build)
-            yield Releases(self.recipe.python, announce=self.listener.say).toolchain_in(build.site)
+        python = find_interpreter(self.machines.python)
+        with self._built_commit(point, packed=False).open(python, self.machines.listener) as opened:
+            if build := opened.new_build:
+                self._so_far.outside_the_search += 1
+                if not build.error:
+                    self.note_build(build)
+            if error := opened.build_error:
+                raise Unbuilt(self.label(point), error, FIX_THE_BUILD)
+            yield opened.require(self.label(point))
 
-    def describe(self, commit: str, parent: str | None, try_wheel: WheelCheck) -> CommitFacts:
-        repository, doubted = self.repository, []
+    @property
+    def repository(self) -> Repository:
+        return self.clone
 
-        def in_doubt(tag: str) -> bool | None:
-            doubted.append(tag)
-            return try_wheel(tag)
+    @property
+    def recipe_key(self) -> str | None:
+        return _recipe(self.machines.python, self.options).key
 
-        subject, shipped = repository.subject(commit), first_release(repository, commit, in_doubt)
-        number, project = pull_request(subject), repository.github_project()
-        page = f"pull/{number}" if number else f"commit/{commit}"
-        return CommitFacts(
-            commit,
-            subject,
-            repository.date(commit),
-            number,
-            project and f"https://github.com/{project}/{page}",
-            shipped.tag if shipped else None,
-            shipped.commit if shipped and shipped.commit != commit else None,
-            _llvm_moves(repository.llvm_pins(parent), repository.llvm_pins(commit)) if parent else (),
-            release_is_sure=not doubted,
+    @property
+    def retries_failed_builds(self) -> bool:
+        return self.options.retry_failed
+
+    @property
+    def own_builds(self) -> int:
+        return self._so_far.outside_the_search
+
+    @property
+    def notes(self) -> Sequence[Note]:
+        return [self.full_builds] if self.full_builds else []
+
+    def warm(self, points: Iterable[str]) -> set[str]:
+        pins = self.clone.llvm_pins(self._so_far.last) if self._so_far.last else None
+        if not pins:
+            return set()
+        return {point for point in points if self.clone.llvm_pins(point) == pins}
+
+    def note_build(self, build: Build) -> None:
+        if self._so_far.last is None and self.steps_expected > 2:
+            first = humanize.naturaldelta(build.seconds)
+            rest = humanize.naturaldelta(build.seconds * (self.steps_expected - 1))
+            self.machines.listener.say(f"The first build took {first}. At that pace, the rest take about {rest}.")
+        self._so_far.last = build.sha
+
+    def refusal(self, errors: Mapping[End, BuildError]) -> Inconclusive:
+        """Blame the machine if both ends fail alike, and have their failures forgotten."""
+        error, *others = errors.values()
+        if not others or not error.is_like(others[0]):
+            return super().refusal(errors)
+        self.machines.workers.each(functools.partial(forget_failures, [end.point for end in errors]))
+        if lack := what_is_lacking(error.first_error):
+            cause = f"This machine lacks {lack}"
+        elif self.options.command:
+            cause = "So the cause is probably this machine or --build"
+        else:
+            cause = "So the cause is probably this machine"
+        return Inconclusive(
+            f"{' and '.join(end.name for end in errors)} both fail to build, in the same way: {error}\n"
+            f"{cause}. Fix that, and run this again: neither failure is remembered."
         )
 
-    def _is_newer(self, old: str, new: str, *named: Version | None) -> bool:
-        if self.repository.is_ancestor(new, old):
+    def native_key(self, commit: str) -> str | None:
+        """Return what commits with the same library share, or None if the build is the user's own."""
+        return None if self.options.command else self.clone.native_key(commit)
+
+    def _is_newer(self, old: End, new: End) -> bool:
+        """Tell whether the ends are in the wrong order: by their history, or else by their releases."""
+        if self.clone.is_ancestor(new.point, old.point):
             return True
-        if not all(named) and not self.repository.is_ancestor(old, new):
-            named = tuple(release_line(self.repository, end) for end in (old, new))
-        return named[0] is not None and named[1] is not None and named[0] > named[1]
+        old_release = release_of(old.name)
+        new_release = release_of(new.name)
+        if not (old_release and new_release) and not self.clone.is_ancestor(old.point, new.point):
+            old_release = release_line(self.clone, old.point)
+            new_release = release_line(self.clone, new.point)
+        return old_release is not None and new_release is not None and old_release > new_release
 
-    def _commit(self, sha: str, *, packed: bool) -> Commit:
-        origin, subject = self.repository.origin(sha, packed=packed), self.repository.subject(sha)
-        key = self._native_key(sha)
-        return Commit(sha, subject, origin, self.command, key, self.retry_failed, self.cache_limit, self.lean)
+    def _built_commit(self, sha: str, *, packed: bool) -> BuiltCommit:
+        commit = Commit(
+            sha,
+            self.clone.subject(sha),
+            self.clone.origin(sha, packed=packed),
+            command=self.options.command,
+            native_key=self.native_key(sha),
+            retry_failed=self.options.retry_failed,
+            cache_limit=self.options.cache_limit,
+            lean=self.options.lean,
+        )
+        return BuiltCommit(commit)
 
-    def _native_key(self, sha: str) -> str | None:
-        return None if self.command else self.repository.native_key(sha)
+
+def _recipe(python: str | None, options: BuildOptions) -> Recipe:
+    return Recipe(find_interpreter(python), options.command, options.lean)
 
 
-def _kept(python: str | None, command: str | None, lean: bool) -> list[Build]:
-    return kept_builds(Recipe(find_interpreter(python), command, lean).key)
-
-
-def _llvm_moves(before: dict[str, str], after: dict[str, str]) -> tuple[LlvmMove, ...]:
-    """A pin in a new file takes over from the main one."""
-    pairs = ((file, before.get(file) or next(iter(before.values()), pin), pin) for file, pin in after.items())
-    return tuple(LlvmMove(file, old, new) for file, old, new in pairs if old != new)
+def _kept_builds(python: str | None, options: BuildOptions) -> list[Build]:
+    """List the builds of the machine that this runs on, which may be a worker."""
+    return kept_builds(_recipe(python, options).key)

@@ -1,102 +1,119 @@
-"""Turns the edge that a search found into its result."""
+"""Turns the edge that a search found into the facts of its result."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
-from dataclasses import replace
 
 from triton_repro.bisect.bisection import Bisection, Edge
-from triton_repro.bisect.checked import answer_of_original
-from triton_repro.bisect.commits import CommitHistory
-from triton_repro.bisect.result import BisectResult
+from triton_repro.bisect.checked import Found, answer_of_original
+from triton_repro.bisect.describe import describe_commit
+from triton_repro.bisect.history import Ends
 from triton_repro.bisect.search import Side
-from triton_repro.bisect.summary import summarise
-from triton_repro.bisect.trial import Trial, run_trials
+from triton_repro.model.bisect import (
+    Bisected,
+    BisectResult,
+    BuildsStopped,
+    CommitFacts,
+    Difference,
+    LeftUntested,
+    Note,
+    OriginalUnclear,
+    Purpose,
+    Step,
+    WheelTried,
+)
 from triton_repro.model.evidence import outcome_text
 from triton_repro.model.failure import Verdict
 from triton_repro.runners.difference import first_difference
-from triton_repro.toolchains.sources import Release
-
-_LEFT_OUT = {
-    Verdict.SAME: "the same failure",
-    Verdict.OTHER: "another failure, whose words are left out with the original kernel",
-    Verdict.UNKNOWN: "no answer, for a reason that is left out with the original kernel",
-}
 
 
-def conclude(bisection: Bisection, edge: Edge, original_agrees: bool | None, old: str, new: str) -> BisectResult:
-    history, question, culprit, parent = bisection.history, bisection.question, edge.culprit, edge.parent
-    commits = history if isinstance(history, CommitHistory) else None
-    confirmed = bool(culprit and parent and (bisection.side(parent), bisection.side(culprit)) == (Side.OLD, Side.NEW))
-    traces = [edge.confirmation[point].passes for point in (parent, culprit) if point and culprit]
-    notes = [*(commits.notes if commits else ()), *edge.notes]
-    try_wheel = functools.partial(_try_wheel, bisection, notes)
+def conclude(found: Found, ends: Ends) -> Bisected:
+    bisection = found.bisection
+    edge = found.edge
+    tester = bisection.tester
+    question = tester.question
+    commit, wheels = _describe_culprit(bisection, edge)  # before the costs are read, since it may test wheels
+    confirmed = _is_confirmed(bisection, edge)
+    good_runs = 2 * question.tries if confirmed else question.tries
     result = BisectResult(
-        over=f"{history.noun}s",
-        fixed=bisection.fixed,
-        old=old,
-        new=new,
-        culprit=culprit,
+        over=f"{tester.history.noun}s",
+        fixed=ends.fixed,
+        old=ends.old.name,
+        new=ends.new.name,
+        culprit=edge.culprit,
         candidates=edge.candidates,
-        parent=parent,
+        parent=edge.parent,
         confirmed=confirmed,
-        confirmed_with_original=original_agrees,
-        confidence=question.confidence(question.tries * (1 + confirmed)) if question.rate < 1 else None,
-        edges=_edges(bisection, edge),
-        commit=commits.describe(culprit, parent, try_wheel) if commits and culprit else None,
-        first_difference=first_difference(*traces) if len(traces) == 2 else None,
-        steps=bisection.steps,
-        probes=bisection.probes,
-        builds=bisection.builds + (commits.own_builds if commits else 0),
-        rounds=bisection.rounds,
+        confirmed_with_original=found.original_agrees,
+        confidence=question.confidence(good_runs) if question.rate < 1 else None,
+        edges=_both_edges(bisection, edge),
+        commit=commit,
+        first_difference=_first_difference(edge),
+        steps=list(tester.logbook.steps),
+        probes=tester.logbook.probes,
+        builds=tester.logbook.builds + tester.history.own_builds,
+        rounds=tester.logbook.rounds,
     )
-    if culprit and question.original and original_agrees is None:
-        notes += _why_not_the_original(bisection, edge)
-    if skipped := sum(point not in bisection.verdicts for point in edge.candidates):
-        notes.append(f"{skipped} of them were left out, since they lie between others that cannot be tested.")
-    if cut_short := bisection.cut_short.intersection(edge.candidates):
-        notes.append(f"The machine stopped {len(cut_short)} of their builds. Another run tries those again.")
-    return replace(result, summary=[*summarise(result, question, history.label), *notes])
+    notes = [*tester.history.notes, *edge.notes, *wheels, *_unclear_originals(found), *_gaps(bisection, edge)]
+    return Bisected(result, notes, question.words, question.rate, question.tries, tester.on_original)
 
 
-def _try_wheel(bisection: Bisection, notes: list[str], tag: str) -> bool | None:
-    """Whether the release behaves as the culprit does."""
-    release = Release(tag.removeprefix("v"))
-    bisection.listener.working(f"Testing the wheel of {release.version}")
-    [(_, result)] = run_trials([Trial(release, bisection.python, [bisection.question])], bisection.workers)
-    bisection.probes += result.probes
-    verdict = result.evidence[0].decisive.verdict
-    seen = {Verdict.SAME: "has the failure", Verdict.OK: "compiles the kernel"}.get(verdict, "gave no answer")
-    words = bisection.question.words
-    if words.success and verdict in (Verdict.SAME, Verdict.OK):
-        seen = "is one " + words.on("which", has_problem=verdict is Verdict.SAME)
-    notes.append(f"The history leaves it open whether {tag} holds it. The wheel of Triton {release.version} {seen}.")
-    return {Side.NEW: True, Side.OLD: False}.get(bisection.side_of(verdict))
+def _is_confirmed(bisection: Bisection, edge: Edge) -> bool:
+    if edge.culprit is None or edge.parent is None:
+        return False
+    return bisection.side(edge.parent) is Side.OLD and bisection.side(edge.culprit) is Side.NEW
 
 
-def _why_not_the_original(bisection: Bisection, edge: Edge) -> Iterator[str]:
-    for point in edge.confirmation:
-        if bisection.side_of((answer := answer_of_original(edge, point)).verdict) is Side.UNKNOWN:
-            reason = outcome_text(answer.outcome, "")
-            yield f"The original kernel does not confirm it. On {bisection.history.label(point)}: {reason}"
+def _describe_culprit(bisection: Bisection, edge: Edge) -> tuple[CommitFacts | None, list[WheelTried]]:
+    """Return the facts of a culprit that is a commit, and the wheels that were tested to find its first release."""
+    repository = bisection.history.repository
+    if repository is None or edge.culprit is None:
+        return None, []
+    wheels = []
+
+    def behaves_as_the_culprit(tag: str) -> bool | None:
+        version = tag.removeprefix("v")
+        verdict = bisection.tester.test_wheel(version)
+        wheels.append(WheelTried(tag, version, verdict))
+        side = bisection.side_of(verdict)
+        return None if side is Side.UNKNOWN else side is Side.NEW
+
+    return describe_commit(repository, edge.culprit, edge.parent, behaves_as_the_culprit), wheels
 
 
-def _edges(bisection: Bisection, edge: Edge) -> dict[str, str | None] | None:
-    if edge.culprit or Verdict.OTHER not in map(bisection.verdicts.get, edge.candidates):
+def _first_difference(edge: Edge) -> Difference | None:
+    if edge.culprit is None or edge.parent is None:
         return None
-    first, last = edge.candidates[0], edge.candidates[-1]
+    return first_difference(edge.confirmation[edge.parent].passes, edge.confirmation[edge.culprit].passes)
+
+
+def _both_edges(bisection: Bisection, edge: Edge) -> dict[str, str | None] | None:
+    """Return where another failure that hides the culprit starts and ends, if there is one."""
+    if edge.culprit or Verdict.OTHER not in map(bisection.tester.verdicts.get, edge.candidates):
+        return None
+    first = edge.candidates[0]
+    last = edge.candidates[-1]
     if bisection.fixed:
         return {"failure_stops": first, "first_compiles": last if bisection.side(last) is Side.NEW else None}
     return {"stops_compiling": first if edge.parent else None, "failure_starts": last}
 
 
-def without_original(result: BisectResult, bisection: Bisection) -> BisectResult:
-    """A failure's message and a pass's output may quote the kernel."""
-    steps, summary = list(result.steps), result.summary
-    for index, step in sorted(enumerate(result.steps), key=lambda pair: -len(pair[1].detail)):
-        if step.of_original and step.verdict in _LEFT_OUT:
-            steps[index] = replace(step, detail=_LEFT_OUT[step.verdict])
-            summary = [line.replace(step.detail.partition("\n")[0], steps[index].detail) for line in summary]
-    difference = None if bisection.on_original else result.first_difference
-    return replace(result, steps=steps, summary=summary, first_difference=difference)
+def _unclear_originals(found: Found) -> Iterator[Note]:
+    """Say why the original kernel did not confirm a culprit."""
+    if not found.edge.culprit or not found.bisection.tester.question.original or found.original_agrees is not None:
+        return
+    for point, result in found.edge.confirmation.items():
+        answer = answer_of_original(found.edge, point)
+        if found.bisection.side_of(answer.verdict) is Side.UNKNOWN:
+            ran = result.evidence[0].of_original is not None
+            detail = outcome_text(answer.outcome, "")
+            yield OriginalUnclear(Step(point, answer.verdict, detail, Purpose.ORIGINAL, of_original=ran))
+
+
+def _gaps(bisection: Bisection, edge: Edge) -> Iterator[Note]:
+    """Count the candidates that were not tested."""
+    tester = bisection.tester
+    if untested := [point for point in edge.candidates if point not in tester.verdicts]:
+        yield LeftUntested(len(untested))
+    if stopped := tester.logbook.stopped_builds.intersection(edge.candidates):
+        yield BuildsStopped(len(stopped))

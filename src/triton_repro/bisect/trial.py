@@ -1,4 +1,4 @@
-"""The unit of work, here or on a cluster's worker: get one compiler, and put some questions to it."""
+"""The unit of work, here or on a cluster's worker: get one Triton, and put some questions to it."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -20,9 +20,8 @@ from triton_repro.toolchains.sources import TritonRef
 @dataclass(frozen=True)
 class Trial:
     triton: TritonRef
-    python: str | None  # as the user gave it, since each machine has its own default
     questions: Sequence[Question]
-    check_original: Sequence[Verdict] = (Verdict.OTHER,)
+    check_original: Sequence[Verdict] = (Verdict.OTHER,)  # the verdicts after which the original kernel runs too
     trace: bool = False  # whether to keep what each pass makes of the first case
 
 
@@ -31,26 +30,33 @@ class TrialResult:
     evidence: Sequence[Evidence]  # for each question
     probes: int = 0
     build: Build | None = None
-    built_now: bool = False
+    new_build: Build | None = None  # the same, if it was compiled for this trial
     build_error: BuildError | None = None  # its log is on the machine that ran it
     passes: tuple[PassOutput, ...] = ()
 
 
-def run_trials(
-    trials: Sequence[Trial], workers: Workers, homes: Sequence[str | None] = ()
-) -> Iterator[tuple[int, TrialResult]]:
-    """Yield each trial's index and result, in any order. `homes` has the worker that should run each."""
-    return workers.map(functools.partial(run_trial, listener=workers.listener), trials, homes)
+@dataclass(frozen=True)
+class Machines:
+    """Where trials run."""
+
+    workers: Workers
+    listener: Listener  # the user's
+    python: str | None = None  # as the user gave it, since each machine has its own default
+
+    def run(self, trials: Sequence[Trial], homes: Sequence[str | None] = ()) -> Iterator[tuple[int, TrialResult]]:
+        """Yield each trial's index and result, in any order. `homes` has the worker that should run each."""
+        run_one = functools.partial(run_trial, python=self.python, listener=self.workers.listener)
+        return self.workers.map(run_one, trials, homes)
 
 
-def run_trial(trial: Trial, listener: Listener) -> TrialResult:
+def run_trial(trial: Trial, python: str | None, listener: Listener) -> TrialResult:
     """Get the trial's Triton and ask it. One that cannot be fetched or built leaves the questions unanswered."""
-    with trial.triton.open(find_interpreter(trial.python), listener) as opened:
+    with trial.triton.open(find_interpreter(python), listener) as opened:
         if opened.toolchain:
             result = _examine(trial, opened.toolchain)
         else:
             result = TrialResult([question.unanswered(opened.reason) for question in trial.questions])
-        return replace(result, build=opened.build, built_now=opened.built_now, build_error=opened.build_error)
+        return replace(result, build=opened.build, new_build=opened.new_build, build_error=opened.build_error)
 
 
 def _examine(trial: Trial, toolchain: Toolchain) -> TrialResult:

@@ -1,3 +1,5 @@
+"""The command line of `repro bisect`."""
+
 from __future__ import annotations
 
 import shlex
@@ -15,6 +17,7 @@ from triton_repro.model.errors import Inconclusive
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
 
 _CANDIDATES_SHOWN = 20
+_KEYWORDS = ("fixed", "package", "repo", "build", "retry_failed", "cache_limit", "cluster")  # the rest are settings
 
 
 @click.command("bisect", cls=options.InputCommand, short_help="Find the release or commit that broke or fixed it.")
@@ -39,7 +42,7 @@ _CANDIDATES_SHOWN = 20
 @options.trust
 @options.allow_writes
 @options.for_many_compilers
-def command(ends: str, path: str | None, as_json: bool, **given: Any) -> int:
+def command(ends: str, path: str | None, *, as_json: bool, **given: Any) -> int:
     """Find the first release or commit where the outcome changes.
 
     INPUT is what `repro shrink` takes; the default is repro.zip, and a bundle keeps the result. Releases need no
@@ -62,34 +65,26 @@ def command(ends: str, path: str | None, as_json: bool, **given: Any) -> int:
     """
     old, new = ranges.split(ends)
     source = options.input_from(path, "repro.zip")
-    own = {
-        name: given.pop(name)
-        for name in ("fixed", "package", "repo", "build", "retry_failed", "cache_limit", "cluster")
-    }
+    keywords = {name: given.pop(name) for name in _KEYWORDS}
     with Terminal(as_json=as_json) as terminal:
-        # Only the run of a program or of an IR file uses several cores.
-        idle = ["cache_limit"] * (own["repo"] is None) + ["jobs"] * isinstance(source, BundleFile)
-        for flag in filter(options.typed_flags, idle):
-            terminal.say(no_effect(flag))
-        result = bisect(old, new, source, options.settings_from(given), terminal, **own)
+        if keywords["repo"] is None and options.typed_flags("cache_limit"):
+            terminal.say(no_effect("cache_limit"))
+        if isinstance(source, BundleFile) and options.typed_flags("jobs"):  # only a capture uses several cores
+            terminal.say(no_effect("jobs"))
+        result = bisect(old, new, source, options.settings_from(given), terminal, **keywords)
         _print(result, terminal)
-        if result.over == "releases" and result.parent:
-            words = [
-                f"v{result.parent}..v{result.candidates[-1]}",
-                *["--fixed"] * result.fixed,
-                "--repo",
-                "TRITON_CLONE",
-            ]
-            terminal.result(f"Next: repro bisect {shlex.join([*words, *ranges.same_input(path, package=False)])}")
+        if not result.is_over_commits and result.parent:
+            terminal.result(f"Next: repro bisect {shlex.join(_on_to_commits(result, path))}")
         if as_json:
             terminal.json(result.to_json())
     return 0 if result.culprit else Inconclusive.exit_code
 
 
 def _print(result: BisectResult, terminal: Terminal) -> None:
+    headline, *rest = result.summary
     terminal.result()
-    terminal.result(result.summary[0], "bold green" if result.culprit else "bold yellow")
-    for line in result.summary[1:]:
+    terminal.result(headline, "bold green" if result.culprit else "bold yellow")
+    for line in rest:
         terminal.result(line)
     if result.culprit is None:
         steps = {step.name: step for step in result.steps}
@@ -98,7 +93,20 @@ def _print(result: BisectResult, terminal: Terminal) -> None:
             terminal.result(f"  {step.name}  {step.verdict.value}: {step.detail}")
     if result.first_difference:
         terminal.code(result.first_difference.diff, "diff")
-    builds = f" and {result.builds} build{'s' * (result.builds != 1)}" if result.over == "commits" else ""
-    terminal.result(f"It took {result.probes} {'runs' if options.typed_flags('test') else 'compiles'}{builds}.")
+    terminal.result(f"It took {_costs(result)}.")
     if result.saved_in:
         terminal.result(f"Saved in {result.saved_in}.")
+
+
+def _costs(result: BisectResult) -> str:
+    probes = "runs" if options.typed_flags("test") else "compiles"
+    if not result.is_over_commits:
+        return f"{result.probes} {probes}"
+    builds = "build" if result.builds == 1 else "builds"
+    return f"{result.probes} {probes} and {result.builds} {builds}"
+
+
+def _on_to_commits(result: BisectResult, path: str | None) -> list[str]:
+    """Return the words of the bisect that goes on from two releases to the commits between them."""
+    words = ranges.joined(f"v{result.parent}", f"v{result.candidates[-1]}", fixed=result.fixed)
+    return [*words, "--repo", "TRITON_CLONE", *ranges.same_input(path)]

@@ -1,3 +1,5 @@
+"""The command line of `repro versions`."""
+
 from __future__ import annotations
 
 import itertools
@@ -6,16 +8,17 @@ from typing import Any
 
 import click
 
-from triton_repro.api import ReleaseTable, versions
+from triton_repro.api import versions
 from triton_repro.cli import options, ranges
 from triton_repro.cli.terminal import Terminal
-from triton_repro.commands.versions import Row
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.failure import Kind, Verdict
 from triton_repro.model.kinds import words_for
 from triton_repro.model.outcome import Subject
+from triton_repro.model.release_table import ReleaseTable, Row
 from triton_repro.report.releases import LATE_IR, name_of
 
+_CLEAR = (Verdict.SAME, Verdict.OK)
 _STYLES = {Verdict.SAME: "red", Verdict.OK: "green", Verdict.OTHER: "yellow", Verdict.UNKNOWN: "dim"}
 
 
@@ -26,7 +29,9 @@ _STYLES = {Verdict.SAME: "red", Verdict.OK: "green", Verdict.OTHER: "yellow", Ve
 @options.trust
 @options.allow_writes
 @options.for_many_compilers
-def command(path: str | None, only: str | None, package: str, cluster: str | None, as_json: bool, **given: Any) -> int:
+def command(
+    path: str | None, only: str | None, package: str, cluster: str | None, *, as_json: bool, **given: Any
+) -> int:
     """Compile a case on every release that pip offers for this Python: same, ok, other or unknown.
 
     INPUT is what `repro shrink` takes; the default is repro.zip, and a bundle keeps the table. Each release is
@@ -42,17 +47,15 @@ def command(path: str | None, only: str | None, package: str, cluster: str | Non
     Exits with 0 when the table is written, and 2 on bad input.
     """
     first, last = (None, None) if only is None else ranges.split(only, open_ends=True)
-    source, settings = options.input_from(path, "repro.zip"), options.settings_from(given)
+    source = options.input_from(path, "repro.zip")
+    settings = options.settings_from(given)
     with Terminal(as_json=as_json) as terminal:
         try:
             table = versions(source, settings, terminal, package=package, first=first, last=last, cluster=cluster)
         except (NoFailure, Inconclusive) as error:  # with no case to compile, the input is of no use here
             raise ReproError(str(error)) from None
         _print(table, terminal)
-        if step := _next_step(table):
-            if table.subject is Subject.REDUCED and not any(row.stored and row.stored.original for row in table.rows):
-                terminal.result("This machine lacks the original kernel, which may change at other releases.")
-            terminal.result(f"Next: repro bisect {shlex.join([*step, *ranges.same_input(path)])}")
+        _suggest_a_bisect(table, path, terminal)
         if as_json:
             terminal.json(table.to_json())
     return 0
@@ -65,29 +68,42 @@ def _print(table: ReleaseTable, terminal: Terminal) -> None:
         terminal.result(f"same: {words_for(table.failure).headline}", "bold")
     width = max(len(row.version) for row in table.rows)
     for row in table.rows:
-        is_plain = row.verdict in (Verdict.SAME, Verdict.OK) and not row.of_original
-        detail = "" if is_plain and not (table.failure and words_for(table.failure).success) else row.detail
-        if row.stored and row.stored.original not in (None, row.verdict):
-            detail = f"{detail} ({name_of(table.subject, whole=True)}: {_of_original(row).value})".lstrip()
-        terminal.result(f"  {row.version:{width}}  {row.verdict.value:7}  {detail}".rstrip(), _STYLES[row.verdict])
+        line = f"  {row.version:{width}}  {row.verdict.value:7}  {_detail(row, table)}"
+        terminal.result(line.rstrip(), _STYLES[row.verdict])
     if not table.failure or table.failure.kind is not Kind.TEST:  # a test is a program of its own
-        terminal.result(f"These rows are of {name_of(table.subject)}.{f' {LATE_IR}' * (table.subject is Subject.IR)}")
+        warning = f" {LATE_IR}" if table.subject is Subject.IR else ""
+        terminal.result(f"These rows are of {name_of(table.subject)}.{warning}")
     if table.reference and any(row.verdict is Verdict.OTHER for row in table.rows):
         terminal.result(f"`same` is the failure of {table.reference}. Follow another release's with --triton VERSION.")
     if table.saved_in:
         terminal.result(f"Saved in {table.saved_in}.")
 
 
-def _of_original(row: Row) -> Verdict:
-    """Where the original ran; otherwise the case's."""
-    return (row.stored and row.stored.original) or row.verdict
+def _detail(row: Row, table: ReleaseTable) -> str:
+    """Return what a row says beyond its verdict."""
+    parts = []
+    is_plain = row.verdict in _CLEAR and not row.of_original
+    has_measures = table.failure is not None and words_for(table.failure).success
+    if has_measures or not is_plain:
+        parts.append(row.detail)
+    if row.original_verdict and row.original_verdict is not row.verdict:
+        parts.append(f"({name_of(table.subject, whole=True)}: {row.original_verdict.value})")
+    return " ".join(parts).lstrip()
 
 
-def _next_step(table: ReleaseTable) -> list[str]:
-    """Towards the latest change of outcome."""
-    clear = [row for row in table.rows if _of_original(row) in (Verdict.SAME, Verdict.OK)]
-    changes = [(old, new) for old, new in itertools.pairwise(clear) if _of_original(old) is not _of_original(new)]
+def _suggest_a_bisect(table: ReleaseTable, path: str | None, terminal: Terminal) -> None:
+    """Print the command that looks into the latest change of outcome, if there is one."""
+    clear = [row for row in table.rows if _users_verdict(row) in _CLEAR]
+    changes = [(old, new) for old, new in itertools.pairwise(clear) if _users_verdict(old) is not _users_verdict(new)]
     if not changes:
-        return []
+        return
     old, new = changes[-1]
-    return [f"{old.version}..{new.version}", *["--fixed"] * (_of_original(new) is Verdict.OK)]
+    if table.subject is Subject.REDUCED and not any(row.original_verdict for row in table.rows):
+        terminal.result("This machine lacks the original kernel, which may change at other releases.")
+    words = ranges.joined(old.version, new.version, fixed=_users_verdict(new) is Verdict.OK)
+    terminal.result(f"Next: repro bisect {shlex.join([*words, *ranges.same_input(path, 'package')])}")
+
+
+def _users_verdict(row: Row) -> Verdict:
+    """Return the original kernel's verdict where it ran, and otherwise the case's."""
+    return row.original_verdict or row.verdict

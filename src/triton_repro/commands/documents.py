@@ -101,7 +101,8 @@ class DocumentCapture:
                 toolchain = None if settings.tool else self._toolchain
                 return open_ir(file, context, toolchain, keep_passing=self._options.keep_passing)
             except ReproError as error:
-                raise type(error)(str(error).replace(str(copy), document.name)) from None
+                error.args = (str(error).replace(str(copy), document.name),)
+                raise
 
     @functools.cached_property
     def _toolchain(self) -> Toolchain:

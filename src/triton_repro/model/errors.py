@@ -6,6 +6,10 @@ class ReproError(Exception):
 
     exit_code = 2
 
+    def __init__(self, message: str, *, quoted: str = "") -> None:
+        super().__init__(message)
+        self.quoted = quoted  # what another program said, where the message repeats that
+
     @property
     def cause(self) -> str:
         """Return the message without the next step, for where the error becomes a row or a note."""
@@ -26,6 +30,10 @@ class Inconclusive(ReproError):
 
 class BrokenToolchain(ReproError):
     """The interpreter does not start, or its Triton does not import."""
+
+
+class UnreadableIr(ReproError):
+    """The IR does not parse with this Triton or tool. It may with another."""
 
 
 class OutOfTime(Exception):

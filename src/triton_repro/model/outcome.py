@@ -84,6 +84,12 @@ class Outcome:
     unknown: str | None = None  # the reason
     facts: Facts = field(default=Facts(), compare=False, repr=False)
     remark: str = ""  # what was measured, or how several runs went
+    bare_reason: str | None = field(default=None, compare=False)  # `unknown`, with no word of the case
+
+    @classmethod
+    def no_answer(cls, reason: str, quoted: object = None) -> "Outcome":
+        """Return an unknown outcome. `reason` is in our own words; `quoted` is in another's, and may show the case."""
+        return cls(unknown=reason if quoted is None else f"{reason}: {quoted}", bare_reason=reason)
 
     @property
     def passed(self) -> bool:

@@ -149,7 +149,7 @@ class Oracle:
             outcome = replace(self._outcomes_by_ir(case)[facts.ir_digest or ""], facts=facts)
         waited = request.timeout or math.inf
         if facts.timed_out and waited < self.runner.limits.timeout and not self._policy.short_wait_counts:
-            outcome = Outcome(unknown=f"still running after {waited:g} s", facts=facts)
+            outcome = replace(Outcome.no_answer(f"still running after {waited:g} s"), facts=facts)
         answer = replace(self.judge(outcome), tries=attempt)
         _log_probe(self.runner, answer)
         return answer

@@ -20,11 +20,12 @@ from triton_repro.runners.runner import Limits, Runner
 
 _MISS_CHANCE = 0.001  # that a compiler with a flaky bug is taken for a good one
 _MOST_TRIES = 100
+_REASON_LEFT_OUT = "the reason is left out, since it may quote the kernel"
 
 
 @dataclass(frozen=True)
 class Question:
-    """It may cross a network, to a cluster's worker."""
+    """Asks whether a case has a problem with some Triton. It is plain data, so it can be sent to a cluster's worker."""
 
     case: Case
     goal: Goal | None  # None: any failure is the problem
@@ -98,7 +99,7 @@ class Question:
             if self.original and (answer.verdict in check_original or self.original in known):
                 of_original = ask(self.original)
         except BrokenToolchain as error:
-            return self.unanswered("its Triton does not import: " + error.cause.split(": ", 1)[-1])
+            return self.unanswered(f"its Triton does not import: {error.quoted or error.cause}")
         if self.is_private:
             withheld = outcome_text(answer.outcome, "")
             answer = _unquoted(answer)
@@ -108,17 +109,20 @@ class Question:
         return Evidence(self.subject, answer, of_original, self.success, withheld)
 
     def unanswered(self, reason: str) -> Evidence:
+        """Return the evidence of a Triton that could not be asked."""
         return self.recalled(Outcome(unknown=reason.replace("\n", " ")))
 
     def recalled(self, outcome: Outcome) -> Evidence:
+        """Judge an outcome that is known already."""
         return Evidence(self.subject, judge(self.failure, outcome), success=self.success)
 
 
 def _unquoted(answer: Answer) -> Answer:
-    """Drop the words of an answer. Its kind and its place in Triton stay."""
-    failure = answer.outcome.failure
-    unknown = answer.outcome.unknown
-    bare = failure and replace(failure, message="", line=None, blames_kernel=failure.is_deliberate)
-    return replace(
-        answer, outcome=replace(answer.outcome, failure=bare, unknown=unknown and unknown.partition(": ")[0])
-    )
+    """Drop the words of an answer, which may quote the kernel. Its kind and its place in Triton stay."""
+    outcome = answer.outcome
+    if outcome.failure:
+        bare = replace(outcome.failure, message="", line=None, blames_kernel=outcome.failure.is_deliberate)
+        outcome = replace(outcome, failure=bare)
+    if outcome.unknown:
+        outcome = replace(outcome, unknown=outcome.bare_reason or _REASON_LEFT_OUT)
+    return replace(answer, outcome=outcome)

@@ -41,8 +41,8 @@ _STOPPED = {
 def diagnose(report: Report) -> Outcome:
     """Decide whether the compile passed, failed, or cannot be judged."""
     facts = replace(report.facts, cpu_seconds=report.cpu_seconds, timed_out=report.stopped == "timeout")
-    if reason := _why_unknown(report):
-        return Outcome(unknown=reason, facts=facts)
+    if unknown := _why_unknown(report):
+        return replace(unknown, facts=facts)
     # Damage to the heap may show only when the finished module is freed.
     if facts.ended and not (report.signal and DAMAGED_MEMORY.search(report.output)):
         return Outcome(facts=facts)
@@ -95,23 +95,23 @@ def killer_of_ptxas(report: Report) -> str | None:
     return None
 
 
-def _why_unknown(report: Report) -> str | None:
+def _why_unknown(report: Report) -> Outcome | None:
     """Say why this run tells nothing about the compiler, or return None if it does."""
     if report.stopped == "server":
-        return f"the probe itself broke: {report.reason}"
+        return Outcome.no_answer("the probe itself broke", report.reason)
     if report.stopped in _STOPPED:
-        return _STOPPED[report.stopped]
+        return Outcome.no_answer(_STOPPED[report.stopped])
     if report.killer:
-        return f"something outside killed the compile with {report.killer}"
+        return Outcome.no_answer(f"something outside killed the compile with {report.killer}")
     if killer := killer_of_ptxas(report):
-        return f"something outside killed ptxas with {killer}"
+        return Outcome.no_answer(f"something outside killed ptxas with {killer}")
     if allocation := _rationed_allocation(report):
-        return f"an allocation failed ({allocation}), which may be due to `ulimit -v` or `ulimit -d`"
+        return Outcome.no_answer(f"an allocation failed ({allocation}), which may be due to `ulimit -v` or `ulimit -d`")
     facts = report.facts
     if facts.exception and _is_about_the_machine(facts.exception[0], report):
-        return f"the machine lacks something: {facts.exception[0]}"
+        return Outcome.no_answer("the machine lacks something", facts.exception[0])
     if not (facts.stage or facts.exception or report.signal):
-        return "the script compiled no kernel"
+        return Outcome.no_answer("the script compiled no kernel")
     return None
 
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from triton_repro.model.bisect import Difference
 from triton_repro.model.case import Case
 from triton_repro.runners.runner import Runner
 
@@ -20,16 +21,6 @@ class PassOutput:
     stage: str
     name: str | None  # None for what the front end, or a step outside MLIR, made
     text: str | None  # None for the pass that failed
-
-
-@dataclass(frozen=True)
-class Difference:
-    stage: str
-    pass_name: str | None
-    diff: str
-
-    def to_json(self) -> dict[str, str | None]:
-        return {"stage": self.stage, "pass": self.pass_name, "diff": self.diff}
 
 
 def pass_outputs(case: Case, runner: Runner) -> tuple[PassOutput, ...]:

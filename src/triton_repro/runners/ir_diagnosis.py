@@ -45,7 +45,8 @@ def diagnose_ir(report: Report, first_stage: str) -> Outcome:
     if error is None:
         return replace(outcome, failure=replace(failure, line=None), facts=facts)
     reason = without_paths(error.reason)[:MESSAGE_LIMIT]
-    return Outcome(unknown=f"the IR does not parse: {reason}", facts=replace(facts, unreadable=(error.line, reason)))
+    unknown = Outcome.no_answer("the IR does not parse", reason)
+    return replace(unknown, facts=replace(facts, unreadable=(error.line, reason)))
 
 
 def _errors_in(output: str) -> list[str]:

@@ -168,7 +168,7 @@ class _Server:
             hello = {"error": str(died)}
             self.was_killed = -self._guard.process.wait() in (signal.SIGKILL, signal.SIGTERM)
         if "error" in hello:
-            raise BrokenToolchain(self._explain(hello["error"]))
+            raise BrokenToolchain(self._explain(hello["error"]), quoted=hello["error"])
         return TritonInfo(**{**hello, "folder": Path(hello["folder"]), "library": Path(hello["library"])})
 
     def send(self, message: ProbeJob | GpuJob | str) -> None:

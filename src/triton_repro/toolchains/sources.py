@@ -45,6 +45,11 @@ class Opened:
     built_now: bool = False
 
     @property
+    def new_build(self) -> Build | None:
+        """Return the build if it was compiled just now. One that took another's library costs nothing."""
+        return self.build if self.build and self.built_now and not self.build.reused else None
+
+    @property
     def build_error(self) -> BuildError | None:
         if self.build and self.build.error:
             return BuildError.read(self.build.error, self.build.log)

@@ -194,7 +194,8 @@ class BackEnd:
             if not outcome.facts.stages:
                 raise ReproError(
                     f"Triton {self._runner.triton.version} cannot compile for {self._target} with the input's "
-                    f"options: {outcome.unknown}.\nChoose another --triton or --target."
+                    f"options: {outcome.unknown}.\nChoose another --triton or --target.",
+                    quoted=outcome.unknown or "",
                 )
             self._listings[empty] = outcome.facts
         return self._listings[empty]

@@ -9,7 +9,7 @@ from pathlib import Path
 from triton_repro.inputs.read.excerpts import CLEAN_COPY, MIXED, Excerpt
 from triton_repro.model.case import IrCase, Target
 from triton_repro.model.description import describe_run
-from triton_repro.model.errors import ReproError
+from triton_repro.model.errors import ReproError, UnreadableIr
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.targets import GFX, parse_target
 from triton_repro.runners.runner import Runner
@@ -56,7 +56,7 @@ def unreadable(path: Path, excerpt: Excerpt, outcome: Outcome, runner: Runner, c
     line, reason = outcome.facts.unreadable or (None, "")
     place = f"{path}, line {excerpt.line_in_file(line)}" if line else str(path)
     reader = describe_run(case, runner.triton.stored).compiler
-    return ReproError(f"{place}: {reader} cannot read this IR: {reason[:400]}\n{_hint(excerpt, reason, runner)}")
+    return UnreadableIr(f"{place}: {reader} cannot read this IR: {reason[:400]}\n{_hint(excerpt, reason, runner)}")
 
 
 def _hint(excerpt: Excerpt, reason: str, runner: Runner) -> str:

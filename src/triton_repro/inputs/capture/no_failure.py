@@ -43,13 +43,15 @@ def explain_no_failure(source: Script | Command | Extract, run: ProgramRun, targ
             )
         raise Inconclusive(
             f"The compile of `{record.kernel}` failed, but it could not be recorded: {'; '.join(record.gaps)}.\n"
-            "Run the program with MLIR_ENABLE_DUMP=1, and give its log to `repro shrink`."
+            "Run the program with MLIR_ENABLE_DUMP=1, and give its log to `repro shrink`.",
+            quoted="\n".join(record.gaps),
         )
     if run.writes.may_have_stopped_it:
         output = f"Its last output: {last_line(run.output)[:300]}\n" if run.exit_code else ""
         raise Inconclusive(
             f"No compile failed, but {name} may have ended early: {describe_refusal(run.writes)}.\n"
-            f"{output}{advice_on(run.writes)}"
+            f"{output}{advice_on(run.writes)}",
+            quoted=last_line(run.output) if run.exit_code else "",
         )
     if target is None and not run.compiled:
         advice = f"Name the one to compile for with --target, such as {EXAMPLES}."
@@ -74,16 +76,21 @@ def explain_no_failure(source: Script | Command | Extract, run: ProgramRun, targ
             f"{name} {ending}: torch.compile failed outside Triton's compiler, with torch {run.torch_that_failed} "
             f"and no GPU:\n{f'    {errors[-1][:300]}' if errors else last_lines}\n"
             "If it gets further on a GPU, run there without --target, or give its output_code.py. "
-            f"Without one, {_TORCH_TRIED} are known to work."
+            f"Without one, {_TORCH_TRIED} are known to work.",
+            quoted=errors[-1] if errors else last_lines,
         )
     if run.skipped_launches:
         raise ReproError(
             f"{name} {ending} outside Triton's compiler, after {_count(len(run.compiled))} had compiled:\n"
             f"{last_lines}\n"
             "With --target, kernels are compiled and not run, so their outputs hold garbage, and that may be why it "
-            "stopped early.\nSkip the code that reads those outputs, or run on a GPU without --target."
+            "stopped early.\nSkip the code that reads those outputs, or run on a GPU without --target.",
+            quoted=last_lines,
         )
-    raise ReproError(f"{name} {ending} outside Triton's compiler:\n{last_lines}\nMend that first: no compile failed.")
+    raise ReproError(
+        f"{name} {ending} outside Triton's compiler:\n{last_lines}\nMend that first: no compile failed.",
+        quoted=last_lines,
+    )
 
 
 def _what_compiled(run: ProgramRun, target: Target | None) -> str:

@@ -75,7 +75,7 @@ class ConditionHolds(Goal):
             shown = [term for term in expression.terms() if base or not term.base_names]
             seen = ", ".join(f"{term} is {repr(term.evaluate(values, base))[:SHOWN]}" for term in shown)
         except Exception as error:  # the expression is the user's
-            return replace(outcome, unknown=f"the condition cannot be evaluated: {error}")
+            return replace(Outcome.no_answer("the condition cannot be evaluated", error), facts=outcome.facts)
         if not holds:
             return replace(outcome, remark=seen)
         particulars = (("values", seen), *_binding(self, case))

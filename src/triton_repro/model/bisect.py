@@ -1,0 +1,219 @@
+"""What a bisect found, as data. report/bisect.py has the words.
+
+A *point* is a release, by its version, or a commit, by its full hash.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from triton_repro.model.codec import Json, encode
+from triton_repro.model.failure import Verdict
+from triton_repro.model.manifest import StepRow
+from triton_repro.model.words import Words
+
+
+class Purpose(str, enum.Enum):
+    """Why a point was tested."""
+
+    END = "end"  # to find where the search can start
+    SEARCH = "search"
+    CONFIRM = "confirm"
+    ORIGINAL = "original"  # to confirm the result with the original kernel
+
+
+@dataclass(frozen=True)
+class Step:
+    """One test of one point."""
+
+    name: str  # the point
+    verdict: Verdict
+    detail: str
+    purpose: Purpose
+    log: str | None = None  # of a build that failed; it is a path, so it is never stored in a bundle
+    of_original: bool = False  # whether the detail may quote the original kernel
+
+    def to_json(self) -> Json:
+        row: Json = encode(StepRow(self.name, self.verdict, self.detail, self.purpose.value))
+        return row
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first pass whose output differs between two compilers."""
+
+    stage: str
+    pass_name: str | None
+    diff: str
+
+    def to_json(self) -> dict[str, str | None]:
+        return {"stage": self.stage, "pass": self.pass_name, "diff": self.diff}
+
+
+@dataclass(frozen=True)
+class LlvmMove:
+    file: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class CommitFacts:
+    hash: str
+    subject: str
+    date: str
+    pull_request: int | None
+    url: str | None
+    first_release: str | None
+    released_as: str | None  # the cherry-pick or reland, where that is what the release holds
+    llvm: Sequence[LlvmMove]
+    release_is_sure: bool = True  # False where a pick or a revert rests on weak evidence
+
+
+@dataclass(frozen=True)
+class BisectResult:
+    over: str  # releases or commits
+    fixed: bool
+    old: str
+    new: str
+    culprit: str | None  # the first with the new outcome
+    candidates: Sequence[str]  # the culprit, or all that may be it, oldest first
+    parent: str | None  # the last with the old outcome
+    confirmed: bool
+    confirmed_with_original: bool | None  # None where there is no original kernel, or it could not be tested
+    confidence: float | None  # for a flaky failure
+    edges: dict[str, str | None] | None  # where another failure lies between the two outcomes
+    commit: CommitFacts | None
+    first_difference: Difference | None
+    steps: Sequence[Step]
+    probes: int
+    builds: int  # in this run; a commit that reuses a library is no build
+    rounds: int  # how many times the search waited for answers
+    summary: Sequence[str] = ()
+    saved_in: Path | None = None
+
+    @property
+    def is_over_commits(self) -> bool:
+        return self.over == "commits"
+
+    def to_json(self) -> Json:
+        data: Json = encode({name: value for name, value in vars(self).items() if name != "saved_in"})
+        difference = self.first_difference.to_json() if self.first_difference else None
+        return {**data, "first_difference": difference, "steps": [step.to_json() for step in self.steps]}
+
+
+@dataclass(frozen=True)
+class MayBeOlder:
+    """No point from `first` on has the old outcome."""
+
+    first: str
+
+
+@dataclass(frozen=True)
+class MayBeLater:
+    """No point up to `last` has the new outcome."""
+
+    last: str
+
+
+@dataclass(frozen=True)
+class ParentBeforeRange:
+    """A parent that is older than the range already has the new outcome."""
+
+    parent: str
+    child: str
+
+
+class AfterTheTurn(enum.Enum):
+    """How the search went on from a BranchTurn."""
+
+    FROM_THE_COPY = enum.auto()  # the newer end's branch has the same change
+    NO_FIX = enum.auto()  # the newer end's branch was never seen to fail
+    FURTHER_BACK = enum.auto()
+    NO_GOOD_START = enum.auto()  # the failure is as old as all that was tried
+
+
+@dataclass(frozen=True)
+class BranchTurn:
+    """The older end owes its outcome to a commit of its own branch."""
+
+    base: str  # where the ends part
+    commit: str | None  # None where it could not be named
+    subject: str | None
+    then: AfterTheTurn
+    copy: str | None = None  # of `commit`, on the newer end's branch
+
+
+@dataclass(frozen=True)
+class FullBuilds:
+    """Lean builds were given up, because of one end."""
+
+    end: str  # as the user named it
+    was_built: bool  # if so, its lean build did not show the failure
+
+
+@dataclass(frozen=True)
+class OriginalOverrules:
+    """The original kernel disagreed with the reduced one, and was bisected in its place."""
+
+    reduced_culprit: str
+
+
+@dataclass(frozen=True)
+class OriginalNotBisected:
+    """The original kernel disagreed with the reduced one, and cannot be bisected in this range."""
+
+    reduced_culprit: str
+    reason: str  # it never quotes the kernel
+    step: Step | None = None  # the test of the end that is in the way
+
+
+@dataclass(frozen=True)
+class OriginalUnclear:
+    """The original kernel gave no clear answer at the culprit or at a parent."""
+
+    step: Step
+
+
+@dataclass(frozen=True)
+class WheelTried:
+    """The history does not show whether a release holds the culprit, so its wheel was tested."""
+
+    tag: str
+    version: str
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class LeftUntested:
+    """So many candidates lie between others that cannot be tested."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class BuildsStopped:
+    """The machine stopped the builds of so many candidates."""
+
+    count: int
+
+
+RangeNote = MayBeOlder | MayBeLater | ParentBeforeRange | BranchTurn
+OriginalNote = OriginalOverrules | OriginalNotBisected | OriginalUnclear
+TestingNote = FullBuilds | WheelTried | LeftUntested | BuildsStopped
+Note = RangeNote | OriginalNote | TestingNote
+
+
+@dataclass(frozen=True)
+class Bisected:
+    """A result that has no summary yet, with all that its summary is made from."""
+
+    result: BisectResult
+    notes: Sequence[Note]
+    words: Words  # of the problem that was looked for
+    rate: float  # the share of runs that fail
+    tries: int  # how often a good point had to pass
+    on_original: bool  # whether the original kernel was bisected in place of the reduced one

@@ -1,0 +1,229 @@
+"""A bisect's result in sentences that can be pasted into an issue, and what a bundle may keep of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from triton_repro.model.bisect import (
+    AfterTheTurn,
+    Bisected,
+    BisectResult,
+    BranchTurn,
+    BuildsStopped,
+    CommitFacts,
+    Difference,
+    FullBuilds,
+    LeftUntested,
+    MayBeLater,
+    MayBeOlder,
+    Note,
+    OriginalNotBisected,
+    OriginalNote,
+    OriginalOverrules,
+    OriginalUnclear,
+    ParentBeforeRange,
+    RangeNote,
+    Step,
+    TestingNote,
+    WheelTried,
+)
+from triton_repro.model.failure import Verdict
+from triton_repro.model.words import Verbs
+
+_LEFT_OUT = {
+    Verdict.SAME: "the same failure",
+    Verdict.OTHER: "another failure, whose words are left out with the original kernel",
+    Verdict.UNKNOWN: "no answer, for a reason that is left out with the original kernel",
+}
+
+
+def with_summary(bisected: Bisected) -> BisectResult:
+    """Return the result with its sentences."""
+    return replace(bisected.result, summary=list(_Summary(bisected).sentences()))
+
+
+def without_original(bisected: Bisected) -> Bisected:
+    """Drop all that may quote the original kernel: the messages of its failures, and the output of its passes."""
+    result = replace(
+        bisected.result,
+        steps=[_unquoted_step(step) for step in bisected.result.steps],
+        first_difference=None if bisected.on_original else bisected.result.first_difference,
+    )
+    return replace(bisected, result=result, notes=[_unquoted_note(note) for note in bisected.notes])
+
+
+def _unquoted_step(step: Step) -> Step:
+    if step.of_original and step.verdict in _LEFT_OUT:
+        return replace(step, detail=_LEFT_OUT[step.verdict])
+    return step
+
+
+def _unquoted_note(note: Note) -> Note:
+    if isinstance(note, OriginalNotBisected | OriginalUnclear) and note.step:
+        return replace(note, step=_unquoted_step(note.step))
+    return note
+
+
+class _Summary:
+    def __init__(self, bisected: Bisected) -> None:
+        self._bisected = bisected
+        self._result = bisected.result
+        self._words = bisected.words
+        self._noun = "commit" if self._result.is_over_commits else "release"
+
+    def sentences(self) -> Iterator[str]:
+        result = self._result
+        yield self._headline()
+        if result.commit:
+            yield from _describe_commit(result.commit)
+        if result.culprit:
+            yield self._confirmation(result.culprit)
+        if result.edges:
+            yield self._edges_of_a_fix(result.edges) if result.fixed else self._edges_of_a_bug(result.edges)
+        if result.confidence:
+            yield (
+                f"The failure is flaky (about {self._bisected.rate:.0%} of compiles), so a good {self._noun} had to "
+                f"compile {self._bisected.tries} times in a row. Confidence: {result.confidence:.2%}."
+            )
+        if result.first_difference:
+            yield f"The first output that differs from the parent's is that of {_place_of(result.first_difference)}."
+        yield from map(self._note, self._bisected.notes)
+
+    def _label(self, point: str) -> str:
+        return point[:10] if self._result.is_over_commits else point
+
+    def _headline(self) -> str:
+        candidates = self._result.candidates
+        sought = f"first {self._noun} {self._new_outcome()}"
+        if self._result.culprit:
+            return f"{self._result.culprit} is the {sought}."
+        if len(candidates) > 1:
+            span = f"from {self._label(candidates[0])} to {self._label(candidates[-1])}"
+            return f"The {sought} is hidden among {len(candidates)}, {span}."
+        return f"No {self._noun} in the range could be named."
+
+    def _new_outcome(self) -> str:
+        """Return what follows `the first commit`."""
+        if self._words.success:
+            return self._words.on("which", has_problem=not self._result.fixed)
+        if not self._result.fixed:
+            return "with the failure"
+        if self._words.verbs == Verbs():
+            return "that compiles the kernel"
+        return f"with which the kernel {self._words.verbs.good}"
+
+    def _confirmation(self, culprit: str) -> str:
+        result = self._result
+        if not result.confirmed or result.parent is None:
+            return "It is not confirmed: a second run could not test both it and its parent."
+        bad, good = (result.parent, culprit) if result.fixed else (culprit, result.parent)
+        original = ", with the original kernel too" if result.confirmed_with_original else ""
+        with_it = self._words.on(self._label(bad), has_problem=True)
+        without_it = self._words.on(self._label(good), has_problem=False)
+        return f"Confirmed in a second run{original}: {with_it}, and {without_it}."
+
+    def _edges_of_a_fix(self, edges: Mapping[str, str | None]) -> str:
+        stops = self._label(edges["failure_stops"] or "")
+        compiles = edges["first_compiles"]
+        ending = f"first compiles at {self._label(compiles)}" if compiles else "compiles nowhere in the range"
+        return f"This failure is last seen before {stops}. Another follows it, and the kernel {ending}."
+
+    def _edges_of_a_bug(self, edges: Mapping[str, str | None]) -> str:
+        stops = edges["stops_compiling"]
+        starts = self._label(edges["failure_starts"] or "")
+        opening = f"is last seen to compile before {self._label(stops)}" if stops else "compiles nowhere in the range"
+        return f"The kernel {opening}. Another failure comes first, and this one is first seen at {starts}."
+
+    def _note(self, note: Note) -> str:
+        if isinstance(note, RangeNote):
+            return self._range_note(note)
+        if isinstance(note, OriginalNote):
+            return self._original_note(note)
+        return self._testing_note(note)
+
+    def _range_note(self, note: RangeNote) -> str:
+        match note:
+            case MayBeOlder(first):
+                return f"Nothing from {self._label(first)} on shows the old outcome, so the change may be older still."
+            case MayBeLater(last):
+                return f"Nothing up to {self._label(last)} shows the new outcome, so the change may be later still."
+            case ParentBeforeRange(parent, child):
+                return (
+                    f"{self._label(parent)}, a parent of {self._label(child)}, is older than the range and already "
+                    "has the new outcome. Give an older first end."
+                )
+            case BranchTurn():
+                return f"{self._turn(note)} {self._after_the_turn(note)}"
+
+    def _turn(self, turn: BranchTurn) -> str:
+        state, change = ("compiles", "breaks") if self._result.fixed else ("has the failure", "fixes")
+        cause = f"{self._label(turn.commit)} ({turn.subject})" if turn.commit else "a commit"
+        return (
+            f"The ends part at {self._label(turn.base)}, which {state}; {cause} {change} it on the older end's branch."
+        )
+
+    def _after_the_turn(self, turn: BranchTurn) -> str:
+        match turn.then:
+            case AfterTheTurn.FROM_THE_COPY:
+                return f"The newer end's branch has it as {self._label(turn.copy or '')}."
+            case AfterTheTurn.NO_FIX:
+                return "No commit on the way to the newer end was seen to fail, so no fix was found."
+            case AfterTheTurn.FURTHER_BACK:
+                return "So the search went further back."
+            case AfterTheTurn.NO_GOOD_START:
+                return "The failure is at least that old: bisect again from an older good revision."
+
+    def _original_note(self, note: OriginalNote) -> str:
+        match note:
+            case OriginalOverrules(culprit):
+                return f"{self._disagreement(culprit)} This result is the original's."
+            case OriginalNotBisected(culprit, reason, step):
+                if step:
+                    reason += ": " + step.detail.partition("\n")[0]
+                return f"{self._disagreement(culprit)} It cannot be bisected in this range: {reason}"
+            case OriginalUnclear(step):
+                return f"The original kernel does not confirm it. On {self._label(step.name)}: {step.detail}"
+
+    def _disagreement(self, reduced_culprit: str) -> str:
+        return f"The reduced kernel points at {self._label(reduced_culprit)}, and the original kernel disagrees."
+
+    def _testing_note(self, note: TestingNote) -> str:
+        match note:
+            case FullBuilds(end, was_built):
+                trouble = "does not show the failure" if was_built else "does not build"
+                return f"Full builds are used, since {end} {trouble} in a lean build (-O1, no profiler)."
+            case WheelTried(tag, version, verdict):
+                seen = self._what_a_wheel_does(verdict)
+                return f"The history leaves it open whether {tag} holds it. The wheel of Triton {version} {seen}."
+            case LeftUntested(count):
+                return f"{count} of them were left out, since they lie between others that cannot be tested."
+            case BuildsStopped(count):
+                return f"The machine stopped {count} of their builds. Another run tries those again."
+
+    def _what_a_wheel_does(self, verdict: Verdict) -> str:
+        if verdict not in (Verdict.SAME, Verdict.OK):
+            return "gave no answer"
+        if self._words.success:
+            return "is one " + self._words.on("which", has_problem=verdict is Verdict.SAME)
+        return "has the failure" if verdict is Verdict.SAME else "compiles the kernel"
+
+
+def _describe_commit(commit: CommitFacts) -> Iterator[str]:
+    yield f"Subject: {commit.subject} ({commit.date})"
+    if commit.pull_request:
+        yield f"Pull request: {commit.url or f'#{commit.pull_request}'}"
+    if commit.first_release is None:
+        yield "No release tag holds it." if commit.release_is_sure else "Probably no release tag holds it."
+    else:
+        first = "First" if commit.release_is_sure else "Probably first"
+        pick = f", as the cherry-pick {commit.released_as[:10]}" if commit.released_as else ""
+        yield f"{first} released in {commit.first_release}{pick}."
+    for move in commit.llvm:
+        yield f"It moves LLVM from {move.before} to {move.after} ({move.file}), so the cause may lie there."
+
+
+def _place_of(difference: Difference) -> str:
+    if difference.pass_name:
+        return f"pass {difference.pass_name} (stage {difference.stage})"
+    return "the front end" if difference.stage == "frontend" else f"stage {difference.stage}"
