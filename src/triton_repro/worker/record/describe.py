@@ -153,7 +153,7 @@ def _ir_case(source: Any, options: dict[str, Any], compiler: _Compiler) -> IrCas
         case["stage"] = _stage_after(source.rpartition(".")[2], compiler.target["backend"])
     else:
         case["stage"] = source.ext
-        case["language"] = getattr(getattr(source, "language", None), "name", "TRITON")
+        case["language"] = compat.language_of(source)
     return case
 
 

@@ -59,9 +59,7 @@ def install_in_front_end() -> None:
     def recorded(*arguments: Any, **keywords: Any) -> Any:
         if _thread.is_recording:
             return real_front_end(*arguments, **keywords)
-        given = dict(zip(("fn", "src", "context", "options"), arguments), **keywords)
-        source = given.get("src", given.get("specialization"))
-        options = getattr(given.get("options"), "__dict__", None)
+        source, options = compat.source_and_options(arguments, keywords)
         with _recording(source, target_of_callers(), options) as record:
             module = real_front_end(*arguments, **keywords)
         record.discard()

@@ -23,7 +23,6 @@ from .writer import CannotWriteAsSource, Scope, expression, is_portable, stateme
 
 # What a subclass of JITFunction can override to compile something else than its source and arguments say.
 _FRONT_END_METHODS = {"parse", "create_binder", "_pack_args", "_do_compile"}
-_MARKS_OF_KERNEL_CODE = ("__triton_builtin__", "__triton_aggregate__", "_fields")
 
 
 class StandaloneModule:
@@ -163,8 +162,9 @@ class StandaloneModule:
 
     def _suits_a_kernel(self, value: Any, text: str) -> bool:
         """Tell whether `text` may stand in a kernel as it is."""
-        is_marked = any(hasattr(value, mark) for mark in _MARKS_OF_KERNEL_CODE)
-        if text.isidentifier() and (is_marked or compat.is_jit(value)):
+        is_named_tuple = hasattr(value, "_fields")
+        is_kernel_code = hasattr(value, "__triton_builtin__") or compat.is_aggregate(value) or compat.is_jit(value)
+        if text.isidentifier() and (is_named_tuple or is_kernel_code):
             return True
         names = {node.id for node in ast.walk(expression(text)) if isinstance(node, ast.Name)}
         return names <= {"float", *self._names.module_names()}
@@ -185,7 +185,7 @@ class StandaloneModule:
         scope = compat.visible_names(function) if is_kernel else scope_of(function.fn)
         self.rewrite_function(node, function.signature, scope, in_kernel=is_kernel)
         decorator = f"{self._names.import_module(module)}.{decorator}"
-        if settings := _jit_settings(function):
+        if settings := compat.jit_settings(function):
             decorator += f"({', '.join(settings)})"
         node.decorator_list = [expression(decorator)]
         self._names.definitions.append(node)
@@ -314,12 +314,3 @@ def _overridden_methods(function: Any) -> list[str]:
     """Return the methods of the front end that the user has replaced, on a jit function or in its class."""
     own_classes = [kind for kind in type(function).__mro__ if not is_portable(kind.__module__)]
     return [name for owner in (function, *own_classes) for name in sorted(_FRONT_END_METHODS & {*vars(owner)})]
-
-
-def _jit_settings(function: Any) -> list[str]:
-    """Return the keyword arguments that `@triton.jit` was given."""
-    settings = [f"{flag}=True" for flag in ("noinline", "debug") if getattr(function, flag, None)]
-    for flag in ("do_not_specialize", "do_not_specialize_on_alignment"):
-        if names := [each.name for each in getattr(function, "params", ()) if getattr(each, flag, False)]:
-            settings.append(f"{flag}={names!r}")
-    return settings

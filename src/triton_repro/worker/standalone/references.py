@@ -132,7 +132,7 @@ def _is_missing_from_the_copy(value: Any, name: str) -> bool:
     if isinstance(value, enum.Enum):
         return name in ("name", "value")
     if isinstance(value, type):
-        is_kept = issubclass(value, tuple) or hasattr(value, "__triton_aggregate__") or is_portable(value.__module__)
+        is_kept = issubclass(value, tuple) or compat.is_aggregate(value) or is_portable(value.__module__)
         return not is_kept and hasattr(value, name) and not inspect.ismethod(getattr(value, name))
     is_wrapper = name == "fn" and not compat.is_jit(value)  # an autotuner, say
     only_groups = is_wrapper or isinstance(value, SimpleNamespace) or not is_portable(type(value).__module__)

@@ -23,6 +23,10 @@ def is_jit(value: object) -> bool:
     return isinstance(value, getattr(jit, "JITCallable", jit.JITFunction))
 
 
+def is_aggregate(value: object) -> bool:
+    return hasattr(value, "__triton_aggregate__")
+
+
 def is_plain_tuple(value: Any) -> bool:
     """Tell whether `value` is a `tl.tuple` with no field names. Earlier releases have no such class."""
     import triton.language as tl
@@ -37,6 +41,15 @@ def jit_decorator(function: Any) -> tuple[str, str]:
     if hasattr(function, "is_gluon") and function.is_gluon():
         return "triton.experimental.gluon", "jit"
     return "triton", "jit"
+
+
+def jit_settings(function: Any) -> list[str]:
+    """Return the keyword arguments that `@triton.jit` was given, as source."""
+    settings = [f"{flag}=True" for flag in ("noinline", "debug") if getattr(function, flag, None)]
+    for flag in ("do_not_specialize", "do_not_specialize_on_alignment"):
+        if names := [each.name for each in getattr(function, "params", ()) if getattr(each, flag, False)]:
+            settings.append(f"{flag}={names!r}")
+    return settings
 
 
 def accepts_annotated_globals() -> bool:
@@ -57,6 +70,18 @@ def class_as_written(kind: type) -> Any:
     if "__triton_aggregate__" not in vars(kind):
         return kind
     return inspect.getclosurevars(kind.__new__).nonlocals.get("cls", kind)
+
+
+def language_of(source: Any) -> str:
+    """Return TRITON or GLUON. Releases before Gluon do not say."""
+    return getattr(getattr(source, "language", None), "name", "TRITON")
+
+
+def source_and_options(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, Any]:
+    """Pick the ASTSource and a dict of the options out of a call of `ast_to_ttir`."""
+    given = dict(zip(("fn", "src", "context", "options"), arguments), **keywords)
+    source = given.get("src", given.get("specialization"))
+    return source, getattr(given.get("options"), "__dict__", None)
 
 
 def symbol_of(source: Any) -> str:
