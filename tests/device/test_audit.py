@@ -19,6 +19,7 @@ from triton_repro.model.launch import Buffer, Launch
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import INTERPRETER, Place, Variation
 from triton_repro.runners.runner import Limits
+from triton_repro.runners.servers import ServerPool
 
 FAULT = Failure(Kind.DEVICE, "launch", "illegal memory access")
 FIRST_LINE = 8  # of a body, after `i = ...`
@@ -213,11 +214,11 @@ def test_a_loop_is_endless_only_if_its_state_comes_back(launcher, step, endless)
 
 
 def test_an_option_may_not_compile_for_much_longer_than_the_case(monkeypatch):
-    def ask(*_, do, timeout):
-        limits.append(timeout)
+    def ask(_pool, job, _report_type):
+        limits.append(job["timeout"])
         return LaunchReport(stopped="timeout")
 
-    monkeypatch.setattr(GpuRunner, "_ask", ask)
+    monkeypatch.setattr(ServerPool, "ask", ask)
     case, limits = launch_case("tl.store(y + i, 1.0)"), []
     controls = [Variation(Place.OPTION, "num_warps", 1), Variation(Place.PASS, "cse", "passes.common.add_cse")]
     with GpuRunner(case, release("3.6.0"), Limits(10)) as runner:

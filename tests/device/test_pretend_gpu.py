@@ -1,5 +1,6 @@
 """Whole runs, with real compiles and the interpreter in place of a GPU; see pretend_gpu/sitecustomize.py."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,11 +63,14 @@ def wheels_own(toolchain, triton):
     return [Assembler(path, version_of(path), "the wheel")]
 
 
+def pretend_to_have_a_gpu(patch):
+    patch.setenv("PYTHONPATH", str(HERE / "pretend_gpu"))
+    patch.setattr("triton_repro.model.targets.GPU_DEVICE_FILES", [os.devnull])
+
+
 @pytest.fixture
 def settings(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(HERE / "pretend_gpu"))
-    for module in ("commands.program", "inputs.capture.no_failure", "gpu.runner"):
-        monkeypatch.setattr(f"triton_repro.{module}.machine_has_gpu", lambda: True)
+    pretend_to_have_a_gpu(monkeypatch)
     monkeypatch.setattr(
         "triton_repro.gpu.sanitizer.shutil.which", lambda name, path=None: None if "sanitizer" in name else name
     )
@@ -132,8 +136,7 @@ def recorded(value, warps=4, hint=""):
 @pytest.fixture(scope="module")
 def runner():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(HERE / "pretend_gpu"))
-        patch.setattr("triton_repro.gpu.runner.machine_has_gpu", lambda: True)
+        pretend_to_have_a_gpu(patch)
         patch.setattr("triton_repro.gpu.controls._MOST_ASSEMBLERS", 0)
         with GpuRunner(recorded("x").case, release("3.6.0"), Limits(120)) as opened:
             yield opened

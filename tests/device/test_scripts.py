@@ -1,6 +1,7 @@
 """The script for a launch, its data, and what is made of a replay."""
 
 import ast
+import os
 from dataclasses import replace
 
 import pytest
@@ -82,7 +83,7 @@ def test_real_contents_enter_only_when_asked_for(tmp_path, monkeypatch):
 
     left_out = sealed(case, include_data=False)
     assert left_out.launch.buffers == (Buffer("b0", "int16", 4, "recorded", "'src.bin'"),)
-    monkeypatch.setattr("triton_repro.gpu.runner.machine_has_gpu", lambda: True)
+    monkeypatch.setattr("triton_repro.model.targets.GPU_DEVICE_FILES", [os.devnull])
     assert why_not_here(left_out) == "it needs tensor contents that the bundle leaves out (src.bin)"
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from triton_repro.model.case import Target
 from triton_repro.model.errors import ReproError
 
+# Patterns for the files that show a GPU. A test that pretends to have one, or none, replaces this.
+GPU_DEVICE_FILES = ("/dev/nvidia[0-9]*", "/dev/kfd", "/dev/dxg", "/dev/dri/renderD*")
 EXAMPLES = "cuda:80 (A100), cuda:86 (RTX 3090), cuda:90 (H100), cuda:100 (B200), hip:gfx942 (MI300)"
 
 _KIB = 1024
@@ -106,5 +108,5 @@ def device_for(target: Target) -> Device:
 
 
 def machine_has_gpu() -> bool:
-    """Return whether a GPU driver has a device file here."""
-    return any(glob.glob(pattern) for pattern in ("/dev/nvidia[0-9]*", "/dev/kfd", "/dev/dxg", "/dev/dri/renderD*"))
+    """Return whether a GPU's driver has made a device file here."""
+    return any(glob.glob(pattern) for pattern in GPU_DEVICE_FILES)
