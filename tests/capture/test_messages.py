@@ -64,8 +64,7 @@ def test_bad_input(tmp_path, text, flags, code, words):
 
 def test_a_laptops_own_graphics_do_not_hide_the_need_for_a_target(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    for module in ("commands.program", "inputs.capture.no_failure"):
-        monkeypatch.setattr(f"triton_repro.{module}.machine_has_gpu", lambda: True)
+    monkeypatch.setattr("triton_repro.model.targets.GPU_DEVICE_FILES", ["/dev/null"])
     (tmp_path / "k.py").write_text(FINE)
     with pytest.raises(ReproError, match=r"k\.py finds no GPU that it can use\. Name the one to compile for"):
         api.capture(tmp_path / "k.py", Settings(triton="3.6.0"))

@@ -11,7 +11,7 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Resources
 from triton_repro.model.targets import parse_target
 from triton_repro.model.variation import Cost, Place, Variation
-from triton_repro.oracle.variations.apply import varied
+from triton_repro.oracle.variations.apply import varied, with_config
 from triton_repro.oracle.variations.knobs import as_workaround, knobs_of
 from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.report.wording import workaround

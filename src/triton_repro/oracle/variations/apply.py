@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from triton_repro.lang.python.constants import KernelModule
@@ -46,6 +46,14 @@ def varied(case: KernelCase, variation: Variation) -> KernelCase:
             arguments = tuple((key, _with_dtype(text, name, value)) for key, text in case.arguments)
             return replace(case, source=_with_dtype(case.source, name, value), arguments=arguments)
     return replace(case, source=splice(case.source, source_edits(case, variation)))
+
+
+def with_config(case: KernelCase, old: Collection[str], new: Mapping[str, str]) -> KernelCase:
+    """Put an autotuner's `new` config in the place of one that had set the names in `old`."""
+    arguments = {name: new.get(name, text) for name, text in case.arguments}
+    options = {name: text for name, text in case.options if name not in old}
+    options.update({name: text for name, text in new.items() if name not in arguments})
+    return replace(case, arguments=pairs(arguments), options=pairs(options))
 
 
 def runner_under(variation: Variation, runner: Runner, context: Context, *, warm: bool = False) -> Runner:
