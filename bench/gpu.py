@@ -4,7 +4,6 @@ python bench/gpu.py [--watch] [NAME...]     on a Hopper GPU with Triton 3.6.0; t
 """
 
 import argparse
-import functools
 import json
 import statistics
 import subprocess
@@ -13,23 +12,32 @@ import tempfile
 import time
 from pathlib import Path
 
-from triton_repro.gpu.find_launch import with_bytecode
-from triton_repro.gpu.watch import LaunchWatch
+from triton_repro.gpu.watch import Watcher
 from triton_repro.inputs.capture.run_input import run_input
 from triton_repro.inputs.source import Script
+from triton_repro.model.settings import COMPILE_TIMEOUT, LAUNCH_TIMEOUT
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.toolchains.bytecode import bytecode_variables
 
 CASES = Path(__file__).parents[1] / "tests" / "device" / "cases"
-FAILING = """misaligned compiled_misaligned graph_stale_page narrow_tile compiled_narrow_tile sum_over_last_axis
-one_wrong_config""".split()  # noqa: SIM905
+FAILING = [
+    "misaligned",
+    "compiled_misaligned",
+    "graph_stale_page",
+    "narrow_tile",
+    "compiled_narrow_tile",
+    "sum_over_last_axis",
+    "one_wrong_config",
+]
 SOUND = ["grouped_gemm", "sound/compiled_model"]
 NEEDS_CHECK = {"one_wrong_config"}
 
 
 def timed(function, *arguments, **keywords):
+    """Call a function. Return its result, and the seconds that it took."""
     started = time.monotonic()
-    return function(*arguments, **keywords), time.monotonic() - started
+    result = function(*arguments, **keywords)
+    return result, time.monotonic() - started
 
 
 def repro(*arguments):
@@ -37,36 +45,53 @@ def repro(*arguments):
 
 
 def shrink(name, folder):
-    bundle, flags = folder / f"{name}.zip", ["--check"] * (name in NEEDS_CHECK)
+    """Shrink one case, and return its row of the table."""
+    bundle = folder / f"{name}.zip"
+    flags = ["--check"] if name in NEEDS_CHECK else []
     said, seconds = timed(repro, "shrink", CASES / f"{name}.py", "--json", "-o", bundle, *flags)
     manifest = json.loads(said)
-    launch, tokens = manifest["launch"], "{} → {}".format(*manifest["size"]["source_tokens"])
+    launch = manifest["launch"]
+    before, after = manifest["size"]["source_tokens"]
     facts = [manifest["failure"]["kind"], manifest["kernel"], launch["blame"], launch["pass"] or launch["stage"] or ""]
     verdict = repro("run", bundle).partition(":")[0]
-    return f"| `{name}.py` | {' | '.join(facts)} | {tokens} | {verdict} | {seconds:.0f} |"
+    return f"| `{name}.py` | {' | '.join(facts)} | {before} → {after} | {verdict} | {seconds:.0f} |"
 
 
 def watch(name, folder, turns=3):
-    """Both runs have empty caches, since a watched one always has."""
-    script, plain, watched = CASES / f"{name}.py", [], []
-    run_it = functools.partial(run_input, Script(script), Toolchain(), None, 60)
+    """Time a program alone and watched, and return its row. Caches are empty in both, as in any watched run."""
+    script = CASES / f"{name}.py"
+
+    def run_program(variables):
+        return run_input(Script(script), Toolchain(), None, COMPILE_TIMEOUT, variables=variables)
+
+    watcher = Watcher(run_program, Toolchain(), LAUNCH_TIMEOUT)
+    alone = []
+    watched = []
     for turn in range(turns):
         env = Toolchain().environment(folder / f"{name}-{turn}")
-        plain.append(timed(subprocess.run, [sys.executable, script], env=env, capture_output=True, check=True)[1])
+        _, seconds = timed(subprocess.run, [sys.executable, script], env=env, capture_output=True, check=True)
+        alone.append(seconds)
         bytecode_variables.cache_clear()  # as in a new command
-        run, seconds = timed(with_bytecode, run_it, Toolchain(), LaunchWatch(10))
-        assert run.exit_code == 0, run.output
+        result, seconds = timed(watcher.run)
+        assert result.run.exit_code == 0, result.run.output
         watched.append(seconds)
-    before, after = map(statistics.median, (plain, watched))
+    before = statistics.median(alone)
+    after = statistics.median(watched)
     return f"| `{name}.py` | {before:.2f} | {after:.2f} | {after / before - 1:+.0%} |"
 
 
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--watch", action="store_true")
     parser.add_argument("--keep", type=Path, help="a folder for the bundles")
     parser.add_argument("names", nargs="*")
     given = parser.parse_args()
+    measure = watch if given.watch else shrink
+    usual_names = SOUND if given.watch else FAILING
     with tempfile.TemporaryDirectory() as scratch:
-        for name in given.names or (SOUND if given.watch else FAILING):
-            print((watch if given.watch else shrink)(name, given.keep or Path(scratch)), flush=True)
+        for name in given.names or usual_names:
+            print(measure(name, given.keep or Path(scratch)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -16,7 +16,8 @@ AFTER_RSQRT = {
 }
 
 for path in (Path(word) for word in sys.argv[1:] if word.endswith(".ptx")):
-    ptx, plant = path.read_text(), os.environ["PLANT"]
+    ptx = path.read_text()
+    plant = os.environ["PLANT"]
     if plant == "pipeline" and "cp.async" in ptx:
         ptx = re.sub(r"\badd(\.rn)?\.f32", "sub.f32", ptx)
     elif plant in AFTER_RSQRT and "--opt-level" not in sys.argv:

@@ -7,12 +7,14 @@ from types import SimpleNamespace
 import pytest
 
 from support import kernel_case, release
-from triton_repro.gpu.audit import ASSERTION, audit_of, is_a_witness, without_hints
+from triton_repro.gpu.audit import audit_of, full_audit
 from triton_repro.gpu.blame import Diagnosis
 from triton_repro.gpu.candidates import CandidateTest
-from triton_repro.gpu.controls import nearby, try_each, working
-from triton_repro.gpu.diagnose import full_audit
-from triton_repro.gpu.runner import Audit, Flaw, GpuRunner, LaunchReport
+from triton_repro.gpu.controls import ControlTrials, nearby, working
+from triton_repro.gpu.flaws import Audit, Flaw, FlawKind, is_valid_reference
+from triton_repro.gpu.hints import without_hints
+from triton_repro.gpu.reports import FAILED_ASSERTION, LaunchReport
+from triton_repro.gpu.runner import GpuRunner
 from triton_repro.gpu.sources import sources_of
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Buffer, Launch
@@ -92,7 +94,7 @@ def test_an_old_interpreter_finds_the_flaw_or_admits_that_it_cannot():
 
 
 def test_an_assertion_counts_only_when_it_is_the_failure(launcher):
-    found = audit(launcher, launch_case("tl.device_assert(i < 20, 'far')"), replace(FAULT, message=ASSERTION))
+    found = audit(launcher, launch_case("tl.device_assert(i < 20, 'far')"), replace(FAULT, message=FAILED_ASSERTION))
     assert [flaw.kind for flaw in found.flaws] == ["assertion"]
 
 
@@ -128,6 +130,13 @@ def test_hints_go_and_lines_stay():
     ]
 
 
+def test_lines_stay_after_a_statement_of_several_lines():
+    case = launch_case("tl.assume(\n    tl.program_id(0) >= 0\n)\ntl.load(x)")
+    plain = without_hints(case).source
+    assert "assume" not in plain
+    assert plain.split("\n")[FIRST_LINE + 2] == "    tl.load(x)"
+
+
 def objection(launcher, diagnosis, original, candidate):
     """Why a candidate is turned down before it reaches the GPU."""
     return CandidateTest(original, diagnosis, launcher, launcher).run(candidate).unknown
@@ -149,7 +158,7 @@ def test_a_candidate_may_not_bring_a_bug_of_its_own(launcher, body, reason):
 
 def test_a_stray_access_keeps_its_cause(launcher):
     original = launch_case("tl.load(x + tl.load(k + i) * 1000)")
-    diagnosis = Diagnosis(FAULT, Audit((Flaw("bounds", FIRST_LINE, "", True),)))
+    diagnosis = Diagnosis(FAULT, Audit((Flaw(FlawKind.BOUNDS, FIRST_LINE, "", sure=True),)))
     assert objection(launcher, diagnosis, original, launch_case("tl.load(x + 1000)")) == "its flaw has another cause"
 
 
@@ -182,7 +191,7 @@ def test_a_scalar_has_the_jits_type(launcher, parameter, value, offset, flaws):
 
 
 @pytest.mark.parametrize(
-    ("body", "dtype", "steady", "testifies"),
+    ("body", "dtype", "steady", "is_a_reference"),
     [
         ("tl.store(y + i, tl.load(x + i) * 3 + tl.sum(tl.load(x + i)))", "bfloat16", True, True),
         ("tl.store(y + i, tl.load(x + i, i < 5), i < 5)", "float16", True, True),
@@ -194,23 +203,24 @@ def test_a_scalar_has_the_jits_type(launcher, parameter, value, offset, flaws):
         ("tl.store(y, tl.program_id(0))", "float32", True, False),
     ],
 )
-def test_what_differs_by_design_is_no_evidence(launcher, body, dtype, steady, testifies):
+def test_what_differs_by_design_is_no_evidence(launcher, body, dtype, steady, is_a_reference):
+    case = launch_case(body, dtype=dtype)
     with launcher.results_file() as results:
-        found = audit(launcher, case := launch_case(body, dtype=dtype), results=results)
-    assert (found.steady, is_a_witness(found, case)) == (steady, testifies)
+        found = audit(launcher, case, results=results)
+    assert (found.steady, is_valid_reference(found, case)) == (steady, is_a_reference)
 
 
 @pytest.mark.parametrize(
-    ("step", "endless"),
+    ("step", "loops"),
     [
-        ("n = tl.load(k + n)", True),
-        ("n += (total > 3).to(tl.int32)", False),
-        ("n = tl.load(k)\n    tl.store(k, n + 1)", False),
+        ("n = tl.load(k + n)", [(FIRST_LINE + 2, True)]),
+        ("n += (total > 3).to(tl.int32)", []),
+        ("n = tl.load(k)\n    tl.store(k, n + 1)", []),
     ],
 )
-def test_a_loop_is_endless_only_if_its_state_comes_back(launcher, step, endless):
+def test_a_loop_is_endless_only_if_its_state_comes_back(launcher, step, loops):
     found = audit(launcher, launch_case(f"n = 0\ntotal = 0.0\nwhile n < 9:\n    total += 1\n    {step}", grid=1))
-    assert [(flaw.line, flaw.sure) for flaw in found.flaws if flaw.kind == "loop"] == [(FIRST_LINE + 2, True)] * endless
+    assert [(flaw.line, flaw.sure) for flaw in found.flaws if flaw.kind == "loop"] == loops
 
 
 def test_an_option_may_not_compile_for_much_longer_than_the_case(monkeypatch):
@@ -219,10 +229,11 @@ def test_an_option_may_not_compile_for_much_longer_than_the_case(monkeypatch):
         return LaunchReport(stopped="timeout")
 
     monkeypatch.setattr(ServerPool, "ask", ask)
-    case, limits = launch_case("tl.store(y + i, 1.0)"), []
+    case = launch_case("tl.store(y + i, 1.0)")
+    limits = []
     controls = [Variation(Place.OPTION, "num_warps", 1), Variation(Place.PASS, "cse", "passes.common.add_cse")]
     with GpuRunner(case, release("3.6.0"), Limits(10)) as runner:
-        assert working(try_each(controls, case, runner, 10)) == []
+        assert working(ControlTrials(case, runner, 10).try_each(controls)) == []
     assert limits == [8, 60]
 
 
@@ -244,7 +255,7 @@ def test_hints_get_a_long_audit_only_if_the_failure_needs_them(without_them, sec
     given = []
     runner = SimpleNamespace(
         audit=lambda _, limit, *__: given.append(limit) or Audit(programs=1, of=2),
-        run=lambda case: Outcome(FAULT) if "multiple_of" in case.source else without_them,
+        run=lambda case, _request: Outcome(FAULT) if "multiple_of" in case.source else without_them,
     )
     full_audit(launch_case("tl.store(y + tl.multiple_of(i, 16), 1.0)"), FAULT, runner)
     assert given == seconds

@@ -4,9 +4,10 @@ import pytest
 
 from support import kernel_case
 from triton_repro.gpu.blame import Diagnosis
-from triton_repro.gpu.controls import guilty_pass, nearby, switches
-from triton_repro.gpu.runner import Audit, Flaw
+from triton_repro.gpu.controls import likeliest_pass, nearby, switches
+from triton_repro.gpu.flaws import Audit, Flaw, FlawKind
 from triton_repro.gpu.sanitizer import Sanitized, read_sanitizer
+from triton_repro.gpu.wording import describe_diagnosis
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Launch
 from triton_repro.model.variation import Place, Variation
@@ -28,13 +29,15 @@ CASE = replace(
 CONTROLS = {str(control): control for control in nearby(CASE)}
 PTXAS, LLVM, WARPS = (CONTROLS[name] for name in ("DISABLE_PTXAS_OPT=1", "DISABLE_LLVM_OPT=1", "num_warps=8"))
 FAULT, WRONG, HANG = (Failure(kind, "launch") for kind in (Kind.DEVICE, Kind.MISMATCH, Kind.HANG))
-WHOLE, PART, NONE = Audit(programs=4, of=4), Audit(programs=2, of=4), Audit(gave_up="inline assembly")
+WHOLE = Audit(programs=4, of=4)
+PART = Audit(programs=2, of=4)
+NONE = Audit(gave_up="inline assembly")
 MASKED = replace(WHOLE, hazards=frozenset({"masked lanes have no value"}))
 STRAY = Sanitized("Invalid global read", 7)
 
 
-def flawed(kind, sure=True):
-    return replace(WHOLE, flaws=(Flaw(kind, 7, "it is so", sure),))
+def flawed(kind, *, sure=True):
+    return replace(WHOLE, flaws=(Flaw(FlawKind(kind), 7, "it is so", sure),))
 
 
 @pytest.mark.parametrize(
@@ -58,10 +61,10 @@ def flawed(kind, sure=True):
         (Diagnosis(WRONG, PART, [PTXAS], sanitized_control=Sanitized()), "unknown"),
         (Diagnosis(WRONG, replace(WHOLE, misled=True), [PTXAS]), "unknown"),
         (Diagnosis(WRONG, replace(WHOLE, hazards=frozenset({"divides by zero"})), [PTXAS]), "unknown"),
-        (Diagnosis(WRONG, WHOLE, [PTXAS], witnessed=False), "unknown"),
+        (Diagnosis(WRONG, WHOLE, [PTXAS], interpreter_confirms=False), "unknown"),
         (Diagnosis(WRONG, WHOLE, [PTXAS], depends_on_order=True), "unknown"),
         (Diagnosis(WRONG, replace(WHOLE, steady=False), [PTXAS]), "unknown"),
-        (Diagnosis(WRONG, replace(MASKED, steady=False), [PTXAS], witnessed=True), "unknown"),
+        (Diagnosis(WRONG, replace(MASKED, steady=False), [PTXAS], interpreter_confirms=True), "unknown"),
         (Diagnosis(WRONG, replace(MASKED, steady=True), [PTXAS]), "compiler"),
         (Diagnosis(HANG, WHOLE), "unknown"),
         (Diagnosis(HANG, flawed("loop", sure=False)), "unknown"),
@@ -70,7 +73,7 @@ def flawed(kind, sure=True):
         (Diagnosis(HANG, WHOLE, [PTXAS], synchronises=True), "unknown"),
     ],
 )
-def test_a_control_alone_convicts_nobody(diagnosis, blame):
+def test_a_control_alone_does_not_prove_a_compiler_bug(diagnosis, blame):
     assert diagnosis.blame == blame
 
 
@@ -90,12 +93,12 @@ def test_a_stage_is_named_only_when_the_later_ones_are_cleared(controls, failing
 
 
 def test_a_control_that_only_differs_is_no_workaround():
-    assert Diagnosis(WRONG, NONE, [PTXAS]).cures == []
-    assert Diagnosis(WRONG, PART, [PTXAS], witnessed=True).cures == [PTXAS]
+    assert Diagnosis(WRONG, NONE, [PTXAS]).workarounds == []
+    assert Diagnosis(WRONG, PART, [PTXAS], interpreter_confirms=True).workarounds == [PTXAS]
 
 
 @pytest.mark.parametrize(
-    ("names", "guilty"),
+    ("names", "likeliest"),
     [
         (["canonicalize", "triton-combine", "tritongpu-coalesce"], "triton-combine"),
         (["tritongpu-accelerate-matmul"], "tritongpu-accelerate-matmul"),
@@ -103,8 +106,8 @@ def test_a_control_that_only_differs_is_no_workaround():
         (["cse", "tritongpu-coalesce"], None),
     ],
 )
-def test_a_pass_is_named_only_if_no_other_has_the_same_claim(names, guilty):
-    assert getattr(guilty_pass([Variation(Place.PASS, name, name) for name in names]), "name", None) == guilty
+def test_a_pass_is_named_only_if_no_other_has_the_same_claim(names, likeliest):
+    assert getattr(likeliest_pass([Variation(Place.PASS, name, name) for name in names]), "name", None) == likeliest
 
 
 @pytest.mark.parametrize("error", ["Illegal instruction", "Warp assert", "Invalid __shared__ ? of size 16 bytes"])
@@ -145,5 +148,5 @@ def test_the_sanitizer_is_read_down_to_the_statement_and_the_program():
 
 @pytest.mark.parametrize("failing", [[], ["num_warps"]])
 def test_only_controls_that_were_tried_are_said_not_to_help(failing):
-    said = Diagnosis(HANG, flawed("loop"), failing=failing).sentences(lambda _: None)
+    said = describe_diagnosis(Diagnosis(HANG, flawed("loop"), failing=failing), lambda _: None)
     assert ("No nearby option or switch of the compiler avoids it." in said) == bool(failing)

@@ -10,7 +10,8 @@ from triton_repro.toolchains.bytecode import SharingBytecode, bytecode_variables
 
 def python_with_torch(folder):
     venv.create(folder, symlinks=True)
-    (torch := next(folder.glob("lib/python3*/site-packages")) / "torch").mkdir()
+    torch = next(folder.glob("lib/python3*/site-packages")) / "torch"
+    torch.mkdir()
     (torch / "__init__.py").touch()
     return str(folder / "bin" / "python"), torch
 

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.gpu
 
 CASES = Path(__file__).with_name("cases")
 JOBS = os.environ.get("GPU_TEST_JOBS", "4")
+CONFIG_VERDICTS = {"one_wrong_config": ["same", "ok", "ok", "ok", "ok", "ok"], "autotuned_gather": ["ok", "ok", "same"]}
 
 
 def shrink(folder, *arguments, env=None):
@@ -30,6 +31,10 @@ def shrink(folder, *arguments, env=None):
 def verdict(bundle):
     launch = bundle.manifest["launch"]
     return bundle.failure.kind.value, launch["blame"], launch["stage"]
+
+
+def config_verdicts(bundle):
+    return [row["outcome"] for row in bundle.manifest["autotune"]]
 
 
 def is_halved(bundle):
@@ -88,10 +93,8 @@ def test_a_wrong_result_shows_in_the_script_alone(tmp_path):
 def test_a_launch_is_found_wherever_it_is_made(tmp_path, name, flags, expected):
     needs_the_reported_bug()
     _, bundle = shrink(tmp_path, CASES / f"{name}.py", *flags)
-    assert (bundle.typed_manifest.kernel, *verdict(bundle), bundle.typed_manifest.launch.pass_name) == expected
-    assert [row.outcome for row in bundle.typed_manifest.autotune] == ["same", *["ok"] * 5] * (
-        name == "one_wrong_config"
-    )
+    assert (bundle.manifest["kernel"], *verdict(bundle), bundle.manifest["launch"]["pass"]) == expected
+    assert config_verdicts(bundle) == CONFIG_VERDICTS.get(name, [])
     assert repro("run", "repro.zip", cwd=tmp_path).returncode == 1
 
 
@@ -147,9 +150,7 @@ def test_a_flawed_kernel_is_blamed_at_its_line(tmp_path, name, kind, line):
     said, bundle = shrink(tmp_path, CASES / f"{name}.py")
     assert f"{name}.py, line {line}:\n" in said
     assert verdict(bundle) == (kind, "kernel", None)
-    assert [row.outcome for row in bundle.typed_manifest.autotune] == ["ok", "ok", "same"] * (
-        name == "autotuned_gather"
-    )
+    assert config_verdicts(bundle) == CONFIG_VERDICTS.get(name, [])
 
 
 @pytest.mark.parametrize(("test", "line"), [("stray", 16), ("asserted", 14)])
@@ -160,10 +161,10 @@ def test_a_launch_under_pytest_that_needs_its_data(tmp_path, test, line):
     assert verdict(bundle) == ("device", "kernel", None)
 
 
-def test_a_wrong_formula_is_laid_on_nobody(tmp_path):
+def test_a_wrong_formula_is_blamed_on_nobody(tmp_path):
     result = repro("shrink", CASES / "wrong_formula.py", cwd=tmp_path)
     assert result.returncode == 125
-    assert "They agree with their references: 1 with Triton's interpreter." in result.stderr
+    assert "1 gave the same result as Triton's interpreter." in result.stderr
 
 
 @pytest.mark.parametrize(

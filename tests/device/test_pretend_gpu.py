@@ -10,13 +10,16 @@ from support import kernel_case, release, repro
 from triton_repro import api
 from triton_repro.commands.capture import open_suspects
 from triton_repro.commands.context import open_context
-from triton_repro.gpu.configs import as_checked
-from triton_repro.gpu.runner import Audit, GpuRunner
-from triton_repro.gpu.search import find_wrong
-from triton_repro.gpu.summary import pass_diff
+from triton_repro.gpu.conclusion import pass_diff
+from triton_repro.gpu.configs import verdicts_from_checks
+from triton_repro.gpu.find_wrong import find_wrong
+from triton_repro.gpu.flaws import Audit
+from triton_repro.gpu.runner import GpuRunner
 from triton_repro.inputs.source import classify
+from triton_repro.model.failure import Kind
 from triton_repro.model.finding import Suspect
 from triton_repro.model.launch import Buffer, Launch, RecordedLaunch
+from triton_repro.model.manifest import FORMAT
 from triton_repro.model.targets import machine_has_gpu
 from triton_repro.runners.runner import Limits
 from triton_repro.toolchains.assemblers import Assembler, version_of
@@ -44,7 +47,9 @@ torch.testing.assert_close(out, x.cos())
 
 class Heard(api.Listener):
     def __init__(self, stop_at=None):
-        self.said, self._stop_at, self._extents = [], stop_at, set()
+        self.said = []
+        self._stop_at = stop_at
+        self._extents = set()
 
     def say(self, text):
         self.said.append(text)
@@ -93,9 +98,12 @@ def test_a_fault_is_traced_to_its_launch_and_the_kernel(settings):
 @pytest.mark.slow
 def test_a_wrong_result_is_reduced_to_a_bundle_without_the_data(settings, tmp_path, monkeypatch):
     (tmp_path / "waves.py").write_text(PROGRAM)
-    cut_short = api.shrink(tmp_path / "waves.py", tmp_path / "repro.zip", settings, Heard("Reducing the kernel"))
+    # Without a budget, Ctrl-C writes no bundle of a kernel that is hardly reduced.
+    interrupting = Heard("Reducing the kernel")
+    cut_short = api.shrink(tmp_path / "waves.py", tmp_path / "repro.zip", settings, interrupting, budget=3600)
     assert cut_short.bundle.manifest["complete"] is False
-    bundle = api.shrink(tmp_path / "waves.py", tmp_path / "repro.zip", settings, heard := Heard()).bundle
+    heard = Heard()
+    bundle = api.shrink(tmp_path / "waves.py", tmp_path / "repro.zip", settings, heard).bundle
     assert any(text.startswith("Going on from an earlier run") for text in heard.said)
     launch = bundle.manifest["launch"]
     assert (bundle.manifest["kernel"], bundle.failure.kind, bundle.manifest["verified"]) == ("wave", "mismatch", True)
@@ -105,7 +113,7 @@ def test_a_wrong_result_is_reduced_to_a_bundle_without_the_data(settings, tmp_pa
     assert changes == [{"DISABLE_PTXAS_OPT": "1"}, {"TRITON_PTXAS_PATH": "ptxas 12.9.86"}]
     assert b".entry wave" in bundle.files["kernel.ptx"]
     assert launch["summary"][-1].startswith("This report is for NVIDIA")
-    assert (bundle.manifest["format"], launch["pass"]) == (2, None)
+    assert (bundle.manifest["format"], launch["pass"]) == (FORMAT, None)
     assert "tl.cos(" in bundle.case.source
     assert "tl.load(" not in bundle.case.source
     assert not any(b"/triton-repro-" in contents for contents in bundle.files.values())
@@ -129,7 +137,8 @@ def recorded(value, warps=4, hint=""):
     pointers = {"x_ptr": "Pointer('float32', at='b0')", "out_ptr": "Pointer('float32', at='b1')"}
     launch = Launch((1,), (Buffer("b0", "float32", 256, "ramp", "0.5, 1"), Buffer("b1", "float32", 256)))
     case = replace(kernel_case(source, "cuda:90", {"num_warps": str(warps)}, **pointers), launch=launch)
-    configs, sighting = [{"num_warps": "4"}, {"num_warps": "2"}], RecordedLaunch("mismatch", 1, (), {}, passed=True)
+    configs = [{"num_warps": "4"}, {"num_warps": "2"}]
+    sighting = RecordedLaunch(Kind.MISMATCH, 1, (), {}, passed=True)
     return Suspect(case, "kernel", None, {"num_warps": str(warps)}, configs, sighting=sighting)
 
 
@@ -144,7 +153,7 @@ def runner():
 
 @pytest.mark.slow
 def test_the_pass_without_which_it_is_right_is_the_control(runner):
-    case = find_wrong([recorded("tl.sum(x[:, :, None] * x[None, :, :], axis=2)")], runner)[0].case
+    case = find_wrong([recorded("tl.sum(x[:, :, None] * x[None, :, :], axis=2)")], runner).suspect.case
     assert str(case.launch.control) == "pass triton-combine left out"
     diff = pass_diff(case.launch.control, runner.trace(case)).splitlines()
     assert any(line.startswith("+") and "tt.dot" in line for line in diff)
@@ -152,46 +161,47 @@ def test_the_pass_without_which_it_is_right_is_the_control(runner):
 
 @pytest.mark.slow
 def test_a_pass_is_left_out_where_the_interpreter_is_no_reference(runner, monkeypatch):
-    monkeypatch.setattr("triton_repro.gpu.search.is_a_witness", lambda *_: False)
+    monkeypatch.setattr("triton_repro.gpu.compare.is_valid_reference", lambda *_: False)
     monkeypatch.setattr("triton_repro.gpu.controls._MOST_VARIANTS", 1)
     suspect = recorded("tl.sum(x[:, :, None] * x[None, :, :], axis=2)")
-    found, _ = find_wrong([replace(suspect, sighting=replace(suspect.sighting, passed=False))], runner)
-    assert str(found.case.launch.control) == "pass triton-combine left out"
+    found = find_wrong([replace(suspect, sighting=replace(suspect.sighting, passed=False))], runner)
+    assert str(found.suspect.case.launch.control) == "pass triton-combine left out"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("hint", ["", "tl.assume(tl.program_id(0) > 0)"])
-def test_the_interpreter_is_the_last_witness(runner, hint):
-    case = find_wrong([recorded("tl.floor(x)", hint=hint)], runner)[0].case
+def test_the_interpreter_is_the_last_reference(runner, hint):
+    case = find_wrong([recorded("tl.floor(x)", hint=hint)], runner).suspect.case
     assert runner.run(case).failure.message == "The outputs differ from those with Triton's interpreter."
     assert runner.run(replace(case, source=case.source.replace("floor", "ceil"))).passed
 
 
 @pytest.mark.slow
 def test_each_config_gets_its_row(runner):
-    suspect, checked = find_wrong([recorded("tl.sqrt(x)", warps) for warps in (4, 2)], runner)
-    assert (suspect.config, as_checked(suspect, checked)) == ({"num_warps": "2"}, {0: "ok", 1: "same"})
+    wrong = find_wrong([recorded("tl.sqrt(x)", warps) for warps in (4, 2)], runner)
+    assert wrong.suspect.config == {"num_warps": "2"}
+    assert verdicts_from_checks(wrong.suspect, wrong.checked) == {0: "ok", 1: "same"}
 
 
 def test_a_false_hint_that_did_no_harm_is_no_wrong_result(runner):
-    with pytest.raises(api.NoFailure, match=r"`assume` is false.\nMend that all the same"):
+    with pytest.raises(api.NoFailure, match=r"`assume` is false.\nIt did no harm here, but you should fix it"):
         find_wrong([recorded("tl.sqrt(x)", hint="tl.assume(tl.program_id(0) > 0)")], runner)
 
 
 @pytest.mark.slow
 def test_a_hint_that_the_first_audit_does_not_reach_is_still_named(runner, monkeypatch):
-    monkeypatch.setattr("triton_repro.gpu.search.audit_of", lambda *_: Audit(of=1))
+    monkeypatch.setattr("triton_repro.gpu.compare.audit_of", lambda *_, **__: Audit(of=1))
     monkeypatch.setattr("triton_repro.gpu.controls._MOST_VARIANTS", 1)
     suspect = recorded("x + 1", hint="tl.assume(tl.program_id(0) > 0)")
     with pytest.raises(api.Inconclusive, match="`assume` is false"):
         find_wrong([replace(suspect, sighting=replace(suspect.sighting, passed=False))], runner)
 
 
-def test_where_all_references_agree_nobody_is_accused(runner):
+def test_where_all_references_agree_nothing_is_blamed(runner):
     suspect = recorded("x + 1")
-    with pytest.raises(api.NoFailure, match="agree with their references: 1 with Triton's interpreter"):
+    with pytest.raises(api.NoFailure, match="1 gave the same result as Triton's interpreter"):
         find_wrong([suspect], runner)
-    with pytest.raises(api.Inconclusive, match="fails all the same, and we do not know why"):
+    with pytest.raises(api.Inconclusive, match="still fails, and we do not know why"):
         find_wrong([replace(suspect, sighting=replace(suspect.sighting, passed=False))], runner)
 
 

@@ -8,9 +8,11 @@ import pytest
 import torch
 
 from support import kernel_case
+from triton_repro.gpu.buffers import as_compile
 from triton_repro.gpu.reduce_data import LaunchData, data_passes
-from triton_repro.gpu.runner import LaunchReport, diagnose_launch, why_not_here
-from triton_repro.gpu.script import as_compile, launch_script
+from triton_repro.gpu.reports import LaunchReport, outcome_of
+from triton_repro.gpu.runner import why_not_here
+from triton_repro.gpu.script import launch_script
 from triton_repro.gpu.tensors import sealed
 from triton_repro.model.case import KernelCase, with_launch
 from triton_repro.model.launch import Buffer, Launch
@@ -42,7 +44,7 @@ def test_aliasing_and_alignment_are_kept():
         (Variation(Place.OPTION, "num_warps", 8), "return launch(num_warps=8)"),
         (Variation(Place.ENVIRONMENT, "A", "1"), "recompile(copy, A='1'); return launch()"),
         (
-            Variation(Place.KEYWORD, "flatten", False),
+            Variation(Place.KEYWORD, "flatten", value=False),
             "rewrite(copy, copy.src, flatten=False); recompile(copy); return launch()",
         ),
         (REPEAT, "return launch()"),
@@ -90,7 +92,8 @@ def test_real_contents_enter_only_when_asked_for(tmp_path, monkeypatch):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_a_reordered_sum_is_no_difference_and_a_wrong_element_is(dtype):
     terms = parts.noise(torch.float32, 256 * 512, seed=1).view(256, 512)
-    want, got = terms.sum(1).to(dtype), terms.flip(1).cumsum(1)[:, -1].clone().to(dtype)
+    want = terms.sum(1).to(dtype)
+    got = terms.flip(1).cumsum(1)[:, -1].clone().to(dtype)
     assert parts.differences({"y": got}, {"y": want}) == []
     got[7] = float("nan")
     (found,) = parts.differences({"y": got}, {"y": want})
@@ -114,7 +117,7 @@ def test_a_reordered_sum_is_no_difference_and_a_wrong_element_is(dtype):
 )
 def test_only_the_launch_under_test_can_be_the_failure(report, kind, unknown):
     case = with_launch(CASE, control=Variation(Place.OPTION, "num_warps", 8))
-    outcome = diagnose_launch(LaunchReport(**report), case)
+    outcome = outcome_of(LaunchReport(**report), case)
     assert (outcome.failure and outcome.failure.kind, outcome.unknown) == (kind, unknown)
 
 
@@ -122,6 +125,7 @@ def test_only_the_launch_under_test_can_be_the_failure(report, kind, unknown):
     ("count", "fills"), [(1 << 10, {"zeros", "full", "ramp", "integers"}), (1 << 31, {"zeros", "full"})]
 )
 def test_a_huge_tensor_gets_no_pattern_that_is_computed_in_64_bits(count, fills):
-    data = LaunchData(with_launch(CASE, buffers=(Buffer("b0", "int8", count, "recorded", "'/b0.bin'"),)))
-    edits = [dict(edit.fields) for step in data_passes({}, 1 << 16) for edit in step.propose(data)]
+    case = with_launch(CASE, buffers=(Buffer("b0", "int8", count, "recorded", "'/b0.bin'"),))
+    data = LaunchData(case, summaries={}, keeps_room=True)
+    edits = [dict(edit.fields) for step in data_passes(data) for edit in step.propose(data)]
     assert {edit["fill"] for edit in edits if "fill" in edit} == fills

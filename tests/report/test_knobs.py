@@ -5,7 +5,6 @@ import pytest
 from packaging.version import Version
 
 from support import IMPORTS, kernel_case
-from triton_repro.explain.configs import with_config
 from triton_repro.explain.releases import search
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Resources

@@ -7,7 +7,7 @@ from dataclasses import replace
 from triton_repro.commands.documents import DocumentCapture, cannot_tell
 from triton_repro.commands.problems import prepared
 from triton_repro.commands.program import Captured, CaptureOptions, run_program
-from triton_repro.gpu.goal import confirm_launch
+from triton_repro.gpu.confirm import confirm_launch
 from triton_repro.gpu.runner import GpuRunner
 from triton_repro.inputs.capture.ir import note_other_release, open_ir
 from triton_repro.inputs.confirm import confirm_compile

@@ -56,7 +56,7 @@ def run_program(source: Script | Command | Extract, context: Context, options: C
         allow_writes=target is not None and settings.allow_writes,
     )
     if target is None and machine_has_gpu():
-        run, suspects = watch_launches(run_it, context, toolchain)
+        run, suspects = watch_launches(lambda variables: run_it(variables=variables), context, toolchain)
     else:
         run = run_it()
         suspects = []

@@ -1,18 +1,17 @@
 """The other configs of the autotuner that launched the kernel. One crash ends a whole tuning, so they all matter."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import msgspec
 
-from triton_repro.model.case import KernelCase, pairs
+from triton_repro.model.case import KernelCase
 from triton_repro.model.failure import Verdict
 from triton_repro.model.finding import Suspect
 from triton_repro.model.manifest import WorkaroundRow
 from triton_repro.model.variation import REPEAT, Place, Variation
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.policy import FINISH
-from triton_repro.oracle.variations.apply import varied
+from triton_repro.oracle.variations.apply import varied, with_config
 from triton_repro.runners.runner import Runner
 
 Config = Mapping[str, str]
@@ -75,14 +74,6 @@ def as_launched(original: KernelCase, suspect: Suspect, config: Config, variatio
         return None
     case = original if config == failing else with_config(original, failing, {**config, **derived})
     return case if variation == REPEAT else varied(case, variation)
-
-
-def with_config(case: KernelCase, old: Config, new: Config) -> KernelCase:
-    """Return the case with the values of the config `new` in place of those of `old`."""
-    arguments = {name: new.get(name, text) for name, text in case.arguments}
-    options = {name: text for name, text in case.options if name not in old}
-    options.update({name: text for name, text in new.items() if name not in arguments})
-    return replace(case, arguments=pairs(arguments), options=pairs(options))
 
 
 def _other_configs(suspect: Suspect) -> dict[int, Config]:

@@ -1,28 +1,25 @@
-"""Looks for a kernel's own flaws, with Triton's interpreter."""
-
-from __future__ import annotations
+"""Looks for a kernel's own flaws with Triton's interpreter, and decides how long to look."""
 
 import ast
-import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from triton_repro.gpu.runner import Audit, Flaw, GpuRunner
-from triton_repro.lang.python.editing import Span, splice, statement_line, statements_around
-from triton_repro.lang.python.syntax import called_name
+from triton_repro.gpu.flaws import Audit, Flaw, FlawKind
+from triton_repro.gpu.hints import has_hints, without_hints
+from triton_repro.gpu.reports import FAILED_ASSERTION
+from triton_repro.gpu.runner import GpuRunner
+from triton_repro.lang.python.editing import statement_line, statements_around
 from triton_repro.model.case import KernelCase
 from triton_repro.model.failure import Failure, Kind
+from triton_repro.oracle.goal import Goal
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.oracle.policy import FINISH
 
-ASSERTION = "device-side assert"
-_HINT = re.compile(r"\b(multiple_of|max_contiguous|max_constancy|assume)\(")
-UNDEFINED = {
-    "masked lanes have no value": "loads with a mask and no `other`",
-    "divides by zero": "divides by zero",
-    "shifts too far": "shifts by more than a value's width",
-    "converts a float that does not fit": "converts a float to an integer type that cannot hold it",
-}
+AUDIT_SECONDS = 8.0
+QUICK_AUDIT_SECONDS = 3.0
+
+_AUDIT_SECONDS_WITH_HINTS = 45.0  # a hint may be false in one program only
 
 
 def audit_of(
@@ -30,71 +27,55 @@ def audit_of(
     failure: Failure,
     runner: GpuRunner,
     seconds: float,
+    *,
     first: tuple[int, ...] = (),
     results: Path | None = None,
 ) -> Audit:
-    """With the flaws that bear on `failure`, each at the line where its statement starts."""
+    """Audit a launch once. Keep the flaws that bear on `failure`, each at the line where its statement starts.
+
+    `first` is the program of the grid to begin with. `results` is a file for what the interpreter computes.
+    """
     audit = runner.audit(case, seconds, first, results)
+    assertions_count = failure.message == FAILED_ASSERTION  # without `debug`, the GPU checks none
     flaws = [
         replace(flaw, line=statement_line(case.source, flaw.line))
         for flaw in audit.flaws
-        if flaw.kind != "assertion" or failure.message == ASSERTION  # without `debug`, none is checked
+        if assertions_count or flaw.kind is not FlawKind.ASSERTION
     ]
     if failure.kind is Kind.HANG and (line := _loop_around(case, audit.stuck)):
-        flaws.append(Flaw("loop", line, "the interpreter, too, gets no further than this loop", sure=False))
+        flaws.append(Flaw(FlawKind.LOOP, line, "the interpreter, too, gets no further than this loop", sure=False))
     return replace(audit, flaws=tuple(flaws))
 
 
-def explains(audit: Audit, failure: Failure) -> bool:
-    """A race spoils results, but is too seldom the cause of a fault or a hang to be taken for it."""
-    return any(flaw.sure and (flaw.kind != "race" or failure.kind is Kind.MISMATCH) for flaw in audit.flaws)
+def full_audit(
+    case: KernelCase, failure: Failure, runner: GpuRunner, *, first: tuple[int, ...] = (), results: Path | None = None
+) -> Audit:
+    """Audit a launch as `audit_of` does, and again for longer where that is likely to settle something."""
+    seconds = QUICK_AUDIT_SECONDS if results else AUDIT_SECONDS
+    audit = audit_of(case, failure, runner, seconds, first=first, results=results)
+    if results and audit.needs_more_time and _may_finish_in_a_longer_audit(audit):
+        audit = audit_of(case, failure, runner, AUDIT_SECONDS, first=first, results=results)
+    if audit.needs_more_time and not first and _may_come_from_a_hint(case, failure, runner):
+        audit = audit_of(case, failure, runner, _AUDIT_SECONDS_WITH_HINTS, results=results)
+    return audit
 
 
-def undefined_in(audit: Audit) -> str | None:
-    """What the kernel does that may leave its results undefined. Masked lanes that reach no result do not."""
-    hazards = audit.hazards - ({"masked lanes have no value"} if audit.steady else set())
-    return next((text for hazard, text in UNDEFINED.items() if hazard in hazards), None)
+def _may_finish_in_a_longer_audit(quick: Audit) -> bool:
+    if quick.programs == 0:
+        return True  # its speed is not known
+    return quick.programs * AUDIT_SECONDS >= quick.of * QUICK_AUDIT_SECONDS
 
 
-def depends_on_order(case: KernelCase) -> bool:
-    """What an atomic returns, and what an exchange leaves, depend on which thread comes first."""
-    nodes = list(ast.walk(ast.parse(case.source)))
-    unused = {node.value for node in nodes if isinstance(node, ast.Expr)}
-    atomics = [node for node in nodes if called_name(node).startswith("atomic_")]
-    return any(node not in unused or called_name(node) in ("atomic_xchg", "atomic_cas") for node in atomics)
-
-
-def is_a_witness(audit: Audit, case: KernelCase) -> bool:
-    """Whether the results that it left are a reference for the GPU's. It makes no use of hints, true or false."""
-    is_defined = not audit.hazards & (UNDEFINED.keys() - {"masked lanes have no value"})
-    is_flawed = any(flaw.kind not in ("hint", "alignment") for flaw in audit.flaws)
-    is_faithful = not (audit.inexact or audit.misled or audit.gave_up or is_flawed)
-    return audit.steady is not None and is_defined and is_faithful and not depends_on_order(case)
-
-
-def place_of(case: KernelCase, line: int) -> str | None:
-    place = case.origins.get(line)
-    return f"{os.path.basename(place.file)}, line {place.line}" if place else None
-
-
-def has_hints(case: KernelCase) -> bool:
-    return bool(_HINT.search(case.source))
-
-
-def without_hints(case: KernelCase) -> KernelCase:
-    """tl.multiple_of(x, 8) → x;  tl.assume(n > 0) → pass"""
-    for node in ast.walk(ast.parse(case.source)):
-        call = node.value if isinstance(node, ast.Expr) else node
-        if isinstance(call, ast.Call) and call.args and _HINT.search(f"{ast.unparse(call.func)}(".rpartition(".")[2]):
-            breaks = "\n" * ((call.end_lineno or 0) - call.lineno)
-            plain = f"({ast.unparse(call.args[0])}{breaks})" if call is node else "pass"
-            return without_hints(replace(case, source=splice(case.source, [(Span.of(call), plain)])))
-    return case
+def _may_come_from_a_hint(case: KernelCase, failure: Failure, runner: GpuRunner) -> bool:
+    """Return whether the failure goes away without the kernel's hints. If it stays, none is the cause, false or not."""
+    return has_hints(case) and not Oracle(runner, Goal(failure), FINISH).shows(without_hints(case))
 
 
 def _loop_around(case: KernelCase, lines: Sequence[int]) -> int | None:
-    """The outermost `while`, else the outermost loop: which inner one the clock stops in is chance."""
-    loops = [
-        each for line in lines for each in statements_around(case.source, line) if isinstance(each, ast.While | ast.For)
-    ]
-    return min(loops, key=lambda loop: isinstance(loop, ast.For)).lineno if loops else None
+    """Return the line of the outermost `while`, or else `for`. Which inner loop the clock stops in is chance."""
+    statements = [statement for line in lines for statement in statements_around(case.source, line)]
+    for loop_type in (ast.While, ast.For):
+        for statement in statements:
+            if isinstance(statement, loop_type):
+                return statement.lineno
+    return None

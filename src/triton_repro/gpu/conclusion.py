@@ -1,28 +1,30 @@
 """What a reduced launch adds to its bundle."""
 
+import difflib
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from triton_repro.gpu.blame import KERNEL, Diagnosis
+from triton_repro.gpu.blame import Blame, Diagnosis
+from triton_repro.gpu.buffers import with_buffers
 from triton_repro.gpu.diagnose import ptx_that_is_right_with
 from triton_repro.gpu.goal import DiagnosedLaunch
 from triton_repro.gpu.recheck import Rechecker
 from triton_repro.gpu.runner import GpuRunner
-from triton_repro.gpu.script import with_buffers
-from triton_repro.gpu.summary import launch_row, pass_diff
+from triton_repro.gpu.summary import PTX_FILE, ReducedLaunch, launch_row
 from triton_repro.gpu.tensors import can_embed, sealed
 from triton_repro.model.case import KernelCase, kernel_of
 from triton_repro.model.conclusion import Conclusion
+from triton_repro.model.variation import Variation
 from triton_repro.reducer.plan import Reduced
-
-_PTX = "kernel.ptx"
+from triton_repro.runners.trace import Trace
 
 
 def conclude(launch: DiagnosedLaunch, rechecker: Rechecker, runner: GpuRunner, reduced: Reduced) -> Conclusion:
     """Seal the reduced launch and the original, and say who is to blame."""
     include_data = reduced.job.context.settings.include_data
-    kernels = [with_buffers(kernel_of(case)) for case in reduced.chain]
-    best = kernels[-1]
+    chain = [with_buffers(kernel_of(case)) for case in reduced.chain]
+    best = chain[-1]
 
     def as_it_ships(case: KernelCase) -> KernelCase:
         return sealed(case, include_data=include_data and can_embed(case))
@@ -31,23 +33,39 @@ def conclude(launch: DiagnosedLaunch, rechecker: Rechecker, runner: GpuRunner, r
     ptx = None
     if diagnosis.assembler and diagnosis.stage:
         ptx = ptx_that_is_right_with(diagnosis.assembler, best, runner)
-    if not ptx:
+    if not ptx:  # the bundle names another ptxas only with the PTX that shows the difference
         diagnosis = replace(diagnosis, assembler=None)
-    shipped = as_it_ships(best)
-    row = launch_row(shipped, diagnosis, reduced.job.finding.suspect, reduced.complete, include_data)
-    if ptx:
-        row.summary = [*row.summary, f"This report is for NVIDIA; the bundle has that PTX as `{_PTX}`."]
-    if diagnosis.guilty_pass:
-        row.pass_diff = pass_diff(diagnosis.guilty_pass, runner.trace(best))
+    likeliest_pass = diagnosis.likeliest_pass
+    result = ReducedLaunch(
+        case=as_it_ships(best),
+        diagnosis=diagnosis,
+        suspect=reduced.job.finding.suspect,
+        is_complete=reduced.complete,
+        may_include_data=include_data,
+        pass_diff=pass_diff(likeliest_pass, runner.trace(best)) if likeliest_pass else None,
+    )
+    has_a_control = diagnosis.controls and diagnosis.blame is not Blame.KERNEL
     return Conclusion(
-        case=_with_users_places(shipped, launch.case),
-        original=_with_users_places(as_it_ships(_original(kernels)), launch.case),
-        control=str(diagnosis.controls[0]) if diagnosis.controls and diagnosis.blame != KERNEL else None,
-        launch=row,
+        case=_with_users_places(result.case, launch.case),
+        original=_with_users_places(as_it_ships(_original(chain)), launch.case),
+        control=str(diagnosis.controls[0]) if has_a_control else None,
+        launch=launch_row(result),
         configs=launch.configs,
-        files={_PTX: ptx} if ptx else {},
+        files={PTX_FILE: ptx} if ptx else {},
         advice=_advice(diagnosis),
     )
+
+
+def pass_diff(left_out: Variation, trace: Trace) -> str | None:
+    """Show what each run of that pass changes in the IR."""
+    lines: list[str] = []
+    for before, after in itertools.pairwise(trace.inputs):
+        binding = (before.pick or "").partition("#")[0]
+        if binding == left_out.value and before.text and after.text:
+            lines += difflib.unified_diff(
+                before.text.splitlines(), after.text.splitlines(), f"before {left_out.name}", "after", n=2, lineterm=""
+            )
+    return "\n".join(lines) or None
 
 
 def _original(chain: Sequence[KernelCase]) -> KernelCase:
@@ -64,6 +82,6 @@ def _with_users_places(case: KernelCase, given: KernelCase) -> KernelCase:
 def _advice(diagnosis: Diagnosis) -> str | None:
     if diagnosis.assembler:
         return f"use {diagnosis.assembler}, or send the bundle to NVIDIA."
-    if diagnosis.blame == KERNEL:
-        return "mend the kernel; this does not look like a compiler bug."
+    if diagnosis.blame is Blame.KERNEL:
+        return "fix the kernel; this does not look like a compiler bug."
     return None

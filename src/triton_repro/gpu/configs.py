@@ -1,52 +1,57 @@
-"""Which of an autotuner's configs fail on the GPU."""
+"""Finds out which of an autotuner's configs fail on the GPU. Verdicts are by index into the autotuner's list."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from triton_repro.gpu.diagnose import short_wait
+from triton_repro.gpu.compare import Checked
 from triton_repro.gpu.runner import GpuRunner
-from triton_repro.gpu.search import Checked
-from triton_repro.model.case import KernelCase, kernel_of, pairs, with_launch
+from triton_repro.model.case import KernelCase, kernel_of, with_launch
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Suspect
-from triton_repro.model.identity import is_same_by_address
-from triton_repro.runners.runner import Request
+from triton_repro.oracle.goal import Goal
+from triton_repro.oracle.oracle import Oracle
+from triton_repro.oracle.policy import FINISH
+from triton_repro.oracle.variations.apply import with_config
 from triton_repro.system.tasks import in_parallel
 
-
-def as_checked(suspect: Suspect, checked: Sequence[Checked]) -> dict[int, Verdict]:
-    """The autotuner launched each config itself. One that was wrong in any launch is wrong."""
-    own = [each for each in checked if (each.suspect.kernel, each.suspect.configs) == (suspect.kernel, suspect.configs)]
-    ranks = (Verdict.OK, Verdict.UNKNOWN, Verdict.SAME)
-    seen = ([each.verdict for each in own if each.suspect.config == config] for config in suspect.configs)
-    return {at: max(verdicts, key=ranks.index) for at, verdicts in enumerate(seen) if verdicts}
+_FROM_BEST_TO_WORST = (Verdict.OK, Verdict.UNKNOWN, Verdict.SAME)
 
 
-def as_launched(suspect: Suspect, failure: Failure, runner: GpuRunner) -> dict[int, Verdict]:
-    """For a fault or a hang, which ended the program before the autotuner had tried them all."""
-    request = Request(short_wait(runner.limits.timeout, 2) if failure.kind is Kind.HANG else None)
+def verdicts_from_checks(suspect: Suspect, checked: Sequence[Checked]) -> dict[int, Verdict]:
+    """Read the verdicts off the launches that the autotuner made itself. A config's worst launch counts."""
+    same_autotuner = [
+        each for each in checked if each.suspect.kernel == suspect.kernel and each.suspect.configs == suspect.configs
+    ]
+    verdicts = {}
+    for index, config in enumerate(suspect.configs):
+        if seen := [each.verdict for each in same_autotuner if each.suspect.config == config]:
+            verdicts[index] = max(seen, key=_FROM_BEST_TO_WORST.index)
+    return verdicts
 
-    def verdict(at: int) -> Verdict:
-        if suspect.configs[at] == suspect.config:
+
+def verdicts_by_launching(suspect: Suspect, failure: Failure, runner: GpuRunner) -> dict[int, Verdict]:
+    """Launch each other config. A fault or a hang has ended the program before the autotuner tried them all."""
+    if suspect.sighting is None:
+        return {}
+    wait = runner.short_wait(2) if failure.kind is Kind.HANG else None
+    oracle = Oracle(runner, Goal(failure), replace(FINISH, short_wait_counts=True).using(wait=wait))
+
+    def verdict(index: int) -> Verdict:
+        if suspect.configs[index] == suspect.config:
             return Verdict.SAME
-        if (case := _under_config(suspect, at)) is None or (outcome := runner.run(case, request)).unknown:
-            return Verdict.UNKNOWN
-        if outcome.failure is None:
-            return Verdict.OK
-        return Verdict.SAME if is_same_by_address(failure, outcome.failure) else Verdict.OTHER
+        case = _launch_under_config(suspect, index)
+        return oracle.answer(case).verdict if case else Verdict.UNKNOWN
 
-    return (
-        dict(enumerate(in_parallel(verdict, range(len(suspect.configs)), runner.processes))) if suspect.sighting else {}
-    )
+    return dict(enumerate(in_parallel(verdict, range(len(suspect.configs)), runner.processes)))
 
 
-def _under_config(suspect: Suspect, at: int) -> KernelCase | None:
-    """A config's hook may reshape a descriptor, and is not ours to call."""
-    case, grids = kernel_of(suspect.case), suspect.sighting.grids if suspect.sighting else ()
-    if at >= len(grids) or grids[at] is None or "descriptor(" in str(case.arguments):
+def _launch_under_config(suspect: Suspect, index: int) -> KernelCase | None:
+    """Return the launch that the program would make with that config, or None if that is not known."""
+    case = kernel_of(suspect.case)
+    grids = suspect.sighting.grids if suspect.sighting else ()
+    if index >= len(grids) or grids[index] is None:
         return None
-    values, arguments = {**suspect.configs[at], **(suspect.config_arguments[at] or {})}, dict(case.arguments)
-    options = {name: text for name, text in case.options if name not in suspect.tuned}
-    for name, text in values.items():
-        (arguments if name in arguments else options)[name] = text
-    return with_launch(replace(case, arguments=pairs(arguments), options=pairs(options)), grid=grids[at])
+    if "descriptor(" in str(case.arguments):  # a config's hook may reshape one, and is not ours to call
+        return None
+    values = {**suspect.configs[index], **(suspect.config_arguments[index] or {})}
+    return with_launch(with_config(case, suspect.tuned, values), grid=grids[index])

@@ -1,147 +1,146 @@
-"""Gathers what tells the kernel's faults from the compiler's."""
+"""Runs the checks that tell the kernel's faults from the compiler's: the audit, the controls and the sanitizer."""
 
-import itertools
 import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from triton_repro.gpu.audit import audit_of, depends_on_order, explains, has_hints, is_a_witness, without_hints
+from triton_repro.gpu.audit import full_audit
 from triton_repro.gpu.blame import Diagnosis
 from triton_repro.gpu.controls import (
-    STAGE_SWITCHES,
-    as_switch,
-    guilty_pass,
+    ControlTrials,
+    Tried,
+    assembler_control,
+    in_order_of_use,
     nearby,
-    optional_passes,
     other_assemblers,
-    try_each,
     under,
-    working,
-    working_release,
+    working_passes,
 )
-from triton_repro.gpu.runner import Audit, GpuRunner
+from triton_repro.gpu.flaws import Audit, depends_on_order, is_valid_reference
+from triton_repro.gpu.hints import has_hints
+from triton_repro.gpu.runner import GpuRunner
 from triton_repro.gpu.sanitizer import Sanitized, sanitize
 from triton_repro.model.case import KernelCase, launch_of, with_launch
 from triton_repro.model.failure import Failure, Kind
-from triton_repro.model.identity import is_same_by_address
-from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import INTERPRETER, REPEAT, Place, Variation
 from triton_repro.oracle.variations.apply import runner_under
 from triton_repro.runners.context import Context
-from triton_repro.runners.runner import Runner
 from triton_repro.system.tasks import Task, in_parallel
 from triton_repro.toolchains.assemblers import Assembler
 
-AUDIT_SECONDS, QUICK_AUDIT_SECONDS = 8.0, 3.0
 
-_AUDIT_SECONDS_WITH_HINTS = 45.0  # a hint may be false in one program only
-_SHORT_WAIT = 1.0
+@dataclass(frozen=True)
+class _Controls:
+    """What the search for a control has found."""
 
-Tried = dict[Variation, Outcome]
+    tried: Tried
+    working: Sequence[Variation]  # in the order of use
+    was_cut_short: bool  # the audit had proved a flaw by then
 
 
 def diagnose(case: KernelCase, failure: Failure, runner: GpuRunner, context: Context) -> Diagnosis:
-    own = launch_of(case).control
-    wait = short_wait(runner.limits.timeout, 2) if failure.kind is Kind.HANG else runner.limits.timeout
+    """Gather the facts about a launch that fails. The audit and the sanitizer run beside the controls."""
+    own_control = launch_of(case).control
     with runner.results_file() as results:
-        auditing = Task(full_audit, case, failure, runner, (), results if own else None)
+        auditing = Task(lambda: full_audit(case, failure, runner, results=results if own_control else None))
         sanitizing = Task(sanitize, case, runner.toolchain) if failure.kind is Kind.DEVICE else None
-        # Each control that hangs costs a whole wait and a new context, and says little of a flawed kernel.
-        is_settled = failure.kind is Kind.HANG and explains(auditing.result(), failure)
-        tried = {} if own == REPEAT or is_settled else try_each(nearby(case), case, runner, wait)
-        convicted = auditing.ready() and explains(auditing.result(), failure)
-        if own != REPEAT and not convicted:
-            tried |= try_further(case, tried, runner, wait)
-        controls = in_order_of_use(tried, own)
-        if not controls and not own and not auditing.result().flaws:
-            controls = list(itertools.islice(working_release(case, runner, context, wait), 1))
-        checks_control = controls and not convicted and not own  # a wrong result's is checked once it is reduced
-        checking = Task(sanitize_control, case, controls[0], runner, context) if checks_control else None
-        found, audit = sanitizing.result() if sanitizing else None, auditing.result()
-        if found and found.program and not audit.is_complete and not audit.flaws:
-            audit = full_audit(case, failure, runner, found.program)
-        witnessed = witness(case, audit, results, runner)
-    chosen = [control for control in controls if control.place is Place.ASSEMBLER]
-    others = other_assemblers(case, runner) if chosen else {}
-    deciding = (
-        others[each] for each in chosen if each in others and ptx_that_is_right_with(others[each], case, runner)
-    )
+        controls = _find_controls(case, failure, runner, context, auditing)
+        sanitizing_control = None
+        if controls.working and not controls.was_cut_short and not own_control:  # a wrong result's waits until the end
+            sanitizing_control = Task(sanitize_control, case, controls.working[0], runner, context)
+        sanitized = sanitizing.result() if sanitizing else None
+        audit = auditing.result()
+        if sanitized and sanitized.program and not audit.is_complete and not audit.flaws:
+            audit = full_audit(case, failure, runner, first=sanitized.program)
+        confirms = interpreter_confirms(case, audit, results, runner)
+    assemblers = _working_assemblers(controls.working, case, runner)
     return Diagnosis(
         failure,
         audit,
-        controls,
-        failing=[control.name for control, outcome in tried.items() if outcome.failure],
-        sanitized=found,
+        controls.working,
+        failing=[control.name for control, outcome in controls.tried.items() if outcome.failure],
+        sanitized=sanitized,
         has_hints=has_hints(case),
         synchronises=bool(re.search("atomic_|volatile", case.source)),
         is_flaky=launch_of(case).tries > 1,
         depends_on_order=depends_on_order(case),
-        witnessed=witnessed,
-        assembler=next(deciding, None),
-        sources={control: assembler.source for control, assembler in others.items()},
-        passes=[control for control in working(tried) if control.place is Place.PASS],
-        sanitized_control=checking.result() if checking else None,
+        interpreter_confirms=confirms,
+        assembler=_first_that_gets_the_same_ptx(assemblers.values(), case, runner),
+        sources={control: assembler.source for control, assembler in assemblers.items()},
+        passes=working_passes(controls.tried),
+        sanitized_control=sanitizing_control.result() if sanitizing_control else None,
     )
 
 
-def try_further(case: KernelCase, tried: Tried, runner: GpuRunner, wait: float, against: Path | None = None) -> Tried:
-    """Other assemblers and then, unless a later stage decides, each pass left out."""
-    is_late = any(control.name in STAGE_SWITCHES for control in working(tried))
-    passes = None if is_late or launch_of(case).tries > 1 else Task(optional_passes, case, runner)
-    more = try_each(list(other_assemblers(case, runner)), case, runner, wait, against)
-    return more | (try_each(passes.result(), case, runner, wait, against) if passes and not working(more) else {})
+def _find_controls(
+    case: KernelCase, failure: Failure, runner: GpuRunner, context: Context, auditing: Task[Audit]
+) -> _Controls:
+    """Try ever more distant controls, and stop early if the audit shows that the kernel is at fault."""
+    own_control = launch_of(case).control
+    is_hang = failure.kind is Kind.HANG
+    if own_control == REPEAT:  # two launches differ, so there is nothing for a control to agree with
+        return _Controls({}, [], was_cut_short=False)
+    # Each control that hangs costs a whole wait and a new context, and says little of a flawed kernel.
+    if is_hang and auditing.result().explains(failure):
+        return _Controls({}, in_order_of_use({}, own_control), was_cut_short=True)
+    trials = ControlTrials(case, runner, runner.short_wait(2) if is_hang else runner.limits.timeout)
+    tried = trials.try_each(nearby(case))
+    has_a_flaw = auditing.ready() and auditing.result().explains(failure)
+    if not has_a_flaw:
+        tried |= trials.try_further(tried)
+    controls = in_order_of_use(tried, own_control)
+    if not controls and not auditing.result().flaws and (release := trials.working_release(context)):
+        controls = [release]
+    return _Controls(tried, controls, was_cut_short=has_a_flaw)
 
 
-def in_order_of_use(tried: Tried, own: Variation | None) -> list[Variation]:
-    """Those that work. The first is the one to reduce with: the case's own, or the one that says most."""
-    controls = working(tried)
-    guilty = guilty_pass([control for control in controls if control.place is Place.PASS])
-    controls = [control for control in controls if control.place is not Place.PASS or control == guilty] or controls
-    if own not in (None, REPEAT, *map(as_switch, controls)):
-        controls.append(own)  # type: ignore[arg-type]
-    return sorted(controls, key=lambda control: as_switch(control) != own if own else control != guilty)
-
-
-def witness(case: KernelCase, audit: Audit, results: Path, runner: GpuRunner) -> bool | None:
-    """Whether the interpreter differs from the launch and agrees with its control. None if it cannot say."""
+def interpreter_confirms(case: KernelCase, audit: Audit, results: Path, runner: GpuRunner) -> bool | None:
+    """Return whether the audit's `results` differ from the launch and agree with its control, or None if unknown."""
     control = launch_of(case).control
-    if control is None or control == REPEAT or not is_a_witness(audit, case):
+    if control is None or control == REPEAT or not is_valid_reference(audit, case):
         return None
-    own = runner.launch(case, against=results)
-    if own.passed:
+    as_it_is = runner.launch(case, against=results)
+    if as_it_is.unknown:
+        return None
+    if as_it_is.passed:
         return False if audit.is_complete and audit.steady else None
-    if own.unknown or control == INTERPRETER:
-        return None if own.unknown else True
-    other = try_each([control], case, runner, runner.limits.timeout, results)[control]
-    return None if other.unknown else other.passed
+    if control == INTERPRETER:
+        return True
+    under_control = ControlTrials(case, runner, runner.limits.timeout, results).try_one(control)
+    return None if under_control.unknown else under_control.passed
 
 
-def ptx_that_is_right_with(assembler: Assembler, case: KernelCase, runner: GpuRunner) -> str | None:
-    """The case's PTX, if that assembler gets the same but for the version that it declares, and the launch is right."""
-    other = under(Variation(Place.ASSEMBLER, "ptxas", assembler.version), case)
-    running, (own, theirs) = Task(runner.run, other), in_parallel(runner.ptx, [case, other], 2)
-    is_same = len({re.sub(r"\.version .*", "", text or "") for text in (own, theirs)}) == 1
-    return own if running.result().passed and is_same else None
-
-
-def short_wait(timeout: float, scale: float = 1) -> float:
-    """For a launch that ends at once or never."""
-    return min(timeout, scale * _SHORT_WAIT)
-
-
-def sanitize_control(case: KernelCase, control: Variation, runner: Runner, context: Context) -> Sanitized | None:
+def sanitize_control(case: KernelCase, control: Variation, runner: GpuRunner, context: Context) -> Sanitized | None:
+    """Run the sanitizer on one launch under the control."""
     alone = with_launch(under(control, case), control=None, tries=1)
     return sanitize(alone, runner_under(control, runner, context).toolchain)
 
 
-def full_audit(
-    case: KernelCase, failure: Failure, runner: GpuRunner, first: tuple[int, ...] = (), results: Path | None = None
-) -> Audit:
-    audit = audit_of(case, failure, runner, QUICK_AUDIT_SECONDS if results else AUDIT_SECONDS, first, results)
-    is_within_reach = not 0 < audit.programs * AUDIT_SECONDS < audit.of * QUICK_AUDIT_SECONDS
-    if results and is_within_reach and not (audit.programs == audit.of or audit.flaws or audit.gave_up):
-        audit = audit_of(case, failure, runner, AUDIT_SECONDS, first, results)
-    if has_hints(case) and not first and audit.programs < audit.of and not audit.flaws and not audit.gave_up:
-        plain = runner.run(without_hints(case)).failure
-        if not (plain and is_same_by_address(failure, plain)):  # or no hint is the cause, false or not
-            return audit_of(case, failure, runner, _AUDIT_SECONDS_WITH_HINTS, (), results)
-    return audit
+def _working_assemblers(
+    controls: Sequence[Variation], case: KernelCase, runner: GpuRunner
+) -> dict[Variation, Assembler]:
+    """Look up the ptxas that each such control stands for."""
+    chosen = [control for control in controls if control.place is Place.ASSEMBLER]
+    known = other_assemblers(case, runner) if chosen else {}
+    return {control: known[control] for control in chosen if control in known}
+
+
+def _first_that_gets_the_same_ptx(
+    assemblers: Iterable[Assembler], case: KernelCase, runner: GpuRunner
+) -> Assembler | None:
+    return next((each for each in assemblers if ptx_that_is_right_with(each, case, runner)), None)
+
+
+def ptx_that_is_right_with(assembler: Assembler, case: KernelCase, runner: GpuRunner) -> str | None:
+    """Return the case's PTX if that assembler is given the same PTX, and the launch is then right."""
+    other = under(assembler_control(assembler), case)
+    launching = Task(runner.run, other)
+    own_ptx, other_ptx = in_parallel(runner.ptx, [case, other], 2)
+    is_same = _without_version(own_ptx) == _without_version(other_ptx)
+    return own_ptx if launching.result().passed and is_same else None
+
+
+def _without_version(ptx: str | None) -> str:
+    """Drop the version that the PTX declares, which Triton chooses by the assembler."""
+    return re.sub(r"\.version .*", "", ptx or "")

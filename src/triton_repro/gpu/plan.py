@@ -4,6 +4,7 @@ import functools
 import time
 from dataclasses import dataclass, replace
 
+from triton_repro.gpu.buffers import with_buffers
 from triton_repro.gpu.candidates import CandidateTest
 from triton_repro.gpu.conclusion import conclude
 from triton_repro.gpu.diagnose import diagnose
@@ -11,9 +12,8 @@ from triton_repro.gpu.goal import DiagnosedLaunch
 from triton_repro.gpu.recheck import Rechecker
 from triton_repro.gpu.reduce_data import LaunchData, data_passes
 from triton_repro.gpu.runner import GpuRunner
-from triton_repro.gpu.script import with_buffers
-from triton_repro.gpu.tensors import real_tensors, sealed
-from triton_repro.model.case import Case, KernelCase, SourceLine, kernel_of, launch_of, with_launch
+from triton_repro.gpu.tensors import sealed, unsealed
+from triton_repro.model.case import Case, KernelCase, SourceLine, kernel_of
 from triton_repro.model.outcome import Outcome
 from triton_repro.oracle.goal import Goal
 from triton_repro.oracle.job import Job
@@ -23,8 +23,6 @@ from triton_repro.reducer.search import Rules, Search
 from triton_repro.reducer.source import reduce_source
 from triton_repro.runners.runner import Request, Runner
 
-_ROOM = 1 << 16  # elements that a buffer keeps while the code's addresses may still change
-_SMALLEST_BUFFER = 16
 _REAL_DATA_SECONDS = 20.0
 
 
@@ -51,7 +49,7 @@ def launch_plan(job: Job) -> Plan:
         _FailsForTheSameReason(launch.failure, test),
         accepts=lambda case: case == start or test.keeps_the_flaws(kernel_of(case)),
         to_save=lambda case: sealed(kernel_of(case), include_data=False),
-        from_saved=lambda case: _with_real_tensors(kernel_of(case), launch.case),
+        from_saved=lambda case: unsealed(kernel_of(case), launch.case),
     )
     return Plan(
         [start],
@@ -78,24 +76,15 @@ def _numbered(case: KernelCase) -> KernelCase:
     return replace(with_buffers(case), origins={line: SourceLine("", line) for line in lines})
 
 
-def _with_real_tensors(saved: KernelCase, recorded: KernelCase) -> KernelCase:
-    """Point a saved case at the files in which this run holds the contents of the user's tensors."""
-    files = {buffer.name: buffer.details for buffer in real_tensors(recorded).values()}
-    buffers = [
-        replace(buffer, details=files.get(buffer.name, "")) if buffer.fill == "recorded" else buffer
-        for buffer in launch_of(saved).buffers
-    ]
-    return with_launch(saved, buffers=tuple(buffers))
-
-
-def _reduce_data(search: Search, least: int = _SMALLEST_BUFFER) -> None:
-    sighting = search.job.finding.suspect.sighting
-    search.read(LaunchData(with_buffers(kernel_of(search.case))), "Reducing the grid and the data")
-    search.run(data_passes(sighting.summaries if sighting else {}, least))
-
-
 def _replace_real_data(search: Search) -> None:
     """Make up data in place of the user's. A bundle is of no use until then, so this may overrun the budget."""
     search.overtime = time.monotonic() + _REAL_DATA_SECONDS
-    _reduce_data(search, _ROOM)
+    _reduce_data(search, keeps_room=True)
     search.overtime = 0.0
+
+
+def _reduce_data(search: Search, *, keeps_room: bool = False) -> None:
+    sighting = search.job.finding.suspect.sighting
+    data = LaunchData(with_buffers(kernel_of(search.case)), sighting.summaries if sighting else {}, keeps_room)
+    search.read(data, "Reducing the grid and the data")
+    search.run(data_passes(data))

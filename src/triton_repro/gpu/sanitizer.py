@@ -1,7 +1,5 @@
 """Runs the script for a launch under NVIDIA's compute-sanitizer."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil
@@ -17,7 +15,7 @@ _SECONDS = 120.0
 # Padding, and no caching in torch, so that an access past one tensor does not land in the next.
 _MEMCHECK = "--tool memcheck --padding 512 --print-limit 1 --report-api-errors no --show-backtrace device"
 # Each report of memcheck says what happened, and then where.
-_ERROR = re.compile(r"^=+ (?!Program hit)(\S.*)\n(=+ +at \S.*\n(?:=+ +\S.*\n)*)", re.MULTILINE)
+_ERROR = re.compile(r"^=+ (?!Program hit)(?P<what>\S.*)\n(?P<where>=+ +at \S.*\n(?:=+ +\S.*\n)*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -28,9 +26,8 @@ class Sanitized:
 
 
 def sanitize(case: KernelCase, toolchain: Toolchain) -> Sanitized | None:
-    """None where it is not installed, or could not check the launch."""
-    folders = [os.environ.get("PATH", ""), os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")]
-    tool = shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
+    """Check the launch's accesses. Return None if the tool is not installed, or could not check them."""
+    tool = _find_sanitizer()
     if tool is None or case.target.backend != "cuda":
         return None
     wrapper = [tool, *_MEMCHECK.split()]
@@ -39,12 +36,30 @@ def sanitize(case: KernelCase, toolchain: Toolchain) -> Sanitized | None:
 
 
 def read_sanitizer(output: str, exit_code: int, case: KernelCase) -> Sanitized | None:
+    """Read the first error in the tool's output. Return None if the script failed for another reason."""
     error = _ERROR.search(output)
     if error is None:
-        return Sanitized() if exit_code == 0 and "ERROR SUMMARY: 0 errors" in output else None
-    why = re.search(r"is (misaligned|out of bounds)", error[2])
-    lines = (int(number) - launch_offset(case) for number in re.findall(r"\brepro\.py:(\d+)", error[2]))
-    line = next((statement_line(case.source, at) for at in lines if 0 < at <= case.source.count("\n")), None)
-    block = re.search(r"in block \((\d+),(\d+),(\d+)\)", error[2])
-    what = error[1].replace("__", "") + (f", {why[1]}" if why else "")
-    return Sanitized(what, line, tuple(map(int, block.groups())) if block else ())
+        is_clean = exit_code == 0 and "ERROR SUMMARY: 0 errors" in output
+        return Sanitized() if is_clean else None
+    what = error["what"].replace("__", "")
+    where = error["where"]
+    if why := re.search(r"is (misaligned|out of bounds)", where):
+        what += f", {why[1]}"
+    block = re.search(r"in block \((\d+),(\d+),(\d+)\)", where)
+    program = tuple(map(int, block.groups())) if block else ()
+    return Sanitized(what, _innermost_line(where, case), program)
+
+
+def _find_sanitizer() -> str | None:
+    cuda_home = os.environ.get("CUDA_HOME", "/usr/local/cuda")
+    folders = [os.environ.get("PATH", ""), os.path.join(cuda_home, "bin")]
+    return shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
+
+
+def _innermost_line(backtrace: str, case: KernelCase) -> int | None:
+    """Return the first statement of the kernel's source that the backtrace names."""
+    for number in re.findall(r"\brepro\.py:(\d+)", backtrace):
+        line = int(number) - launch_offset(case)
+        if 0 < line <= case.source.count("\n"):
+            return statement_line(case.source, line)
+    return None

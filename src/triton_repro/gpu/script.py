@@ -1,29 +1,35 @@
-"""Writes a KernelCase that has a Launch as a script that really launches. It needs torch and a GPU."""
+"""Writes a KernelCase that has a Launch as a script that really launches. It needs torch and a GPU.
 
-from __future__ import annotations
+The script has the kernel, those functions of worker/gpu/parts.py that it calls, `launch()` and, for a wrong result,
+`control()`.
+"""
 
 import ast
-import functools
 import re
-import zlib
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
+from triton_repro.gpu.buffers import BUFFER_NAME, POINTER, buffers_in, with_buffers
 from triton_repro.model.case import KernelCase, launch_of
 from triton_repro.model.launch import Buffer
-from triton_repro.model.variation import Place, Variation
+from triton_repro.model.variation import Pairs, Place, Variation
 from triton_repro.runners.scripts.spelling import assignments, functions_in, listing
 
 _PARTS = "gpu/parts.py"
-_POINTER = re.compile(r"Pointer\('(?P<dtype>\w+)'[^()']*(?:, at='(?P<at>[^']*)')?\)")
-_BUFFER = re.compile(r"\bb\d+\b")
 _OWN_NAMES = {"DEVICE", "launch", "control", "options", "torch", "triton", "tl", "os", "dict"}
-_MODULES = ("base64", "functools", "glob", "re", "subprocess", "zlib")
-_NEW_BUFFER = 1 << 16  # elements behind a pointer that the reducer made up
-_FP8 = {"fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2", "fp8e4b8": "float8_e4m3fnuz", "fp8e5b16": "float8_e5m2fnuz"}
+_MODULES = ("base64", "functools", "glob", "re", "subprocess", "zlib")  # that a part may use
+_KEYWORDS_OF_RUN = {"self", "grid", "warmup"}  # of JITFunction.run: a parameter of such a name cannot go by keyword
+_FLOAT_LITERAL = re.compile(r"-?\d[\d.]*[.e][-+\d]*")
+_INDENT = "    "
 
+_ALLOCATOR = "triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=DEVICE))"
 _MAIN = """\
 if __name__ == "__main__":
-    {loop}launch()
+    launch()
+"""
+_MAIN_THAT_REPEATS = """\
+if __name__ == "__main__":
+    for _ in range({tries}):  # it is flaky
+        launch()
 """
 _MAIN_THAT_COMPARES = """\
 if __name__ == "__main__":
@@ -35,44 +41,44 @@ if __name__ == "__main__":
 """
 
 
-def as_compile(case: KernelCase) -> KernelCase:
-    """The same kernel, to be compiled and not launched."""
-    arguments = tuple((name, re.sub(r", at='[^']*'", "", value)) for name, value in case.arguments)
-    return replace(case, arguments=arguments, launch=None)
+def launch_script(case: KernelCase) -> str:
+    """Write the whole script, but for its docstring."""
+    case = with_buffers(case)
+    setup = _setup(case)
+    control = _control_function(case)
+    main = _main(case)
+    preamble = _preamble(case)
+    parts = _parts_needed(case, "\n".join([setup, control, main]))
+    imports = _imports_for(parts, preamble)
+    sections = [
+        preamble + case.source,
+        f'{imports}DEVICE = "cuda"',
+        *parts,
+        setup,
+        _launch_function(case),
+        control,
+        main,
+    ]
+    return "\n\n".join(section.rstrip("\n") + "\n" for section in sections if section)
 
 
-def with_buffers(case: KernelCase) -> KernelCase:
-    """Gives each pointer that has no buffer a new one, and drops the buffers that nothing points into."""
-    launch = launch_of(case)
-    buffers = {buffer.name: buffer for buffer in launch.buffers}
-
-    def placed(parameter: str, pointer: re.Match[str]) -> str:
-        if pointer["at"]:
-            return pointer[0]
-        name = next(name for name in map("b{}".format, range(len(buffers) + 1)) if name not in buffers)
-        dtype = _FP8.get(pointer["dtype"], pointer["dtype"])
-        contents = ("noise", f"seed={zlib.crc32(parameter.encode()) % 1000}") if "float" in dtype else ()
-        buffers[name] = Buffer(name, dtype, _NEW_BUFFER, *contents)
-        return f"Pointer({pointer['dtype']!r}, at={name!r})"
-
-    arguments = tuple((name, _POINTER.sub(functools.partial(placed, name), text)) for name, text in case.arguments)
-    used = {name for _, text in arguments for name in _buffers_in(text)}
-    for buffer in reversed(buffers.values()):
-        if buffer.name in used and buffer.fill == "addresses":
-            used.update(_BUFFER.findall(buffer.details))
-    kept = tuple(buffer for buffer in buffers.values() if buffer.name in used)
-    return replace(case, arguments=arguments, launch=replace(launch, buffers=kept))
+def launch_offset(case: KernelCase) -> int:
+    """Return how many lines stand before `case.source` in a script without a docstring."""
+    return _preamble(case).count("\n")
 
 
 def variable_names(case: KernelCase) -> dict[str, str]:
-    """What the script calls each buffer: the name of the first parameter that points into it."""
-    tree = ast.parse(case.source)
-    taken = {*_OWN_NAMES, *_MODULES, *functions_in(_PARTS), *(getattr(node, "name", "") for node in tree.body)}
-    taken.update(word for _, text in case.arguments for word in re.findall(r"\w+", _POINTER.sub("", text)))
-    users = {buffer: name for name, text in reversed(case.arguments) for buffer in _buffers_in(text)}
+    """Return what the script calls each buffer: the name of the first parameter that points into it."""
+    taken = {*_OWN_NAMES, *_MODULES, *functions_in(_PARTS)}
+    taken.update(getattr(node, "name", "") for node in ast.parse(case.source).body)
+    first_users: dict[str, str] = {}
+    for parameter, text in case.arguments:
+        taken.update(re.findall(r"\w+", POINTER.sub("", text)))
+        for buffer_name in buffers_in(text):
+            first_users.setdefault(buffer_name, parameter)
     names = {}
     for buffer in launch_of(case).buffers:
-        name = users.get(buffer.name, buffer.name)
+        name = first_users.get(buffer.name, buffer.name)
         while name in taken:
             name += "_"
         names[buffer.name] = name
@@ -80,110 +86,147 @@ def variable_names(case: KernelCase) -> dict[str, str]:
     return names
 
 
-def launch_script(case: KernelCase) -> str:
-    case = with_buffers(case)
-    launch = launch_of(case)
-    compiling, main = _ways_to_compile(case), _main(case)
-    ending = [*filter(None, ["\n".join(compiling)]), _launch_function(case), *main]
-    wanted = {buffer.fill for buffer in launch.buffers} | _parts_called_in("\n".join([*compiling, *main]))
-    wanted |= _parts_called_in("".join(functions_in(_PARTS)[name] for name in wanted))
-    parts = [text for name, text in functions_in(_PARTS).items() if name in wanted]
-    modules = [name for name in _MODULES if any(re.search(rf"\b{name}\.\w", text) for text in parts)]
-    if "os." in "".join(parts) and "import os" not in _preamble(case):
-        modules = sorted([*modules, "os"])
-    imports = "".join(f"import {name}\n" for name in modules)
-    sections = [_preamble(case) + case.source, f'{imports}DEVICE = "cuda"', *parts, *ending]
-    return "\n\n".join(section.rstrip("\n") + "\n" for section in sections)
-
-
-def launch_offset(case: KernelCase) -> int:
-    """How many lines stand before `case.source` in a script without a docstring."""
-    return _preamble(case).count("\n")
-
-
 def _preamble(case: KernelCase) -> str:
+    """Write what comes before the kernel. The compiler's switches must be set before Triton is imported."""
+    if switches := assignments(case.environment):
+        return f"import os\n\n{switches}\nimport torch\n"
     control = launch_of(case).control
-    switches = assignments(case.environment)
-    imports = "import os\n\n" if switches or (control and (control.environment or control.keywords)) else ""
-    return f"{imports}{switches}{chr(10) * bool(switches)}import torch\n"
+    if control and (control.environment or control.keywords):
+        return "import os\n\nimport torch\n"
+    return "import torch\n"
 
 
-def _launch_function(case: KernelCase) -> str:
-    launch, names = launch_of(case), variable_names(case)
+def _parts_needed(case: KernelCase, code: str) -> list[str]:
+    """Return the source of the parts that fill the buffers, that `code` calls, and that those call."""
+    sources = functions_in(_PARTS)
+    wanted = {buffer.fill for buffer in launch_of(case).buffers} | _parts_called_in(code)
+    wanted |= _parts_called_in("".join(sources[name] for name in wanted))
+    return [source for name, source in sources.items() if name in wanted]
 
-    def renamed(text: str) -> str:
-        return _BUFFER.sub(lambda found: names.get(found[0], found[0]), text)
 
-    def tensor(text: str) -> str:
-        text = _POINTER.sub(lambda pointer: renamed(pointer["at"]), text)
-        return re.sub(r"\bdescriptor\(([\w.]+), ", r"\1(", text)
+def _parts_called_in(code: str) -> set[str]:
+    return {name for name in functions_in(_PARTS) if re.search(rf"(?<![\w.]){name}\(", code)}
 
-    options = [f"{name}={value}" for name, value in case.options]
-    varies = launch.control and launch.control.options
-    lines = ["def launch(**options):" if varies else "def launch():"]
-    for buffer in launch.buffers:
-        details = renamed(buffer.details) if buffer.fill == "addresses" else buffer.details
-        made = f"{buffer.fill}(torch.{buffer.dtype}, {buffer.count}{', ' * bool(details)}{details})"
-        lines.append(f"    {names[buffer.name]} = {made}.to(DEVICE)")
-    if "make_tensor_descriptor" in case.source:
-        lines.append("    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=DEVICE))")
-    clashes = {"self", "grid", "warmup"} & {name for name, _ in case.arguments}
-    arguments = [tensor(text) if clashes else f"{name}={tensor(text)}" for name, text in case.arguments]
-    arguments += [f"**dict({', '.join(options)}) | options" if options else "**options"] if varies else options
-    lines.append(listing(f"{case.kernel}[{launch.grid}](", arguments, ")", "    "))
-    lines.append("    torch.cuda.synchronize()")
-    if launch.control:  # addresses differ from one launch to the next
-        results = [names[buffer.name] for buffer in launch.buffers if buffer.fill != "addresses"]
-        lines.append(listing("return dict(", [f"{name}={name}" for name in results], ")", "    "))
+
+def _imports_for(parts: Sequence[str], preamble: str) -> str:
+    code = "".join(parts)
+    modules = [name for name in _MODULES if re.search(rf"\b{name}\.\w", code)]
+    if "os." in code and "import os" not in preamble:
+        modules.append("os")
+    return "".join(f"import {name}\n" for name in sorted(modules))
+
+
+def _setup(case: KernelCase) -> str:
+    """Write the lines that change how every launch of the script is compiled."""
+    launch = launch_of(case)
+    lines = []
+    if launch.ptxas:
+        lines.append(f"use_ptxas({case.kernel}, {launch.ptxas!r})")
+    if launch.without:
+        lines.append(f"leave_out({case.kernel}, {launch.without!r})")
     return "\n".join(lines)
 
 
-def _main(case: KernelCase) -> list[str]:
+def _launch_function(case: KernelCase) -> str:
     launch = launch_of(case)
-    control, loop = launch.control, f"for _ in range({launch.tries})"
+    names = variable_names(case)
+    takes_options = bool(launch.control and launch.control.options)
+    lines = ["def launch(**options):" if takes_options else "def launch():"]
+    lines += [_INDENT + _allocation(buffer, names) for buffer in launch.buffers]
+    if "make_tensor_descriptor" in case.source:
+        lines.append(_INDENT + _ALLOCATOR)
+    arguments = [*_arguments(case, names), *_options(case, takes_options=takes_options)]
+    lines.append(listing(f"{case.kernel}[{launch.grid}](", arguments, ")", _INDENT))
+    lines.append(_INDENT + "torch.cuda.synchronize()")
+    if launch.control:
+        # Addresses differ from one launch to the next, so they are not compared.
+        results = [names[buffer.name] for buffer in launch.buffers if buffer.fill != "addresses"]
+        lines.append(listing("return dict(", [f"{name}={name}" for name in results], ")", _INDENT))
+    return "\n".join(lines)
+
+
+def _allocation(buffer: Buffer, names: Mapping[str, str]) -> str:
+    arguments = [f"torch.{buffer.dtype}", str(buffer.count)]
+    if buffer.details:
+        arguments.append(_renamed(buffer.details, names) if buffer.fill == "addresses" else buffer.details)
+    return f"{names[buffer.name]} = {buffer.fill}({', '.join(arguments)}).to(DEVICE)"
+
+
+def _arguments(case: KernelCase, names: Mapping[str, str]) -> list[str]:
+    """Write the kernel's arguments, with real tensors in the place of pointers."""
+    values = {}
+    for parameter, text in case.arguments:
+        with_tensors = POINTER.sub(lambda pointer: _renamed(pointer["at"], names), text)
+        values[parameter] = re.sub(r"\bdescriptor\(([\w.]+), ", r"\1(", with_tensors)  # descriptor(T, x) → T(x)
+    if _KEYWORDS_OF_RUN & values.keys():
+        return list(values.values())
+    return [f"{parameter}={value}" for parameter, value in values.items()]
+
+
+def _options(case: KernelCase, *, takes_options: bool) -> list[str]:
+    """Write the launch's options. Those that `launch()` is given win over the case's own."""
+    own = _keywords(case.options)
+    if not takes_options:
+        return own
+    if not own:
+        return ["**options"]
+    return [f"**dict({', '.join(own)}) | options"]
+
+
+def _keywords(values: Pairs) -> list[str]:
+    return [f"{name}={value}" for name, value in values]
+
+
+def _renamed(text: str, names: Mapping[str, str]) -> str:
+    return BUFFER_NAME.sub(lambda found: names.get(found[0], found[0]), text)
+
+
+def _control_function(case: KernelCase) -> str:
+    """Write the function that gives the right result, or nothing for a fault or a hang."""
+    control = launch_of(case).control
     if control is None:
-        return [_MAIN.format(loop=f"{loop}:  # it is flaky\n        " if launch.tries > 1 else "")]
-    switches = "".join(f", {name}={value!r}" for name, value in control.environment)
-    options = ", ".join(f"{name}={value}" for name, value in control.options)
-    keywords = "".join(f", {name}={value}" for name, value in control.keywords)
-    rewrite = f"    rewrite({case.kernel}, {case.kernel}.src{keywords})\n" if keywords else ""
-    recompile = f"    recompile({case.kernel}{switches})\n" if switches or keywords else ""
-    reference = "".join(f"    {line}\n" for line in _switching_to(control, case))
-    function = f"def control():\n{rewrite}{recompile}{reference}    return launch({options})"
-    runs = f"[launch() {loop}]  # it is flaky" if launch.tries > 1 else "[launch()]"
-    heading = f"{launch.complaint}:\n"
-    return [function, _MAIN_THAT_COMPARES.format(runs=runs, heading=heading)]
+        return ""
+    body = [*_switch_to(control, case), f"return launch({', '.join(_keywords(control.options))})"]
+    return "\n".join(["def control():", *(_INDENT + line for line in body)])
 
 
-def _ways_to_compile(case: KernelCase) -> list[str]:
-    launch = launch_of(case)
-    ways = [Variation(Place.ASSEMBLER, "", launch.ptxas), Variation(Place.PASS, "", launch.without)]
-    return [line for way in ways if way.value for line in _switching_to(way, case)]
+def _switch_to(control: Variation, case: KernelCase) -> list[str]:
+    """Write the lines after which `launch()` runs under the control. An option needs none."""
+    kernel = case.kernel
+    if control.place is Place.INTERPRETER:
+        return _switch_to_the_interpreter(case)
+    if control.place is Place.PASS:
+        return [f"leave_out({kernel}, {control.value!r})"]
+    if control.place is Place.ASSEMBLER:
+        return [f"use_ptxas({kernel}, {control.value!r})"]
+    if control.keywords:
+        return [f"rewrite({kernel}, {kernel}.src, {', '.join(_keywords(control.keywords))})", f"recompile({kernel})"]
+    return [f"recompile({kernel}, {name}={value!r})" for name, value in control.environment]
 
 
-def _switching_to(way: Variation, case: KernelCase) -> list[str]:
-    if way.place is Place.INTERPRETER:
-        has_halves = re.search(r"float16|[bf][fp]16", f"{case.source} {case.arguments}")
-        return [
-            *["mend_bfloat16()"] * bool(has_halves),
-            *["mend_scalars()"] * _uses_a_scalars_type(case),
-            "interpret()",
-        ]
-    part = {Place.PASS: "leave_out", Place.ASSEMBLER: "use_ptxas"}.get(way.place)
-    return [f"{part}({case.kernel}, {way.value!r})"] if part else []
+def _switch_to_the_interpreter(case: KernelCase) -> list[str]:
+    """Write the lines that turn the interpreter on, with those fixes of it that this kernel needs."""
+    lines = []
+    if re.search(r"float16|[bf][fp]16", f"{case.source} {case.arguments}"):
+        lines.append("mend_bfloat16()")
+    if _uses_a_scalars_type(case):
+        lines.append("mend_scalars()")
+    return [*lines, "interpret()"]
 
 
 def _uses_a_scalars_type(case: KernelCase) -> bool:
-    """As in `step.to(tl.int64)` or `(step * 2).to(tl.int64)`, for a loop's counter or a float argument."""
-    floats = [name for name, text in case.arguments if re.fullmatch(r"-?\d[\d.]*[.e][-+\d]*", text)]
-    names = {*floats, *re.findall(r"\bfor (\w+) in", case.source)}
-    owners = (node.value for node in ast.walk(ast.parse(case.source)) if isinstance(node, ast.Attribute))
-    return any(getattr(node, "id", None) in names for owner in owners for node in ast.walk(owner))
+    """Look for code like `step.to(tl.int64)` or `(step * 2).to(...)`, on a loop's counter or a float argument."""
+    floats = [name for name, text in case.arguments if _FLOAT_LITERAL.fullmatch(text)]
+    counters = re.findall(r"\bfor (\w+) in", case.source)
+    owners = [node.value for node in ast.walk(ast.parse(case.source)) if isinstance(node, ast.Attribute)]
+    names_in_owners = {node.id for owner in owners for node in ast.walk(owner) if isinstance(node, ast.Name)}
+    return not names_in_owners.isdisjoint([*floats, *counters])
 
 
-def _parts_called_in(text: str) -> set[str]:
-    return {name for name in functions_in(_PARTS) if re.search(rf"(?<![\w.]){name}\(", text)}
-
-
-def _buffers_in(argument: str) -> list[str]:
-    return [name for pointer in _POINTER.finditer(argument) for name in _BUFFER.findall(pointer["at"] or "")]
+def _main(case: KernelCase) -> str:
+    launch = launch_of(case)
+    is_flaky = launch.tries > 1
+    if launch.control is None:
+        return _MAIN_THAT_REPEATS.format(tries=launch.tries) if is_flaky else _MAIN
+    runs = f"[launch() for _ in range({launch.tries})]  # it is flaky" if is_flaky else "[launch()]"
+    return _MAIN_THAT_COMPARES.format(runs=runs, heading=f"{launch.complaint}:\n")

@@ -1,82 +1,130 @@
-"""The manifest's `launch`: a failure on the GPU, with no path and no line that was reduced away."""
+"""Fills in the manifest's `launch`. It names no path, and no line that was reduced away."""
 
-from __future__ import annotations
-
-import difflib
-import itertools
+import enum
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from triton_repro.gpu.blame import Diagnosis
 from triton_repro.gpu.tensors import EMBEDDED_LIMIT, real_tensors
+from triton_repro.gpu.wording import describe_diagnosis
 from triton_repro.lang.python.editing import statement_line
 from triton_repro.model.case import KernelCase, kernel_of, launch_of
 from triton_repro.model.finding import Suspect
+from triton_repro.model.launch import TensorArgument
 from triton_repro.model.manifest import LaunchRow, WorkaroundRow
 from triton_repro.model.variation import Place, Variation
 from triton_repro.oracle.variations.knobs import as_workaround
-from triton_repro.runners.trace import Trace
 from triton_repro.toolchains.assemblers import VARIABLES
 
-_QUOTED = 80
+PTX_FILE = "kernel.ptx"
+
+_LONGEST_QUOTE = 80
+_BLACKWELL = 100  # from this architecture on, Triton has a second ptxas, with a variable of its own
 
 
-def launch_row(
-    case: KernelCase, diagnosis: Diagnosis, suspect: Suspect, complete: bool, include_data: bool
-) -> LaunchRow:
-    """The origins of `case` lead to those that `diagnosis` counts."""
-    lines = case.source.split("\n")
-    now_at = {place.line: statement_line(case.source, line) for line, place in case.origins.items()}
+class DataState(str, enum.Enum):
+    """What has become of the contents of the user's tensors."""
 
-    def quoted(line: int) -> str | None:
-        text = lines[now_at[line] - 1].strip() if line in now_at else None
-        return text and f"At `{text if len(text) <= _QUOTED else text[:_QUOTED] + '...'}`"
+    PATTERNS = "patterns"
+    INCLUDED = "included"
+    LEFT_OUT = "left out"
 
-    sighting, kept = suspect.sighting, dict(case.arguments)
-    summary = diagnosis.sentences(quoted)
-    if sighting:
-        summary.append(f"In the program, it was launch {sighting.number} of this kernel.")
-    if (tries := launch_of(case).tries) > 1:
-        summary.append(f"It is flaky, so the script launches up to {tries} times.")
-    if version := launch_of(case).ptxas:
-        summary.append(f"It needs ptxas {version}, which the program chose in place of Triton's own.")
-    real = real_tensors(case)
-    state = "patterns" if not real else "included" if next(iter(real.values())).fill == "embedded" else "left out"
-    names, advice = ", ".join(f"`{name}`" for name in real), None
-    needs = "The failure needs" if complete else "There was no time to replace"
-    if state == "included":
-        summary.append(f"{needs} the real contents of {names}, so the script holds them.")
-    elif state == "left out":
-        summary.append(f"{needs} the real contents of {names}. They are left out, so the script cannot run.")
-        advice = (
-            f"Those contents are larger than {EMBEDDED_LIMIT >> 20} MiB, the limit for a bundle."
-            if include_data
-            else "If you may share those contents, run this again with --include-data."
-        )
-    seen = (sighting and sighting.grid) or launch_of(kernel_of(suspect.case)).grid
-    blame, grids = diagnosis.blame, [seen, launch_of(case).grid]
-    tensors = [tensor for tensor in (sighting.tensors if sighting else ()) if tensor.argument in kept]
-    number, workarounds = (
-        sighting.number if sighting else None,
-        [_workaround(cure, case, diagnosis) for cure in diagnosis.cures],
+
+@dataclass(frozen=True)
+class ReducedLaunch:
+    case: KernelCase  # sealed; its origins lead to the lines that `diagnosis` counts
+    diagnosis: Diagnosis  # it has an assembler only if the bundle has the PTX
+    suspect: Suspect  # as it was confirmed
+    is_complete: bool
+    may_include_data: bool
+    pass_diff: str | None
+
+    @property
+    def data(self) -> DataState:
+        real = real_tensors(self.case).values()
+        if not real:
+            return DataState.PATTERNS
+        return DataState.INCLUDED if all(buffer.fill == "embedded" for buffer in real) else DataState.LEFT_OUT
+
+
+def launch_row(reduced: ReducedLaunch) -> LaunchRow:
+    diagnosis = reduced.diagnosis
+    sighting = reduced.suspect.sighting
+    return LaunchRow(
+        number=sighting.number if sighting else None,
+        grid=[_grid_in_the_program(reduced.suspect), launch_of(reduced.case).grid],
+        blame=diagnosis.blame.value,
+        stage=diagnosis.stage.value if diagnosis.stage else None,
+        data=reduced.data.value,
+        tensors=_tensors_that_are_left(reduced),
+        workarounds=[_workaround(control, reduced) for control in diagnosis.workarounds],
+        summary=list(_sentences(reduced)),
+        advice=_advice_on_data(reduced),
+        pass_name=diagnosis.likeliest_pass.name if diagnosis.likeliest_pass else None,
+        pass_diff=reduced.pass_diff,
     )
-    guilty = diagnosis.guilty_pass.name if diagnosis.guilty_pass else None
-    return LaunchRow(number, grids, blame, diagnosis.stage, state, tensors, workarounds, summary, advice, guilty)
 
 
-def _workaround(cure: Variation, case: KernelCase, diagnosis: Diagnosis) -> WorkaroundRow:
-    if cure.place is not Place.ASSEMBLER:
-        return as_workaround(cure)
-    variables = VARIABLES[: 1 + (int(case.target.arch) >= 100)]
-    return WorkaroundRow(dict.fromkeys(variables, str(cure)), "program", source=diagnosis.sources.get(cure))
+def _grid_in_the_program(suspect: Suspect) -> tuple[int, ...]:
+    if suspect.sighting and suspect.sighting.grid:
+        return suspect.sighting.grid
+    return launch_of(kernel_of(suspect.case)).grid
 
 
-def pass_diff(guilty: Variation, traced: Trace) -> str | None:
-    """What each run of that pass changes."""
-    lines = [
-        line
-        for before, after in itertools.pairwise(traced.inputs)
-        if (before.pick or "").partition("#")[0] == guilty.value and before.text and after.text
-        for line in difflib.unified_diff(
-            before.text.splitlines(), after.text.splitlines(), f"before {guilty.name}", "after", n=2, lineterm=""
-        )
-    ]
-    return "\n".join(lines) or None
+def _tensors_that_are_left(reduced: ReducedLaunch) -> list[TensorArgument]:
+    sighting = reduced.suspect.sighting
+    if sighting is None:
+        return []
+    arguments = dict(reduced.case.arguments)
+    return [tensor for tensor in sighting.tensors if tensor.argument in arguments]
+
+
+def _workaround(control: Variation, reduced: ReducedLaunch) -> WorkaroundRow:
+    if control.place is not Place.ASSEMBLER:
+        return as_workaround(control)
+    variables = VARIABLES[:2] if int(reduced.case.target.arch) >= _BLACKWELL else VARIABLES[:1]
+    change = dict.fromkeys(variables, str(control))
+    return WorkaroundRow(change, "program", source=reduced.diagnosis.sources.get(control))
+
+
+def _sentences(reduced: ReducedLaunch) -> Iterator[str]:
+    launch = launch_of(reduced.case)
+    yield from describe_diagnosis(reduced.diagnosis, functools.partial(_quote_line, reduced.case))
+    if sighting := reduced.suspect.sighting:
+        yield f"In the program, it was launch {sighting.number} of this kernel."
+    if launch.tries > 1:
+        yield f"It is flaky, so the script launches up to {launch.tries} times."
+    if launch.ptxas:
+        yield f"It needs ptxas {launch.ptxas}, which the program chose in place of Triton's own."
+    if reduced.data is not DataState.PATTERNS:
+        yield _describe_real_data(reduced)
+    if reduced.diagnosis.assembler:
+        yield f"This report is for NVIDIA; the bundle has that PTX as `{PTX_FILE}`."
+
+
+def _quote_line(case: KernelCase, original_line: int) -> str | None:
+    """Name a line of the original by quoting what is left of it, if anything is."""
+    lines = [line for line, place in case.origins.items() if place.line == original_line]
+    if not lines:
+        return None
+    text = case.source.split("\n")[statement_line(case.source, lines[-1]) - 1].strip()
+    if len(text) > _LONGEST_QUOTE:
+        text = text[:_LONGEST_QUOTE] + "..."
+    return f"At `{text}`" if text else None
+
+
+def _describe_real_data(reduced: ReducedLaunch) -> str:
+    reason = "The failure needs" if reduced.is_complete else "There was no time to replace"
+    names = ", ".join(f"`{name}`" for name in real_tensors(reduced.case))
+    if reduced.data is DataState.INCLUDED:
+        return f"{reason} the real contents of {names}, so the script holds them."
+    return f"{reason} the real contents of {names}. They are left out, so the script cannot run."
+
+
+def _advice_on_data(reduced: ReducedLaunch) -> str | None:
+    if reduced.data is not DataState.LEFT_OUT:
+        return None
+    if reduced.may_include_data:
+        return f"Those contents are larger than {EMBEDDED_LIMIT >> 20} MiB, the limit for a bundle."
+    return "If you may share those contents, run this again with --include-data."

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from triton_repro.model.codec import Count, Json, encode
+from triton_repro.model.failure import Kind
 from triton_repro.model.variation import REPEAT, Variation
 
 STAGE = "launch"
@@ -69,7 +70,7 @@ class Summary:
 class RecordedLaunch:
     """A launch as the user's program made it."""
 
-    kind: str  # of the failure
+    kind: Kind  # of the failure
     number: int  # among that kernel's launches, counted from 1
     tensors: Sequence[TensorArgument]
     summaries: Mapping[str, Summary]  # by buffer

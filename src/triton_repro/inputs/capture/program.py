@@ -41,6 +41,8 @@ class ProgramRun:
     hung: bool = False  # we stopped it in a compile that passed the timeout
     torch_that_failed: str | None = None  # its version, if `torch.compile` raised with no GPU
     writes: Writes = field(default_factory=Writes)
+    # Points a record of this run that is read later, such as a launch's, at the user's files.
+    trace_origins: Callable[[Record], None] = field(default=lambda _: None, compare=False)
 
 
 def run_program(

@@ -9,17 +9,8 @@ import msgspec
 from triton_repro.model.case import Target, case_from_json, pairs
 from triton_repro.model.codec import Json
 from triton_repro.model.finding import Suspect
-from triton_repro.model.launch import Summary, TensorArgument
 from triton_repro.model.outcome import Raised, Resources
 from triton_repro.model.toolchain import Toolchain
-
-
-class RecordedBuffer(msgspec.Struct):
-    name: str
-    dtype: str
-    count: int
-    table: Sequence[str] | None = None  # what its elements point to, if they are addresses
-    summary: Summary | None = None  # if its contents are in a file
 
 
 class Record(msgspec.Struct):
@@ -73,15 +64,6 @@ class Record(msgspec.Struct):
         installed = folder.name in ("site-packages", "dist-packages") and Path(self.python).parents[1] in folder.parents
         folders = given.folders if installed or folder in given.folders else (folder, *given.folders[1:])
         return Toolchain(self.python, folders, pairs(self.programs))
-
-
-class LaunchRecord(Record):
-    kind: str = ""  # of the failure
-    number: int = 0
-    grid: tuple[int, ...] = ()
-    tensors: Sequence[TensorArgument] = ()
-    buffers: Sequence[RecordedBuffer] | None = None
-    folder: str = ""  # of the buffers' files
 
 
 def suspects_of(records: Sequence[Record], target: Target | None) -> list[Suspect]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from triton_repro.gpu.watch import LaunchWatch
 from triton_repro.inputs.capture.program import ProgramRun, run_program
 from triton_repro.inputs.capture.records import Record
 from triton_repro.inputs.read.extract import MAIN, Extract, as_written
@@ -23,7 +22,6 @@ def run_input(
     toolchain: Toolchain,
     target: Target | None,
     timeout: float,
-    watch: LaunchWatch | None = None,
     *,
     to_its_end: bool = False,
     variables: Mapping[str, str] | None = None,
@@ -55,12 +53,16 @@ def run_input(
             target,
             timeout,
             scratch,
-            watch.environment if watch else variables,
+            variables,
             to_its_end,
             on_slow,
             allow_writes=allow_writes,
             own_folders=own_folders,
         )
-    for record in (*run.unfinished, *run.compiled, *(watch.records.values() if watch else ())):
+
+    def trace_origins(record: Record) -> None:
         record.trace_origins(lambda file, line: places.get((file, line), (moved.get(file, file), line)), scratch)
-    return replace(run, output=as_written(run.output, places))
+
+    for record in (*run.unfinished, *run.compiled):
+        trace_origins(record)
+    return replace(run, output=as_written(run.output, places), trace_origins=trace_origins)
