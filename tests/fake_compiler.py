@@ -10,6 +10,7 @@ operations. Each bug needs one kind of operation that is still alive:
 | `tl.sort`   | a pass never ends, with 4 warps or fewer                        | all            |
 | `tl.dot`    | its operands take shared memory, once for each stage            | from 3.5.0     |
 | `tl.cumsum` | invalid IR if nothing is loaded, as in a reduced kernel         | 3.3.0          |
+| `tl.load`   | it takes shared memory on cuda:75                               | all            |
 | `tl.exp2`   | invalid IR                                                      | all            |
 """
 
@@ -258,7 +259,7 @@ class Compile:
         assigned = {
             ast.unparse(node.targets[0]): node.value for node in ast.parse(script).body if isinstance(node, ast.Assign)
         }
-        text = ast.literal_eval(assigned["IR"]).lstrip("\n")
+        text = re.sub(r"(?m)^//.*\n", "", ast.literal_eval(assigned["IR"]).lstrip("\n"))
         self.options = ast.literal_eval(assigned["options"].args[0])
         self._first_stage = re.search(r"list\(stages\)\.index\('(\w+)'\)", script)[1]
         self._stops_after_picks = "run_and_stop" in script
@@ -266,7 +267,7 @@ class Compile:
             self._picks = ast.literal_eval(assigned["PASSES"])
         if not _parses(text):
             self._raise('loc("in.mlir":2:1): error: use of undeclared SSA value name', "Parse MLIR file failed")
-        return re.sub(r"(?m)^//.*\n", "", text)
+        return text
 
     def _run_stage(self, stage):
         self._facts["stage"] = stage
@@ -332,6 +333,8 @@ class Compile:
         if STAGES.index(stage) >= STAGES.index("llir"):
             buffers = re.findall(r"memdesc<([\dx]+)x[a-z]+(\d+)>", self._text)
             shared = sum(math.prod(map(int, shape.split("x"))) * int(bits) // 8 for shape, bits in buffers)
+            if self._has("load") and "GPUTarget('cuda', 75" in self.job["script"]:
+                shared += 512
             self.metadata = {"shared": shared, "num_warps": self.options.get("num_warps", 4)}
             self._facts["resources"] = {**self.metadata, "tmem_size": None}
         known = {**self.asm, **self.metadata, "registers": 8 * len(operations), "spills": 0, "seconds": 0.1}

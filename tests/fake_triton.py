@@ -29,7 +29,10 @@ OFFERED = ("3.3.0", "3.4.0", "3.5.0", "3.6.0", "3.7.0")
 IMPORTS = "import triton\nimport triton.language as tl\n\n\n"
 _ABI = "fake-abi"
 _PYTHON = "3.11.0"
-_KNOWN_WORDS = "DISABLE_PTXAS_OPT DISABLE_LLVM_OPT load store arange cumsum flip sort dot full zeros float32 constexpr"
+_KNOWN_WORDS = """
+DISABLE_PTXAS_OPT DISABLE_LLVM_OPT num_warps num_stages jit constexpr
+load store arange cumsum flip sort dot full zeros float32 'float32'
+"""
 _NOT_INSTALLED = 127
 
 
@@ -52,6 +55,10 @@ class FakeMachine:
         command = [str(word) for word in command]
         env = options.get("env") or {}
         site = _site_in(env)
+        for descriptor in options.get("pass_fds", ()):  # the launcher, which protects the user's files
+            os.write(descriptor, READY)
+        if "sh" in command:
+            return self._run_shell(command[-1], site, options["stdout"])
         if command[0] != sys.executable:
             return _Finished(_NOT_INSTALLED)
         if any(word.endswith(".server") for word in command):
@@ -63,8 +70,6 @@ class FakeMachine:
         if command[1:] == ["repro.py"]:
             return self._run_in_plain_python((options["cwd"] / "repro.py").read_text(), site)
         if "REPRO_CAPTURE" in env:
-            for descriptor in options.get("pass_fds", ()):  # the launcher, which protects the user's files
-                os.write(descriptor, READY)
             return self._run_program(command, env, site)
         assert "-c" in command, f"The fake machine cannot play {command}."
         return _Finished(1)
@@ -118,6 +123,15 @@ class FakeMachine:
             error = launched.get("error", complaint)
             return _Finished(1 if error else 0, err=error)
         return _run_ending(script.partition("compiled.metadata._asdict()\n")[2], compiling)
+
+    def _run_shell(self, line, site, output):
+        """Play `exit NUMBER`, or `python SCRIPT`."""
+        program, argument = line.split()
+        if program == "exit":
+            return _Finished(int(argument))
+        report = self.compile({"script": Path(argument).read_text(), "timeout": 60}, site).report()
+        output.write(_printed(report).encode())
+        return _Finished(0 if report["facts"].get("ended") else _exit_code(report))
 
     def _run_program(self, command, env, site):
         """Play a user's script under the capture hook. Its launches name all arguments, as in `x=Pointer('int8')`."""
@@ -290,16 +304,40 @@ def _run_ending(ending, compiled):
 
 
 def _records(path, target, site):
+    """Yield what the hook writes down for each compile of a program, under each config of an autotuner."""
     text = path.read_text()
     for kernel, keywords in launches_in(ast.parse(text)):
-        numbers = range(kernel.decorator_list[0].lineno, kernel.end_lineno + 1)
-        lines = [text.splitlines(keepends=True)[number - 1] for number in numbers]
-        texts = {name: ast.unparse(node) for name, node in keywords.items()}
-        arguments = {each.arg: texts.pop(each.arg) for each in kernel.args.args}
-        origins = {line: (str(path), number) for line, number in enumerate(numbers, IMPORTS.count("\n") + 1)}
-        case = {"form": "kernel", "source": IMPORTS + "".join(lines), "kernel": kernel.name, "arguments": arguments}
-        case |= {"options": texts, "environment": {}, "target": target, "origins": origins}
-        yield {"kernel": kernel.name, "module": "__main__", "case": case, "python": sys.executable, "triton": str(site)}
+        launch = {name: ast.unparse(node) for name, node in keywords.items()}
+        configs = _configs_of(kernel)
+        for config in configs or [{}]:
+            case = _kernel_case(path, kernel, launch | config) | {"target": target}
+            record = {"kernel": kernel.name, "module": "__main__", "case": case}
+            if config:
+                record |= {"config": config, "configs": configs, "tuned": list(config)}
+            yield record | {"python": sys.executable, "triton": str(site)}
+
+
+def _configs_of(kernel):
+    """Read `@triton.autotune([triton.Config({}, num_warps=4), ...], key=[])`, if the kernel has it."""
+    outermost = kernel.decorator_list[0]
+    if not isinstance(outermost, ast.Call):
+        return []
+    return [{each.arg: ast.unparse(each.value) for each in config.keywords} for config in outermost.args[0].elts]
+
+
+def _kernel_case(path, kernel, keywords):
+    numbers = range(kernel.decorator_list[-1].lineno, kernel.end_lineno + 1)
+    lines = path.read_text().splitlines(keepends=True)
+    parameters = [each.arg for each in kernel.args.args]
+    return {
+        "form": "kernel",
+        "source": IMPORTS + "".join(lines[number - 1] for number in numbers),
+        "kernel": kernel.name,
+        "arguments": {name: keywords[name] for name in parameters},
+        "options": {name: text for name, text in keywords.items() if name not in parameters},
+        "environment": {},
+        "origins": {line: (str(path), number) for line, number in enumerate(numbers, IMPORTS.count("\n") + 1)},
+    }
 
 
 def _script_of(case):

@@ -1,4 +1,8 @@
-"""Bundles as the first release wrote them. Users keep such files, so these are never made anew."""
+"""Bundles as earlier releases wrote them, on real Tritons. Users keep such files, so these are never made anew.
+
+The first release wrote `format-1-*`. The second wrote `format-2-*`, and `late-format-1-*` for a problem that format 1
+can hold. commands/test_frozen.py opens them all with no Triton.
+"""
 
 import json
 from pathlib import Path
@@ -15,6 +19,13 @@ FROZEN = {
     "format-1-full.zip": ("3.2.0", "Assertion failure in pass convert-triton-gpu-to-llvm (stage llir)"),
     "format-1-kernel.zip": ("3.6.0", "ptxas refused Triton's PTX in stage cubin"),
     "format-1-ir.zip": ("3.6.0", "Assertion failure in pass convert-triton-gpu-to-llvm (stage llir)"),
+    "late-format-1-original.zip": ("3.6.0", "Invalid IR in pass tritongpu-accelerate-matmul (stage ttgir)"),
+    "late-format-1-bisected.zip": ("3.3.0", "Invalid IR in pass tritongpu-accelerate-matmul (stage ttgir)"),
+    "format-2-ir.zip": ("3.6.0", "Invalid IR in pass tritongpu-accelerate-matmul (stage ttgir)"),
+    "format-2-limit.zip": ("3.6.0", "The kernel does not fit the GPU"),
+    "format-2-scan.zip": ("3.6.0", "The kernel does not fit the GPU"),
+    "format-2-when.zip": ("3.3.0", "The condition holds"),
+    "format-2-anonymized.zip": ("3.3.0", "The condition holds"),
 }
 LAUNCHES = {
     "format-1-fault.zip": ("Device fault at launch", "kernel", "`multiple_of` is false"),
@@ -51,6 +62,16 @@ def test_it_shrinks_further(name, unit, tmp_path):
     assert [new["failure"][key] for key in ("kind", "pass")] == [old["failure"][key] for key in ("kind", "pass")]
     before, after = new["size"][unit]
     assert after < before
+
+
+@pytest.mark.parametrize("name", ["late-format-1-original.zip", "format-2-ir.zip", "format-2-limit.zip"])
+def test_shrink_goes_on_from_it(name, tmp_path):
+    result = repro("shrink", HERE / name, "--triton", "3.6.0", "--no-explain", "--budget", 0, "--json", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    old = api.read_bundle(HERE / name).manifest
+    new = json.loads(result.stdout)
+    assert new["failure"]["message"] == old["failure"]["message"]
+    assert (new["kernel"], new["workarounds"], new["verified"]) == (old["kernel"], old["workarounds"], True)
 
 
 @pytest.mark.parametrize("name", LAUNCHES)

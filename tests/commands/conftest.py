@@ -4,6 +4,7 @@ import glob
 import json
 import os
 import shlex
+import shutil
 import signal
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from commands.programs import PROGRAMS
+from commands.programs import ON_3_6, PROGRAMS
 from fake_triton import FakeMachine
 from triton_repro.cli.main import main
 from triton_repro.system import processes
@@ -93,3 +94,16 @@ def repro(machine, monkeypatch):
         return ran
 
     return run
+
+
+@pytest.fixture
+def crash_bundle(repro, tmp_path, tmp_path_factory):
+    """Leave what shrinking crash.py leaves: repro.zip, and its original in the cache. It is reduced only once."""
+    kept = tmp_path_factory.getbasetemp() / "reduced-crash"
+    originals = tmp_path / "cache" / "originals"
+    if not kept.exists():
+        assert repro(f"shrink crash.py {ON_3_6} -j 1").code == 0
+        shutil.copytree(originals, kept / "originals")
+        shutil.copy("repro.zip", kept)
+    shutil.copytree(kept / "originals", originals, dirs_exist_ok=True)
+    return Path(shutil.copy(kept / "repro.zip", "repro.zip"))

@@ -5,6 +5,8 @@ import zipfile
 
 from fake_triton import IMPORTS
 
+ON_3_6 = "--triton 3.6.0 --target cuda:86"
+
 _KERNEL = """\
 @triton.jit
 def {name}(prices, totals, BLOCK: tl.constexpr):
@@ -31,6 +33,8 @@ def _launched(name, call, warps=4):
 
 
 _CRASH = _launched("running_total", "cumsum", warps=8)
+_TUNER = "@triton.autotune([triton.Config({}, num_warps=4), triton.Config({}, num_warps=8)], key=[])\n"
+_ISSUE = "With triton==3.6.0 on an RTX 3090:\n\n```python\n{}```\n"
 PROGRAMS = {
     "crash.py": IMPORTS + _CRASH,
     "hang.py": IMPORTS + _launched("ranked", "sort"),
@@ -39,6 +43,8 @@ PROGRAMS = {
     "passes.py": IMPORTS + _launched("rooted", "sqrt"),
     "typo.py": IMPORTS + _CRASH.replace("(secret)", "(secert)"),
     "two_bugs.py": IMPORTS + _CRASH.replace("tl.cumsum(secret)", "tl.cumsum(tl.flip(secret))"),
+    "tuned.py": IMPORTS + _TUNER + _CRASH.replace(", num_warps=8", ""),
+    "issue.md": _ISSUE.format(IMPORTS + _CRASH),
     "suite.py": IMPORTS + "\n\n".join([_launched("rooted", "sqrt"), _CRASH, _launched("powers", "exp2")]),
 }
 

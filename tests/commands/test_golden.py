@@ -2,10 +2,10 @@
 
 import pytest
 
-from commands.programs import write_launch_bundle
+from commands.programs import ON_3_6, write_launch_bundle
 from commands.transcripts import assert_golden
 
-FLAGS = "--triton 3.6.0 --target cuda:86 -j 1"
+FLAGS = f"{ON_3_6} -j 1"
 
 
 @pytest.mark.parametrize("name", ["crash", "hang", "flaky", "limit"])

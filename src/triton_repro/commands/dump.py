@@ -37,7 +37,9 @@ def dump(source: Input, folder: Path, settings: Settings, listener: Listener) ->
     with open_context(settings, listener) as context:
         runner, suspects = open_suspects(source, context, CaptureOptions(keep_passing=True))
         if context.settings.pick > len(suspects):
-            raise ReproError(f"--pick {settings.pick}: there are only {len(suspects)} compiles. Pick one of those.")
+            raise ReproError(
+                f"--pick {settings.pick}: the last compile is number {len(suspects)}. Pick that or a lower one."
+            )
         listener.working("Compiling, one pass at a time")
         suspect, traced = _trace_suspect(suspects[settings.pick - 1], runner)
         name_idle_flags(context, source, suspect.case)
