@@ -33,7 +33,8 @@ def stalled_build(cluster, process):
 
 def test_three_workers_split_the_range_four_ways_and_one_may_be_killed(cluster, bundle, tmp_path, cache):
     cluster.add_workers(3)
-    history, counter = crashing_history(tmp_path / "triton", 17, 11), tmp_path / "builds"
+    history = crashing_history(tmp_path / "triton", 17, 11)
+    counter = tmp_path / "builds"
     build = cluster.stall(0, f"[ $(cat {counter} | wc -l) -ge 5 ]") + wheel_build(counter)
     command = ["bisect", "v1.0.0..main", bundle, "--repo", history.folder, "--build", build, "--json"]
 

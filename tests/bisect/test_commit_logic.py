@@ -30,7 +30,8 @@ ORIGINAL = kernel_case("def original():\n    pass\n", "cuda:86")
 @pytest.fixture
 def run(monkeypatch, bundle, tmp_path):
     """A commit's `state` is ok, same, other, broken, flaky or shy, then the original's state."""
-    wanted, chance = read_bundle(bundle).failure, random.Random(0)
+    wanted = read_bundle(bundle).failure
+    chance = random.Random(0)
     outcomes = {"ok": Outcome(), "same": Outcome(wanted), "other": Outcome(Failure(Kind.VERIFIER, "ttir", "no"))}
     outcomes["secret"] = Outcome(Failure(Kind.VERIFIER, "ttir", "ACME"))
     shyness = itertools.cycle(["ok", "ok", "ok", "same"])
@@ -142,7 +143,7 @@ def test_an_unbuildable_merge_base_stays_a_candidate(run, tmp_path):
     assert run(history).candidates == [history["t1"], history["m0"]]
 
 
-def test_a_regression_that_the_release_branch_mended_is_found_before_the_merge_base(run, tmp_path):
+def test_a_regression_that_the_release_branch_fixed_is_found_before_the_merge_base(run, tmp_path):
     history = branched(tmp_path, ["ok", "same", "same"], ["same", "ok:Turn it off"], ["same", "same"])
     result = run(history)
     assert result.culprit == history["t1"]
@@ -214,14 +215,14 @@ def test_a_parent_that_fails_only_now_and_then_is_not_confirmed_as_good(run, tmp
 
 def test_a_failed_build_is_remembered_with_its_log_until_a_retry(run, tmp_path):
     history = straight(tmp_path, "ok", "ok", "same")
-    mended = tmp_path / "mended"
-    before = f"if [ -e file-1 -a ! -e file-2 -a ! -e {mended} ]; then echo no compiler; exit 1; fi"
+    fixed = tmp_path / "fixed"
+    before = f"if [ -e file-1 -a ! -e file-2 -a ! -e {fixed} ]; then echo no compiler; exit 1; fi"
     first = run(history, before=before)
     assert first.candidates == [history[1], history[2]]
     [log] = {step.log for step in first.steps} - {None}
     with open(log) as file:
         assert file.read() == "no compiler\n"
-    mended.touch()
+    fixed.touch()
     assert run(history, before=before).builds == 0
     retried = run(history, before=before, retry_failed=True)
     assert (retried.culprit, retried.builds) == (history[2], 1)
@@ -230,10 +231,10 @@ def test_a_failed_build_is_remembered_with_its_log_until_a_retry(run, tmp_path):
 @pytest.mark.parametrize("ending", ["kill -9 $$", "echo No space left on device; exit 1"])
 def test_a_build_that_the_machine_stopped_is_not_remembered(run, tmp_path, ending):
     history = straight(tmp_path, "ok", "ok", "same")
-    mended = tmp_path / "mended"
-    before = f"if [ -e file-1 -a ! -e file-2 -a ! -e {mended} ]; then {ending}; fi"
+    fixed = tmp_path / "fixed"
+    before = f"if [ -e file-1 -a ! -e file-2 -a ! -e {fixed} ]; then {ending}; fi"
     assert run(history, before=before).culprit is None
-    mended.touch()
+    fixed.touch()
     again = run(history, before=before)
     assert (again.culprit, again.builds) == (history[2], 1)
 
@@ -268,7 +269,8 @@ def test_the_cache_keeps_to_its_limit_and_the_answers_outlast_it(run, tmp_path):
 
 def test_a_killed_bisect_leaves_no_process_and_goes_on_with_no_build_repeated(run, tmp_path, bundle):
     history = straight(tmp_path, "ok", "ok", "same", "same")
-    hold, pid = tmp_path / "hold", tmp_path / "pid"
+    hold = tmp_path / "hold"
+    pid = tmp_path / "pid"
     before = f"if [ -e {hold} ]; then echo $$ > {pid}.new; mv {pid}.new {pid}; sleep 600; fi"
     with pytest.raises(NoFailure):
         run(history, history[2], before=before)  # builds two of the four
@@ -364,16 +366,18 @@ def test_release_branches_in_the_wrong_order_are_refused(run, tmp_path, cache):
     ],
 )
 def test_ends_that_fail_alike_are_the_machines_fault_and_not_remembered(run, tmp_path, error, cause):
-    history, mended = straight(tmp_path, "ok", "same"), tmp_path / "mended"
-    before = f'if [ ! -e {mended} ]; then echo start; echo "{error}"; echo "error: it stopped"; exit 1; fi'
+    history = straight(tmp_path, "ok", "same")
+    fixed = tmp_path / "fixed"
+    before = f'if [ ! -e {fixed} ]; then echo start; echo "{error}"; echo "error: it stopped"; exit 1; fi'
     with pytest.raises(Inconclusive, match=rf"both fail to build.*build\.log\n  {error[:6]}.*\n{cause}"):
         run(history, before=before)
-    mended.touch()
+    fixed.touch()
     assert run(history, before=before).culprit == history[1]
 
 
 def test_the_builds_and_their_time_are_foretold(run, tmp_path):
-    said, listener = [], Listener()
+    said = []
+    listener = Listener()
     listener.say = said.append
     run(straight(tmp_path, *["ok"] * 3, "same", "same"), listener=listener)
     assert said[0] == "4 commits: expect about 4 builds, less those that are cached."

@@ -67,7 +67,8 @@ def test_whose_releases_a_triton_is_compared_with(distribution, package):
 def test_another_distributions_back_ends_are_not_loaded(as_folder, tmp_path, monkeypatch, request):
     entries = {"triton_xpu": "intel = triton.backends.intel\namd = triton.backends.amd", "plugin": "mine = mine"}
     for name, text in entries.items():
-        (info := tmp_path / f"site/{name}-3.2.0.dist-info").mkdir(parents=True)
+        info = tmp_path / f"site/{name}-3.2.0.dist-info"
+        info.mkdir(parents=True)
         (info / "METADATA").write_text(f"Name: {name.replace('_', '-')}\nVersion: 3.2.0\n")
         (info / "entry_points.txt").write_text(f"[triton.backends]\n{text}\n")
     (tmp_path / "site/mine").mkdir()
@@ -79,4 +80,5 @@ def test_another_distributions_back_ends_are_not_loaded(as_folder, tmp_path, mon
     request.addfinalizer(describe_interpreter.cache_clear)
     env = choose_toolchain(triton=str(tmp_path / "copy") if as_folder else "3.6.0").environment(tmp_path)
     command = [sys.executable, "-c", "import triton; print(*sorted(triton.backends.backends))"]
-    assert subprocess.check_output(command, env=env, text=True).split() == ["amd", *["mine"] * as_folder, "nvidia"]
+    expected = ["amd", "mine", "nvidia"] if as_folder else ["amd", "nvidia"]
+    assert subprocess.check_output(command, env=env, text=True).split() == expected

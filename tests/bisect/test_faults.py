@@ -61,7 +61,9 @@ def index(cache, monkeypatch):
     """pip sees only this index, and the cache has no releases."""
     (cache / "releases").unlink()
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Index)
-    server.downloads, server.cut, server.gate = 0, False, threading.Event()
+    server.downloads = 0
+    server.cut = False
+    server.gate = threading.Event()
     server.gate.set()
     threading.Thread(target=server.serve_forever, daemon=True).start()
     for name in [name for name in os.environ if name.startswith("PIP_") or name.lower().endswith("_proxy")]:
@@ -151,7 +153,8 @@ def test_a_read_only_cache_stops_a_commit_bisect_with_one_message(cache, bundle,
 
 @pytest.mark.slow
 def test_a_build_that_fills_the_disk_is_not_remembered(cache, bundle, tmp_path):
-    history, counter = crashing_history(tmp_path / "triton", 2, 1), tmp_path / "builds"
+    history = crashing_history(tmp_path / "triton", 2, 1)
+    counter = tmp_path / "builds"
     build = f"head -c 30000000 /dev/zero > objects && {wheel_build(counter)}"
     command = ["bisect", "v1.0.0..main", bundle, "--repo", history.folder, "--build", build]
     full, roomy, _ = on_a_disk(cache, "size=20m", command, f"mount -o remount,size=200m {cache}", command).split(
@@ -163,7 +166,8 @@ def test_a_build_that_fills_the_disk_is_not_remembered(cache, bundle, tmp_path):
 
 
 def test_two_bisects_that_share_a_cache_build_each_commit_once(bundle, tmp_path):
-    history, counter = crashing_history(tmp_path / "triton", 3, 1, unbuildable=[1]), tmp_path / "builds"
+    history = crashing_history(tmp_path / "triton", 3, 1, unbuildable=[1])
+    counter = tmp_path / "builds"
     command = repro_command("bisect", "v1.0.0..main", bundle, "--repo", history.folder, "--build", wheel_build(counter))
     runs = [subprocess.Popen([*command, "--json"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) for _ in "ab"]
     results = [json.loads(run.communicate()[0]) for run in runs]

@@ -74,7 +74,8 @@ def under_test(settings):
 
 def project(tmp_path, setup="setup.py", script=LEAN_SETUP):
     """`pipelined-branch-dot` crashes where the choice is 1."""
-    history, wheels = History(tmp_path / "triton"), [str(release(v).folders[0]) for v in ("3.1.0", "3.0.0")]
+    history = History(tmp_path / "triton")
+    wheels = [str(release(v).folders[0]) for v in ("3.1.0", "3.0.0")]
     files = {
         setup: script,
         "python/triton/__init__.py": HAND_OVER.format(wheels=wheels),
@@ -135,7 +136,8 @@ def test_a_revision_without_the_options_is_built_once_and_run(tmp_path, bundle, 
 @builds
 @pytest.mark.slow
 def test_a_scan_builds_the_revisions_and_calls_them_by_their_names(tmp_path):
-    history, case = project(tmp_path, script=SETUP), CorpusCase("pipelined-branch-dot")
+    history = project(tmp_path, script=SETUP)
+    case = CorpusCase("pipelined-branch-dot")
     history.commit("bad", {COMPILER: "CHOICE = 1\n"})
     settings = Settings(repo=str(history.write().folder), target=parse_target(case.facts["target"]))
     found = scan(case.script.with_name("small.py"), tmp_path / "scan", settings, tritons=["main~1", "main"])
@@ -171,7 +173,8 @@ def test_what_cannot_work_is_refused_before_a_build(tmp_path, monkeypatch, cache
 
 @pytest.mark.parametrize("event", ["edit", "future", "killed", "pin", "own llvm"])
 def test_an_object_is_kept_only_if_its_changed_source_is_newer(event, tmp_path, monkeypatch):
-    history, header = History(tmp_path / "triton"), tmp_path / "llvm/include/a.h"
+    history = History(tmp_path / "triton")
+    header = tmp_path / "llvm/include/a.h"
     history.commit("one", {"a.c": "1", "cmake/llvm-hash.txt": "a"})
     history.commit("two", {"a.c": "2", "cmake/llvm-hash.txt": "b" if event == "pin" else "a"})
     header.parent.mkdir(parents=True)
@@ -181,7 +184,8 @@ def test_an_object_is_kept_only_if_its_changed_source_is_newer(event, tmp_path, 
     with open_repository(history.write().folder) as repository:
         origin = repository.origin(history["one"], packed=False)
     with open_checkout(origin, "recipe") as checkout:
-        source, made = checkout.tree / "a.c", checkout.tree / "build/cmake.x/a.o"
+        source = checkout.tree / "a.c"
+        made = checkout.tree / "build/cmake.x/a.o"
         checkout.switch_to(history["one"])
         made.parent.mkdir(parents=True)
         made.touch()

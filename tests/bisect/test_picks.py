@@ -10,7 +10,10 @@ from triton_repro.bisect.release_tags import Shipped, first_release
 from triton_repro.toolchains.repository import open_repository
 
 FIX = "[BACKEND] Keep the order of warps in a sliced layout (#100)"
-PICK, MAYBE_PICK, REVERT, MAYBE_REVERT = Link(False, True), Link(False, False), Link(True, True), Link(True, False)
+PICK = Link(undoes=False, sure=True)
+MAYBE_PICK = Link(undoes=False, sure=False)
+REVERT = Link(undoes=True, sure=True)
+MAYBE_REVERT = Link(undoes=True, sure=False)
 
 
 def change(message, paths="a b", added="x y z", removed=""):
@@ -59,10 +62,11 @@ def test_the_pick_of_a_revert_does_not_undo_it():
 def test_any_tower_of_reverts_is_read_by_its_height():
     chance = random.Random(0)
     for _ in range(30):
-        subject, height = FIX, chance.randrange(1, 6)
+        subject = FIX
+        height = chance.randrange(1, 6)
         for level in range(height):
             subject = f'{chance.choice(["", "[release] "])}Revert "{subject}"{chance.choice(["", f" (#{level})"])}'
-        assert link(change(subject, added="other"), change(FIX)) == Link(height % 2 == 1, True)
+        assert link(change(subject, added="other"), change(FIX)) == Link(undoes=height % 2 == 1, sure=True)
 
 
 def test_a_release_branch_is_followed_to_its_tip(tmp_path):

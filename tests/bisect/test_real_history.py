@@ -16,7 +16,8 @@ def test_500_commits_with_unbuildable_ones_and_another_crash(tmp_path, bundle):
     history = rough_history(tmp_path / "triton")
     git(history.folder, "bisect", "start", "v1.1.0", "v1.0.0")
     (history.folder / "number").write_text("the user's own work")
-    before, counter = snapshot(history.folder), tmp_path / "builds"
+    before = snapshot(history.folder)
+    counter = tmp_path / "builds"
     command = ["bisect", "v1.0.0..v1.1.0", bundle, "--repo", history.folder, "--build", wheel_build(counter), "--json"]
 
     first = repro(*command)
@@ -55,7 +56,8 @@ def test_500_commits_with_unbuildable_ones_and_another_crash(tmp_path, bundle):
 
 def test_a_script_is_captured_on_the_failing_end(tmp_path):
     history = crashing_history(tmp_path / "triton", 3, 2, unbuildable=[1])
-    script, build = CorpusCase("pipelined-branch-dot").small, wheel_build(tmp_path / "builds")
+    script = CorpusCase("pipelined-branch-dot").small
+    build = wheel_build(tmp_path / "builds")
 
     ran = repro(
         "bisect", "1.0.0..main", script, "--target", "cuda:86", "--repo", history.folder, "--build", build, "--json"

@@ -101,9 +101,10 @@ def test_an_outage_is_not_the_commits_fault(last_words, lasting, tmp_path):
 
 @pytest.mark.parametrize("command", [None, "make"])
 def test_a_build_that_packs_no_ptxas_has_another_key(command, monkeypatch):
-    abi, recipe = describe_interpreter(sys.executable).abi, Recipe(sys.executable, command)
+    describe_interpreter(sys.executable)  # it is remembered, and needs the real environment
+    recipe = Recipe(sys.executable, command)
     monkeypatch.setattr("os.environ", {})
-    assert recipe.key == digest(abi, command or [])  # as the builds that are already kept have it
+    usual = recipe.key
     for name in ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_OFFLINE_BUILD"):
         monkeypatch.setattr("os.environ", {name: "1"})
-        assert recipe.key != digest(abi, command or [])
+        assert recipe.key != usual

@@ -61,15 +61,13 @@ def test_the_original_answers_where_the_reduced_kernel_meets_another_failure(bun
 
 
 @pytest.mark.parametrize(
-    ("ends", "flags", "parent", "culprit"),
-    [("3.0.0..3.2.0", [], "3.1.0", "3.2.0"), ("3.2.0..3.6.0", ["--fixed"], "3.2.0", "3.3.0")],
+    ("words", "parent", "culprit"), [("3.0.0..3.2.0", "3.1.0", "3.2.0"), ("3.2.0..3.6.0 --fixed", "3.2.0", "3.3.0")]
 )
-def test_the_release_that_broke_it_and_the_one_that_fixed_it(
-    shrunk, shared_folder, cache, ends, flags, parent, culprit
-):
+def test_the_release_that_broke_it_and_the_one_that_fixed_it(shrunk, shared_folder, cache, words, parent, culprit):
     """On 3.3 the reduced kernel meets another bug, so the original, which a shrink leaves in the cache, answers."""
     shutil.copy(shrunk(CHAINED.name), cache / "repro.zip")
     (cache / "originals").symlink_to(shared_folder / "originals")
+    ends, *flags = words.split()
     ran = repro("bisect", ends, *flags, "--json", cwd=cache)
     result = json.loads(ran.stdout)
     assert (ran.returncode, result["culprit"], result["candidates"], result["builds"]) == (0, culprit, [culprit], 0)
@@ -101,7 +99,8 @@ def test_mistakes(bundle, arguments, message):
 
 
 def test_which_failure_a_table_follows():
-    ok, crash = Outcome(), Outcome(Failure(Kind.SIGNAL, "ttgir"))
+    ok = Outcome()
+    crash = Outcome(Failure(Kind.SIGNAL, "ttgir"))
     error = Outcome(Failure(Kind.FRONTEND, "frontend", "TypeError: odd"))
     missing = Outcome(Failure(Kind.FRONTEND, "frontend", "module 'triton.language' has no attribute 'gather'"))
     assert choose_failure([[crash], [ok], [crash]]) == (2, 0, crash.failure)
@@ -117,7 +116,8 @@ def test_flags_that_do_nothing_are_named(bundle):
 
 def test_the_cache_is_listed_and_pruned_and_other_files_in_it_stay(cache):
     (cache / "releases").unlink()
-    release, build = cache / "releases/abi/triton==3.0.0", cache / "builds" / f"{'a' * 40}-{'b' * 12}"
+    release = cache / "releases/abi/triton==3.0.0"
+    build = cache / "builds" / f"{'a' * 40}-{'b' * 12}"
     for folder in (release, build, cache / "builds/mine"):
         folder.mkdir(parents=True)
         (folder / "file").write_bytes(bytes(1000))

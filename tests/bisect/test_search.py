@@ -22,7 +22,8 @@ def search(graph, truth, width=1, cheap=()):
 
 def random_history(chance):
     """Parents and ancestors by commit. The last commit has all the others behind it."""
-    parents, tips = {}, ["0"]
+    parents = {}
+    tips = ["0"]
     for number in range(1, chance.randint(2, 80)):
         chosen = {chance.choice([*tips, chance.choice(["0", *parents])]), *chance.sample(tips, chance.random() < 0.2)}
         parents[str(number)] = sorted(chosen)
@@ -39,9 +40,11 @@ def test_the_range_always_holds_the_true_culprit(width):
     for seed in range(300):
         chance = random.Random(seed)
         parents, ancestors = random_history(chance)
-        culprit, share = chance.choice(list(parents)), chance.choice([0, 0.1, 0.5, 0.9])
+        culprit = chance.choice(list(parents))
+        share = chance.choice([0, 0.1, 0.5, 0.9])
         broken = {commit for commit in parents if commit != "end" and chance.random() < share}
-        sides = {c: Side.UNKNOWN if c in broken else Side.NEW if culprit in ancestors[c] else Side.OLD for c in parents}
+        sides = {commit: Side.NEW if culprit in ancestors[commit] else Side.OLD for commit in parents}
+        sides |= {commit: Side.UNKNOWN for commit in parents if commit in broken}
         cheap = chance.sample(list(parents), chance.randint(0, 2))
 
         suspects, _ = search(Graph(parents), sides.get, width, cheap)
@@ -57,7 +60,8 @@ def test_where_outcomes_come_and_go_it_names_a_real_change(width):
         chance = random.Random(seed)
         sides = [Side.OLD, *chance.choices(list(Side), [3, 3, 1], k=38), Side.NEW]
         suspects, _ = search(line(39), lambda point, sides=sides: sides[int(point)], width)
-        first, last = int(suspects[0]), int(suspects[-1])
+        first = int(suspects[0])
+        last = int(suspects[-1])
         assert sides[first - 1 : last + 1] == [Side.OLD, *[Side.UNKNOWN] * (last - first), Side.NEW], seed
 
 
@@ -77,7 +81,9 @@ def test_it_jumps_away_from_a_commit_that_cannot_be_tested():
 
 def test_a_long_broken_stretch_is_outlined_without_testing_all_of_it():
     def truth(point):
-        return Side.OLD if int(point) < 100 else Side.UNKNOWN if int(point) < 300 else Side.NEW
+        if int(point) < 100:
+            return Side.OLD
+        return Side.UNKNOWN if int(point) < 300 else Side.NEW
 
     suspects, answers = search(line(500), truth)
     assert (suspects[0], suspects[-1]) == ("100", "300")

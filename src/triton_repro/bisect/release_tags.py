@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from packaging.version import Version
 
-from triton_repro.bisect.picks import changes_beside, link
+from triton_repro.bisect.picks import Change, changes_beside, link
 from triton_repro.toolchains.repository import Repository
 
 _RELEASE_TAG = re.compile(r"v?\d+\.\d+(?:\.\d+)?")
@@ -25,12 +25,31 @@ class Shipped:
     sure: bool = True  # of this tag, and of every earlier one
 
 
+@dataclass(frozen=True)
+class _Held:
+    """What has become of a commit's change at one tip."""
+
+    carrier: str | None  # the last commit that brought it
+    is_there: bool
+    sure: bool
+
+
+@dataclass(frozen=True)
+class _Relative:
+    """A commit, or a pick, revert or reland of it."""
+
+    change: Change
+    brings_it: bool  # or else it takes the change out
+    sure: bool  # that it is a relative
+
+
 def release_of(tag: str) -> Version | None:
+    """Return the release that a tag names, if it names one."""
     return Version(tag) if _RELEASE_TAG.fullmatch(tag) else None
 
 
 def release_line(repository: Repository, commit: str) -> Version | None:
-    """3.2 for a commit that only the branch or the tags of 3.2 have."""
+    """Return 3.2 for a commit that only the branch or the tags of 3.2 have."""
     refs = repository.git("for-each-ref", "--format=%(refname)", "--contains", commit).split()
     lines = {found[1] for found in map(_RELEASE_REF.search, refs) if found}
     on_main = any(ref.endswith(("/main", "/master")) for ref in refs)
@@ -38,43 +57,56 @@ def release_line(repository: Repository, commit: str) -> Version | None:
 
 
 def first_release(repository: Repository, commit: str, try_wheel: WheelCheck = lambda _: None) -> Shipped | None:
-    """The wheel decides where the history leaves a doubt."""
-    certain = True
-    for tag in sorted(filter(release_of, repository.git("tag", "--list", "--no-column").split()), key=Version):
-        carrier, held, sure = _follow(repository, commit, repository.resolve(f"refs/tags/{tag}"))
-        certain &= sure
-        if not sure and (seen := try_wheel(tag)) is not None:
-            held = seen
-        if held and carrier:
-            return Shipped(tag, carrier, certain)
+    """Return the first release that holds the commit. The wheel decides where the history leaves a doubt."""
+    all_sure = True
+    tags = filter(release_of, repository.git("tag", "--list", "--no-column").split())
+    for tag in sorted(tags, key=Version):
+        held = _follow(repository, commit, repository.resolve(f"refs/tags/{tag}"))
+        all_sure = all_sure and held.sure
+        in_the_wheel = None if held.sure else try_wheel(tag)
+        is_there = held.is_there if in_the_wheel is None else in_the_wheel
+        if is_there and held.carrier:
+            return Shipped(tag, held.carrier, all_sure)
     return None
 
 
 def copy_of(repository: Repository, commit: str, tip: str) -> str | None:
-    """The commit's cherry-pick, or what it is a cherry-pick of, among those that `tip` has and `commit` lacks."""
+    """Return the commit's cherry-pick, or what it is a cherry-pick of, among those that only `tip` has."""
     own, *others = changes_beside(repository, commit, tip)
-    links = ((other.sha, link(other, own) or link(own, other)) for other in others)
-    copies = [(sha, found.sure) for sha, found in links if found and not found.undoes]
-    return max(copies, key=lambda copy: copy[1])[0] if copies else None
-
-
-def _follow(repository: Repository, commit: str, tip: str) -> tuple[str | None, bool, bool]:
-    """The last commit that brought the change to `tip`, whether it is still there, and whether that is sure."""
-    own, *others = changes_beside(repository, commit, tip)
-    held, sure = repository.is_ancestor(commit, tip), True
-    carrier = commit if held else None
-    family = [(own, True, True)]  # each with whether it brings the change, and whether it surely belongs here
-    for change in others:
-        links = [
-            (brings != found.undoes, belongs and found.sure)
-            for member, brings, belongs in reversed(family)
-            if (found := link(change, member))
-        ]
-        if not links:
+    unsure = None
+    for other in others:
+        found = link(other, own) or link(own, other)
+        if found is None or found.undoes:
             continue
-        brings, belongs = max(links, key=lambda pair: pair[1])
-        if belongs or (brings != held and (brings or carrier)):
-            family.append((change, brings, belongs))
-            carrier = change.sha if brings and not held else carrier
-            held, sure = brings, belongs
-    return carrier, held, sure
+        if found.sure:
+            return other.sha
+        unsure = unsure or other.sha
+    return unsure
+
+
+def _follow(repository: Repository, commit: str, tip: str) -> _Held:
+    """Follow a commit through its picks, reverts and relands, up to `tip`."""
+    own, *others = changes_beside(repository, commit, tip)
+    is_ancestor = repository.is_ancestor(commit, tip)
+    held = _Held(commit if is_ancestor else None, is_there=is_ancestor, sure=True)
+    family = [_Relative(own, brings_it=True, sure=True)]
+    for change in others:
+        relative = _as_a_relative(change, family)
+        if relative is None:
+            continue
+        arrives = relative.brings_it and not held.is_there
+        leaves = held.is_there and not relative.brings_it
+        if relative.sure or arrives or leaves:  # a doubtful one counts only if it would change the answer
+            family.append(relative)
+            held = _Held(change.sha if arrives else held.carrier, relative.brings_it, relative.sure)
+    return held
+
+
+def _as_a_relative(change: Change, family: Sequence[_Relative]) -> _Relative | None:
+    """Link `change` to the latest member that it surely repeats or undoes, or else to the latest that it may."""
+    relatives = [
+        _Relative(change, brings_it=member.brings_it != found.undoes, sure=member.sure and found.sure)
+        for member in reversed(family)
+        if (found := link(change, member.change))
+    ]
+    return max(relatives, key=lambda relative: relative.sure, default=None)

@@ -26,17 +26,23 @@ def journals_folder() -> Path:
 
 class SavedOutcomes:
     def __init__(self, question: Question, recipe_key: str) -> None:
-        cases = [case and case.to_json() for case in (question.case, question.original)]
-        failure = question.failure
-        asked = [failure.stored] if failure and kind_of(failure).is_a_property else []  # crashes are judged anew
-        key = digest(code_digest(), cases, question.limits.timeout, question.tries, recipe_key, *encode(asked))
-        self._path = journals_folder() / f"{key}.json"
+        self._path = journals_folder() / f"{_key(question, recipe_key)}.json"
         self._entries = read_record(self._path, lambda data: convert(data, dict[str, _Entry])) or {}
 
     def __iter__(self) -> Iterator[tuple[str, Outcome, str | None]]:
+        """Yield each commit with its outcome and the log of its failed build, in the order of their tests."""
         for commit, (failure, unknown, log) in self._entries.items():
             yield commit, Outcome(failure.loaded if failure else None, unknown), log
 
     def add(self, commit: str, outcome: Outcome, log: str | None) -> None:
         self._entries[commit] = _Entry(outcome.failure.stored if outcome.failure else None, outcome.unknown, log)
         keep(self._path, json.dumps(encode(self._entries)).encode())
+
+
+def _key(question: Question, recipe_key: str) -> str:
+    """Return a digest of all that shapes an outcome. A crash is no part of it, since crashes are judged anew."""
+    original = question.original.to_json() if question.original else None
+    failure = question.failure
+    sought = encode(failure.stored) if failure and kind_of(failure).is_a_property else None
+    limits = (question.limits.timeout, question.tries)
+    return digest(code_digest(), question.case.to_json(), original, sought, limits, recipe_key)
