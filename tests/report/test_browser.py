@@ -34,7 +34,10 @@ def ask(tmp_path):
         page = tmp_path / "page.html"
         page.write_text(_FRAME.format(width=width, report=html.escape(report.decode()), question=question))
         flags = [*_QUIET.split(), "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
-        flags += ["--no-sandbox"] * (os.geteuid() == 0) + ["--force-dark-mode"] * dark
+        if os.geteuid() == 0:
+            flags.append("--no-sandbox")
+        if dark:
+            flags.append("--force-dark-mode")
         command = [BROWSER, "--headless", *flags, "--dump-dom", page.as_uri()]
         shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
         return json.loads(html.unescape(re.search(r'<pre id="answer">(.*?)</pre>', shown, re.DOTALL)[1]))

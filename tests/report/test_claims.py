@@ -147,7 +147,8 @@ def test_a_fork_is_compared_only_with_its_own_releases(monkeypatch):
     ("original_fails", "reduced_fails"), [(True, False), (False, True), (True, True), (False, False)]
 )
 def test_the_reduced_kernel_is_held_to_the_original_on_other_releases(monkeypatch, original_fails, reduced_fails):
-    job, newer = job_of(bool), FakeRunner(lambda case: original_fails if case == ORIGINAL else reduced_fails)
+    job = job_of(bool)
+    newer = FakeRunner(lambda case: original_fails if case == ORIGINAL else reduced_fails)
     monkeypatch.setattr(Neighbours, "others", lambda _: [Version("3.9.0")])
     monkeypatch.setattr(Neighbours, "runner", lambda *_: newer)
     search = SimpleNamespace(job=job, cases=[ORIGINAL, REDUCED], case=REDUCED)
@@ -158,7 +159,8 @@ def test_the_reduced_kernel_is_held_to_the_original_on_other_releases(monkeypatc
 
 
 def test_a_config_is_compiled_with_what_the_heuristics_give_for_it():
-    configs, derived = [{"N": "64"}, {"N": "32"}, {"N": "128"}], [{"KEEP": "'evict_last'"}, {"KEEP": "''"}, None]
+    configs = [{"N": "64"}, {"N": "32"}, {"N": "128"}]
+    derived = [{"KEEP": "'evict_last'"}, {"KEEP": "''"}, None]
     suspect = Suspect(ORIGINAL, "k", None, configs[0], configs, derived=["KEEP"], config_arguments=derived)
     job = job_of(lambda case: "evict_last" in str(case.arguments), suspect)
     assert dict(try_configs(ORIGINAL, job)) == {0: "same", 1: "ok"}

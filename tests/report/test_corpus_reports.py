@@ -57,7 +57,8 @@ def test_the_original_compiles_under_every_workaround(name, shrunk):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_block_in_the_issue_reproduces_the_failure(name, shrunk, tmp_path):
-    facts, bundle = CorpusCase(name).facts, read_bundle(shrunk(name))
+    facts = CorpusCase(name).facts
+    bundle = read_bundle(shrunk(name))
     tokens = MarkdownIt().parse(bundle.files["issue.md"].decode())
     (block,) = [token.content for token in tokens if token.info == "python"]
     (tmp_path / "pasted.py").write_text(block)
@@ -100,7 +101,8 @@ def test_every_side_find_fails_as_a_plain_script(shrunk, tmp_path):
 
 @pytest.mark.slow
 def test_a_release_that_refuses_the_kernel_does_not_hide_an_illegal_reduction(tmp_path):
-    case, path = CorpusCase("while-block-pointer"), tmp_path / "repro.zip"
+    case = CorpusCase("while-block-pointer")
+    path = tmp_path / "repro.zip"
     env = {"REPRO_CACHE_DIR": cache_of(tmp_path / "cache", "3.0.0", "3.1.0", "3.7.1", "3.8.0", "3.9.0")}
     assert run_repro("shrink", case.script, *case.flags, "--no-explain", "-o", path, env=env).returncode == 0
     assert [run_repro("run", path, "--triton", version).returncode for version in ("3.7.1", "3.8.0")] == [1, 0]

@@ -51,7 +51,7 @@ def test_a_stage_count_that_also_enters_the_result_is_left_alone():
 def test_a_constant_of_the_module_is_a_knob():
     case = kernel_case("ON = tl.constexpr(True)\n@triton.jit\ndef k(n):\n    tl.range(n, flatten=ON)\n", n="3")
     assert knobs(case, Place.GLOBAL, Place.KEYWORD) == [(Place.GLOBAL, "ON", [False], "flatten")]
-    assert "ON = tl.constexpr(False)\n" in varied(case, Variation(Place.GLOBAL, "ON", False)).source
+    assert "ON = tl.constexpr(False)\n" in varied(case, Variation(Place.GLOBAL, "ON", value=False)).source
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,8 @@ def test_bundles_that_the_user_wrote_or_changed_stay(tmp_path):
 
 
 def test_no_link_in_a_scans_folder_is_followed_or_replaced(tmp_path):
-    folder, elsewhere = tmp_path / "scan", tmp_path / "elsewhere"
+    folder = tmp_path / "scan"
+    elsewhere = tmp_path / "elsewhere"
     folder.mkdir()
     scan_into(folder, b"one", b"two")
     (folder / "1").rename(elsewhere)

@@ -1,15 +1,20 @@
 """What reaches a bundle, and what does not. Each private thing here holds the word `acme`."""
 
+import functools
+import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from packaging.version import Version
 
-from fakes import CRASH, TRITON
+from fakes import CRASH, TRITON, FakeRunner, idle_context
 from support import kernel_case
 from triton_repro.cli.summary import print_summary
 from triton_repro.cli.terminal import Terminal
+from triton_repro.commands.saving import save_releases
 from triton_repro.commands.shrink import ShrinkResult
+from triton_repro.model.evidence import release_row
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Finding, Suspect
 from triton_repro.model.manifest import ConditionRow, ConfigRow, WorkaroundRow
@@ -18,11 +23,15 @@ from triton_repro.model.problem import Problem
 from triton_repro.model.reduced_ir import ReducedIr
 from triton_repro.model.shrunk import Explanation, Shrunk, SideFind
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.report.bundle.archive import Bundle
+from triton_repro.oracle.goals.table import goal_of
+from triton_repro.oracle.survey import Question
+from triton_repro.report.bundle.archive import Bundle, read_bundle, write_bundle
 from triton_repro.report.bundle.previous import PreviousBundle
 from triton_repro.report.contents import contents_of
 from triton_repro.report.files import bundle_files, files_with
 from triton_repro.report.redact import Privacy, redact
+from triton_repro.runners.compile import CompileRunner
+from triton_repro.runners.runner import Limits
 
 ORIGINAL = kernel_case("@triton.jit\ndef k():\n    acme = 1\n")
 REDUCED = kernel_case("@triton.jit\ndef k():\n    x = 1\n")
@@ -100,6 +109,17 @@ def test_no_word_of_an_answer_of_the_original_is_kept(outcome):
     assert redact(evidence, Privacy(include_original=True)) == evidence
 
 
+@pytest.mark.parametrize("outcome", [Outcome(REFUSAL), Outcome.no_answer("it is too large", "acme")])
+def test_a_question_redacts_the_original_also_where_that_is_its_case(outcome):
+    runner = FakeRunner(lambda case: outcome if case == ORIGINAL else False)
+    question = Question(REDUCED, goal_of(CRASH), CompileRunner, Limits(1), original=ORIGINAL, is_reduced=True)
+    alone = replace(question, case=ORIGINAL, original=None, case_is_original=True)
+    for each in (question, alone):
+        assert "acme" in repr(each.examine(runner, tuple(Verdict)))
+        private = pickle.loads(pickle.dumps(replace(each, redact=functools.partial(redact, privacy=Privacy()))))
+        assert "acme" not in repr(private.examine(runner, tuple(Verdict)))
+
+
 def test_a_refusal_of_the_original_is_in_the_bundle_and_its_reason_on_the_terminal(capsys):
     result = shrunk(explanation=on_release(Evidence(Subject.REDUCED, PASSED, Answer(Verdict.OTHER, Outcome(REFUSAL)))))
     bundle = bundle_of(result)
@@ -165,6 +185,22 @@ def test_the_words_of_the_original_stay_only_as_long_as_it_does(with_original):
     assert second.manifest["bisect"] == BISECT
     assert "acme" in second.manifest["releases"][0]["detail"]
     assert leaks(bundle_of(shrunk(SMALLER, SMALLER), second)) == []
+
+
+def test_a_bisect_that_loses_its_sentences_is_worded_anew(with_original):
+    stored = read_bundle(Path(__file__).parents[1] / "bundle/format-1-full.zip").manifest["bisect"]
+    first = Bundle.of(files_with(with_original, {"bisect": {**stored, "summary": ["acme"]}}))
+    assert bundle_of(shrunk(REDUCED, SMALLER), first).manifest["bisect"]["summary"] == stored["summary"]
+
+
+def test_nothing_is_saved_in_a_bundle_that_has_lost_its_original_meanwhile(with_original, tmp_path):
+    path = tmp_path / "repro.zip"
+    rows = [release_row("3.1.0", ORIGINAL_ANSWERS)]
+    write_bundle(path, with_original.files)
+    assert save_releases(path, with_original, rows, idle_context()) == path
+    write_bundle(path, bundle_of(shrunk()).files)
+    assert save_releases(path, with_original, rows, idle_context()) is None
+    assert leaks(read_bundle(path)) == []
 
 
 def test_a_bisect_of_a_bundle_without_the_original_is_kept_whole():

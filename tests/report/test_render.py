@@ -109,7 +109,8 @@ def test_a_failure_on_the_gpu_is_not_said_to_need_none(files_of):
     files = files_of(failure=Failure(Kind.MISMATCH, "launch"), launch=launch, workarounds=workarounds)
     case = {**json.loads(files["case.json"]), "launch": {"grid": [1], "buffers": [], "control": None, "tries": 1}}
     reports = rerender({**files, "case.json": json.dumps(case).encode()})
-    issue, page = reports["issue.md"].decode(), reports["report.html"].decode()
+    issue = reports["issue.md"].decode()
+    page = reports["report.html"].decode()
     assert issue.startswith("# [cuda:80] Wrong result at launch\n")
     assert "It needs torch, and such a GPU.\nAt `a < b`, 3 of 64 values differ.\n" in issue
     assert "- Set `DISABLE_PTXAS_OPT=1` in the environment." in issue

@@ -211,7 +211,8 @@ acme_kernel[(1,)](torch.zeros(64, device="cuda"), 3, AcmeShape(8), AcmeMode.ACME
 def test_no_file_holds_a_name_that_was_planted_anywhere(tmp_path, cache_with):
     cache_with("3.6.0")
     (tmp_path / "acme.py").write_text(PLANTED)
-    flags, env = [*FLAGS, "--anonymize", "--include-original"], {"TRITON_ACME": "acme"}
+    flags = [*FLAGS, "--anonymize", "--include-original"]
+    env = {"TRITON_ACME": "acme"}
     result = repro("shrink", "acme.py", *flags, cwd=tmp_path, env=env)
     assert result.returncode == 0, result.stderr
     bundle = read_bundle(tmp_path / "repro.zip")

@@ -88,8 +88,7 @@ def _search_original(reduced: Found, culprit: str, original: Case, ends: Ends) -
         f"The reduced kernel points at {history.label(culprit)}, and the original kernel disagrees. "
         "Bisecting the original."
     )
-    is_private = tester.question.original_is_private
-    question = replace(tester.question, case=original, original=None, is_reduced=False, is_private=is_private)
+    question = replace(tester.question, case=original, original=None, is_reduced=False, case_is_original=True)
     try:
         found = _search(Tester(history, question, tester.logbook, on_original=True), ends)
     except (NoFailure, Inconclusive) as error:

@@ -21,14 +21,15 @@ from triton_repro.commands.context import open_context
 from triton_repro.commands.flags import name_idle_flags, no_effect
 from triton_repro.commands.program import CaptureOptions
 from triton_repro.commands.question import is_about, question_asked, question_in, question_of
-from triton_repro.commands.saving import save_in_bundle
+from triton_repro.commands.saving import save_bisect
 from triton_repro.inputs.source import BundleFile, Command, Input, InputLike, as_input
-from triton_repro.model.bisect import Bisected, BisectResult
+from triton_repro.model.bisect import BisectResult
 from triton_repro.model.errors import NoFailure, ReproError
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.oracle.survey import Question
-from triton_repro.report.bisect import with_summary, without_original
+from triton_repro.report.bisect import with_summary
 from triton_repro.report.bundle.archive import Bundle, read_bundle
+from triton_repro.report.redact import Privacy
 from triton_repro.runners.context import Context
 from triton_repro.system.cluster.workers import open_workers
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
@@ -69,7 +70,8 @@ def bisect(
 
         result = with_summary(bisected)
         if bundle and isinstance(source, BundleFile) and is_about(bundle, tester.question):
-            return replace(result, saved_in=_save(bisected, source.path, bundle, tester.question, context))
+            privacy = Privacy(include_original=not _lacks_original(bundle, tester.question))
+            return replace(result, saved_in=save_bisect(source.path, bundle, bisected, privacy, context))
         return result
 
 
@@ -122,14 +124,6 @@ def _find_question(source: Bundle | Input, ends: Ends, context: Context, history
             raise NoFailure(f"With {name}: {error}\n{advice}") from None
         finally:
             context.runners.close()  # a search takes hours, and may prune these builds
-
-
-def _save(bisected: Bisected, path: Path, bundle: Bundle, question: Question, context: Context) -> Path | None:
-    """Keep the result in the bundle, with no word of an original kernel that the bundle lacks."""
-    if _lacks_original(bundle, question):
-        bisected = without_original(bisected)
-    stored = with_summary(bisected).to_json()
-    return save_in_bundle(path, bundle, "bisect", lambda _: stored, context)
 
 
 def _lacks_original(bundle: Bundle, question: Question) -> bool:

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from triton_repro.commands.capture import case_in
 from triton_repro.model.errors import ReproError
+from triton_repro.model.outcome import Evidence
 from triton_repro.oracle.goals.command import case_of_test
 from triton_repro.oracle.goals.condition import ConditionHolds, portable
 from triton_repro.oracle.goals.table import goal_from_settings, goal_of
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.survey import Question
 from triton_repro.report.bundle.archive import Bundle
+from triton_repro.report.redact import Privacy, redact
 from triton_repro.runners.context import Context
 
 
@@ -26,11 +28,16 @@ def question_in(bundle: Bundle, context: Context) -> Question:
         rate=bundle.failure_rate,
         original=replace(original, target=case.target) if original and original != bundle.case else None,
         is_reduced=not bundle.typed_manifest.holds_original,
-        original_is_private=bundle.original is None,
+        redact=_without_words_of_original if original and not bundle.original else None,
     )
     _require_triton(question)
     asked = goal_from_settings(context)
     return replace(question, goal=portable(asked, case), rate=1.0) if asked else question
+
+
+def _without_words_of_original(evidence: Evidence) -> Evidence:
+    """Redact an answer as soon as it is given, since the printed table or summary is meant to be shared too."""
+    return redact(evidence, Privacy(include_original=False))
 
 
 def question_asked(context: Context) -> Question | None:

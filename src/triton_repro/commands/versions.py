@@ -16,11 +16,10 @@ from triton_repro.commands.documents import cannot_tell
 from triton_repro.commands.flags import name_idle_flags
 from triton_repro.commands.program import Captured, CaptureOptions
 from triton_repro.commands.question import is_about, question_asked, question_in, question_of
-from triton_repro.commands.saving import save_in_bundle
+from triton_repro.commands.saving import save_releases
 from triton_repro.doctor.installation import Installation
 from triton_repro.inputs.source import BundleFile, Command, Input, InputLike, as_input
 from triton_repro.model.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError, UnreadableIr
-from triton_repro.model.evidence import merged_rows
 from triton_repro.model.failure import Kind, Verdict
 from triton_repro.model.finding import Suspect
 from triton_repro.model.release_table import ReleaseTable
@@ -67,7 +66,7 @@ def versions(
         if package != "triton" or not is_about(bundle, question):  # a fork numbers its releases in its own way
             return table
         rows = [row.stored for row in table.rows if row.stored]
-        saved = save_in_bundle(source.path, bundle, "releases", lambda old: merged_rows(old.releases, rows), context)
+        saved = save_releases(source.path, bundle, rows, context)
         return replace(table, saved_in=saved)
 
 

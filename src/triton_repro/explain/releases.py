@@ -57,7 +57,6 @@ def question_about(case: Case, original: Case | None, job: Job) -> Question:
         original=None if original == case else original,
         is_reduced=original != case,
         wait=job.wait(EXPLAINING_PATIENCE),
-        original_is_private=False,
     )
 
 

@@ -121,7 +121,7 @@ class Evidence:
     answer: Answer
     of_original: Answer | None = None  # where the original ran too
     success: str = "every stage compiled"  # what passing means for this case
-    withheld: str = ""  # how an original that the bundle leaves out failed, in full: only for the terminal
+    answer_is_of_original: bool = False  # the original ran in place of the bundle's case
 
     @property
     def original_stands_in(self) -> bool:

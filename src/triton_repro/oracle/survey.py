@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from triton_repro.model.case import Case, IrCase
 from triton_repro.model.errors import BrokenToolchain
-from triton_repro.model.evidence import outcome_text
 from triton_repro.model.failure import Failure, Verdict
 from triton_repro.model.kinds import kind_of, words_for
 from triton_repro.model.outcome import Answer, Evidence, Facts, Outcome, Subject
@@ -20,7 +19,6 @@ from triton_repro.runners.runner import Limits, Runner
 
 _MISS_CHANCE = 0.001  # that a compiler with a flaky bug is taken for a good one
 _MOST_TRIES = 100
-_REASON_LEFT_OUT = "the reason is left out, since it may quote the kernel"
 
 
 @dataclass(frozen=True)
@@ -36,9 +34,8 @@ class Question:
     is_reduced: bool = False
     least_tries: int = 1
     wait: float | None = None  # in place of the timeout
-    # A failure may quote the source, so the words of a kernel that the bundle leaves out are withheld.
-    is_private: bool = False  # `case` is such a kernel
-    original_is_private: bool = True
+    case_is_original: bool = False  # the original has taken the place of the bundle's case
+    redact: Callable[[Evidence], Evidence] | None = None  # for answers that will be shared; it must pickle
     counts_limits: bool = False  # with no goal: a kernel that does not fit has a problem too
 
     @property
@@ -93,20 +90,14 @@ class Question:
             return replace(answer, outcome=replace(answer.outcome, facts=Facts()))  # they are large
 
         of_original = None
-        withheld = ""
         try:
             answer = ask(self.case)
             if self.original and (answer.verdict in check_original or self.original in known):
                 of_original = ask(self.original)
         except BrokenToolchain as error:
             return self.unanswered(f"its Triton does not import: {error.quoted or error.cause}")
-        if self.is_private:
-            withheld = outcome_text(answer.outcome, "")
-            answer = _unquoted(answer)
-        if of_original and self.original_is_private:
-            withheld = outcome_text(of_original.outcome, "")
-            of_original = _unquoted(of_original)
-        return Evidence(self.subject, answer, of_original, self.success, withheld)
+        evidence = Evidence(self.subject, answer, of_original, self.success, self.case_is_original)
+        return self.redact(evidence) if self.redact else evidence
 
     def unanswered(self, reason: str) -> Evidence:
         """Return the evidence of a Triton that could not be asked."""
@@ -115,14 +106,3 @@ class Question:
     def recalled(self, outcome: Outcome) -> Evidence:
         """Judge an outcome that is known already."""
         return Evidence(self.subject, judge(self.failure, outcome), success=self.success)
-
-
-def _unquoted(answer: Answer) -> Answer:
-    """Drop the words of an answer, which may quote the kernel. Its kind and its place in Triton stay."""
-    outcome = answer.outcome
-    if outcome.failure:
-        bare = replace(outcome.failure, message="", line=None, blames_kernel=outcome.failure.is_deliberate)
-        outcome = replace(outcome, failure=bare)
-    if outcome.unknown:
-        outcome = replace(outcome, unknown=outcome.bare_reason or _REASON_LEFT_OUT)
-    return replace(answer, outcome=outcome)

@@ -1,4 +1,4 @@
-"""A bisect's result in sentences that can be pasted into an issue, and what a bundle may keep of it."""
+"""A bisect's result in sentences that can be pasted into an issue."""
 
 from __future__ import annotations
 
@@ -24,18 +24,12 @@ from triton_repro.model.bisect import (
     OriginalUnclear,
     ParentBeforeRange,
     RangeNote,
-    Step,
     TestingNote,
     WheelTried,
 )
+from triton_repro.model.codec import Json, convert
 from triton_repro.model.failure import Verdict
-from triton_repro.model.words import Verbs
-
-_LEFT_OUT = {
-    Verdict.SAME: "the same failure",
-    Verdict.OTHER: "another failure, whose words are left out with the original kernel",
-    Verdict.UNKNOWN: "no answer, for a reason that is left out with the original kernel",
-}
+from triton_repro.model.words import Verbs, Words
 
 
 def with_summary(bisected: Bisected) -> BisectResult:
@@ -43,26 +37,13 @@ def with_summary(bisected: Bisected) -> BisectResult:
     return replace(bisected.result, summary=list(_Summary(bisected).sentences()))
 
 
-def without_original(bisected: Bisected) -> Bisected:
-    """Drop all that may quote the original kernel: the messages of its failures, and the output of its passes."""
-    result = replace(
-        bisected.result,
-        steps=[_unquoted_step(step) for step in bisected.result.steps],
-        first_difference=None if bisected.on_original else bisected.result.first_difference,
-    )
-    return replace(bisected, result=result, notes=[_unquoted_note(note) for note in bisected.notes])
-
-
-def _unquoted_step(step: Step) -> Step:
-    if step.of_original and step.verdict in _LEFT_OUT:
-        return replace(step, detail=_LEFT_OUT[step.verdict])
-    return step
-
-
-def _unquoted_note(note: Note) -> Note:
-    if isinstance(note, OriginalNotBisected | OriginalUnclear) and note.step:
-        return replace(note, step=_unquoted_step(note.step))
-    return note
+def summary_of_stored(stored: Json, words: Words) -> list[str]:
+    """Word the main result of a bisect anew from a manifest. Return no sentence if that lacks some of its facts."""
+    try:
+        result = convert({**stored, "steps": [], "first_difference": None, "confidence": None}, BisectResult)
+        return list(_Summary(Bisected(result, (), words, rate=1.0, tries=1, on_original=False)).sentences())
+    except (ValueError, KeyError):
+        return []
 
 
 class _Summary:

@@ -6,8 +6,11 @@ import msgspec
 
 from triton_repro.model.codec import Json, encode
 from triton_repro.model.evidence import merged_rows, release_row
+from triton_repro.model.failure import Failure
+from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import Manifest, SideFindRow, Sizes
 from triton_repro.model.shrunk import SideFind
+from triton_repro.report.bisect import summary_of_stored
 from triton_repro.report.bundle.archive import Bundle, json_bytes
 from triton_repro.report.bundle.migrate import migrate
 from triton_repro.report.bundle.previous import Inherited
@@ -69,9 +72,17 @@ def _manifest_json(contents: Contents, side_finds: Mapping[str, SideFind]) -> Js
     )
     data: Json = encode(manifest)
     del data["bisect"]
-    if contents.inherited.bisect:
-        data["bisect"] = contents.inherited.bisect  # whole, since Manifest types only what the reports read
+    if bisect := contents.inherited.bisect:  # it stays JSON, since Manifest types only what the reports read
+        data["bisect"] = _with_a_summary(bisect, manifest.failure.loaded)
     return data
+
+
+def _with_a_summary(bisect: Json, failure: Failure) -> Json:
+    """Word an earlier bisect anew, if it has lost its sentences."""
+    if bisect.get("summary"):
+        return bisect
+    summary = summary_of_stored(bisect, words_for(failure))
+    return {**bisect, "summary": summary} if summary else bisect
 
 
 def _with_inherited(new: Manifest, old: Inherited) -> Manifest:

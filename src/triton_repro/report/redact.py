@@ -10,7 +10,9 @@ from typing import overload
 
 import msgspec
 
+from triton_repro.model.bisect import Bisected, Note, OriginalNotBisected, OriginalUnclear, Step
 from triton_repro.model.codec import Json
+from triton_repro.model.failure import Verdict
 from triton_repro.model.manifest import Manifest, ReleaseRow, WorkaroundRow
 from triton_repro.model.outcome import Answer, Evidence
 from triton_repro.model.shrunk import SideFind
@@ -18,7 +20,12 @@ from triton_repro.report.bundle.previous import Inherited
 from triton_repro.report.contents import Contents, Original
 from triton_repro.report.privacy import without_paths_in
 
-_REASON_LEFT_OUT = "no answer, for a reason that is left out with the original kernel"
+_REASON_LEFT_OUT = "the reason is left out, since it may quote the kernel"
+_DETAIL_LEFT_OUT = {
+    Verdict.SAME: "the same failure",
+    Verdict.OTHER: "another failure, whose words are left out with the original kernel",
+    Verdict.UNKNOWN: "no answer, for a reason that is left out with the original kernel",
+}
 _PLACES_WITHOUT_NAMES = ("option", "keyword", "environment", "dtype", "program")  # of a workaround
 _VERSION_AT_THE_END = re.compile(r" [\d.]+$")
 
@@ -35,11 +42,21 @@ class Privacy:
 def redact(result: Contents, privacy: Privacy) -> Contents: ...
 @overload
 def redact(result: Evidence, privacy: Privacy) -> Evidence: ...
-def redact(result: Contents | Evidence, privacy: Privacy) -> Contents | Evidence:
+@overload
+def redact(result: Bisected, privacy: Privacy) -> Bisected: ...
+@overload
+def redact(result: ReleaseRow, privacy: Privacy) -> ReleaseRow: ...
+def redact(result: Contents | Evidence | Bisected | ReleaseRow, privacy: Privacy) -> object:
     """Return `result` without paths, and without what `privacy` keeps out of a bundle."""
-    if isinstance(result, Contents):
-        return _contents(result, privacy)
-    return _evidence(result, privacy)
+    match result:
+        case Contents():
+            return _contents(result, privacy)
+        case Evidence():
+            return _evidence(result, privacy)
+        case Bisected():
+            return _bisected(result, privacy)
+        case ReleaseRow():
+            return without_paths_in(result)  # the Evidence that it was made from has been here
 
 
 def _contents(contents: Contents, privacy: Privacy) -> Contents:
@@ -89,6 +106,8 @@ def _unnamed_programs(programs: Mapping[str, str]) -> dict[str, str]:
 
 
 def _evidence(evidence: Evidence, privacy: Privacy) -> Evidence:
+    if evidence.answer_is_of_original and not privacy.include_original:
+        evidence = replace(evidence, answer=_without_message(evidence.answer))
     if evidence.of_original and not privacy.include_original:
         evidence = replace(evidence, of_original=_without_message(evidence.of_original))
     return without_paths_in(evidence)
@@ -101,8 +120,32 @@ def _without_message(answer: Answer) -> Answer:
         bare = replace(failure, message="", line=None, blames_kernel=failure.is_deliberate)
         outcome = replace(outcome, failure=bare)
     if outcome.unknown:
-        outcome = replace(outcome, unknown=_REASON_LEFT_OUT)
+        outcome = replace(outcome, unknown=outcome.bare_reason or _REASON_LEFT_OUT)
     return replace(answer, outcome=outcome)
+
+
+def _bisected(bisected: Bisected, privacy: Privacy) -> Bisected:
+    """Drop what may quote the original kernel: the messages of its failures, and the output of its passes."""
+    if not privacy.include_original:
+        result = replace(
+            bisected.result,
+            steps=[_step_without_quotes(step) for step in bisected.result.steps],
+            first_difference=None if bisected.on_original else bisected.result.first_difference,
+        )
+        bisected = replace(bisected, result=result, notes=[_note_without_quotes(note) for note in bisected.notes])
+    return without_paths_in(bisected)
+
+
+def _step_without_quotes(step: Step) -> Step:
+    if step.of_original and step.verdict in _DETAIL_LEFT_OUT:
+        return replace(step, detail=_DETAIL_LEFT_OUT[step.verdict])
+    return step
+
+
+def _note_without_quotes(note: Note) -> Note:
+    if isinstance(note, OriginalNotBisected | OriginalUnclear) and note.step:
+        return replace(note, step=_step_without_quotes(note.step))
+    return note
 
 
 def _inherited(inherited: Inherited, privacy: Privacy) -> Inherited:
@@ -148,7 +191,7 @@ def _row_without_quotes(row: ReleaseRow) -> ReleaseRow:
 
 
 def _bisect_without_quotes(bisect: Json | None) -> Json | None:
-    """Drop all of a stored bisect that may quote a kernel. The reports word the rest anew."""
+    """Drop all of a stored bisect that may quote a kernel. The rest is worded anew."""
     if not bisect:
         return None
     return {**bisect, "first_difference": None, "steps": [], "summary": []}
