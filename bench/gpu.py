@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from triton_repro.gpu.watch import Watcher
+from triton_repro.inputs.capture.program import RunOptions
 from triton_repro.inputs.capture.run_input import run_input
 from triton_repro.inputs.source import Script
 from triton_repro.model.settings import COMPILE_TIMEOUT, LAUNCH_TIMEOUT
@@ -62,7 +63,7 @@ def watch(name, folder, turns=3):
     script = CASES / f"{name}.py"
 
     def run_program(variables):
-        return run_input(Script(script), Toolchain(), None, COMPILE_TIMEOUT, variables=variables)
+        return run_input(Script(script), Toolchain(), None, COMPILE_TIMEOUT, RunOptions(variables))
 
     watcher = Watcher(run_program, Toolchain(), LAUNCH_TIMEOUT)
     alone = []

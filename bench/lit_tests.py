@@ -13,6 +13,7 @@ from pathlib import Path
 
 from triton_repro.commands.context import open_context
 from triton_repro.inputs.capture.ir import open_ir
+from triton_repro.inputs.read.excerpts import read_excerpts
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Settings
 from triton_repro.runners.context import Context
@@ -45,7 +46,7 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
 
 def verdict(path: Path, context: Context) -> tuple[str, str]:
     try:
-        suspect = open_ir(path, context, None)[1][0]
+        suspect = open_ir(read_excerpts(path), context, None)[1][0]
     except ReproError as error:
         return VERDICTS[error.exit_code], " ".join(str(error).split("\n")[1:-1]) or error.cause
     return "crash", " ".join([f"@{suspect.kernel}", *suspect.notes])

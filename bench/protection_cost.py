@@ -4,7 +4,7 @@ import statistics
 import sys
 import time
 
-from triton_repro.inputs.capture.program import run_program
+from triton_repro.inputs.capture.program import RunOptions, run_program
 from triton_repro.model.targets import parse_target
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.system.files import scratch_folder
@@ -17,7 +17,9 @@ def one_run(code, *, allow_writes):
     started = time.perf_counter()
     with scratch_folder() as scratch:
         command = [sys.executable, "-c", code]
-        run = run_program(command, Toolchain(), parse_target("cuda:80"), 60, scratch, allow_writes=allow_writes)
+        run = run_program(
+            command, Toolchain(), parse_target("cuda:80"), 60, scratch, RunOptions(allow_writes=allow_writes)
+        )
     assert run.exit_code == 0, run.output
     return time.perf_counter() - started, run.writes.method
 

@@ -14,10 +14,11 @@ from capture.test_documents import FORMS, code
 from support import kernel_case
 from triton_repro.cli.show import print_overview
 from triton_repro.cli.terminal import Terminal
-from triton_repro.inputs.capture.ir_text import kernel_in, target_in
-from triton_repro.inputs.capture.quotes import quotes_in
-from triton_repro.inputs.read.documents import read_document
+from triton_repro.inputs.capture.quoted_failures import QuotedFailures
 from triton_repro.inputs.read.excerpts import read_excerpts
+from triton_repro.inputs.read.ir_text import kernel_in, target_in
+from triton_repro.inputs.read.quotes import quotes_in
+from triton_repro.inputs.read.table import read_document
 from triton_repro.inputs.source import IrFile, Script
 from triton_repro.lang.ir import parser
 from triton_repro.lang.ir.commands import parse_command
@@ -114,15 +115,15 @@ def read_file(name, text):
     for trust in (False, True):
         with contextlib.suppress(ReproError):
             document = read_document(source, Settings(trust=trust))
-            for make in document.programs if document else ():
-                make()
+            for program in document.programs if document else ():
+                program.make()
     if isinstance(source, IrFile):
         with contextlib.suppress(ReproError):
             _read_ir(read_excerpts(path)[0])
 
 
 def _read_ir(excerpt):
-    quotes_in(excerpt.source)
+    QuotedFailures(quotes_in(excerpt.source))
     for read in (kernel_in, target_in, without_header, without_locations, without_debug_info, without_folders):
         read(excerpt.text)
     for run in read_runs(excerpt.text)[:1]:

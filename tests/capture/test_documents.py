@@ -14,10 +14,10 @@ from triton_repro.commands.capture import open_suspects
 from triton_repro.commands.context import open_context
 from triton_repro.commands.program import CaptureOptions
 from triton_repro.inputs.read import notebook
-from triton_repro.inputs.read.documents import read_document
 from triton_repro.inputs.read.extract import MAIN
 from triton_repro.inputs.read.inductor import program as inductor
 from triton_repro.inputs.read.prose import stated_in
+from triton_repro.inputs.read.table import read_document
 from triton_repro.inputs.source import classify
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Listener, Settings
@@ -87,7 +87,8 @@ FORMS = {"x.log": LOG, "k.py": MODULE, "output_code.py": OUTPUT_CODE, "issue.md"
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("triton_repro.inputs.read.documents.machine_has_gpu", lambda: False)
+    for reader in ("notebook", "inductor.forms"):
+        monkeypatch.setattr(f"triton_repro.inputs.read.{reader}.machine_has_gpu", lambda: False)
 
 
 def document(name, text, way="plain", **settings):
@@ -96,7 +97,7 @@ def document(name, text, way="plain", **settings):
 
 
 def program(name, text, **settings):
-    return document(name, text, **settings).programs[0]()
+    return document(name, text, **settings).programs[0].make()
 
 
 def plan_of(extract):
@@ -168,7 +169,7 @@ def test_an_issue_s_blocks_are_one_program_that_needs_trust():
     with pytest.raises(ReproError, match=r"issue\.md, lines 5-8, 13-13: .* only with --trust"):
         program("issue.md", ISSUE)
     found = document("issue.md", ISSUE, trust=True)
-    script = found.programs[0]().files[MAIN]
+    script = found.programs[0].make().files[MAIN]
     assert script.lines[:3] == ["import torch", "import triton.language as tl", "import triton"]
     assert places_of(script)['k[(1,)](torch.empty(1, device="cuda"))'] == ("issue.md", 13)
     assert (found.stated.releases[0].value, str(found.stated.target), len(found.programs)) == ("3.6.0", "cuda:90", 1)
@@ -182,7 +183,7 @@ def test_an_issue_with_no_fences_or_in_json():
 
 def test_a_log_in_an_issue_needs_no_trust():
     found = document("issue.md", f"{ISSUE}\n```\n{LOG}```\n")
-    assert str(found.programs[1]().target) == "cuda:86"
+    assert str(found.programs[1].make().target) == "cuda:86"
 
 
 @pytest.mark.parametrize(
@@ -218,14 +219,14 @@ def test_a_notebook_runs_without_its_magics_and_keeps_its_places(tmp_path, monke
 
 def test_a_log_in_a_notebook_s_outputs_counts():
     found = document("nb.ipynb", code("train()", outputs=[{"output_type": "stream", "text": LOG.splitlines(True)}]))
-    assert plan_of(found.programs[1]()) == plan_of(program("x.log", LOG))
+    assert plan_of(found.programs[1].make()) == plan_of(program("x.log", LOG))
 
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_way_of_saving_gives_the_same(name):
     def read(way):
         found = document(name, FORMS[name], way, trust=True)
-        return found.programs[0](), found.stated
+        return found.programs[0].make(), found.stated
 
     for way in WAYS:
         if (name, way) != ("nb.ipynb", "no-break spaces"):  # that is no longer JSON
@@ -242,8 +243,8 @@ def test_a_damaged_file_gives_a_program_or_a_message(name):
             text = text[:at] + rng.choice(["", text[other : other + 9], *"\n'({,:%\0"]) + text[at + rng.randrange(9) :]
         try:
             found = document(name, text, trust=True)
-            for make in found.programs if found else ():
-                usable += bool(ast.parse(make().files[MAIN].text))
+            for each in found.programs if found else ():
+                usable += bool(ast.parse(each.make().files[MAIN].text))
         except ReproError:
             pass
     assert usable >= 5

@@ -7,6 +7,7 @@ import pytest
 
 from triton_repro.commands.context import open_context
 from triton_repro.inputs.capture.ir import open_ir
+from triton_repro.inputs.read.excerpts import read_excerpts
 from triton_repro.lang.ir.lit_test import RUN_LIMIT, Chunk, read_runs
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.settings import Listener, Settings
@@ -36,7 +37,9 @@ def context():
 @pytest.fixture
 def run(context, saved):
     def first_suspect(flags, text):
-        return open_ir(saved(f"// RUN: triton-opt %s -split-input-file {flags}\n{text}", "t.mlir"), context, None)[1][0]
+        return open_ir(
+            read_excerpts(saved(f"// RUN: triton-opt %s -split-input-file {flags}\n{text}", "t.mlir")), context, None
+        )[1][0]
 
     return first_suspect
 

@@ -8,8 +8,9 @@ import pytest
 
 from support import compiler
 from triton_repro import api
-from triton_repro.inputs.capture.quotes import quotes_in
+from triton_repro.inputs.capture.quoted_failures import QuotedFailures
 from triton_repro.inputs.read.excerpts import read_excerpts
+from triton_repro.inputs.read.quotes import quotes_in
 from triton_repro.lang.ir.commands import parse_command
 from triton_repro.model.case import IrCase, case_from_json
 from triton_repro.model.errors import Inconclusive, NoFailure
@@ -60,7 +61,10 @@ def test_words_survive_quoting():
 )
 def test_a_quoted_failure_is_compared(line, agrees):
     assert (
-        quotes_in(line).agree_with(Failure(Kind.ASSERTION, "ttgir", "New.cpp:99: Assertion `a < b' failed.")) is agrees
+        QuotedFailures(quotes_in(line)).agree_with(
+            Failure(Kind.ASSERTION, "ttgir", "New.cpp:99: Assertion `a < b' failed.")
+        )
+        is agrees
     )
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from support import compiler
-from triton_repro.inputs.capture.ir import _target_in
 from triton_repro.inputs.read.excerpts import read_excerpts
+from triton_repro.inputs.read.ir_text import target_of
 from triton_repro.lang.ir.lit import read_header, with_header
 from triton_repro.model.case import IrCase, pairs
 from triton_repro.model.targets import device_for, parse_target
@@ -25,7 +25,7 @@ KERNEL = "define amdgpu_kernel void @k() {\n  ret void\n}\n"
     ],
 )
 def test_the_target_that_ir_names(saved, name, text, target):
-    assert _target_in(read_excerpts(saved(text, name))) == parse_target(target)
+    assert target_of(read_excerpts(saved(text, name))) == parse_target(target)
 
 
 @pytest.mark.parametrize(

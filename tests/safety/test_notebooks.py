@@ -9,8 +9,10 @@ import pytest
 from support import repro
 from triton_repro import api
 from triton_repro.inputs.read.extract import MAIN
-from triton_repro.inputs.read.notebook import read_notebook, script_of
+from triton_repro.inputs.read.notebook import read_notebook
+from triton_repro.inputs.source import Script
 from triton_repro.model.errors import ReproError
+from triton_repro.model.settings import Settings
 
 COMPILES = "import triton\n\n@triton.jit\ndef k():\n    pass\n\nk[(1,)]()"
 
@@ -23,7 +25,7 @@ def saved(folder, *cells):
 
 
 def extract_of(path):
-    return script_of(read_notebook(path.read_text(), path.name), path)
+    return read_notebook(Script(path), Settings()).programs[0].make()
 
 
 def test_it_runs_in_its_own_folder_and_follows_cd(tmp_path):

@@ -9,9 +9,9 @@ from triton_repro.commands.problems import prepared
 from triton_repro.commands.program import Captured, CaptureOptions, run_program
 from triton_repro.gpu.confirm import confirm_launch
 from triton_repro.gpu.runner import GpuRunner
-from triton_repro.inputs.capture.ir import note_other_release, open_ir
+from triton_repro.inputs.capture.ir import note_other_release
 from triton_repro.inputs.confirm import confirm_compile
-from triton_repro.inputs.read.documents import read_document
+from triton_repro.inputs.read.table import read_document
 from triton_repro.inputs.source import BundleFile, Input, IrFile, Script
 from triton_repro.model.case import Case
 from triton_repro.model.errors import NoFailure
@@ -43,11 +43,10 @@ def open_suspects(source: Input, context: Context, options: CaptureOptions = _US
     if goal_from_settings(context):  # any compile may have that problem
         options = replace(options, keep_passing=True)
     if isinstance(source, Script | IrFile) and (document := read_document(source, context.settings)):
-        return DocumentCapture(source.path, document, context, options).suspects()
-    if isinstance(source, IrFile):
-        return open_ir(source.path, context, options.toolchain, keep_passing=options.keep_passing)
+        return DocumentCapture(document, context, options).suspects()
     if isinstance(source, BundleFile):
         return _open_bundle(read_bundle(source.path), context, options)
+    assert not isinstance(source, IrFile)  # the last reader takes any text
     return run_program(source, context, options)
 
 

@@ -1,20 +1,18 @@
-"""Finds the suspects in a notebook, an issue or a log, which may hold several programs, and IR too."""
+"""Finds the suspects in a notebook, an issue, a log or a file of IR. One file may hold several programs and IR."""
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from triton_repro.commands.program import Captured, CaptureOptions, run_program
 from triton_repro.inputs.capture.ir import open_ir
-from triton_repro.inputs.read.documents import Document
-from triton_repro.inputs.read.extract import Extract
+from triton_repro.inputs.read.document import Document, Program
+from triton_repro.inputs.read.excerpts import Excerpt
 from triton_repro.inputs.read.prose import Mention
 from triton_repro.model.case import Target
 from triton_repro.model.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.runners.context import Context
-from triton_repro.system.files import scratch_folder
 from triton_repro.toolchains.choose import choose_toolchain
 
 _PARTS_NAMED = 12
@@ -28,46 +26,61 @@ def cannot_tell(not_run: Sequence[str]) -> Inconclusive:
         parts += f"  and {len(not_run) - _PARTS_NAMED} more\n"
     return Inconclusive(
         f"Cannot tell whether the input fails. No failure was seen, but these parts were not run:\n{parts}"
-        "If one of them launches a kernel, give it as a script, or as a command after `--`."
+        "Give each part that may fail by itself: as a file, or as a command after `--`."
     )
 
 
+@dataclass(frozen=True)
+class _Part:
+    name: str  # for the list of what was not run
+    capture: Callable[[], Captured]
+
+
 class DocumentCapture:
-    def __init__(self, path: Path, document: Document, context: Context, options: CaptureOptions) -> None:
-        self._path = path
+    def __init__(self, document: Document, context: Context, options: CaptureOptions) -> None:
         self._document = document
         self._context = context
         self._options = options
         self._say = context.listener.say
 
     def suspects(self) -> Captured:
-        """Take the first program in which a compile fails, or else the IR. If none will do, the first says why."""
-        attempts = self._attempts()
+        """Return the suspects of the first part that has any. Each names the other parts that may hold a failure.
+
+        Raises NoFailure only if every part was run, and none fails.
+        """
+        parts = self._parts()
         errors: list[ReproError] = []
-        for attempt in attempts:
+        not_run = list(self._document.not_run)
+        for index, part in enumerate(parts):
             try:
-                return attempt()
+                runner, suspects = part.capture()
             except BrokenToolchain:
                 raise
             except ReproError as error:
                 errors.append(error)
-                if len(attempts) > 1:
+                if not isinstance(error, NoFailure):
+                    not_run.append(f"{part.name}: see above")
+                if len(parts) > 1:
                     self._say(error.cause.removesuffix(":"))
-        # "It does not fail" must hold for all of it.
-        raise next((error for error in errors if not isinstance(error, NoFailure)), errors[0])
+            else:
+                not_run += [f"{later.name}: only the first part that compiles is taken" for later in parts[index + 1 :]]
+                return runner, [replace(suspect, not_run=[*suspect.not_run, *not_run]) for suspect in suspects]
+        for refusal in errors:
+            if not isinstance(refusal, NoFailure):
+                raise refusal
+        raise cannot_tell(not_run) if not_run else errors[0]
 
-    def _attempts(self) -> list[Callable[[], Captured]]:
+    def _parts(self) -> list[_Part]:
         document = self._document
-        if document.has_ir and self._context.settings.tool:
-            return [self._read_ir]
-        attempts: list[Callable[[], Captured]] = [functools.partial(self._run, make) for make in document.programs]
-        if document.has_ir:
-            attempts.append(self._read_ir)
-        return attempts
+        programs = [_Part(program.name, functools.partial(self._run, program)) for program in document.programs]
+        if document.read_ir is None:
+            return programs
+        ir = _Part(f"the IR in {document.name}", functools.partial(self._open_ir, document.read_ir))
+        return [ir] if self._context.settings.tool else [*programs, ir]
 
-    def _run(self, make_program: Callable[[], Extract]) -> Captured:
+    def _run(self, found: Program) -> Captured:
         settings = self._context.settings
-        program = make_program()
+        program = found.make()
         for note in program.notes:
             self._say(note)
         target = program.target or settings.target or self._stated_target
@@ -83,9 +96,9 @@ class DocumentCapture:
             if program.not_run:
                 raise cannot_tell(program.not_run) from None
             raise
-        return runner, [replace(suspect, not_run=program.not_run) for suspect in suspects]
+        return runner, [replace(suspect, not_run=[*suspect.not_run, *program.not_run]) for suspect in suspects]
 
-    def _read_ir(self) -> Captured:
+    def _open_ir(self, read_ir: Callable[[], Sequence[Excerpt]]) -> Captured:
         document = self._document
         context = self._context
         settings = context.settings
@@ -93,28 +106,21 @@ class DocumentCapture:
             self._say(f"Taking the IR in {document.name}.")
         if not (document.ir_names_a_gpu or settings.tool or settings.target):
             context = context.with_target(self._stated_target)
-        with scratch_folder() as folder:
-            copy = folder / f"{self._path.stem}.log"
-            copy.write_text(document.log or "", encoding="utf-8", errors="replace")
-            file = self._path if document.log is None else copy
-            try:
-                toolchain = None if settings.tool else self._toolchain
-                return open_ir(file, context, toolchain, keep_passing=self._options.keep_passing)
-            except ReproError as error:
-                error.args = (str(error).replace(str(copy), document.name),)
-                raise
+        toolchain = None if settings.tool else self._toolchain
+        context.listener.working(f"Reading {document.name}")
+        return open_ir(read_ir(), context, toolchain, keep_passing=self._options.keep_passing)
 
     @functools.cached_property
-    def _toolchain(self) -> Toolchain:
-        """Return the Triton that the user names, or else the one that the document does."""
+    def _toolchain(self) -> Toolchain | None:
+        """Return the Triton that the document names, unless the user names one. None stands for the settings' own."""
         settings = self._context.settings
         if self._options.toolchain or settings.triton or settings.python:
-            return self._options.toolchain or self._context.tritons.under_test()
+            return self._options.toolchain
         release = self._take(self._document.stated.releases, "Triton", "--triton")
         if release and release < "3":
             self._say(f"Triton {release} is older than 3.0, the first that we can run, so the installed one is used.")
-            release = None
-        return choose_toolchain(None, release, self._context.listener)
+            return None
+        return choose_toolchain(None, release, self._context.listener) if release else None
 
     @functools.cached_property
     def _stated_target(self) -> Target | None:

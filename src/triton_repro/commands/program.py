@@ -1,13 +1,13 @@
 """Runs the user's program, and finds the compiles and launches of it that may be the problem."""
 
 import contextlib
-import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from triton_repro.gpu.find_launch import watch_launches
 from triton_repro.inputs.capture.no_failure import explain_no_failure
 from triton_repro.inputs.capture.own_failure import failed_suspects, oversized_suspects
+from triton_repro.inputs.capture.program import ProgramRun, RunOptions
 from triton_repro.inputs.capture.records import Record, suspect_of, suspects_of
 from triton_repro.inputs.capture.run_input import run_input
 from triton_repro.inputs.confirm import FLAKY_TRIES, REPLAY, SUSPECTS_PROBED
@@ -17,6 +17,7 @@ from triton_repro.model.case import Target
 from triton_repro.model.finding import Suspect
 from triton_repro.model.targets import machine_has_gpu
 from triton_repro.model.toolchain import Toolchain
+from triton_repro.oracle.goals.table import goal_from_settings
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.oracle.policy import FINISH
 from triton_repro.runners.compile import CompileRunner, simple_case
@@ -39,46 +40,61 @@ class CaptureOptions:
 
 def run_program(source: Script | Command | Extract, context: Context, options: CaptureOptions) -> Captured:
     """Run it, for the target of the settings or else on this machine's GPU. Raise if nothing in it may fail."""
-    settings = context.settings
-    listener = context.listener
-    target = settings.target
+    target = context.settings.target
     toolchain = options.toolchain or context.tritons.under_test()
-    on_slow = _warm_up(target, toolchain, context, options) if target else lambda _: None
-    listener.working("Running the program")
-    run_it = functools.partial(
-        run_input,
-        source,
-        toolchain,
-        target,
-        context.runners.limits(CompileRunner).timeout,
-        to_its_end=options.keep_passing or settings.pick > 1,
-        on_slow=on_slow,
-        allow_writes=target is not None and settings.allow_writes,
-    )
-    if target is None and machine_has_gpu():
-        run, suspects = watch_launches(lambda variables: run_it(variables=variables), context, toolchain)
-    else:
-        run = run_it()
-        suspects = []
-    for note in notes_on([run.writes]):
-        listener.say(note)
-    if run.exit_code is None and not run.hung:
-        listener.say("The program went on after a crash, and compiled no more, so it was stopped.")
-
+    run, suspects = _run_and_watch(source, toolchain, context, options)
     suspects = suspects or failed_suspects(run, target) or oversized_suspects(run, target)
     if options.keep_passing and not (suspects and suspects[0].sighting):
         known = {suspect.case for suspect in suspects}
         suspects += [suspect for suspect in suspects_of(run.compiled, target) if suspect.case not in known]
+    if goal_from_settings(context) and (unseen := _compiles_not_seen(run, target)):
+        suspects = [replace(suspect, not_run=unseen) for suspect in suspects]
     records = [*run.unfinished, *run.compiled]
     used = records[0].toolchain(toolchain) if records else toolchain
     if suspects:
         return context.runners.get(suspects[0].case, used, warm=True), suspects
     if run.exit_code == 0 and (passed := suspects_of(run.compiled, target)[:SUSPECTS_PROBED]):
         runner = context.runners.get(passed[0].case, used, warm=True)
-        listener.working("Compiling again, in case the failure is flaky")
+        context.listener.working("Compiling again, in case the failure is flaky")
         if flaky := _fails_sometimes(passed, runner):
             return runner, [flaky]
     explain_no_failure(source, run, target)
+
+
+def _run_and_watch(
+    source: Script | Command | Extract, toolchain: Toolchain, context: Context, options: CaptureOptions
+) -> tuple[ProgramRun, list[Suspect]]:
+    """Return the run to go by and, on a GPU, the launches that went wrong."""
+    settings = context.settings
+    target = settings.target
+    how = RunOptions(to_its_end=options.keep_passing or settings.pick > 1)
+    if target:
+        how = replace(how, on_slow=_warm_up(target, toolchain, context, options), allow_writes=settings.allow_writes)
+    context.listener.working("Running the program")
+    timeout = context.runners.limits(CompileRunner).timeout
+
+    def run_with(variables: Mapping[str, str]) -> ProgramRun:
+        return run_input(source, toolchain, target, timeout, replace(how, variables=variables))
+
+    launches: list[Suspect] = []
+    if target is None and machine_has_gpu():
+        run, launches = watch_launches(run_with, context, toolchain)
+    else:
+        run = run_with({})
+    for note in notes_on([run.writes]):
+        context.listener.say(note)
+    if run.exit_code is None and not run.hung:
+        context.listener.say("The program went on after a crash, and compiled no more, so it was stopped.")
+    return run, launches
+
+
+def _compiles_not_seen(run: ProgramRun, target: Target | None) -> list[str]:
+    """Name the compiles that cannot be asked about, for a problem that any compile may have."""
+    lost = dict.fromkeys(record.kernel for record in run.compiled if suspect_of(record, target) is None)
+    parts = [f"the kernel `{kernel}`: it could not be recorded" for kernel in lost]
+    if run.exit_code != 0:
+        parts.append("the rest of the program: it stopped early, or ended with an error")
+    return parts
 
 
 def _warm_up(

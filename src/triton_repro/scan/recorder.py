@@ -5,7 +5,7 @@ import os
 import time
 from dataclasses import dataclass, replace
 
-from triton_repro.inputs.capture.program import ProgramRun
+from triton_repro.inputs.capture.program import ProgramRun, RunOptions
 from triton_repro.inputs.capture.run_input import run_input
 from triton_repro.inputs.source import Command, Script
 from triton_repro.model.case import Target
@@ -78,10 +78,12 @@ class Recorder:
                 compiler.toolchain,
                 recording.target,
                 timeout,
-                to_its_end=True,
-                variables={SCAN_VARIABLE: json.dumps(settings), SCAN_TEST_VARIABLE: '""'},
-                allow_writes=self.allow_writes,
-                own_folders=[recording.folder, compiler.store.folder],
+                options=RunOptions(
+                    to_its_end=True,
+                    variables={SCAN_VARIABLE: json.dumps(settings), SCAN_TEST_VARIABLE: '""'},
+                    allow_writes=self.allow_writes,
+                    own_folders=[recording.folder, compiler.store.folder],
+                ),
             )
 
         def stop_if_idle() -> None:

@@ -23,7 +23,7 @@ _REFUSED = re.compile(r"out of resource: [\w ]+, Required: (\d+)")
 
 
 def failed_suspects(run: ProgramRun, target: Target | None) -> list[Suspect]:
-    """The compiles that did not finish, each with what the program showed of its failure."""
+    """Return the compiles that did not finish, each with what the program showed of its failure."""
     return distinct(_with_its_failure(record, run, target) for record in run.unfinished)
 
 
@@ -41,12 +41,11 @@ def _with_its_failure(record: Record, run: ProgramRun, target: Target | None) ->
 
 
 def _failure_of(record: Record, run: ProgramRun) -> Failure:
-    """What is printed is of the whole program, so it is read only for the program's one failure."""
+    """Return how a compile failed. The output is of the whole program, so it is read only for its one failure."""
     stage = "later" if record.ir_case and "text" in record.ir_case else "frontend"
-    died_of = None if record.exception else -(run.exit_code or 0) if (run.exit_code or 0) < 0 else signal.SIGSEGV
     report = Report(
         stopped="timeout" if run.hung and not record.exception else None,
-        signal=died_of,
+        signal=_signal_of(record, run),
         output=run.output if len(run.unfinished) == 1 and (run.exit_code or not record.exception) else "",
         facts=Facts(stage=stage, exception=record.exception),
     )
@@ -54,8 +53,19 @@ def _failure_of(record: Record, run: ProgramRun) -> Failure:
     return outcome.failure or Failure(Kind.EXCEPTION, stage, outcome.unknown or "", generic=True)
 
 
+def _signal_of(record: Record, run: ProgramRun) -> int | None:
+    """Return the signal that ended a compile. That of a child process is not known, so the likeliest is taken."""
+    if record.exception:
+        return None
+    was_killed = run.exit_code is not None and run.exit_code < 0
+    return abs(run.exit_code or 0) if was_killed else signal.SIGSEGV
+
+
 def agrees(seen: OriginalFailure, replayed: Failure) -> bool:
-    """A program shows no pass and no stack, and Triton hides many signals, so only what it did show is compared."""
+    """Tell whether our replay fails as the program did.
+
+    A program shows no pass and no stack, and Triton hides many signals, so only what it did show is compared.
+    """
     own = seen.failure
     if (own.stage == "frontend") != (replayed.stage == "frontend"):
         return False
@@ -67,12 +77,12 @@ def agrees(seen: OriginalFailure, replayed: Failure) -> bool:
 
 
 def in_words(failure: Failure) -> str:
-    """Without the stage, which a program does not show."""
+    """Describe a failure without its stage, which a program does not show."""
     return " ".join(failure.message.split())[:_QUOTED] or ("a hang" if failure.kind is Kind.HANG else "a crash")
 
 
 def script_with_earlier_compile(suspect: Suspect, runner: Runner) -> tuple[Suspect, str] | None:
-    """An earlier compile after which this one fails as it did in the program, and a script that makes both."""
+    """Return an earlier compile after which this one fails as in the program, and a script that makes both."""
     seen = suspect.in_program
     if seen is None:
         return None
@@ -90,13 +100,15 @@ def script_with_earlier_compile(suspect: Suspect, runner: Runner) -> tuple[Suspe
 
 
 def oversized_suspects(run: ProgramRun, target: Target | None) -> list[Suspect]:
-    """The compiles that do not fit their GPU, where that mattered. An autotuner passes over such configs by design."""
+    """Return the compiles that do not fit their GPU, where that mattered. An autotuner passes over such configs."""
     refused = {int(required) for required in _REFUSED.findall(run.output)} if run.exit_code else set()
-    too_large, with_a_fit = [], set()
+    too_large = []
+    with_a_fit = set()
     for record in run.compiled:
         if record.resources and (suspect := suspect_of(record, target)):
-            if (over := record.resources.excess(suspect.case.target)) and device_for(suspect.case.target).is_known:
-                too_large.append((over.required, suspect))
+            excess = record.resources.excess(suspect.case.target)
+            if excess and device_for(suspect.case.target).is_known:
+                too_large.append((excess.required, suspect))
             else:
                 with_a_fit.add(suspect.kernel)
     if run.exit_code:

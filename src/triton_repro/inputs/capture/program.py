@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import enum
 import json
 import os
 import select
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from triton_repro.inputs.capture.records import Record
 from triton_repro.model.case import Target
@@ -45,69 +48,83 @@ class ProgramRun:
     trace_origins: Callable[[Record], None] = field(default=lambda _: None, compare=False)
 
 
+@dataclass(frozen=True)
+class RunOptions:
+    variables: Mapping[str, str] = field(default_factory=dict)  # more, for its environment
+    to_its_end: bool = False  # otherwise, with no GPU, it is stopped if it compiles no more after a crash
+    on_slow: Callable[[Record], None] = lambda _: None  # hears once of each compile that takes long
+    allow_writes: bool = False
+    own_folders: Sequence[Path] = ()  # where the hook writes, beside the scratch folder
+
+
+USUAL_RUN = RunOptions()
+
+
 def run_program(
     command: Sequence[str],
     toolchain: Toolchain,
     target: Target | None,
     timeout: float,
     scratch: Path,
-    extra_env: Mapping[str, str] | None = None,
-    to_its_end: bool = False,
-    on_slow: Callable[[Record], None] = lambda _: None,
-    *,
-    allow_writes: bool = False,
-    own_folders: Sequence[Path] = (),
+    options: RunOptions = USUAL_RUN,
 ) -> ProgramRun:
-    """With no GPU, a program that compiles nothing for a `timeout` after a crash is stopped, unless `to_its_end`.
-
-    `on_slow` hears once of each compile that takes long. `own_folders` are where the hook writes, beside `scratch`.
-    """
+    """Run the command until it ends, or has no more to tell. `timeout` is for each compile."""
     folder = scratch / "records"
     for state in ("open", "failed", "done", "ir"):
         (folder / state).mkdir(parents=True)
-    env = {**program_environment(toolchain, target, scratch, folder), **(extra_env or {})}
+    env = {**program_environment(toolchain, target, scratch, folder), **options.variables}
     if shutil.which(command[0], path=env["PATH"]) is None:
         raise ReproError(f"{command[0]}: no such command. Give a program that is on your PATH, or a path to one.")
 
-    watch = _Watch(folder, timeout, on_slow, stop_when_quiet=target is not None and not to_its_end)
-    output = b""
-    with program_for(target, [scratch, *own_folders], allow_writes=allow_writes) as program:
+    watch = _Watch(folder, timeout, options.on_slow, stop_when_quiet=target is not None and not options.to_its_end)
+    with program_for(target, [scratch, *options.own_folders], allow_writes=options.allow_writes) as program:
         guard = program.start(command, env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         assert guard.process.stdout is not None
         with guard.process.stdout as pipe:
-            while not (stopped := watch.has_seen_enough()):
-                check_cancelled()
-                if select.select([pipe], [], [], _POLL_SECONDS)[0]:
-                    chunk = os.read(pipe.fileno(), 1 << 16)
-                    if not chunk:  # the guard holds the pipe open until every process has ended
-                        guard.process.wait()
-                        break
-                    output = (output + chunk)[-_OUTPUT_KEPT:]
+            output, has_ended = _read_output(pipe, watch)
+            exit_code = guard.process.wait() if has_ended else None
             guard.close()
-        text = output.decode(errors="replace")
-        writes = program.writes(text)
+        writes = program.writes(output)
     require_space(scratch)
-    exit_code = None if stopped else guard.process.returncode
+    torch_version = folder / TORCH_COMPILE_FILE
     return ProgramRun(
         exit_code,
-        text,
-        _unfinished(folder, exit_code, text),
-        compiled=[record for _, record in _read(folder / "done")],
+        output,
+        _unfinished(folder, exit_code, output),
+        compiled=_records_in(folder / "done"),
         skipped_launches=(folder / SKIPPED_LAUNCH_FILE).exists(),
         hung=watch.hung,
-        torch_that_failed=note.read_text() if (note := folder / TORCH_COMPILE_FILE).exists() else None,
+        torch_that_failed=torch_version.read_text() if torch_version.exists() else None,
         writes=writes,
     )
+
+
+def _read_output(pipe: IO[bytes], watch: _Watch) -> tuple[str, bool]:
+    """Return the end of the program's output, and whether it ended by itself."""
+    output = b""
+    while not watch.has_seen_enough():
+        check_cancelled()
+        if select.select([pipe], [], [], _POLL_SECONDS)[0]:
+            chunk = os.read(pipe.fileno(), 1 << 16)
+            if not chunk:  # the guard holds the pipe open until every process has ended
+                return output.decode(errors="replace"), True
+            output = (output + chunk)[-_OUTPUT_KEPT:]
+    return output.decode(errors="replace"), False
 
 
 class _Watch:
     """Decides when the program has no more to tell: a compile hangs, or nothing follows a failure."""
 
-    def __init__(self, folder: Path, timeout: float, on_slow: Callable[[Record], None], stop_when_quiet: bool) -> None:
-        self._on_slow, self._not_yet_slow = on_slow, dict[str, Record]()
-        self._folder, self._timeout, self._stop_when_quiet = folder, timeout, stop_when_quiet
+    def __init__(
+        self, folder: Path, timeout: float, on_slow: Callable[[Record], None], *, stop_when_quiet: bool
+    ) -> None:
         self.hung = False
-        self._clocks: dict[str, tuple[int, HangClock]] = {}
+        self._folder = folder
+        self._timeout = timeout
+        self._on_slow = on_slow
+        self._stop_when_quiet = stop_when_quiet
+        self._not_yet_slow: dict[str, Record] = {}
+        self._clocks: dict[str, tuple[int, HangClock]] = {}  # with the process, by the name of the compile's record
         self._checked = self._last_compile = time.monotonic()
 
     def has_seen_enough(self) -> bool:
@@ -115,52 +132,78 @@ class _Watch:
         if now - self._checked < _POLL_SECONDS:
             return False
         self._checked = now
-        crashed = False
-        for name, record in _read(self._folder / "open", skip=self._clocks):
-            self._clocks[name] = record.pid, HangClock(now, record.cpu_seconds)
-            self._not_yet_slow[name] = record
+        has_died = self._time_open_compiles(now)
+        if self.hung:
+            return True
+        patience = _QUIET_SECONDS_AFTER_A_DEATH if has_died else self._timeout
+        if not self._stop_when_quiet or now - self._last_compile < patience:
+            return False
+        return has_died or any(record.is_crash for record in _records_in(self._folder / "failed"))
+
+    def _time_open_compiles(self, now: float) -> bool:
+        """Note the compiles that are slow or hang. Return whether a process has died in one."""
+        for record in _records_in(self._folder / "open", skip=self._clocks):
+            self._clocks[record.started] = record.pid, HangClock(now, record.cpu_seconds)
+            self._not_yet_slow[record.started] = record
+        has_died = False
         for name in self._clocks.keys() & os.listdir(self._folder / "open"):
             pid, clock = self._clocks[name]
             usage = usage_of(pid)
             if not usage.memory:
-                crashed = True
+                has_died = True
                 continue
             self._last_compile = now
-            if (seconds := clock.read(now, usage)) > _SLOW_SECONDS and name in self._not_yet_slow:
+            seconds = clock.read(now, usage)
+            if seconds > _SLOW_SECONDS and name in self._not_yet_slow:
                 self._on_slow(self._not_yet_slow.pop(name))
             if seconds > self._timeout:
                 self.hung = True
-                return True
-        if not self._stop_when_quiet or now - self._last_compile < (
-            _QUIET_SECONDS_AFTER_A_DEATH if crashed else self._timeout
-        ):
-            return False
-        return crashed or any(record.is_crash for _, record in _read(self._folder / "failed"))
+                break
+        return has_died
 
 
-def _read(folder: Path, skip: Mapping[str, object] | None = None) -> list[tuple[str, Record]]:
+def _records_in(folder: Path, skip: Container[str] = ()) -> list[Record]:
+    """Return the records in the order of their starts. Each has its file's name as `started`."""
     records = []
-    for name in sorted(set(os.listdir(folder)).difference(skip or ())):
-        try:
-            records.append((name, convert({**json.loads((folder / name).read_bytes()), "started": name}, Record)))
-        except FileNotFoundError:
-            continue  # it finished just now
+    for name in sorted(os.listdir(folder)):
+        if name not in skip:
+            with contextlib.suppress(FileNotFoundError):  # it finished just now
+                records.append(convert({**json.loads((folder / name).read_bytes()), "started": name}, Record))
     return records
 
 
+class _Rank(enum.IntEnum):
+    """How likely it is that a compile is the program's problem. The likeliest is first."""
+
+    NEVER_RETURNED = enum.auto()
+    ENDED_THE_PROGRAM = enum.auto()
+    CAUGHT_CRASH = enum.auto()
+    PRINTED_ERROR = enum.auto()
+    SILENT_ERROR = enum.auto()
+
+
 def _unfinished(folder: Path, exit_code: int | None, output: str) -> list[Record]:
+    """Return the compiles that did not succeed, the likeliest cause of the program's end first."""
     # Names are "<start time>-<pid>", so the last in order is each process's last compile.
     names = sorted(name for state in ("open", "failed", "done") for name in os.listdir(folder / state))
-    last_words = set({name.partition("-")[2]: name for name in names}.values())
-    ranked = [((0, name), record) for name, record in _read(folder / "open")]
-    for name, record in _read(folder / "failed"):
-        ended_it = exit_code not in (0, None) and name in last_words
-        if ended_it or "CompileTimeAssertionFailure" not in record.error:  # autotuners filter configs with these
-            is_shown = record.is_shown_in(output)  # an error that a test expects is not
-            ranked.append(
-                ((1 if ended_it and is_shown else 2 if record.is_crash else 3 if is_shown else 4, name), record)
-            )
-    for (_, name), record in ranked:
-        if record.ir_case and (folder / "ir" / name).exists():
-            record.ir_case["text"] = (folder / "ir" / name).read_text(encoding="utf-8")
-    return [record for _, record in sorted(ranked, key=lambda pair: pair[0])]
+    last_compiles = set({name.partition("-")[2]: name for name in names}.values())
+    ranked = [(_Rank.NEVER_RETURNED, record) for record in _records_in(folder / "open")]
+    for record in _records_in(folder / "failed"):
+        may_have_ended_it = bool(exit_code) and record.started in last_compiles
+        if may_have_ended_it or "CompileTimeAssertionFailure" not in record.error:  # autotuners filter configs so
+            ranked.append((_rank_of(record, output, may_have_ended_it=may_have_ended_it), record))
+    records = [record for _, record in sorted(ranked, key=lambda pair: pair[0])]
+    for record in records:
+        ir_file = folder / "ir" / record.started
+        if record.ir_case and ir_file.exists():
+            record.ir_case["text"] = ir_file.read_text(encoding="utf-8")
+    return records
+
+
+def _rank_of(failed: Record, output: str, *, may_have_ended_it: bool) -> _Rank:
+    is_shown = failed.is_shown_in(output)  # an error that a test expects is not
+    if may_have_ended_it and is_shown:
+        return _Rank.ENDED_THE_PROGRAM
+    if failed.is_crash:
+        return _Rank.CAUGHT_CRASH
+    return _Rank.PRINTED_ERROR if is_shown else _Rank.SILENT_ERROR

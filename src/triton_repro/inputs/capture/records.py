@@ -38,14 +38,16 @@ class Record(msgspec.Struct):
 
     @property
     def is_crash(self) -> bool:
-        """Programs provoke front-end errors on purpose, to test for a feature or to rule out a config."""
+        """Tell a crash from a front-end error, which programs provoke to test for a feature or a config."""
         return "CompilationError" not in self.error
 
     def is_shown_in(self, output: str) -> bool:
+        """Tell whether the program printed this compile's exception."""
         first_lines = ((error.text.strip() or error.types[0]).splitlines()[0] for error in self.exception)
         return any(line in output for line in first_lines)
 
     def suspect(self, data: Json, target: Target | None = None) -> Suspect:
+        """Return the suspect for `data`, which is this record's case or its IR case."""
         case = case_from_json(data)
         if target and (target.backend, target.arch) == (case.target.backend, case.target.arch):
             case = replace(case, target=target)  # under the name that the user gave it
@@ -53,13 +55,13 @@ class Record(msgspec.Struct):
         return replace(suspect, derived=self.derived, tuned=self.tuned, config_arguments=self.config_arguments)
 
     def trace_origins(self, moved: Callable[[str, int], tuple[str, int]], scratch: Path) -> None:
-        """From our copy of a script to the user's file. Source that was generated into `scratch` is gone by now."""
+        """Point the kernel's lines at the user's file, and not at our copy. Source in `scratch` is gone by now."""
         if self.case:
             places = ((line, *moved(file, number)) for line, (file, number) in self.case["origins"].items())
             self.case["origins"] = {line: (file, at) for line, file, at in places if not file.startswith(str(scratch))}
 
     def toolchain(self, given: Toolchain) -> Toolchain:
-        """A command may start another interpreter, and a program may put another Triton on its path."""
+        """Return the Triton that compiled this. A program may start another Python, or change its path."""
         folder = Path(self.triton)
         installed = folder.name in ("site-packages", "dist-packages") and Path(self.python).parents[1] in folder.parents
         folders = given.folders if installed or folder in given.folders else (folder, *given.folders[1:])
@@ -67,15 +69,17 @@ class Record(msgspec.Struct):
 
 
 def suspects_of(records: Sequence[Record], target: Target | None) -> list[Suspect]:
-    """Each distinct Case once: ranks that crash alike give one."""
+    """Return a suspect for each distinct case. Ranks that crash alike give one."""
     return distinct(suspect_of(record, target) for record in records)
 
 
 def distinct(suspects: Iterable[Suspect | None]) -> list[Suspect]:
+    """Keep one suspect for each case."""
     return list({suspect.case: suspect for suspect in suspects if suspect}.values())
 
 
 def suspect_of(record: Record, target: Target | None) -> Suspect | None:
+    """Return the kernel as a suspect, or else its IR, or None if neither could be recorded."""
     from_ir = record.suspect(record.ir_case, target) if record.ir_case and "text" in record.ir_case else None
     if record.case:
         return replace(record.suspect(record.case, target), fallback=from_ir)

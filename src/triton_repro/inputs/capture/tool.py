@@ -7,9 +7,12 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from triton_repro.inputs.read.excerpts import Excerpt
 from triton_repro.inputs.read.trust import check_passes
 from triton_repro.lang.ir.lit import pass_flags, pass_name, passes_in_flags, passes_in_pipeline
+from triton_repro.model.case import IrCase, Target
 from triton_repro.model.errors import ReproError
 from triton_repro.system import processes
 from triton_repro.system.files import scratch_folder
@@ -17,10 +20,23 @@ from triton_repro.system.files import scratch_folder
 _SECONDS = 60
 
 
+class ToolCall(NamedTuple):
+    words: tuple[str, ...]  # of the command, without its passes
+    passes: tuple[str, ...]
+
+
+def tool_case(excerpt: Excerpt, call: ToolCall, target: Target) -> IrCase:
+    """Return the case in which the tool compiles `excerpt`."""
+    stage = "mlir"
+    if "tt." in excerpt.text:
+        stage = excerpt.header.stage or ("ttgir" if "num-warps" in excerpt.text else "ttir")
+    return IrCase(excerpt.text, stage, (), (), target, call.passes, tool=call.words)
+
+
 def split_tool(
     command: str, pipeline: Sequence[str], *, may_have_none: bool = False, trusted: bool = False
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The command without its passes, and those passes; `pipeline` stands in where it has none.
+) -> ToolCall:
+    """Take the passes out of a command. If it has none, `pipeline` stands in for them.
 
     A command whose passes cannot be told from the rest, such as a wrapper script, stays whole.
     """
@@ -35,13 +51,16 @@ def split_tool(
                 f"--tool {command}: it does not take the input's passes ({', '.join(map(pass_name, pipeline))}).\n"
                 "Give a build that has them, or put the passes to run into the command."
             )
-        return tuple(words), tuple(passes)
+        return ToolCall(tuple(words), tuple(passes))
     if own == [] and not may_have_none:
         raise ReproError(
             f"--tool {command}: neither it nor the input names a pass.\nAdd one: --tool '{command} --canonicalize'."
         )
-    rest = _without_passes(words, {pass_name(each) for each in own or ()})
-    return (tuple(rest), tuple(own)) if own and _pipeline_of(rest) == [] else (tuple(words), ())
+    if own:
+        rest = _without_passes(words, {pass_name(each) for each in own})
+        if _pipeline_of(rest) == []:
+            return ToolCall(tuple(rest), tuple(own))
+    return ToolCall(tuple(words), ())
 
 
 def _words(command: str) -> list[str]:
@@ -58,7 +77,7 @@ def _words(command: str) -> list[str]:
 
 
 def _pipeline_of(words: Sequence[str]) -> list[str] | None:
-    """As the tool itself spells it. None if it does not say."""
+    """Return the passes of a command as the tool itself spells them, or None if it does not say."""
     with scratch_folder() as folder:
         (folder / "empty.mlir").write_text("module {}\n")
         try:
@@ -66,9 +85,12 @@ def _pipeline_of(words: Sequence[str]) -> list[str] | None:
         except subprocess.TimeoutExpired:
             return None
     if "Unknown command line argument" in said and "--dump-pass-pipeline" not in said:
-        raise ReproError(f"--tool: {said.strip().splitlines()[0]}\nGive a build that has this pass, or mend the flag.")
+        raise ReproError(f"--tool: {said.strip().splitlines()[0]}\nGive a build that has this pass, or fix the flag.")
     start = said.find("builtin.module(")
-    return None if start < 0 else [" ".join(each.split()) for each in passes_in_pipeline(said[start:].split("\n\n")[0])]
+    if start < 0:
+        return None
+    pipeline = said[start:].partition("\n\n")[0]
+    return [" ".join(each.split()) for each in passes_in_pipeline(pipeline)]
 
 
 def _without_passes(words: Sequence[str], names: set[str]) -> list[str]:

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from triton_repro.lang.python.limits import has_an_endless_name
 from triton_repro.model.case import SourceLine, Target
@@ -18,6 +19,8 @@ MAIN = "main.py"
 
 @dataclass
 class Listing:
+    """Lines of Python, each with its place in the user's file."""
+
     lines: list[str] = field(default_factory=list)
     places: dict[int, SourceLine] = field(default_factory=dict)  # by line, from 1. Lines of our own have none
 
@@ -26,6 +29,7 @@ class Listing:
         return "".join(f"{line}\n" for line in self.lines)
 
     def add(self, lines: Iterable[str], file: str | None = None, first: int = 1) -> Listing:
+        """Append lines. With `file`, they stand there from line `first` on."""
         for number, line in enumerate(lines, first):
             self.lines.append(line)
             if file:
@@ -33,6 +37,7 @@ class Listing:
         return self
 
     def extend(self, other: Listing) -> Listing:
+        """Append another listing."""
         self.places |= {line + len(self.lines): place for line, place in other.places.items()}
         self.lines += other.lines
         return self
@@ -52,8 +57,12 @@ class Extract:
     unsafe: str | None = None  # the first of those on whose effect the rest may rely
 
     def write(self, folder: Path) -> dict[tuple[str, int], SourceLine]:
-        """Gives the user's place for each line that has one. Those lines can then be quoted, with `linecache`."""
-        places, quoted = {}, dict[str, dict[int, str]]()
+        """Write the files, and return the user's place for each line that has one.
+
+        Those lines can then be quoted, with `linecache`.
+        """
+        places: dict[tuple[str, int], SourceLine] = {}
+        quoted: dict[str, dict[int, str]] = {}  # the text of each line, by the user's file
         for name, listing in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(listing.text, encoding="utf-8", errors="replace")
@@ -66,7 +75,7 @@ class Extract:
 
 
 def as_written(output: str, places: Mapping[tuple[str, int], SourceLine]) -> str:
-    """A traceback, with the user's places for ours."""
+    """Return a program's output with the user's places in its tracebacks, in place of ours."""
 
     def moved(frame: re.Match[str]) -> str:
         place = places.get((frame[1], int(frame[2])))
@@ -76,7 +85,7 @@ def as_written(output: str, places: Mapping[tuple[str, int], SourceLine]) -> str
 
 
 def parse(text: str) -> ast.Module:
-    """Raises SyntaxError, whatever is wrong."""
+    """Parse Python. Raises SyntaxError, whatever is wrong."""
     if has_an_endless_name(text):
         raise SyntaxError("it is nested too deeply")
     try:
@@ -88,20 +97,35 @@ def parse(text: str) -> ast.Module:
 
 
 def parsed(text: str) -> ast.Module | None:
+    """Parse Python, or return None if it is not valid."""
     try:
         return parse(text)
     except SyntaxError:
         return None
 
 
-def names_in(tree: ast.AST) -> tuple[set[str], set[str]]:
-    """Those that it binds anywhere, and those that it reads and never binds."""
-    bound, read = set[str](), set[str]()
+class Names(NamedTuple):
+    bound: set[str]  # anywhere in the code
+    unbound: set[str]  # read, and never bound
+
+
+def names_in(tree: ast.AST) -> Names:
+    """Return the names that the code binds, and those that it needs from outside."""
+    bound: set[str] = set()
+    read: set[str] = set()
     for node in ast.walk(tree):
-        if isinstance(node, ast.Name):
-            (read if isinstance(node.ctx, ast.Load) else bound).add(node.id)
-        elif isinstance(node, ast.alias):
-            bound.add(node.asname or node.name.partition(".")[0])
-        elif name := getattr(node, "name", None) or (isinstance(node, ast.arg) and node.arg):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            read.add(node.id)
+        elif name := _name_bound_by(node):
             bound.add(name)
-    return bound, read - bound
+    return Names(bound, read - bound)
+
+
+def _name_bound_by(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return node.id
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    if isinstance(node, ast.arg):
+        return node.arg
+    return getattr(node, "name", None)

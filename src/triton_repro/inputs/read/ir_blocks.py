@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from triton_repro.worker.shared.locations import STRING, without_locations
@@ -38,6 +38,8 @@ class IrBlock:
     history: tuple[str, ...] = ()  # for an `IR Dump Before`: the passes of the dumps so far, and then its own
     pipeline: str | None = None  # for a reproducer
     complete: bool = False
+    is_dump: bool = False  # it follows a line `IR Dump Before` or `IR Dump After`
+    is_superseded: bool = False  # its process printed a later dump, so it got past this one
     is_mixed: bool = False  # another module starts inside it
 
     @property
@@ -48,15 +50,28 @@ class IrBlock:
         return "".join(_PRETTY_LOCATION.sub("", without_locations(line)) + "\n" for line in self.lines)
 
 
-def find_blocks(streams: Iterable[Iterable[tuple[int, str]]]) -> list[IrBlock]:
-    """Return the last blocks of each writer, in the order of the log. A stream is a writer's numbered lines."""
-    blocks: dict[int, IrBlock] = {}  # by identity, since a reproducer may be among the last blocks too
+@dataclass(frozen=True)
+class FoundBlocks:
+    blocks: Sequence[IrBlock]  # the last of each writer, in the order of the log
+    dropped: int  # how many earlier modules are not among them, apart from dumps
+
+
+def find_blocks(streams: Iterable[Iterable[tuple[int, str]]]) -> FoundBlocks:
+    """Find the blocks in a log. A stream is the numbered lines of one writer."""
+    blocks: list[IrBlock] = []
+    dropped = 0
     for stream in streams:
         reader = _Reader()
         for number, line in stream:
             reader.read(number, line.rstrip())
-        blocks.update({id(block): block for block in [*reader.reproducers, *reader.blocks]})
-    return sorted(blocks.values(), key=lambda block: block.numbers[0])
+        # By identity, since a reproducer may be among the last blocks too.
+        kept = {id(block): block for block in [*reader.reproducers, *reader.blocks]}.values()
+        dumps = [block for block in kept if block.is_dump and block.complete]
+        for dump in dumps[:-1]:
+            dump.is_superseded = not dump.pipeline
+        blocks += kept
+        dropped += reader.modules - sum(not block.is_dump for block in kept)
+    return FoundBlocks(sorted(blocks, key=lambda block: block.numbers[0]), dropped)
 
 
 class _State(enum.Enum):
@@ -74,7 +89,9 @@ class _Reader:
         self.blocks: collections.deque[IrBlock] = collections.deque(maxlen=_BLOCKS_KEPT)
         self.reproducers: collections.deque[IrBlock] = collections.deque(maxlen=_BLOCKS_KEPT)
         self._history: collections.deque[str] = collections.deque(maxlen=_PASSES_KEPT)
-        self._follows_a_dump_header = False
+        self.modules = 0  # all blocks so far, apart from dumps
+        self._follows_a_header = False
+        self._header_names_a_pass = False
         self._state = _State.OUTSIDE
         self._depth = 0  # of braces
 
@@ -92,7 +109,8 @@ class _Reader:
         kind = start.lastgroup or ""
         if kind == "header":
             dump = _DUMP_BEFORE.match(line, start.end())
-            self._follows_a_dump_header = dump is not None
+            self._follows_a_header = True
+            self._header_names_a_pass = dump is not None
             if dump:
                 self._history.append(dump[1] or dump[2])
         elif kind == "resources":
@@ -104,13 +122,16 @@ class _Reader:
 
     def _open_block(self, language: str) -> None:
         if language == "mlir":
-            history = tuple(self._history) if self._follows_a_dump_header else ()
-            self.blocks.append(IrBlock(language, history=history))
+            history = tuple(self._history) if self._header_names_a_pass else ()
+            self.blocks.append(IrBlock(language, history=history, is_dump=self._follows_a_header))
             self._state = _State.ALIASES
         else:
             self.blocks.append(IrBlock(language, complete=True))
             self._state = _State.TEXT
-        self._follows_a_dump_header = False
+        if not self.blocks[-1].is_dump:
+            self.modules += 1
+        self._follows_a_header = False
+        self._header_names_a_pass = False
         self._depth = 0
 
     def _take(self, number: int, line: str) -> bool:
@@ -132,7 +153,9 @@ class _Reader:
             self._state = _State.MODULE
             return self._take_in_module(number, line)
         if code and not code.startswith(("#", "!", "//")):
-            self.blocks.pop()  # no module follows these aliases
+            aliases = self.blocks.pop()  # no module follows them
+            if not aliases.is_dump:
+                self.modules -= 1
             return False
         if not code.startswith("#loc"):
             self._append(number, line)

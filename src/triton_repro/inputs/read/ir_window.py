@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from triton_repro.inputs.read.logs.chunks import CHUNK_SIZE, HEAD_SIZE, LOG_LIMIT, Chunk, chunks_of, head_of
+from triton_repro.inputs.read.logs.chunks import CHUNK_SIZE, HEAD_SIZE, LOG_LIMIT, Chunk, chunks_in, chunks_of, head_of
 from triton_repro.inputs.read.logs.lines import without_colours
+from triton_repro.inputs.read.pasted import without_paste_marks
 from triton_repro.model.errors import ReproError
 
 IR_LIMIT = 16 << 20  # of one module
@@ -16,7 +17,6 @@ _CHUNKS_KEPT = 2 * IR_LIMIT // CHUNK_SIZE + 2  # a cut-off dump, and the whole o
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9")  # gzip, xz, zstd and bzip2
 _BYTECODE = (b"ML\xefR", b"BC\xc0\xde")  # MLIR and LLVM
 _SIGNS_OF_IR = ("tt.func", "llvm.func", "func.func", "IR Dump ", "target triple", ".entry ")
-_PASTE_MARKS = str.maketrans({"\xa0": " ", "\u200b": "", "\ufeff": "", "\x1a": "", "\0": ""})
 _FIRST_CODE = re.compile(r"(?:\s*(?://|;).*\n)*\s*(\S.*)")
 _LANGUAGES = {
     "mlir": re.compile(r'module\b|"builtin\.module"|[#!][\w.]+ = |"?\w+\.func\b'),
@@ -31,6 +31,8 @@ class Window:
     head: str  # the start of the file, wherever `text` lies
     first_line: int
     text: str
+    size: int  # of the whole file
+    leaves_ir_out: bool  # there is more IR before or after it
 
 
 def read_window(path: Path) -> Window:
@@ -39,9 +41,12 @@ def read_window(path: Path) -> Window:
     Raises ReproError for a file that is too large, empty or not text.
     """
     _require_text(path)
-    head, chunks = _chunks_with_ir(chunks_of(path, newline="\n"))
-    first_line = chunks[0].first_line if chunks else 1
-    return Window(head, first_line, _cleaned("".join(chunk.text for chunk in chunks)))
+    return _window_of(chunks_of(path, newline="\n"))
+
+
+def window_in(text: str) -> Window:
+    """Return the same part of a text that is not a file of its own."""
+    return _window_of(chunks_in(text.encode(errors="replace").decode()))  # JSON can spell half of a character
 
 
 def language_of(text: str) -> str | None:
@@ -67,21 +72,28 @@ def _require_text(path: Path) -> None:
         raise ReproError(f"{path} is bytecode. Give its text, from `triton-opt` or `llvm-dis`.")
 
 
-def _chunks_with_ir(chunks: Iterable[Chunk]) -> tuple[str, list[Chunk]]:
-    """Return the start of the text, and the chunks to search."""
+def _window_of(chunks: Iterable[Chunk]) -> Window:
     head = ""
+    size = 0
     recent: collections.deque[Chunk] = collections.deque(maxlen=_CHUNKS_KEPT)
     reproducer = _LastSeen()
     ir = _LastSeen()
+    lines_with_ir = []  # the first line of each chunk in which some starts
     for chunk in chunks:
         head = head or _cleaned(chunk.text[:HEAD_SIZE])
+        size += len(chunk.text)
         recent.append(chunk)
+        starts_ir = any(sign in chunk.text for sign in _SIGNS_OF_IR)
+        if starts_ir:
+            lines_with_ir.append(chunk.first_line)
         reproducer.note(recent, is_in_last="mlir_reproducer" in chunk.text)
-        ir.note(recent, is_in_last=_holds_ir(chunk.text, follows_ir=ir.was_in_last))
-    found = reproducer.chunks or ir.chunks
-    if language_of(head) and (len(recent) < _CHUNKS_KEPT or not found):
-        return head, list(recent)  # a file of IR is taken whole, whatever its dialects
-    return head, found or list(recent)[:1]
+        ir.note(recent, is_in_last=starts_ir or (ir.was_in_last and _may_be_inside_a_module(chunk.text)))
+    taken = reproducer.chunks or ir.chunks
+    if language_of(head) and (len(recent) < _CHUNKS_KEPT or not taken):
+        taken = list(recent)  # a file of IR is taken whole, whatever its dialects
+    taken = taken or list(recent)[:1] or [Chunk(1, "")]
+    leaves_ir_out = any(not taken[0].first_line <= line <= taken[-1].first_line for line in lines_with_ir)
+    return Window(head, taken[0].first_line, _cleaned("".join(chunk.text for chunk in taken)), size, leaves_ir_out)
 
 
 class _LastSeen:
@@ -97,17 +109,12 @@ class _LastSeen:
         self.was_in_last = is_in_last
 
 
-def _holds_ir(text: str, *, follows_ir: bool) -> bool:
-    """Tell whether a chunk holds the start of some IR, or the middle of a large module."""
-    if any(sign in text for sign in _SIGNS_OF_IR):
-        return True
-    return follows_ir and " = " in text and "%" in text
+def _may_be_inside_a_module(text: str) -> bool:
+    return " = " in text and "%" in text
 
 
 def _cleaned(text: str) -> str:
-    """Remove what terminals and pasting add. The tests before each step spare a copy of many megabytes."""
+    """Remove what terminals and pasting add."""
     if "\r" in text:
         text = re.sub(r"(?<!\r)\r+\n", "\n", text).replace("\r", "\n")
-    if not text.isascii() or "\0" in text or "\x1a" in text:
-        text = text.translate(_PASTE_MARKS)
-    return without_colours(text)
+    return without_colours(without_paste_marks(text).replace("\0", ""))

@@ -1,174 +1,83 @@
-"""A Jupyter notebook: its code cells as one script, and its outputs as a log."""
+"""Reads a Jupyter notebook: its code cells as one script, and its outputs as a log."""
 
-from __future__ import annotations
-
+import functools
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
-from triton_repro.inputs.read.extract import MAIN, Extract, Listing, parse
-from triton_repro.inputs.read.magics import Magics, Refused, Skipped
+from triton_repro.inputs.read.cells import script_of
+from triton_repro.inputs.read.document import Document, Program, holds_ir, names_a_gpu_in_ir
+from triton_repro.inputs.read.excerpts import excerpts_in
+from triton_repro.inputs.read.inductor.find import kernels_in_log
+from triton_repro.inputs.read.inductor.forms import program_of
+from triton_repro.inputs.read.inductor.page import Page
+from triton_repro.inputs.read.prose import Stated, stated_in
+from triton_repro.inputs.source import IrFile, Script
 from triton_repro.model.errors import ReproError
+from triton_repro.model.settings import Settings
+from triton_repro.model.targets import machine_has_gpu
+from triton_repro.system.text import decode
 
 SIZE_LIMIT = 64 << 20
-MAGICS_LIMIT = 200  # in one cell
+_PROSE_READ = 1 << 20  # of the outputs, for the release and the GPU
 
-_MAGIC = re.compile(
-    r"(?P<indent>\s*)(?!\s)(?:(?P<names>[\w, ]+= *)?(?P<line>[%!].*)|\?.*|[\w.]+\?{1,2}|(?P<bare>(?:pip|cd|ls) .*))"
-)
-_CELL_MAGIC = re.compile(r"%%(\w+)(.*)")
+_INSTALLS = re.compile(r"[%!]?(?:uv )?pip3? install ")
 
-Text = str | list[str]
+_Text = str | list[str]
 
 
 class _Output(msgspec.Struct):
-    text: Text = ""
+    text: _Text = ""
     traceback: list[str] = []
 
 
 class _Cell(msgspec.Struct):
     cell_type: str
-    source: Text = ""
+    source: _Text = ""
     outputs: list[_Output] = []
 
 
-class Notebook(msgspec.Struct):
+class _Notebook(msgspec.Struct):
     cells: list[_Cell]
 
-    @property
-    def outputs(self) -> str:
-        outputs = (output for cell in self.cells for output in cell.outputs)
-        return "".join(_joined(each.text) + "".join(f"{line}\n" for line in each.traceback) for each in outputs)
 
-    @property
-    def installs(self) -> list[str]:
-        lines = (line for cell in self.cells if cell.cell_type == "code" for line in _joined(cell.source).split("\n"))
-        return [line for line in lines if re.match(r"[%!]?(?:uv )?pip3? install ", line)]
+def read_notebook(source: Script | IrFile, settings: Settings) -> Document | None:
+    """Return the code of a notebook, and the kernels and IR in its outputs. Return None for any other file."""
+    path = source.path
+    if not isinstance(source, Script) or path.suffix.lower() != ".ipynb":
+        return None
+    cells = _cells_of(path)
+    # Cells of text have a number too.
+    code = {number: _joined(cell.source) for number, cell in enumerate(cells, 1) if cell.cell_type == "code"}
+    log = "".join(_text_of(output) for cell in cells for output in cell.outputs)
+    installs = [line for text in code.values() for line in text.split("\n") if _INSTALLS.match(line)]
+    stated = stated_in([*installs, *log[:_PROSE_READ].split("\n")])
 
-
-def read_notebook(text: str, name: str) -> Notebook:
-    try:
-        return msgspec.json.decode(text.rstrip("\x1a"), type=Notebook)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ReproError(f"{name} is not a whole notebook of format 4: {error}.\nSave it again from Jupyter.") from None
-
-
-def _joined(text: Text) -> str:
-    return "".join(text).replace("\r\n", "\n")
-
-
-def script_of(notebook: Notebook, path: Path, arguments: Sequence[str] = ()) -> Extract:
-    """Join the code cells into one program, which runs in the notebook's folder.
-
-    Raises ReproError for a magic that changes what later cells do and that cannot be followed.
-    """
-    script = _Script(path)
-    for number, cell in enumerate(notebook.cells, 1):  # cells of text count too
-        text = _joined(cell.source).replace("\xa0", " ")
-        if cell.cell_type == "code" and text.strip():
-            script.add_cell(number, text)
-    return script.extract(arguments)
+    programs = [Program(f"the code of {path}", functools.partial(script_of, code, path, source.arguments))]
+    if found := kernels_in_log(log):
+        page = Page(f"{path}, its outputs", log, file=f"{path.absolute()}, its outputs")
+        programs.append(program_of(found, page, settings, stated.target))
+    read_ir = functools.partial(excerpts_in, log, str(path)) if holds_ir(log) else None
+    if machine_has_gpu():
+        stated = Stated()  # the user's own notebook then runs as it is
+    return Document(str(path), programs, read_ir, stated, names_a_gpu_in_ir(log))
 
 
-class _Script:
-    """The program so far, and what was left out of it."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._magics = Magics()
-        self._code = Listing()
-        self._futures: list[str] = []
-        self._cells_taken = 0
-        self._not_run: list[str] = []
-        self._has_an_effect: str | None = None  # the first part that was left out and may change files
-        self._unsafe: str | None = None
-
-    def add_cell(self, number: int, text: str) -> None:
-        place = f"{self._path.absolute()}, cell {number}"
-        lines = text.split("\n")
-        first_line = 1
-        try:
-            if magic := _CELL_MAGIC.match(text.lstrip()):
-                first_line += text.count("\n", 0, text.index("%%")) + 1
-                body = Listing().add(lines[first_line - 1 :], place, first_line)
-                lines = self._magics.follow_cell(magic[1], magic[2], body)
-            lines = self._without_magics(lines, number)
-        except Skipped as skipped:
-            self._skip(number, skipped)
-            return
-        except SyntaxError as error:
-            line = (error.lineno or 1) + first_line - 1
-            self._skip(number, Skipped(f"the whole cell (line {line}: {error.msg})"))
-            return
-        except Refused as refused:
-            raise ReproError(
-                f"{self._path}, cell {number}: {refused} changes what the later cells do, and we cannot follow it.\n"
-                "Write it as plain Python, or remove it."
-            ) from None
-        self._add_code(lines, place, first_line)
-
-    def extract(self, arguments: Sequence[str]) -> Extract:
-        folder = self._path.absolute().parent
-        # As in Jupyter, imports are looked for in the working folder, also after a `%cd`.
-        setup = [f"__import__('os').chdir({str(folder)!r})", "__import__('sys').path.insert(1, '')", "display = print"]
-        main = Listing().add([*self._futures, *setup]).extend(self._code)
-        cells = "1 code cell" if self._cells_taken == 1 else f"{self._cells_taken} code cells"
-        notes = [f"Running {cells} of {self._path} in order.", *(f"Not run: {part}" for part in self._not_run)]
-        return Extract(
-            str(self._path),
-            {**self._magics.files, MAIN: main},
-            notes,
-            folder=folder,
-            arguments=tuple(arguments),
-            not_run=self._not_run,
-            unsafe=self._unsafe,
+def _cells_of(path: Path) -> list[_Cell]:
+    if path.stat().st_size > SIZE_LIMIT:
+        raise ReproError(
+            f"{path} is larger than {SIZE_LIMIT >> 20} MiB, the limit for a notebook. Clear some of its outputs."
         )
+    try:
+        return msgspec.json.decode(decode(path.read_bytes()).rstrip("\x1a"), type=_Notebook).cells
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ReproError(f"{path} is not a whole notebook of format 4: {error}.\nSave it again from Jupyter.") from None
 
-    def _add_code(self, lines: list[str], place: str, first_line: int) -> None:
-        futures = [line for line in lines if line.startswith("from __future__ ")]
-        self._futures += futures
-        self._code.add(("" if line in futures else line for line in lines), place, first_line)
-        if any(line.strip() not in ("", "pass") for line in lines):
-            self._cells_taken += 1
-            self._unsafe = self._has_an_effect
 
-    def _skip(self, number: int, skipped: Skipped) -> None:
-        self._not_run.append(f"cell {number}, {skipped}")
-        if skipped.may_change_files and not self._has_an_effect:
-            self._has_an_effect = f"{self._path}, cell {number}: {skipped} is not run."
+def _text_of(output: _Output) -> str:
+    return _joined(output.text) + "".join(f"{line}\n" for line in output.traceback)
 
-    def _without_magics(self, lines: list[str], number: int) -> list[str]:
-        """Replace each magic by Python. Only a line that Python refuses is one: `% n` may go on from the line above."""
-        for _ in range(MAGICS_LIMIT + 1):
-            try:
-                compile(parse("\n".join(lines)), "cell", "exec", dont_inherit=True)  # `await` fails only here
-                return lines
-            except SyntaxError as error:
-                at = min(error.lineno or 1, len(lines)) - 1
-                magic = _MAGIC.fullmatch(lines[at].rstrip())
-                if magic is None:
-                    raise
-            last = at
-            while lines[last].endswith("\\") and last + 1 < len(lines):
-                last += 1
-            python = self._as_python(magic, number)
-            if python:
-                lines[at] = magic["indent"] + (magic["names"] or "") + python
-            else:
-                lines[at : last + 1] = [magic["indent"] + "pass", *[""] * (last - at)]
-        raise SyntaxError(f"it has more than {MAGICS_LIMIT} magics, the limit")
 
-    def _as_python(self, magic: re.Match[str], number: int) -> str | None:
-        """Return what a line magic does as Python, or None if there is nothing to run in its place."""
-        line = f"%{magic['bare']}" if magic["bare"] else magic["line"]
-        if not line:  # it asks for help
-            return None
-        if magic["names"]:
-            return self._magics.value_of(line)
-        try:
-            return self._magics.follow_line(line)
-        except Skipped as skipped:
-            self._skip(number, skipped)
-            return None
+def _joined(text: _Text) -> str:
+    return "".join(text).replace("\r\n", "\n")

@@ -37,13 +37,23 @@ _ARCH = re.compile(
 )
 _VERSION = (
     r"(?:[\s:=*`'\"|(-]|version|__version__|is|\.(?=_)){1,24}"
-    r"v?(\d\.\d{1,2})(\.\d{1,2})?(?!\d|\.\d)([+.]?[a-z][\w.]*\w)?"
+    r"v?(?P<series>\d\.\d{1,2})(?P<patch>\.\d{1,2})?(?!\d|\.\d)([+.]?[a-z][\w.]*\w)?"
 )
 _TRITON = re.compile(rf"(?<![\w/])(?:pytorch[-_])?triton(?:[-_]rocm)?{_VERSION}", re.IGNORECASE)
 _TORCH = re.compile(rf"(?<![\w/-])(?:py)?torch{_VERSION}", re.IGNORECASE)
 # The Triton that each release of torch pins.
-_PINS = {"2.4": "3.0.0", "2.5": "3.1.0", "2.6": "3.2.0", "2.7.0": "3.3.0", "2.7": "3.3.1", "2.8": "3.4.0"}
-_PINS |= {"2.9.0": "3.5.0", "2.9": "3.5.1", "2.10": "3.6.0", "2.11": "3.6.0"}
+_PINS = {
+    "2.4": "3.0.0",
+    "2.5": "3.1.0",
+    "2.6": "3.2.0",
+    "2.7.0": "3.3.0",
+    "2.7": "3.3.1",
+    "2.8": "3.4.0",
+    "2.9.0": "3.5.0",
+    "2.9": "3.5.1",
+    "2.10": "3.6.0",
+    "2.11": "3.6.0",
+}
 _LABEL = re.compile(
     r"^\W{0,8}(?:(?:pip3?|conda)\] |GPU\b[\w ()]{0,30}[*`]*[:|]|(?:device|hardware|card|accelerator)\W{0,3}[:|]"
     r"|\d+ +NVIDIA |(?:pytorch[-_])?(?:triton|(?:py)?torch)[\w -]{0,12}[*`]*(?::|==|\s*\||\s+v?\d\S*$))",
@@ -66,7 +76,7 @@ class Mention:
 
 @dataclass(frozen=True)
 class Stated:
-    """Each distinct value once. With several, the text does not tell which one is meant."""
+    """What a text names, each distinct value once. With several, it does not tell which one is meant."""
 
     releases: Sequence[Mention] = ()
     gpus: Sequence[Mention] = ()
@@ -77,35 +87,45 @@ class Stated:
 
 
 def stated_in(lines: Sequence[str]) -> Stated:
-    return Stated(_best(lines, _releases) or _best(lines, _pinned_releases), _best(lines, _gpus))
+    """Return the releases and GPUs that the lines name. With no Triton named, take the one that their torch pins."""
+    releases = _mentions(lines, _releases) or _mentions(lines, _pinned_releases)
+    return Stated(releases, _mentions(lines, _gpus))
 
 
-def _best(lines: Sequence[str], find: Callable[[str], Iterator[tuple[str, str]]]) -> list[Mention]:
-    """A labelled line outranks a sentence. A clause that says where all is well does not count."""
+def _mentions(lines: Sequence[str], find: Callable[[str], Iterator[Mention]]) -> list[Mention]:
+    """Return what labelled lines name, or else what sentences do. A clause that says where all is well is left out."""
     labelled: dict[str, Mention] = {}
-    others: dict[str, Mention] = {}
-    for line in dict.fromkeys(lines):
-        line = line[:_LINE_LIMIT]
-        for clause in _CLAUSE.split(line) if any(find(line)) else ():
-            for value, words in () if _WORKS.search(clause) else find(clause):
-                (labelled if _LABEL.match(line) else others).setdefault(value, Mention(value, words))
-    return list((labelled or others).values())
+    in_sentences: dict[str, Mention] = {}
+    for whole_line in dict.fromkeys(lines):
+        line = whole_line[:_LINE_LIMIT]
+        if not any(find(line)):
+            continue
+        by_value = labelled if _LABEL.match(line) else in_sentences
+        for clause in _CLAUSE.split(line):
+            if not _WORKS.search(clause):
+                for mention in find(clause):
+                    by_value.setdefault(mention.value, mention)
+    return list((labelled or in_sentences).values())
 
 
-def _releases(text: str) -> Iterator[tuple[str, str]]:
-    return ((found[1] + (found[2] or ".0"), found[0]) for found in _TRITON.finditer(text))
+def _releases(text: str) -> Iterator[Mention]:
+    for found in _TRITON.finditer(text):
+        yield Mention(found["series"] + (found["patch"] or ".0"), found[0])
 
 
-def _pinned_releases(text: str) -> Iterator[tuple[str, str]]:
+def _pinned_releases(text: str) -> Iterator[Mention]:
     for found in _TORCH.finditer(text):
-        if release := _PINS.get(found[1] + (found[2] or "")) or _PINS.get(found[1]):
-            yield release, found[0]
+        if release := _PINS.get(found["series"] + (found["patch"] or "")) or _PINS.get(found["series"]):
+            yield Mention(release, found[0])
 
 
-def _gpus(text: str) -> Iterator[tuple[str, str]]:
+def _gpus(text: str) -> Iterator[Mention]:
     for target, names in _NAMES.items():
         if named := names.search(text):
-            yield target, named[0]
+            yield Mention(target, named[0])
     for found in _ARCH.finditer(text):
-        sm = found["sm"] or f"{found['major']}{found['minor']}"
-        yield f"hip:{found['gfx'].lower()}" if found["gfx"] else f"cuda:{sm}", found[0]
+        if found["gfx"]:
+            yield Mention(f"hip:{found['gfx'].lower()}", found[0])
+        else:
+            capability = found["sm"] or found["major"] + found["minor"]
+            yield Mention(f"cuda:{capability}", found[0])

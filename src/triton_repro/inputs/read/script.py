@@ -1,4 +1,4 @@
-"""A Python script as input: made runnable if it was saved oddly, and explained if it cannot be."""
+"""Makes a script runnable if it was saved oddly, and says what is wrong if it is not Python."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from triton_repro.inputs.read.extract import parse
+from triton_repro.inputs.read.pasted import without_paste_marks
 from triton_repro.model.errors import ReproError
 from triton_repro.system.text import decode
 
@@ -14,7 +15,7 @@ SIZE_LIMIT = 16 << 20
 
 
 def runnable_copy(script: Path, scratch: Path) -> Path | None:
-    """A clean copy of a script that Python refuses only for how it was saved; None when none is needed."""
+    """Write a clean copy of a script that Python refuses only for how it was saved. Return None for any other."""
     if script.stat().st_size > SIZE_LIMIT:
         raise ReproError(f"{script} is larger than {SIZE_LIMIT >> 20} MiB, the limit for a script. Move its data out.")
     if _syntax_error(script.read_bytes()) is None:
@@ -28,7 +29,7 @@ def runnable_copy(script: Path, scratch: Path) -> Path | None:
 
 
 def explain_syntax(script: Path) -> None:
-    """Raises if the script is not Python."""
+    """Raise ReproError if the script is not Python."""
     text = text_of(script)
     error = _syntax_error(text)
     if error is None:
@@ -42,12 +43,12 @@ def explain_syntax(script: Path) -> None:
             f"{place}: the body of `{header}` is not indented.\n"
             "Pasting from a web page often loses indentation; copy the raw text instead."
         )
-    raise ReproError(f"{place}: {error.msg}.\nThis is not valid Python; mend it and try again.")
+    raise ReproError(f"{place}: {error.msg}.\nThis is not valid Python; fix it and try again.")
 
 
 def text_of(script: Path) -> str:
-    """Without the no-break spaces and Markdown fences of a web page. Line numbers stay as they were."""
-    text = decode(script.read_bytes()).replace("\xa0", " ").replace("\u200b", "").rstrip("\x1a")
+    """Return a script without the invisible marks and the fences of a web page. Line numbers stay as they were."""
+    text = without_paste_marks(decode(script.read_bytes()))
     return re.sub(r"(?m)^```\w*[ \t]*$", "", text)
 
 

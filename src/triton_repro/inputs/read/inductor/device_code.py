@@ -10,7 +10,7 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 MODULES = frozenset({"triton", "tl", "libdevice", "tl_math", "triton_helpers"})
 
@@ -45,13 +45,13 @@ Objection = tuple[ast.AST, str]
 
 
 def first_objection(statements: Collection[ast.stmt]) -> Objection | None:
-    """The first thing in a module's definitions that is not plainly device code, and what to call it."""
+    """Return the first thing in a module's definitions that is not plainly device code, and what to call it."""
     defined = {name for statement in statements if (name := _name_of(statement))}
     return next((found for statement in statements for found in _in_definition(statement, defined)), None)
 
 
 def members_in(tree: ast.AST) -> set[str]:
-    """The dotted names that it takes from Triton's and Inductor's modules."""
+    """Return the dotted names that the code takes from Triton's and Inductor's modules."""
     inner = {node.value for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
     dotted = (_dotted(node) for node in ast.walk(tree) if isinstance(node, ast.Attribute) and node not in inner)
     return {name for name in dotted if name.partition(".")[0] in MODULES - {"triton"}}
@@ -79,6 +79,19 @@ def _in_definition(statement: ast.stmt, defined: set[str]) -> Iterator[Objection
 
 
 def _in_function(function: ast.FunctionDef, defined: set[str]) -> Iterator[Objection]:
+    yield from _in_signature(function)
+    bound: dict[str, ast.AST] = {parameter.arg: parameter for parameter in function.args.args}
+    for node in ast.walk(function):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            bound[node.id] = node
+    for name, node in bound.items():
+        if not _may_bind(name):
+            yield node, f"the name `{name}`"
+    yield from _in_body(function.body, [defined, bound, _BUILTINS])
+
+
+def _in_signature(function: ast.FunctionDef) -> Iterator[Objection]:
+    """Check what Python itself evaluates when it defines the function."""
     given = function.args
     if len(function.decorator_list) != 1 or not _DECORATOR.fullmatch(ast.unparse(function.decorator_list[0])):
         yield function, "a decorator other than `triton.jit`"
@@ -89,11 +102,11 @@ def _in_function(function: ast.FunctionDef, defined: set[str]) -> Iterator[Objec
             yield annotation, "an annotation that is not one of Triton's types"
     for default in given.defaults:
         yield from _unless_literal(default)
-    names = [node for node in ast.walk(function) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
-    bound = {parameter.arg: parameter for parameter in given.args} | {node.id: node for node in names}
-    yield from ((node, f"the name `{name}`") for name, node in bound.items() if not _may_bind(name))
-    known: list[Collection[str]] = [defined, bound, _BUILTINS]
-    waiting = list[ast.AST](reversed(function.body))
+
+
+def _in_body(body: Sequence[ast.stmt], known: Sequence[Collection[str]]) -> Iterator[Objection]:
+    """Check what Triton's front end evaluates. `known` are the names that it may use."""
+    waiting = list[ast.AST](reversed(body))
     while waiting:  # not by recursion, since the nesting is the stranger's choice
         node = waiting.pop()
         children = list(ast.iter_child_nodes(node))
@@ -144,7 +157,7 @@ def _unless_literal(node: ast.expr) -> Iterator[Objection]:
 
 
 def _dotted(node: ast.AST) -> str:
-    """`a.b.c`, or nothing for any other expression."""
+    """Return a name such as `a.b.c`, or an empty string for any other expression."""
     parts = []
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)

@@ -50,31 +50,42 @@ class Metadata(msgspec.Struct):
 
 
 def data_of(node: ast.expr) -> Any:
-    """A literal's value. A call gives its keywords, or else its one argument; anything else is a symbol."""
+    """Return a literal's value. A call gives its keywords, or else its one argument; anything else is a symbol."""
     match node:
-        case ast.Constant(value=bool() | int() | float() | str() as value):
+        case ast.Constant(value=bool() | int() | float() | str() | None as value):
             return value
-        case ast.UnaryOp(op=ast.USub(), operand=operand) if isinstance(number := data_of(operand), int | float):
-            return -number
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            number = data_of(operand)
+            if isinstance(number, int | float):
+                return -number
         case ast.Name(id="inf" | "nan" as name):
             return float(name)
         case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
             return tuple(map(data_of, items))
         case ast.Dict(keys=keys, values=values):
             return {data_of(key): data_of(value) for key, value in zip(keys, values, strict=True) if key}
+        case ast.Call():
+            return _data_of_call(node)
+    return _symbol(node)
+
+
+def _data_of_call(call: ast.Call) -> Any:
+    match call:
         case ast.Call(func=ast.Name(id="set" | "OrderedSet"), args=[]):
             return ()
         case ast.Call(func=ast.Name(id="set" | "OrderedSet") | ast.Attribute(attr="from_dict"), args=[only]):
             return data_of(only)
         case ast.Call(args=[], keywords=keywords):
             return {keyword.arg: data_of(keyword.value) for keyword in keywords}
-        case ast.Constant(value=None):
-            return None
+    return _symbol(call)
+
+
+def _symbol(node: ast.expr) -> Json:
     return {"symbol": ast.unparse(node)[:200]}
 
 
 def metadata_in_log(metadata: ast.expr, function: ast.FunctionDef) -> Metadata:
-    """From what Inductor logs when a compile fails. Raises ValueError."""
+    """Read what Inductor logs when a compile fails. Raises ValueError."""
     with _as_value_error():
         stated = data_of(metadata)
         repr(stated)  # a number may be too long to print
@@ -83,24 +94,40 @@ def metadata_in_log(metadata: ast.expr, function: ast.FunctionDef) -> Metadata:
 
 
 def metadata_in_decorator(decorator: ast.Call, function: ast.FunctionDef) -> Metadata:
-    """From `@triton_heuristics.NAME(...)`. Raises ValueError."""
+    """Read `@triton_heuristics.NAME(...)`. Raises ValueError."""
     with _as_value_error():
         name = ast.unparse(decorator.func).rpartition(".")[2]
         given = {str(keyword.arg): data_of(keyword.value) for keyword in decorator.keywords}
         repr(given)
-        stated, more = given.pop("triton_meta"), given.get("inductor_meta", {})
+        stated = given.pop("triton_meta")
+        of_inductor = given.get("inductor_meta", {})
         device = stated["device"] if isinstance(stated.get("device"), dict) else {"type": stated.get("device_type")}
-        debug = more.get("assert_indirect_indexing", True) and not more.get("is_hip")
+        debug = of_inductor.get("assert_indirect_indexing", True) and not of_inductor.get("is_hip")
+        options = stated | {"debug": debug}
         if not _HEURISTICS.fullmatch(name):
-            configs: dict[str, list[Any]] = {"template": [_options(given)], "fixed_config": [given.get("config")]}
-            configs["user_autotune"] = list(given.get("configs") or [{}])
-            return _read(stated, function, device, configs[name], stated | {"debug": debug})
-        read = _read(stated, function, device, [], stated | {"debug": debug})
-        if isinstance(sizes := given.get("size_hints"), tuple):  # up to torch 2.5
-            last = ["r0_"] * ("reduction" in name or "scan" in name)
-            given["size_hints"] = dict(zip([*"zyx"[3 - len(sizes) + len(last) :], *last], sizes, strict=True))
+            return _read(stated, function, device, _stated_configs(name, given), options)
+        metadata = _read(stated, function, device, [], options)
+        if isinstance(given.get("size_hints"), tuple):  # up to torch 2.5
+            given["size_hints"] = _named_sizes(given["size_hints"], name)
         given["triton_meta"] = {key: value for key, value in stated.items() if key not in ("configs", "device")}
-        return msgspec.structs.replace(read, heuristic=name, heuristic_arguments=_without_text(given))
+        return msgspec.structs.replace(metadata, heuristic=name, heuristic_arguments=_without_text(given))
+
+
+def _stated_configs(decorator: str, given: Json) -> list[Any]:
+    """Return the configs of a decorator that lists them itself. Raises KeyError for one that we do not know."""
+    configs: dict[str, list[Any]] = {
+        "template": [_options(given)],
+        "fixed_config": [given.get("config")],
+        "user_autotune": list(given.get("configs") or [{}]),
+    }
+    return configs[decorator]
+
+
+def _named_sizes(sizes: Sequence[Any], heuristic: str) -> Json:
+    """Give each size the name of its dimension, as later releases of torch do."""
+    reduced = ["r0_"] if "reduction" in heuristic or "scan" in heuristic else []
+    others = "zyx"[3 - len(sizes) + len(reduced) :]
+    return dict(zip([*others, *reduced], sizes, strict=True))
 
 
 @contextlib.contextmanager
@@ -113,48 +140,69 @@ def _as_value_error() -> Iterator[None]:
         raise ValueError("it does not have the form that Inductor writes") from None
 
 
+class _Parameters:
+    """The parameters of a kernel. Inductor refers to one by its name, its index, or a tuple of its index."""
+
+    def __init__(self, function: ast.FunctionDef) -> None:
+        self.names = [parameter.arg for parameter in function.args.args]
+        self.indexes = {name: index for index, name in enumerate(self.names)}
+        self.defaults = dict(zip(reversed(self.names), map(data_of, reversed(function.args.defaults)), strict=False))
+
+    def name_of(self, key: Any) -> str:
+        if isinstance(key, tuple):
+            (key,) = key
+        return self.names[key if isinstance(key, int) else self.indexes[key]]
+
+    def values_in(self, config: Json) -> Json:
+        """Return the values that a config gives to parameters, in their order."""
+        return {name: config[name] for name in sorted(self.indexes.keys() & config, key=self.indexes.__getitem__)}
+
+
 def _read(stated: Json, function: ast.FunctionDef, device: Json, configs: Sequence[Any], options: Json) -> Metadata:
-    names = [parameter.arg for parameter in function.args.args]
-    places = {name: place for place, name in enumerate(names)}
-
-    def name_of(key: Any) -> str:
-        (key,) = key if isinstance(key, tuple) else (key,)
-        return names[key if isinstance(key, int) else places[key]]
-
-    def constants_in(config: Json) -> Json:
-        return {name: config[name] for name in sorted(places.keys() & config, key=lambda name: places[name])}
-
-    signature = {name_of(key): kind for key, kind in stated["signature"].items()}
-    defaults = dict(zip(reversed(names), map(data_of, reversed(function.args.defaults)), strict=False))
-    constants = {name: value for name, value in defaults.items() if signature.get(name, "constexpr") == "constexpr"}
-    given = stated.get("constants", {})  # some releases of torch keep options among them
-    constants |= {name_of(key): value for key, value in given.items() if key in places or not isinstance(key, str)}
+    """Return the metadata from the part that a log and a decorator have in common."""
+    parameters = _Parameters(function)
+    signature = {parameters.name_of(key): kind for key, kind in stated["signature"].items()}
+    given = stated.get("constants", {})
+    constants = _constants(given, signature, parameters)
     hints: dict[str, list[tuple[str, int]]] = {}
     for key, kind, value in _hints((stated.get("configs") or [{}])[0] or {}):
         if kind == "tt.equal_to":
-            constants[name_of(key)] = 1
+            constants[parameters.name_of(key)] = 1
         elif kind in ("tt.divisibility", "tt.pointer_range") and isinstance(value, int):
-            hints.setdefault(name_of(key), []).append((kind, value))
-    configs = [constants_in(config) | _options(config) for config in configs]
+            hints.setdefault(parameters.name_of(key), []).append((kind, value))
+    configs = [parameters.values_in(config) | _options(config) for config in configs]
+    _require_plain(signature, constants, configs)
+    # Some releases of torch keep options among the constants.
+    options = {key: value for key, value in given.items() if key not in parameters.indexes} | options
+    whole_signature = {name: signature.get(name, "constexpr") for name in parameters.names}
+    return Metadata(whole_signature, constants, hints, _options(options), configs, _without_text(device))
+
+
+def _constants(given: dict[Any, Any], signature: Json, parameters: _Parameters) -> Json:
+    """Return the constants that are `given`, and the defaults of the other constant parameters."""
+    constants = {}
+    for name, value in parameters.defaults.items():
+        if signature.get(name, "constexpr") == "constexpr":
+            constants[name] = value
+    for key, value in given.items():
+        if key in parameters.indexes or not isinstance(key, str):
+            constants[parameters.name_of(key)] = value
+    return constants
+
+
+def _require_plain(signature: Json, constants: Json, configs: Sequence[Json]) -> None:
+    """Raise ValueError for a type or a value that could be an expression."""
     for name, kind in signature.items():
         if name not in constants and not _TYPE.fullmatch(kind):
             raise ValueError(f"we do not know the type of `{name}`")
-    for name, value in (pair for values in (constants, *configs) for pair in values.items()):
-        if not _is_constant(value):
-            raise ValueError(f"the value of `{name}` is neither a literal nor a dtype")
-    signature = {name: signature.get(name, "constexpr") for name in names}
-    return Metadata(
-        signature,
-        constants,
-        hints,
-        _options({key: given[key] for key in given.keys() - {*names}} | options),
-        configs,
-        _without_text(device),
-    )
+    for values in (constants, *configs):
+        for name, value in values.items():
+            if not _is_constant(value):
+                raise ValueError(f"the value of `{name}` is neither a literal nor a dtype")
 
 
 def _hints(attributes: dict[Any, Any]) -> list[tuple[Any, str, Any]]:
-    """Each generation of Triton has its own form for them."""
+    """Return the parameter, kind and value of each hint. Each generation of Triton has its own form for them."""
     if "arg_properties" in attributes:
         values = {"tt.divisibility": 16, "tt.pointer_range": 32}
         return [(at, kind, values.get(kind)) for kind, places in attributes["arg_properties"].items() for at in places]
@@ -166,7 +214,9 @@ def _hints(attributes: dict[Any, Any]) -> list[tuple[Any, str, Any]]:
 
 def _options(stated: Json) -> dict[str, int]:
     options = {key: value for key, value in stated.items() if _OPTIONS.fullmatch(str(key)) and isinstance(value, int)}
-    return options | ({"enable_reflect_ftz": False} if stated.get("disable_ftz") else {})
+    if stated.get("disable_ftz"):
+        options["enable_reflect_ftz"] = False
+    return options
 
 
 def _is_constant(value: Any) -> bool:
@@ -176,7 +226,7 @@ def _is_constant(value: Any) -> bool:
 
 
 def _without_text(value: Any) -> Any:
-    """What torch's own code gets holds numbers and names, and no path or expression."""
+    """Blank every string that could be a path or an expression, since torch's own code gets this value."""
     if isinstance(value, dict):
         return {key: _without_text(item) for key, item in value.items() if isinstance(key, str | int)}
     if isinstance(value, tuple):

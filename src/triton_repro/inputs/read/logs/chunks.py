@@ -1,8 +1,9 @@
 """Reads a log piece by piece, since it may be larger than memory."""
 
+import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from triton_repro.system.text import encoding_of
 
@@ -27,8 +28,17 @@ def chunks_of(path: Path, *, newline: str | None = None) -> Iterator[Chunk]:
 
     `newline` means what it means for `open`.
     """
-    line = 1
     with path.open(encoding=encoding_of(head_of(path)), errors="replace", newline=newline) as file:
-        while text := file.read(CHUNK_SIZE) + file.readline(CHUNK_SIZE):
-            yield Chunk(line, text)
-            line += text.count("\n")
+        yield from _chunks_from(file)
+
+
+def chunks_in(text: str) -> Iterator[Chunk]:
+    """Yield a text in the same pieces as if it were a file."""
+    return _chunks_from(io.StringIO(text))
+
+
+def _chunks_from(file: TextIO) -> Iterator[Chunk]:
+    line = 1
+    while text := file.read(CHUNK_SIZE) + file.readline(CHUNK_SIZE):
+        yield Chunk(line, text)
+        line += text.count("\n")
