@@ -231,3 +231,15 @@ def test_a_cluster_does_the_compiling(scan, tmp_path):
         cluster.add_workers(1)
         _, found = scan("--cluster", cluster.address, script="crash()\nfill[(1,)](Pointer(), 2, 16)")
     assert ([problem["failure"]["kind"] for problem in found["problems"]], found["compiled"]) == (["assertion"], 2)
+
+
+def test_options_that_have_no_effect_on_a_scan_are_named(scan):
+    (scan.folder / "one.py").write_text("from kernels import *\nfill[(1,)](Pointer(), 2, 16)")
+
+    def idle(*flags):
+        result = repro("scan", "one.py", "--target", "cuda:80", "--triton", "3.6.0", *flags, cwd=scan.folder)
+        assert result.returncode == 0, result.stderr
+        return re.findall(r"(--[\w-]+) has no effect", result.stdout + result.stderr)
+
+    assert idle("--baseline", "3.9.0", "--repo", ".", "--allow-writes") == ["--repo", "--baseline"]
+    assert idle("--baseline", "3.6.0", "--when", "shared > base.shared") == []
