@@ -170,7 +170,7 @@ def test_a_further_crash_starts_only_the_interpreter_that_verifies_it(scan, tmp_
         (python := tmp_path / name).write_text(f'#!/bin/sh\necho "$*" >> "$0.log"\nexec {sys.executable} "$@"\n')
         python.chmod(0o755)
         script += f"print({name!r}, file=open('runs', 'a'), flush=True)"
-        _, found = scan("--python", python, "-j", "1", "--shrink", script=script)
+        _, found = scan("--python", python, "-j", "1", "--shrink", "--allow-writes", script=script)
         bundles = [read_bundle(scan.folder / "scan" / problem["bundle"]).manifest for problem in found["problems"]]
         assert all(bundle["verified"] and "3.9.0" in str(bundle["releases"]) for bundle in bundles)
         lines = python.with_suffix(".log").read_text().splitlines()
