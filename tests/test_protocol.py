@@ -6,13 +6,16 @@ import typing
 import msgspec
 import pytest
 
+from triton_repro.gpu.flaws import Audit, Flaw
+from triton_repro.gpu.reports import LaunchReport
+from triton_repro.gpu.watch import LaunchRecord, RecordedBuffer
 from triton_repro.model.failure import PassRun, PassTiming
 from triton_repro.model.outcome import Dump, Facts, Raised, Resources
 from triton_repro.model.toolchain import TritonInfo
 from triton_repro.runners.runner import Report
 from triton_repro.scan.events import Event
 from triton_repro.toolchains.pip import Interpreter
-from triton_repro.worker.protocol import common, probe, scan
+from triton_repro.worker.protocol import common, gpu, probe, records, scan
 
 
 def fields_of(kind):
@@ -31,6 +34,11 @@ PAIRS = [
     (PassRun, probe.PassStep, ()),
     (PassTiming, probe.Timing, ("share",)),
     (Dump, probe.IrDump, ()),
+    (LaunchRecord, records.LaunchRecordData, ("started", "folder")),
+    (RecordedBuffer, records.BufferRecord, ()),
+    (LaunchReport, gpu.GpuReport, fields_of(Report)),
+    (Audit, gpu.AuditReport, ()),
+    (Flaw, gpu.KernelFlaw, ()),
 ]
 
 

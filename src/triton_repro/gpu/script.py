@@ -208,9 +208,9 @@ def _switch_to_the_interpreter(case: KernelCase) -> list[str]:
     """Write the lines that turn the interpreter on, with those fixes of it that this kernel needs."""
     lines = []
     if re.search(r"float16|[bf][fp]16", f"{case.source} {case.arguments}"):
-        lines.append("mend_bfloat16()")
+        lines.append("fix_bfloat16()")
     if _uses_a_scalars_type(case):
-        lines.append("mend_scalars()")
+        lines.append("fix_scalars()")
     return [*lines, "interpret()"]
 
 

@@ -16,7 +16,7 @@ from triton_repro.model.launch import Summary, TensorArgument
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.system.files import new_scratch_folder
 from triton_repro.toolchains.bytecode import bytecode_variables
-from triton_repro.worker.protocol import LAUNCHES_VARIABLE
+from triton_repro.worker.protocol import GPU_ERROR_FILE, LAUNCHES_VARIABLE, STUCK_FILE
 from triton_repro.worker.protocol.settings import LaunchChoice, LaunchSettings
 
 RunProgram = Callable[[Mapping[str, str]], ProgramRun]  # it takes variables to add to the environment
@@ -78,9 +78,9 @@ class Watcher:
         # The names of the folders sort by time.
         records = {path.parent.name: _read_record(path, run) for path in sorted(folder.glob("*/launch.json"))}
         failed = records.pop(_FOLDER_OF_THE_FAILED_LAUNCH, None)
-        error_file = folder / "error"
+        error_file = folder / GPU_ERROR_FILE
         error = error_file.read_text(errors="replace") if error_file.exists() else ""
-        return WatchedRun(run, (folder / "stuck").exists(), error, failed, list(records.values()))
+        return WatchedRun(run, (folder / STUCK_FILE).exists(), error, failed, list(records.values()))
 
 
 def _read_record(path: Path, run: ProgramRun) -> LaunchRecord:

@@ -72,7 +72,7 @@ class Interpreter:
             raise RuntimeError("this Triton's interpreter does not work with this NumPy")
         np.seterr(all="ignore")
         self.on_condition: Callable[[Condition], None] = lambda _: None
-        parts.mend_bfloat16()
+        parts.fix_bfloat16()
         self._pass_over_nan()
         self._spell_out_logic()
         self._stand_in_for_libdevice()

@@ -105,7 +105,7 @@ def interpret():
     JITFunction.__get__ = lambda self, tensor, _: self if tensor is None else functools.partial(self, tensor)
 
 
-def mend_scalars():
+def fix_scalars():
     """Make a loop's counter and a float argument tensors in the interpreter, as they are in a compiled kernel."""
     import numpy as np
     import triton.language as tl
@@ -130,7 +130,7 @@ def mend_scalars():
     interpreter._implicit_cvt = convert
 
 
-def mend_bfloat16():
+def fix_bfloat16():
     """Make the interpreter compute bfloat16 as floats. By itself, it treats their raw bits as integers."""
     import numpy as np
     import triton.language as tl
