@@ -21,7 +21,7 @@ FROZEN = {
     "format-1-ir.zip": ("3.6.0", "Assertion failure in pass convert-triton-gpu-to-llvm (stage llir)"),
     "late-format-1-original.zip": ("3.6.0", "Invalid IR in pass tritongpu-accelerate-matmul (stage ttgir)"),
     "late-format-1-bisected.zip": ("3.3.0", "Invalid IR in pass tritongpu-accelerate-matmul (stage ttgir)"),
-    "format-2-ir.zip": ("3.6.0", "Invalid IR in pass tritongpu-accelerate-matmul (stage ttgir)"),
+    "format-2-ir.zip": ("3.6.0", "Invalid IR in pass tritongpu-accelerate-matmul (stage mlir)"),
     "format-2-limit.zip": ("3.6.0", "The kernel does not fit the GPU"),
     "format-2-scan.zip": ("3.6.0", "The kernel does not fit the GPU"),
     "format-2-when.zip": ("3.3.0", "The condition holds"),
