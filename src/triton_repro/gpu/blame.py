@@ -78,6 +78,8 @@ class Diagnosis:
             return Doubt.POSSIBLE_FLAW
         if self.failure.kind is Kind.HANG and self.synchronises:
             return Doubt.PROGRAMS_WAIT
+        if self.interpreter_confirms is False:
+            return Doubt.INTERPRETER_DISAGREES
         if self.is_a_wrong_result and (doubt := self._doubt_of_the_results()):
             return doubt
         if not self._has_checked_the_whole_grid():
@@ -133,8 +135,6 @@ class Diagnosis:
     def _doubt_of_the_results(self) -> Doubt | None:
         if self.audit.undefined:
             return Doubt.UNDEFINED_VALUES
-        if self.interpreter_confirms is False:
-            return Doubt.INTERPRETER_DISAGREES
         if self.audit.steady is False and not self.interpreter_confirms:
             return Doubt.ROUNDING
         if self.depends_on_order:
