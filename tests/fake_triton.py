@@ -1,8 +1,8 @@
 """A machine whose child processes are all played in this process, so that whole commands run with no Triton.
 
-`FakeMachine.start` takes the place of `processes.start`, through which the product starts every child. So all code
-outside worker/ is the real one, and the tests on top of this know nothing of its classes. What this file must follow
-is the worker's side of the messages. fake_compiler.py lists the planted bugs. On the GPU there are two more:
+`FakeMachine.start` takes the place of `processes.start`, through which the product starts every child but git. So all
+code outside worker/ is the real one, and the tests on top of this know nothing of its classes. What this file must
+follow is the worker's side of the messages. fake_compiler.py lists the planted bugs. On the GPU there are two more:
 `tl.cos` gives a wrong result and `tl.sin` faults, unless ptxas is told not to optimise.
 """
 
@@ -57,6 +57,8 @@ class FakeMachine:
         site = _site_in(env)
         for descriptor in options.get("pass_fds", ()):  # the launcher, which protects the user's files
             os.write(descriptor, READY)
+        if "REPRO_INSTALL_DIR" in env:
+            return _build(Path(options["cwd"]), Path(env["REPRO_INSTALL_DIR"]), options["stdout"])
         if "sh" in command:
             return self._run_shell(command[-1], site, options["stdout"])
         if command[0] != sys.executable:
@@ -269,6 +271,16 @@ def _pip(command):
     if version not in OFFERED:
         return _Finished(1, err=f"ERROR: Could not find a version (from versions: {', '.join(OFFERED)})")
     _write_triton(Path(command[command.index("--target") + 1]), version)
+    return _Finished(0)
+
+
+def _build(checkout, site, log):
+    """Play any --build command. The checkout's file VERSION names the release that it behaves as."""
+    version = (checkout / "VERSION").read_text()
+    if version not in OFFERED:
+        os.write(log.fileno(), b"lib/Pipeliner.cpp:7:1: error: expected ';'\n")
+        return _Finished(1)
+    _write_triton(site, version)
     return _Finished(0)
 
 
