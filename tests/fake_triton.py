@@ -152,7 +152,7 @@ class FakeMachine:
             if report["facts"]["stage"] != "frontend":
                 record["ir_case"] = _ir_case(record["case"], compiling.asm["ttir"])
             record["resources"] = report["facts"].get("resources")
-            state = "done" if report["facts"].get("ended") else "failed" if error else "open"
+            state = _state_of(report["facts"])
             Path(settings["folder"], state, f"{number:020}-1").write_text(json.dumps(record))
             if state != "done":
                 return _Finished(_exit_code(report), _printed(report))
@@ -293,6 +293,13 @@ def _launch(job, ptx):
     is_control_wrong = is_wrong and "DISABLE_PTXAS_OPT" not in control
     differs = is_wrong if job.get("against") else bool(control) and is_wrong != is_control_wrong
     return {"wrong": ["out"], "rate": 1.0, "share": 1.0} if differs else {"wrong": []}
+
+
+def _state_of(facts):
+    """Return the folder in which the hook leaves the record of a compile."""
+    if facts.get("ended"):
+        return "done"
+    return "failed" if "exception" in facts else "open"
 
 
 def _exit_code(report):

@@ -34,7 +34,8 @@ class FakeRunner(CompileRunner):
 
     def __init__(self, ends, jobs=1, timeout=60):
         Runner.__init__(self, simple_case(parse_target("cuda:80")), Toolchain(), Limits(timeout), jobs)
-        self.ends, self.requests = ends, []
+        self.ends = ends
+        self.requests = []
 
     def run(self, case, request=PLAIN):
         self.probes += 1
@@ -58,7 +59,9 @@ def oracle_of(ends, jobs=1, policy=REDUCE):
 
 def idle_context():
     """A context that starts no process, and so needs no closing."""
-    settings, listener, deadline = Settings(), Listener(), Deadline()
+    settings = Settings()
+    listener = Listener()
+    deadline = Deadline()
     tritons = Tritons(settings, listener, HeldBuilds(listener), deadline)
     return Context(settings, listener, deadline, Runners(settings, runner_type), tritons, contextlib.ExitStack())
 

@@ -1,7 +1,7 @@
 """Describe what users and their programs may rely on: flags, the documented API, JSON keys and exit codes.
 
 A later release may add to a snapshot, and may take nothing away. Help text, messages and the classes that
-docs/api.md does not list are free to change. To pin a new release, run this file.
+docs/api.md does not list are free to change. To pin a new release: `PYTHONPATH=tests python -m released.surface`.
 """
 
 import dataclasses
@@ -88,14 +88,19 @@ def flags_of(command=root, name="repro"):
     flags = {}
     for option in command.params:
         if isinstance(option, click.Option):
-            takes = "nothing" if option.is_flag else "values" if option.multiple else "a value"
-            flags |= dict.fromkeys(option.opts, takes)
+            flags |= dict.fromkeys(option.opts, _what_it_takes(option))
     found = {name: flags}
     if isinstance(command, click.Group):
         context = click.Context(command, info_name=name)
         for child in command.list_commands(context):
             found |= flags_of(command.get_command(context, child), f"{name} {child}")
     return found
+
+
+def _what_it_takes(option):
+    if option.is_flag:
+        return "nothing"
+    return "values" if option.multiple else "a value"
 
 
 def api_surface():
