@@ -127,6 +127,36 @@ def test_a_wrong_result_is_reduced_to_a_bundle_without_the_data(settings, tmp_pa
         assert "needs a cuda:90 GPU" in without_a_gpu.stdout + without_a_gpu.stderr
 
 
+SPINNING = """\
+import torch, triton, triton.language as tl
+
+@triton.autotune([triton.Config({"STEP": step}) for step in (1, 0, 2)], key=[])
+@triton.jit
+def secret_walk(start_ptr, out_ptr, STEP: tl.constexpr):
+    position = tl.load(start_ptr)
+    while position < 4:
+        position += STEP
+    tl.store(out_ptr, position * 3)
+
+secret_walk[(2,)](torch.zeros(1, dtype=torch.int32, device="cuda"), torch.zeros(1, dtype=torch.int32, device="cuda"))
+torch.cuda.synchronize()
+"""
+
+
+@pytest.mark.slow
+def test_a_hang_in_one_config_is_reduced_under_other_names(settings, tmp_path):
+    (tmp_path / "walk.py").write_text(SPINNING)
+    bundle = api.shrink(
+        tmp_path / "walk.py", tmp_path / "repro.zip", replace(settings, timeout=4), anonymize=True
+    ).bundle
+    manifest = bundle.manifest
+    assert (bundle.failure.kind, manifest["launch"]["blame"], manifest["verified"]) == ("hang", "kernel", True)
+    assert [row["outcome"] for row in manifest["autotune"]] == ["ok", "same", "ok"]
+    assert manifest["launch"]["summary"][1].startswith("At `while ")
+    assert "* 3" not in bundle.case.source
+    assert not any(b"secret_walk" in contents for contents in bundle.files.values())
+
+
 def recorded(value, warps=4, hint=""):
     """A launch of a program that exited with 0."""
     source = (
