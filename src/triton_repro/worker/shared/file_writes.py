@@ -236,7 +236,7 @@ def keeps_the_hook(command: Sequence[str], env: Mapping[str, str]) -> bool:
     if re.fullmatch(r"python[\d.]*", os.path.basename(name)):
         return not _skips_site(arguments)
     with contextlib.suppress(OSError), open(shutil.which(name, path=env.get("PATH")) or name, "rb") as script:
-        interpreter = re.match(rb"#!.*\bpython[\d.]*(\s.*)?$", script.readline(256).rstrip())
+        interpreter = re.match(rb"(?s)#!.*\bpython[\d.]*(\s.*)?$", script.readline(256).rstrip())
         return interpreter is not None and not _skips_site(os.fsdecode(interpreter[1] or b"").split())
     return False
 
