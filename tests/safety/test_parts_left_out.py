@@ -10,13 +10,15 @@ import pytest
 from capture.test_documents import LOG, OUTPUT_CODE
 from triton_repro import api
 from triton_repro.inputs import confirm
+from triton_repro.inputs.capture.choose import IrChooser
 from triton_repro.inputs.read import issue
 from triton_repro.inputs.read.excerpts import read_excerpts
 from triton_repro.inputs.read.logs import chunks
 from triton_repro.inputs.read.table import read_document
 from triton_repro.inputs.source import classify
 from triton_repro.model.errors import Inconclusive, NoFailure
-from triton_repro.model.settings import Settings
+from triton_repro.model.outcome import Outcome
+from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import parse_target
 
 FINE_LOG = LOG.replace("*fp8e4nv", "*fp16")
@@ -35,9 +37,9 @@ def here(tmp_path, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_SIZE", 4 << 10)
 
 
-def capture(name, text, **settings):
+def capture(name, text, listener=None, **settings):
     Path(name).write_text(text)
-    return api.capture(name, Settings(triton="3.6.0", target=parse_target("cuda:86"), jobs=1, **settings))
+    return api.capture(name, Settings(triton="3.6.0", target=parse_target("cuda:86"), jobs=1, **settings), listener)
 
 
 def left_out(name, text):
@@ -46,7 +48,12 @@ def left_out(name, text):
 
 
 def test_the_fifth_program_of_an_issue_is_tried():
-    assert capture("issue.md", PRINTS * 4 + FAILS, trust=True).suspect.kernel == "bad"
+    heard = []
+    listener = Listener()
+    listener.say = heard.append
+    assert capture("issue.md", PRINTS * 4 + FAILS, listener, trust=True).suspect.kernel == "bad"
+    assert "No compile failed in the Python of issue.md, lines 2-2." in heard
+    assert not any("does not fail" in line for line in heard)
 
 
 def test_programs_past_the_limit_are_named(monkeypatch):
@@ -119,6 +126,17 @@ def test_ir_that_is_not_read_is_named(log, part):
 def test_a_log_whose_other_module_cannot_be_parsed_is_not_called_fine():
     with pytest.raises(Inconclusive, match="cannot read this IR"):
         capture("x.log", "Starting\n" + module("a", "    no.such_operation\n") + module("b"))
+
+
+def test_a_module_with_no_answer_is_named(monkeypatch):
+    first_look = IrChooser._first_look
+
+    def out_of_memory_in_b(chooser, case):
+        return Outcome(unknown="it ran out of memory") if "@b(" in case.text else first_look(chooser, case)
+
+    monkeypatch.setattr(IrChooser, "_first_look", out_of_memory_in_b)
+    with pytest.raises(Inconclusive, match=r"the IR at line 6 of two\.mlir: it ran out of memory"):
+        capture("two.mlir", f"{module('a')}// -----\n{module('b')}")
 
 
 def test_a_condition_is_tried_on_every_module(monkeypatch):

@@ -36,6 +36,13 @@ class _Part:
     capture: Callable[[], Captured]
 
 
+def _why_we_move_on(part: _Part, error: ReproError) -> str:
+    """Return one line about a part. That of a NoFailure would seem to speak for the whole file."""
+    if isinstance(error, NoFailure):
+        return f"No compile failed in {part.name}."
+    return error.cause.removesuffix(":")
+
+
 class DocumentCapture:
     def __init__(self, document: Document, context: Context, options: CaptureOptions) -> None:
         self._document = document
@@ -61,7 +68,7 @@ class DocumentCapture:
                 if not isinstance(error, NoFailure):
                     not_run.append(f"{part.name}: see above")
                 if len(parts) > 1:
-                    self._say(error.cause.removesuffix(":"))
+                    self._say(_why_we_move_on(part, error))
             else:
                 not_run += [f"{later.name}: only the first part that compiles is taken" for later in parts[index + 1 :]]
                 return runner, [replace(suspect, not_run=[*suspect.not_run, *not_run]) for suspect in suspects]

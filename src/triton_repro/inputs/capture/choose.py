@@ -48,7 +48,9 @@ class IrChooser:
         for gap in gaps:
             context.listener.say(gap)
         chosen = self._one_for_each_module(passing) if keep_passing else passing[:1]
-        return [replace(suspect, not_run=[*self.excerpts[0].not_run, *gaps]) for suspect in chosen]
+        unanswered = dict.fromkeys(part for suspect in passing for part in suspect.not_run)
+        not_run = [*self.excerpts[0].not_run, *gaps, *unanswered]
+        return [replace(suspect, not_run=not_run) for suspect in chosen]
 
     def _compiles(self) -> Generator[Tried, None, None]:
         """Try each guess for each excerpt. A suspect's notes name what was left out before it."""
@@ -79,6 +81,9 @@ class IrChooser:
             return Tried(Ending.NO_ANSWER, suspect, gaps, refusal)
         gaps = [Gap(f"A command that it quotes was not run whole: {guess.gap}.")] if guess.gap else []
         failure = outcome.failure
+        if outcome.unknown:  # if this is the first, its replay says why
+            place = f"the IR at line {excerpt.numbers[0]} of {excerpt.input_name}"
+            suspect = replace(suspect, not_run=[f"{place}: {outcome.unknown}"])
         if failure is None:
             return Tried(Ending.PASSES, suspect, gaps)
         if outcome.facts.timed_out or self.quoted.agree_with(failure):  # a slow one may yet fail so

@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from triton_repro.inputs.read.extract import MAIN, Listing
 
-_TIMED = re.compile(r"%(?:time|timeit|prun)(?: +-[nrp] ?\d+| +-[a-z]+)* +(?! )(.+)")
+_TIMED = re.compile(r"%(?:time|timeit|prun)(?: +-[nrp] ?\d+| +-[a-z]+)* +(?! )(.+)", re.DOTALL)
 _SET_VARIABLE = re.compile(r"(\w+)[= ] *(?! )(.*)")
 _RUN_PYTHON = re.compile(r"! *((?:\w+=\S* +)*)python[\d.]* +(?! )(.*)")
 _EXPANDS = re.compile(r"[${]")  # IPython puts the values of Python variables there
