@@ -11,10 +11,12 @@ from columns import TARGET, TOO_LARGE, column, problems_in, scan_of
 from fakes import CRASH
 from triton_repro import api
 from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.outcome import Facts, Outcome
+from triton_repro.scan.compiling import settled
 from triton_repro.scan.events import Compile, CompileRequested, Started, Stopped
 from triton_repro.scan.files import write_files
 from triton_repro.scan.gaps import gaps_in
-from triton_repro.scan.store import fingerprint
+from triton_repro.scan.store import Store, fingerprint
 from triton_repro.worker.scan.handlers import Handlers, is_last_statement
 
 
@@ -137,3 +139,14 @@ def test_only_a_handler_that_could_take_a_compile_error_and_go_on_is_a_guard():
 def test_a_check_in_a_loop_is_not_the_last_statement(tmp_path):
     (path := tmp_path / "t.py").write_text("def f():\n a\n with b:\n  c\ndef g():\n for x in y:\n  d\n")
     assert [is_last_statement(str(path), line) for line in (2, 4, 7)] == [False, True, False]
+
+
+def test_a_compile_that_has_both_crashed_and_passed_is_not_good(tmp_path):
+    passed = Outcome(facts=Facts(measures={"shared": 0}))
+    crashed = Outcome(CRASH)
+    for key, outcomes in {"crash-first": [crashed, passed], "pass-first": [passed, crashed]}.items():
+        for outcome in outcomes:
+            Store(tmp_path).remember(key, outcome)
+        assert Store(tmp_path).recall(key).failure
+    assert settled(passed, crashed, "") == settled(crashed, passed, "") == crashed
+    assert settled(passed, Outcome(Failure(Kind.FRONTEND, "frontend", "our copy lacks a name")), "") == passed

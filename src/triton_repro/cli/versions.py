@@ -62,10 +62,7 @@ def command(
 
 
 def _print(table: ReleaseTable, terminal: Terminal) -> None:
-    if table.failure is None:
-        terminal.result("No release crashes on this input.", "bold")
-    else:
-        terminal.result(f"same: {words_for(table.failure).headline}", "bold")
+    terminal.result(_headline(table), "bold")
     width = max(len(row.version) for row in table.rows)
     for row in table.rows:
         line = f"  {row.version:{width}}  {row.verdict.value:7}  {_detail(row, table)}"
@@ -77,6 +74,14 @@ def _print(table: ReleaseTable, terminal: Terminal) -> None:
         terminal.result(f"`same` is the failure of {table.reference}. Follow another release's with --triton VERSION.")
     if table.saved_in:
         terminal.result(f"Saved in {table.saved_in}.")
+
+
+def _headline(table: ReleaseTable) -> str:
+    if table.failure:
+        return f"same: {words_for(table.failure).headline}"
+    if all(row.verdict is Verdict.OK for row in table.rows):
+        return "No release crashes on this input."
+    return "No crash was seen, but only the releases marked `ok` are known to work."
 
 
 def _detail(row: Row, table: ReleaseTable) -> str:

@@ -59,13 +59,18 @@ def confirm(source: Input, suspects: Sequence[Suspect], runner: Runner, context:
 
 def case_in(bundle: Bundle, context: Context) -> Case:
     """Return the bundle's case, for the target and the tool that the settings name."""
-    for variable, program in (bundle.typed_manifest.programs or {}).items():
-        if variable not in os.environ:
-            context.listener.say(f"The bundle fails with {program}, and {variable} is not set to name one.")
     case = bundle.case
     if context.settings.target and context.runners.type_for(case).uses_triton:
         case = replace(case, target=context.settings.target)
     return context.tritons.with_built_tool(case)
+
+
+def missing_program(bundle: Bundle) -> str | None:
+    """Say which program, such as a ptxas, the bundle's failure needs and is not given. A pass then proves nothing."""
+    for variable, program in (bundle.typed_manifest.programs or {}).items():
+        if variable not in os.environ:
+            return f"the bundle fails with {program}, and {variable} is not set to name one"
+    return None
 
 
 def _open_bundle(bundle: Bundle, context: Context, options: CaptureOptions) -> Captured:
@@ -74,6 +79,7 @@ def _open_bundle(bundle: Bundle, context: Context, options: CaptureOptions) -> C
     toolchain = options.toolchain or context.toolchain_for(case)
     runner = context.runners.get(case, toolchain, warm=True, recorded_timeout=bundle.timeout)
     note_other_release("The bundle", known.triton.version.removeprefix("unknown"), runner, context.listener)
+    missing = missing_program(bundle)
     suspect = Suspect(
         case,
         known.kernel,
@@ -81,6 +87,7 @@ def _open_bundle(bundle: Bundle, context: Context, options: CaptureOptions) -> C
         known.config,
         configs=[row.config for row in known.autotune],
         caveats=known.caveats,
+        not_run=[f"its own compile: {missing}"] if missing else [],
         condition=bundle.failure if bundle.failure.kind is Kind.CONDITION else None,
     )
     return runner, [suspect]

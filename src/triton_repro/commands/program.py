@@ -10,14 +10,13 @@ from triton_repro.inputs.capture.own_failure import failed_suspects, oversized_s
 from triton_repro.inputs.capture.program import ProgramRun, RunOptions
 from triton_repro.inputs.capture.records import Record, suspect_of, suspects_of
 from triton_repro.inputs.capture.run_input import run_input
-from triton_repro.inputs.confirm import FLAKY_TRIES, REPLAY, SUSPECTS_PROBED
+from triton_repro.inputs.confirm import FLAKY_TRIES, REPLAY
 from triton_repro.inputs.read.extract import Extract
 from triton_repro.inputs.source import Command, Script
 from triton_repro.model.case import Target
 from triton_repro.model.finding import Suspect
 from triton_repro.model.targets import machine_has_gpu
 from triton_repro.model.toolchain import Toolchain
-from triton_repro.oracle.goals.table import goal_from_settings
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.oracle.policy import FINISH
 from triton_repro.runners.compile import CompileRunner, simple_case
@@ -47,13 +46,13 @@ def run_program(source: Script | Command | Extract, context: Context, options: C
     if options.keep_passing and not (suspects and suspects[0].sighting):
         known = {suspect.case for suspect in suspects}
         suspects += [suspect for suspect in suspects_of(run.compiled, target) if suspect.case not in known]
-    if goal_from_settings(context) and (unseen := _compiles_not_seen(run, target)):
+    if options.keep_passing and (unseen := _compiles_not_seen(run, target, context)):
         suspects = [replace(suspect, not_run=unseen) for suspect in suspects]
     records = [*run.unfinished, *run.compiled]
     used = records[0].toolchain(toolchain) if records else toolchain
     if suspects:
         return context.runners.get(suspects[0].case, used, warm=True), suspects
-    if run.exit_code == 0 and (passed := suspects_of(run.compiled, target)[:SUSPECTS_PROBED]):
+    if run.exit_code == 0 and (passed := suspects_of(run.compiled, target)):
         runner = context.runners.get(passed[0].case, used, warm=True)
         context.listener.working("Compiling again, in case the failure is flaky")
         if flaky := _fails_sometimes(passed, runner):
@@ -88,11 +87,12 @@ def _run_and_watch(
     return run, launches
 
 
-def _compiles_not_seen(run: ProgramRun, target: Target | None) -> list[str]:
+def _compiles_not_seen(run: ProgramRun, target: Target | None, context: Context) -> list[str]:
     """Name the compiles that cannot be asked about, for a problem that any compile may have."""
     lost = dict.fromkeys(record.kernel for record in run.compiled if suspect_of(record, target) is None)
     parts = [f"the kernel `{kernel}`: it could not be recorded" for kernel in lost]
-    if run.exit_code != 0:
+    # A failed compile that ends the program gets a row of its own, unless a condition is what we look for.
+    if run.exit_code != 0 and (context.settings.when is not None or not run.unfinished):
         parts.append("the rest of the program: it stopped early, or ended with an error")
     return parts
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from triton_repro.commands.capture import case_in
+from triton_repro.commands.capture import case_in, missing_program
 from triton_repro.model.errors import ReproError
 from triton_repro.model.outcome import Evidence
 from triton_repro.oracle.goals.command import case_of_test
@@ -32,6 +32,8 @@ def question_in(bundle: Bundle, context: Context) -> Question:
     )
     _require_triton(question)
     asked = goal_from_settings(context)
+    if not asked and (missing := missing_program(bundle)):
+        raise ReproError(f"Every Triton could seem good: {missing}.\nSet it, then run the same command again.")
     return replace(question, goal=portable(asked, case), rate=1.0) if asked else question
 
 

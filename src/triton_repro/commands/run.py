@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from triton_repro.commands.capture import case_in
+from triton_repro.commands.capture import case_in, missing_program
 from triton_repro.commands.context import open_context
 from triton_repro.commands.flags import name_idle_flags
 from triton_repro.inputs.source import BundleFile
@@ -56,6 +56,8 @@ def run(
         except BrokenToolchain as error:
             return Rerun(Verdict.UNKNOWN, str(error), None, 1)
         failure = runner.with_symbols(answer.outcome).failure
+    if answer.verdict is Verdict.OK and (missing := missing_program(bundle)):
+        return Rerun(Verdict.UNKNOWN, f"it passes here, but {missing}", None, answer.tries)
     if failure:
         detail = words_for(failure).headline
     else:

@@ -33,8 +33,6 @@ from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Runner
 from triton_repro.system.cluster.workers import open_workers
 
-_MOST_CASES = 32  # of a program in which nothing has failed yet; each is compiled on every release
-
 
 def versions(
     source: InputLike = "repro.zip",
@@ -78,9 +76,7 @@ def _survey_input(source: Input, survey: ReleaseSurvey, context: Context) -> Rel
         # An error in the front end may be a feature that this Triton lacks, so it counts only with --triton.
         if job.finding.failure.kind is not Kind.FRONTEND or context.settings.triton:
             return survey.ask([question_of(job)])
-    if len(suspects) > _MOST_CASES:
-        context.listener.say(f"The input has {len(suspects)} compiles. Only the first {_MOST_CASES} are tried.")
-    table = survey.ask(_open_questions(suspects[:_MOST_CASES], runner, context))
+    table = survey.ask(_open_questions(suspects, runner, context))
     if suspects[0].not_run and all(row.verdict is not Verdict.SAME for row in table.rows):
         raise cannot_tell(suspects[0].not_run)
     return table

@@ -83,9 +83,11 @@ def _replay(source: Input, suspects: Sequence[Suspect], runner: Runner, context:
     # IR that does not fit is most often a test of the compiler, which was never meant to be launched.
     is_given_ir = isinstance(source, IrFile) and isinstance(first.case, IrCase)
     policy = replace(REPORT, request=REPLAY, counts_limits=not (is_given_ir or first.in_program))
-    answers = _first_answers(suspects, Oracle(runner, goal, policy))
+    answers = _first_answers(suspects, Oracle(runner, goal, policy), needs_all=context.settings.pick > 1)
     if len(answers) < len(suspects):
-        context.listener.say(f"Only the first {len(answers)} of {len(suspects)} compiles are tried.")
+        context.listener.say(
+            f"Only the first {len(answers)} of {len(suspects)} compiles are tried. --pick 2 tries all."
+        )
     if goal:
         return _those_that_show_it(answers, goal, runner)
     replays = [
@@ -97,8 +99,8 @@ def _replay(source: Input, suspects: Sequence[Suspect], runner: Runner, context:
     return [_try_again(replays[0], runner, tries)]
 
 
-def _first_answers(suspects: Sequence[Suspect], oracle: Oracle) -> list[tuple[Suspect, Answer]]:
-    """Ask about the suspects a batch at a time, until a batch shows a problem.
+def _first_answers(suspects: Sequence[Suspect], oracle: Oracle, *, needs_all: bool) -> list[tuple[Suspect, Answer]]:
+    """Ask about the suspects a batch at a time. Unless the caller `needs_all`, stop once a batch shows a problem.
 
     So "no problem" is said only when all were tried.
     """
@@ -106,7 +108,7 @@ def _first_answers(suspects: Sequence[Suspect], oracle: Oracle) -> list[tuple[Su
     for start in range(0, len(suspects), SUSPECTS_PROBED):
         batch = list(oracle.in_order(suspects[start : start + SUSPECTS_PROBED], lambda suspect: suspect.case))
         answers += batch
-        if any(answer.verdict is Verdict.SAME for _, answer in batch):
+        if not needs_all and any(answer.verdict is Verdict.SAME for _, answer in batch):
             break
     return answers
 
@@ -227,6 +229,8 @@ def _not_reproduced(replay: _Replay, runner: Runner, *, is_captured: bool) -> Re
     if replay.outcome.unknown:
         where = " alone" if suspect.in_program else ""
         advice = "Run `repro doctor`; --memory raises the memory limit."
+        if replay.outcome.facts.ended == "compiled":  # only its fit is in doubt
+            advice = "Give your GPU's limit in bytes, as in --when 'shared > 65536'."
         if replay.copy_is_faulty:
             advice = "Try it without that part."
         return Inconclusive(f"{own}Cannot tell how {what} fails{where}: {replay.outcome.unknown}.\n{advice}")

@@ -7,7 +7,7 @@ from typing import Literal
 
 from triton_repro.model.case import Target
 from triton_repro.model.failure import Failure, PassRun, PassTiming, Verdict
-from triton_repro.model.targets import device_for
+from triton_repro.model.targets import device_for, smallest_device_for
 from triton_repro.worker.shared.limits import Excess, excess
 
 
@@ -45,6 +45,18 @@ class Resources:
     def excess(self, target: Target) -> Excess | None:
         """Return what the kernel needs more of than the target has, or None if it fits."""
         return excess(vars(self), vars(device_for(target)), target.warp_size)
+
+    def doubt_about_fit(self, target: Target) -> str | None:
+        """Say why we cannot tell whether the kernel fits. Return None if we can."""
+        if device_for(target).is_known:
+            return None
+        smallest = smallest_device_for(target)
+        if smallest and not excess(vars(self), vars(smallest), target.warp_size):
+            return None
+        return (
+            f"it compiles, but may not fit: it needs {self.shared or 0:,} bytes of shared memory, "
+            f"and the limits of {target} are not known"
+        )
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,10 @@ _DEVICES = {
 }
 
 
+# The least shared memory of any GPU that each back end compiles for. What needs no more fits them all.
+_LEAST_SHARED_MEMORY = {"cuda": 48 * _KIB, "hip": 64 * _KIB}
+
+
 def parse_target(text: str) -> Target:
     """Read BACKEND:ARCH, or BACKEND:ARCH:WARP_SIZE. A back end that we don't know gets its arch as written."""
     found = re.fullmatch(r"([a-z_]\w*):([\w.-]+)(?::(\d+))?", text.strip(), re.ASCII)
@@ -105,6 +109,15 @@ def device_for(target: Target) -> Device:
         maker = "AMD"
         capability = (int(gfx[1]), int(gfx[2]))
     return Device(f"{maker} GPU", capability, 64, 64 * _KIB, 32, is_known=False)
+
+
+def smallest_device_for(target: Target) -> Device | None:
+    """Return a device that has no more than the target surely has, or None if nothing is sure."""
+    device = device_for(target)
+    if device.is_known:
+        return device
+    least = _LEAST_SHARED_MEMORY.get(target.backend)
+    return replace(device, shared_memory=least, tensor_memory_columns=0) if least else None
 
 
 def machine_has_gpu() -> bool:

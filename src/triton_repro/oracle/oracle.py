@@ -16,7 +16,7 @@ from triton_repro.model.failure import Failure, Verdict
 from triton_repro.model.kinds import compare, is_same, kind_of, words_for
 from triton_repro.model.outcome import Answer, Outcome
 from triton_repro.oracle.goal import Goal
-from triton_repro.oracle.goals.resources import first_problem
+from triton_repro.oracle.goals.resources import held_to_limits
 from triton_repro.oracle.policy import Policy
 from triton_repro.runners.runner import Request, Runner
 from triton_repro.system import tasks
@@ -158,7 +158,7 @@ class Oracle:
         if self._goal:
             return self._goal.observe(runner, case, request)
         outcome = runner.run(case, request)
-        return first_problem(case, outcome) if self._policy.counts_limits else outcome
+        return held_to_limits(case, outcome) if self._policy.counts_limits else outcome
 
     def _outcomes_by_ir(self, case: Case) -> dict[str, Outcome]:
         return self._by_ir[case.target, case.options, case.environment]

@@ -56,10 +56,8 @@ class Compiling:
                 outcomes[key] = outcome
                 self.context.listener.working(activity, progress_bar(len(outcomes), len(recording.compiles)))
 
-        # A copy's failure says more, but only the program's is sure to be true.
         for key, own in in_program.items():
-            if own.unknown is None and not _agree(own, outcomes[key], recording.report(key).output):
-                outcomes[key] = own
+            outcomes[key] = settled(own, outcomes[key], recording.report(key).output)
         fresh = {*missing, *(key for key in in_program if recording.compiled_in_program[key])}
         return Compiled({key: outcomes[key] for key in recording.compiles}, frozenset(fresh))
 
@@ -102,6 +100,17 @@ def _outcome_in_program(recording: Recording, key: str) -> Outcome:
         # The line is one of the user's file, and the reports expect one of our copy.
         failure = replace(failure, generic=failure.generic or hides_a_signal, line=None)
     return trimmed(replace(outcome, failure=failure))
+
+
+def settled(own: Outcome, copy: Outcome, output: str) -> Outcome:
+    """Return the outcome that counts, of the program's own compile, which printed `output`, and of our copy.
+
+    The copy's failure says more. Where they differ the program is right, but its one pass does not undo a crash.
+    """
+    if own.unknown or _agree(own, copy, output):
+        return copy
+    has_crashed = copy.failure and copy.failure.stage != "frontend" and not copy.facts.measures
+    return copy if own.passed and has_crashed else own
 
 
 def _agree(own: Outcome, copy: Outcome, output: str) -> bool:

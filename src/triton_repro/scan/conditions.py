@@ -54,6 +54,7 @@ class Condition:
         runner = column.compiler.runner(column.recording.target, self.context)
         answer = Oracle(runner, self.goal, FINISH).answer(case)
         if answer.verdict is Verdict.OTHER:
+            column.compiler.store.remember(key, trimmed(runner.with_symbols(answer.outcome)))  # it is not good
             return Outcome(unknown="the condition was not tried, since the kernel's copy does not compile")
         return answer.outcome
 

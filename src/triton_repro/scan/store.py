@@ -35,8 +35,12 @@ class Store:
         return read_record(self.folder / "results" / key, lambda data: _loaded(convert(data, _StoredOutcome)))
 
     def remember(self, key: str, outcome: Outcome) -> None:
-        """Keep an outcome, unless it is unknown: the next try may give an answer."""
-        if outcome.unknown is None:
+        """Keep an outcome, unless it is unknown: the next try may give an answer.
+
+        A pass never takes the place of a failure. A compile that has done both is flaky, and so not good.
+        """
+        is_stored = outcome.passed and self.recall(key) is not None
+        if outcome.unknown is None and not is_stored:
             keep(self.folder / "results" / key, json.dumps(encode(_stored(outcome))).encode())
 
     def leave_to_the_program(self, key: str) -> None:

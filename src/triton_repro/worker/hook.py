@@ -64,6 +64,7 @@ PATCHES: dict[Mode, list[Patch]] = {
         *_FAKE_THE_GPU,
         Patch("triton", "scan.launches"),
         Patch("_pytest.config", "scan.tests", "offer_the_plugin"),
+        Patch("subprocess", "scan.children"),
         Patch("unittest.case", "scan.for_unittest"),
         Patch("unittest.suite", "scan.for_unittest", "install_in_suites"),
     ],

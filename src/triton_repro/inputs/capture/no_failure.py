@@ -43,7 +43,7 @@ def explain_no_failure(source: Script | Command | Extract, run: ProgramRun, targ
     if target is None and not run.compiled and (no_gpu := _no_gpu(name, run)):
         raise no_gpu
     if run.exit_code == 0:
-        raise NoFailure(f"{name} does not fail: {_what_compiled(run, target)}")
+        raise _may_not_fit(run, target) or NoFailure(f"{name} does not fail: {_what_compiled(run, target)}")
     if isinstance(source, Script):
         explain_syntax(source.path)
     raise _failed_elsewhere(name, run)
@@ -75,6 +75,19 @@ def _stopped_by_protection(name: str, run: ProgramRun) -> Inconclusive:
         f"{output}{advice_on(run.writes)}",
         quoted=last_line(run.output) if run.exit_code else "",
     )
+
+
+def _may_not_fit(run: ProgramRun, target: Target | None) -> Inconclusive | None:
+    """Return the error for a kernel that no launch and no table of ours has held to the limits of its GPU."""
+    if target is None:
+        return None
+    for record in run.compiled:
+        if record.resources and (doubt := record.resources.doubt_about_fit(target)):
+            return Inconclusive(
+                f"No compile failed. Cannot tell of `{record.kernel}`: {doubt}.\n"
+                "Give your GPU's limit in bytes, as in --when 'shared > 65536', or run on that GPU without --target."
+            )
+    return None
 
 
 def _no_gpu(name: str, run: ProgramRun) -> ReproError | None:

@@ -30,7 +30,7 @@ class OutOfResources(Goal):
         return StopPoint("llir")
 
     def observe(self, runner: Runner, case: Case, request: Request) -> Outcome:
-        return first_problem(case, runner.run(case, request))
+        return held_to_limits(case, runner.run(case, request))
 
     def script_check(self, case: Case) -> ScriptCheck:
         known = dict(self.failure.particulars)
@@ -43,6 +43,14 @@ class OutOfResources(Goal):
             limit_text=f"{case.target} has {limit:,}.",
         )
         return ScriptCheck(_reached_the_ending, ending)
+
+
+def held_to_limits(case: Case, outcome: Outcome) -> Outcome:
+    """Return an outcome that has passed only if the kernel is known to fit."""
+    resources = outcome.facts.resources
+    if outcome.passed and resources and (doubt := resources.doubt_about_fit(case.target)):
+        return replace(outcome, unknown=doubt, bare_reason="it compiles, but the limits of its GPU are not known")
+    return first_problem(case, outcome)
 
 
 def first_problem(case: Case, outcome: Outcome) -> Outcome:

@@ -1,4 +1,4 @@
-"""Follows pytest: which test is running, and how each one ends. It is loaded through PYTEST_PLUGINS.
+"""Follows pytest: which test is running, and how each one ends. tests.py has pytest load it.
 
 PYTEST_DONT_REWRITE
 """
@@ -26,8 +26,6 @@ handlers.watch_expectations(type(pytest.raises(Exception)))
 
 @_last
 def pytest_configure(config: Any) -> None:
-    tests.withdraw_the_plugin()
-    config.add_cleanup(tests.offer_the_plugin)  # a script may call `pytest.main` again
     config.option.maxfail = 0
     config.option.continue_on_collection_errors = True
     if hasattr(config, "cache"):  # what passed with no GPU must not change the user's next --last-failed

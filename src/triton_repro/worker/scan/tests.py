@@ -6,6 +6,7 @@ import contextlib
 import functools
 import json
 import os
+import sys
 import traceback
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -43,6 +44,11 @@ def ask(wanted: Ask) -> None:
         _asked[wanted] = None
         keys, loads, guard, raised = wanted
         log.write({"type": "Ask", "test": _current, "keys": keys, "loads": loads, "guard": guard, "raised": raised})
+
+
+def current() -> str:
+    """Return the name of the running test, which is empty outside any."""
+    return _current
 
 
 def enter(name: str) -> str:
@@ -155,17 +161,15 @@ def _is_last_check(error: BaseException, function: Any) -> bool:
 
 
 def offer_the_plugin() -> None:
-    """Have the next run of pytest in this process load pytest_plugin.py."""
-    os.environ["PYTEST_PLUGINS"] = ",".join([*_other_plugins(), _PLUGIN])
+    """Have each run of pytest in this process load pytest_plugin.py, after the plugins that PYTEST_PLUGINS names.
 
+    The variable itself will not do: a program may overwrite it, and a child without the hook would inherit it.
+    """
+    manager = sys.modules["_pytest.config"].PytestPluginManager
+    real_consider_env = manager.consider_env
 
-def withdraw_the_plugin() -> None:
-    """Hide the plugin from subprocesses. One without the hook could not import it, and the others offer it anew."""
-    if others := _other_plugins():
-        os.environ["PYTEST_PLUGINS"] = ",".join(others)
-    else:
-        os.environ.pop("PYTEST_PLUGINS", None)
+    def consider_env(self: Any) -> None:
+        real_consider_env(self)
+        self.import_plugin(_PLUGIN)
 
-
-def _other_plugins() -> list[str]:
-    return [name for name in os.environ.get("PYTEST_PLUGINS", "").split(",") if name not in ("", _PLUGIN)]
+    manager.consider_env = consider_env
