@@ -11,9 +11,9 @@ demo: $(VENV)/ready
 	$(BIN)/repro shrink corpus/pipelined-branch-dot/kernel.py --triton 3.0.0 --target cuda:86
 
 # The files whose tests need no Triton.
-QUICK := test_manual bundle/test_saved \
-	capture/test_device_code capture/test_documents device/test_blame ir/test_streams oracle/test_identity \
-	oracle/test_oracle reducer/test_driver reducer/test_engine report/test_knobs scan/test_logic scan/test_gate bisect/test_search
+QUICK := test_manual system/test_saved \
+	inputs/read/test_device_code inputs/read/test_documents gpu/test_blame inputs/read/test_streams model/test_identity \
+	oracle/test_oracle reducer/test_driver reducer/test_engine explain/test_knobs scan/test_logic scan/test_gate bisect/test_search
 
 quick: lint
 	$(BIN)/pytest -q -n 2 $(QUICK:%=tests/%.py)

@@ -57,9 +57,9 @@ def simulated(histories: int) -> None:
 
 def real(folder: Path) -> None:
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    from clusters import Cluster, wait_until
-    from histories import rough_history, wheel_build
     from support import CorpusCase, repro_command
+    from support.clusters import Cluster, wait_until
+    from support.histories import rough_history, wheel_build
 
     history, case, bundle = rough_history(folder / "triton"), CorpusCase("pipelined-branch-dot"), folder / "repro.zip"
     (folder / "releases").symlink_to(cache_root() / "releases")

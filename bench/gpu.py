@@ -1,6 +1,6 @@
 """Times `repro shrink` on failures that need a GPU, and what watching a program adds to its run.
 
-python bench/gpu.py [--watch] [NAME...]     on a Hopper GPU with Triton 3.6.0; the names are of tests/device/cases/
+python bench/gpu.py [--watch] [NAME...]     on a Hopper GPU with Triton 3.6.0; the names are of tests/gpu/cases/
 """
 
 import argparse
@@ -20,7 +20,7 @@ from triton_repro.model.settings import COMPILE_TIMEOUT, LAUNCH_TIMEOUT
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.toolchains.bytecode import bytecode_variables
 
-CASES = Path(__file__).parents[1] / "tests" / "device" / "cases"
+CASES = Path(__file__).parents[1] / "tests" / "gpu" / "cases"
 FAILING = [
     "misaligned",
     "compiled_misaligned",

@@ -1,10 +1,13 @@
+import contextlib
+import functools
 import glob
 import json
 import os
+import shutil
 
 import pytest
 
-from support import RUN_SLOW, CorpusCase, cache_of, repro
+from support import RUN_SLOW, CorpusCase, cache_of, compiler, repro
 from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.system.cache import cache_root, lock
 
@@ -55,3 +58,48 @@ def shrunk(shared_folder, tmp_path_factory):
         return path
 
     return bundle_of
+
+
+@pytest.fixture
+def cache(tmp_path, private_cache, monkeypatch):
+    """Give the test a cache with builds of its own, and the shared releases."""
+    folder = tmp_path / "cache"
+    folder.mkdir()
+    (folder / "releases").symlink_to(private_cache / "releases")
+    monkeypatch.setenv("REPRO_CACHE_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture
+def bundle(shrunk, tmp_path):
+    """A bundle of `pipelined-branch-dot` that the test may change."""
+    return shutil.copy(shrunk("pipelined-branch-dot"), tmp_path / "repro.zip")
+
+
+@pytest.fixture(scope="module")
+def runner_for():
+    """`runner_for(version)` keeps one warm server for each release."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda version: stack.enter_context(compiler(version, warm=True)))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="crash.log"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """`folder(script, *releases)` is the working folder, with `k.py` and a cache of only those releases."""
+
+    def make(script, *releases):
+        (tmp_path / "k.py").write_text(script)
+        monkeypatch.setenv("REPRO_CACHE_DIR", cache_of(tmp_path / "cache", *releases))
+        monkeypatch.chdir(tmp_path)
+        return tmp_path
+
+    return make

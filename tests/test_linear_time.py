@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from patterns import PACKAGE, Use, repetitions, uses_in
 from support import TooSlow, cpu_limit
+from support.patterns import PACKAGE, Use, repetitions, uses_in
 
 SHORT, LONG = 2_000, 500_000  # characters
 SUSPECT_SECONDS = 0.0004  # on the short text. This only chooses which long ones are tried

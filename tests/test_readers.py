@@ -7,7 +7,7 @@ import shlex
 
 import pytest
 
-from readers import CONDITION, GENERIC, KERNEL, READERS, valid_python
+from support.readers import CONDITION, GENERIC, KERNEL, READERS, valid_python
 from triton_repro.lang.ir import parser
 from triton_repro.lang.ir.brackets import dictionary_of, end_of_group, entries_of, items_of, listed
 from triton_repro.lang.ir.commands import parse_command

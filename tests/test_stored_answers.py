@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import triton_repro
-from fakes import CRASH, FakeRunner
+from support.fakes import CRASH, FakeRunner
 from triton_repro.bisect.saved import SavedOutcomes
 from triton_repro.commands.context import open_context
 from triton_repro.model.outcome import Outcome

@@ -8,9 +8,9 @@ import subprocess
 import psutil
 import pytest
 
-from clusters import Cluster, wait_until
-from histories import crashing_history, wheel_build
 from support import repro, repro_command
+from support.clusters import Cluster, wait_until
+from support.histories import crashing_history, wheel_build
 from triton_repro import api
 from triton_repro.system.cluster.workers import open_workers
 

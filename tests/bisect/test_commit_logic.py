@@ -9,9 +9,9 @@ import time
 import psutil
 import pytest
 
-from fakes import FakeRunner
-from histories import History, git
 from support import kernel_case, repro_command, with_kept_original
+from support.fakes import FakeRunner
+from support.histories import History, git
 from triton_repro.bisect import trial
 from triton_repro.commands.bisect import bisect
 from triton_repro.commands.cache import contents

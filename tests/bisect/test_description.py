@@ -2,7 +2,7 @@
 
 import pytest
 
-from histories import History
+from support.histories import History
 from triton_repro.bisect.picks import pull_request
 from triton_repro.bisect.release_tags import Shipped, first_release
 from triton_repro.model.bisect import Difference

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from histories import History
+from support.histories import History
 from triton_repro.bisect.picks import Change, Link, link
 from triton_repro.bisect.release_tags import Shipped, first_release
 from triton_repro.toolchains.repository import open_repository

@@ -3,8 +3,8 @@
 import json
 import shlex
 
-from histories import crashing_history, git, rough_history, wheel_build
 from support import CorpusCase, repro, repro_command
+from support.histories import crashing_history, git, rough_history, wheel_build
 from triton_repro.report.bundle.archive import read_bundle
 
 

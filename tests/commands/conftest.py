@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from commands.programs import ON_3_6, PROGRAMS
-from fake_triton import FakeMachine
+from support.fake_triton import FakeMachine
+from support.programs import ON_3_6, PROGRAMS
 from triton_repro.cli.main import main
 from triton_repro.system import processes
 

@@ -4,8 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
-from commands.bundles import manifest_of
-from commands.transcripts import assert_printed
+from support.bundles import manifest_of
+from support.transcripts import assert_printed
 
 FLAGS = "--repo triton --build make"
 _SAME_HASHES = {  # on every machine, and in every run

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from commands.programs import ON_3_6
-from commands.transcripts import assert_told
+from support.programs import ON_3_6
+from support.transcripts import assert_told
 
 BEFORE_THE_CRASH = [
     "001-ttir-canonicalize.mlir",

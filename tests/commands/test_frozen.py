@@ -1,23 +1,22 @@
-"""The bundles of earlier releases, in tests/bundle/, open whole with no Triton."""
+"""The bundles of earlier releases, in tests/report/bundle/frozen/, open whole with no Triton."""
 
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
-from commands.bundles import files_of, manifest_of, outcomes
-from commands.transcripts import assert_printed
-from released.surface import lost
+from support import FROZEN_BUNDLES
+from support.bundles import files_of, manifest_of, outcomes
+from support.surface import lost
+from support.transcripts import assert_printed
 from triton_repro import api
 
-FOLDER = Path(__file__).parents[1] / "bundle"
-FROZEN = sorted(path.stem for path in FOLDER.glob("*.zip"))
+FROZEN = sorted(path.stem for path in FROZEN_BUNDLES.glob("*.zip"))
 _REWRITTEN = ("manifest.json", "issue.md", "report.html")
 
 
 def copy_of(name):
-    return shutil.copy(FOLDER / f"{name}.zip", f"{name}.zip")
+    return shutil.copy(FROZEN_BUNDLES / f"{name}.zip", f"{name}.zip")
 
 
 @pytest.mark.parametrize("name", FROZEN)
@@ -35,7 +34,7 @@ def test_show_and_the_api_give_all_of_it(repro, machine, name):
 
 @pytest.mark.parametrize("name", FROZEN)
 def test_it_holds_no_path_of_the_machine_that_made_it(name):
-    assert re.findall(r"/(?:home|root|tmp|work)/\S*", "".join(files_of(FOLDER / f"{name}.zip").values())) == []
+    assert re.findall(r"/(?:home|root|tmp|work)/\S*", "".join(files_of(FROZEN_BUNDLES / f"{name}.zip").values())) == []
 
 
 @pytest.mark.parametrize("name", ["late-format-1-original", "late-format-1-bisected", "format-2-when"])

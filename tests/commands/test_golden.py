@@ -2,8 +2,8 @@
 
 import pytest
 
-from commands.programs import ON_3_6, write_launch_bundle
-from commands.transcripts import assert_golden
+from support.programs import ON_3_6, write_launch_bundle
+from support.transcripts import assert_golden
 
 FLAGS = f"{ON_3_6} -j 1"
 

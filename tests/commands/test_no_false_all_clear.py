@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from commands.bundles import change, outcomes
-from commands.programs import ON_3_6, PROGRAMS
-from fake_triton import IMPORTS
+from support.bundles import change, outcomes
+from support.fake_triton import IMPORTS
+from support.programs import ON_3_6, PROGRAMS
 
 UNKNOWN_GPU = "--target cuda:88 -j 1"
 

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from commands.bundles import manifest_of, outcomes
-from commands.transcripts import assert_printed, assert_told
+from support.bundles import manifest_of, outcomes
+from support.transcripts import assert_printed, assert_told
 
 SCAN_BUG = {"3.3.0": "ok", "3.4.0": "ok", "3.5.0": "same", "3.6.0": "same", "3.7.0": "ok"}
 TARGET = "--target cuda:86"

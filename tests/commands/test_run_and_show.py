@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from commands.bundles import change, files_of, manifest_of, write_files
-from commands.programs import ON_3_6, write_launch_bundle
-from commands.transcripts import assert_printed, assert_told
+from support.bundles import change, files_of, manifest_of, write_files
+from support.programs import ON_3_6, write_launch_bundle
+from support.transcripts import assert_printed, assert_told
 
 
 @pytest.mark.parametrize(

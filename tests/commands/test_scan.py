@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from commands.bundles import manifest_of
-from commands.transcripts import assert_printed, assert_told
+from support.bundles import manifest_of
+from support.transcripts import assert_printed, assert_told
 
 FLAGS = "--target cuda:86 -j 1"
 UPGRADE = f"--triton 3.4.0 --triton 3.6.0 {FLAGS}"

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from commands.bundles import change, files_of, manifest_of, outcomes
-from commands.programs import ON_3_6, PROGRAMS
-from commands.transcripts import assert_printed, assert_told
+from support.bundles import change, files_of, manifest_of, outcomes
+from support.programs import ON_3_6, PROGRAMS
+from support.transcripts import assert_printed, assert_told
 from triton_repro import api
 
 FLAGS = f"{ON_3_6} -j 1"

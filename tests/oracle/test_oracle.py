@@ -5,8 +5,8 @@ from concurrent.futures import CancelledError
 
 import pytest
 
-from fakes import ANOTHER_CRASH, CRASH, oracle_of
 from support import kernel_case
+from support.fakes import ANOTHER_CRASH, CRASH, oracle_of
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.oracle.policy import REDUCE, VARY, tries_for

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from fakes import CRASH, fake_job
+from support.fakes import CRASH, fake_job
 from triton_repro.commands.context import open_context
 from triton_repro.model.case import NO_TARGET, IrCase
 from triton_repro.model.failure import Failure, Kind

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from fakes import ANOTHER_CRASH, CRASH, oracle_of
+from support.fakes import ANOTHER_CRASH, CRASH, oracle_of
 from triton_repro.model.errors import OutOfTime
 from triton_repro.model.outcome import Outcome
 from triton_repro.reducer.engine import Reduction, narrow

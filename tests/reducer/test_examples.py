@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from fakes import CRASH, oracle_of
 from support import IMPORTS, kernel_case
+from support.fakes import CRASH, oracle_of
 from triton_repro.lang.python.syntax import place
 from triton_repro.model.kinds import Keep
 from triton_repro.reducer.engine import Reduction

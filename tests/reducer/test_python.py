@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from fakes import CRASH, oracle_of
 from support import CORPUS, IMPORTS, compiler, kernel_case
+from support.fakes import CRASH, oracle_of
 from triton_repro.lang.python.layout import LINE_WIDTH, render
 from triton_repro.lang.python.size import count_tokens
 from triton_repro.lang.python.syntax import text

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from fakes import oracle_of
 from support import kernel_case
+from support.fakes import oracle_of
 from triton_repro.reducer.engine import Reduction
 from triton_repro.reducer.passes import Pass
 from triton_repro.reducer.python.kernel import Kernel

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from columns import column, scan_of
+from support.columns import column, scan_of
 from triton_repro.model.errors import ReproError
 from triton_repro.model.outcome import Outcome
 from triton_repro.report.dump_folder import INDEX, index_of, write_folder

@@ -3,13 +3,12 @@
 import functools
 import pickle
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from packaging.version import Version
 
-from fakes import CRASH, TRITON, FakeRunner, idle_context
-from support import kernel_case
+from support import FROZEN_BUNDLES, kernel_case
+from support.fakes import CRASH, TRITON, FakeRunner, idle_context
 from triton_repro.cli.summary import print_summary
 from triton_repro.cli.terminal import Terminal
 from triton_repro.commands.saving import save_releases
@@ -188,7 +187,7 @@ def test_the_words_of_the_original_stay_only_as_long_as_it_does(with_original):
 
 
 def test_a_bisect_that_loses_its_sentences_is_worded_anew(with_original):
-    stored = read_bundle(Path(__file__).parents[1] / "bundle/format-1-full.zip").manifest["bisect"]
+    stored = read_bundle(FROZEN_BUNDLES / "format-1-full.zip").manifest["bisect"]
     first = Bundle.of(files_with(with_original, {"bisect": {**stored, "summary": ["acme"]}}))
     assert bundle_of(shrunk(REDUCED, SMALLER), first).manifest["bisect"]["summary"] == stored["summary"]
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from columns import TARGET, column
+from support.columns import TARGET, column
 from triton_repro.commands import scan_check
 from triton_repro.commands.context import open_context
 from triton_repro.inputs.source import Command

@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from columns import TOO_LARGE, column, problems_in, scan_of
-from fakes import ANOTHER_CRASH, CRASH
+from support.columns import TOO_LARGE, column, problems_in, scan_of
+from support.fakes import ANOTHER_CRASH, CRASH
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.targets import parse_target

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from columns import TARGET, TOO_LARGE, column, problems_in, scan_of
-from fakes import CRASH
+from support.columns import TARGET, TOO_LARGE, column, problems_in, scan_of
+from support.fakes import CRASH
 from triton_repro import api
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Facts, Outcome

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from capture.hooked import run_hooked
+from support.hooked import run_hooked
 
 PROGRAM = """
 import pytest

@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from clusters import Cluster
 from support import cache_of, repro
+from support.clusters import Cluster
 from triton_repro.report.bundle.archive import read_bundle
 
 LIBRARY = Path(__file__).with_name("library")
