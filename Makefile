@@ -25,6 +25,7 @@ lint: $(VENV)/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 # Run it on an idle machine. CASES="a b" times only those corpus cases; PEERS=1 adds other reducers.
 bench: $(VENV)/ready

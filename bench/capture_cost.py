@@ -45,7 +45,7 @@ print(json.dumps({"compiles": compiles, "launch": min(seconds(0, 5000) for _ in 
 """
 
 
-def one_run(toolchain, hooked):
+def one_run(toolchain, *, hooked):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "program.py").write_text(PROGRAM)
@@ -57,7 +57,9 @@ def one_run(toolchain, hooked):
 
 def main():
     toolchain = Releases().toolchain("3.6.0")
-    without, under = zip(*[(one_run(toolchain, False), one_run(toolchain, True)) for _ in range(3)], strict=True)
+    without, under = zip(
+        *[(one_run(toolchain, hooked=False), one_run(toolchain, hooked=True)) for _ in range(3)], strict=True
+    )
     plain, hooked = (statistics.median(each for run in under for each in run["compiles"][turn]) for turn in (0, 1))
     print(f"compile: {plain * 1e3:.1f} ms plain, {hooked * 1e3:.1f} ms hooked ({hooked / plain - 1:+.1%})")
     # The fastest, since a slow moment of the machine can outlast all of one run's launches.

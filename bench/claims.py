@@ -74,7 +74,7 @@ def check_workarounds(name, path, folder):
             yield f"exits with {result.returncode}: {words} {result.stderr.strip()[-400:]}"
 
 
-def follow(words, tree, env, kernel):
+def follow(words, tree, env, kernel):  # noqa: C901 - one branch for each kind of workaround
     """Changes the script or its environment. False if the words are new, or name something that the script lacks."""
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     launches = [call for call in calls if isinstance(call.func, ast.Subscript)]

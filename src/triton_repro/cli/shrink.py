@@ -44,7 +44,7 @@ from triton_repro.system.interrupts import interrupts_held
 @options.trust
 @options.allow_writes
 @options.as_json
-def command(
+def command(  # noqa: PLR0913 - one for each option
     *,
     path: str | None,
     output: Path,

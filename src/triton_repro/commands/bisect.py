@@ -36,7 +36,7 @@ from triton_repro.toolchains.builds import DEFAULT_LIMIT
 from triton_repro.toolchains.repository import open_repository
 
 
-def bisect(
+def bisect(  # noqa: PLR0913 - docs/api.md shows these arguments
     old: str,
     new: str,
     source: InputLike = "repro.zip",

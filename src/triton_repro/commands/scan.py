@@ -65,7 +65,7 @@ class _Opened:
     cluster: Cluster | None
 
 
-def scan(
+def scan(  # noqa: PLR0913 - docs/api.md shows these arguments
     source: InputLike,
     output: str | os.PathLike[str] = "scan",
     settings: Settings | None = None,

@@ -57,7 +57,7 @@ class ShrinkResult:
     shrunk: Shrunk
 
 
-def shrink(
+def shrink(  # noqa: PLR0913 - docs/api.md shows these arguments
     source: InputLike,
     output: str | os.PathLike[str] = "repro.zip",
     settings: Settings | None = None,

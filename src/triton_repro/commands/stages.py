@@ -79,7 +79,7 @@ def reduce_case(cleaned: Cleaned, meanwhile: Callable[[Reduced], object], *, may
         conclusion = replace(conclusion, control=str(reduced.control))
     began_with_the_original = cleaned.original == given
     if conclusion.launch and not began_with_the_original:
-        untried = msgspec.structs.replace(conclusion.launch, workarounds=())  # they are not known to mend the original
+        untried = msgspec.structs.replace(conclusion.launch, workarounds=())  # they are not known to fix the original
         conclusion = replace(conclusion, launch=untried)
     original = conclusion.original if began_with_the_original else cleaned.original
     rounds = source_rounds(reduced)
@@ -117,8 +117,12 @@ def _require_a_result(reduced: Reduced, *, may_ship_unreduced: bool) -> None:
         )
     # A run that was cut short may hand over what it has, marked as not verified.
     if reduced.failure is None and reduced.complete:
+        if reduced.job.min_hang_seconds:
+            raise Inconclusive(
+                "In a new process, the kernel did not hang, so no bundle was written. It may only be slow.\n"
+                "Try a smaller --timeout."
+            )
         raise Inconclusive(
-            "The kernel fails in our probes, but not in the same way as a script in a fresh process.\n"
-            "That points to a bug that depends on the layout of memory or, for a hang, to a run that ends "
-            "soon after the timeout. Run it again, or with another --timeout."
+            "The kernel did not fail in the same way in a new process, so no bundle was written.\n"
+            "The failure may depend on the layout of memory. Run the same command again."
         )

@@ -24,7 +24,8 @@ def prepare(job: Job) -> Job:
 
 def conclude(job: Job, chain: Sequence[Case]) -> Conclusion:
     """Compare the reduced kernel, which is the last of `chain`, with the original and with the other Triton."""
-    original, best = chain[0], chain[-1]
+    original = chain[0]
+    best = chain[-1]
     needs = describe_need("The unreduced kernel", job.finding.failure.particulars, original.target)
     summary = [needs, *_describe_space(job, best, "the reduced kernel's")]
     if job.contrast is None:

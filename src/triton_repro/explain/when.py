@@ -41,7 +41,8 @@ def candidate_goal(job: Job) -> Goal:
 
 def conclude(job: Job, chain: Sequence[Case]) -> Conclusion:
     """Compare the reduced kernel, which is the last of `chain`, on the two Tritons."""
-    original, best = chain[0], chain[-1]
+    original = chain[0]
+    best = chain[-1]
     if job.contrast is None:
         return Conclusion(best, original)
     sides = compare_sides(best, original, job.runner, job.contrast)

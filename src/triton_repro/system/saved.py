@@ -66,7 +66,9 @@ class Progress:
             _save(self._path, case, original_origins=self._origins)
 
     def forget(self) -> None:
-        for path in (self._path, lock_file(self._name)) if self._is_ours else ():
+        if not self._is_ours:
+            return
+        for path in (self._path, lock_file(self._name)):
             with contextlib.suppress(OSError):
                 path.unlink()
 

@@ -31,8 +31,12 @@ class Task(Generic[R]):
         run = functools.partial(contextvars.Context().run, self._run, function, arguments)
         if at_once:
             run()
-        else:
+            return
+        try:
             threading.Thread(target=run, daemon=True).start()
+        except KeyboardInterrupt:  # `start` waits for the thread, and the caller would have no task to cancel
+            self.cancel()
+            raise
 
     def _run(self, function: Callable[..., R], arguments: tuple[object, ...]) -> None:
         _current.set(self)

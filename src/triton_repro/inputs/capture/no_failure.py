@@ -56,7 +56,7 @@ def _name_of(source: Script | Command | Extract) -> str:
 
 
 def _not_recorded(record: Record) -> ReproError:
-    if any(gap.startswith("RecursionError") for gap in record.gaps):  # a gap starts with the type of its exception
+    if record.is_too_deep:
         return ReproError(
             f"`{record.kernel}` nests more than {NESTING_LIMIT:,} levels deep, which is the limit.\n"
             "Split its longest expression into several statements."

@@ -21,6 +21,7 @@ class Record(msgspec.Struct):
     case: Json | None = None
     ir_case: Json | None = None  # it lacks its text until the front end has run
     gaps: Sequence[str] = ()
+    is_too_deep: bool = False  # it nests too deeply to be described
     config: Mapping[str, str] | None = None
     configs: Sequence[Mapping[str, str]] = ()
     error: Sequence[str] = ()  # the class of the exception that ended it, and the bases of that

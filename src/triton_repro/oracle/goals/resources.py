@@ -42,7 +42,7 @@ class OutOfResources(Goal):
             limit=limit,
             limit_text=f"{case.target} has {limit:,}.",
         )
-        return ScriptCheck(_reached_the_ending, ending)
+        return ScriptCheck(lambda run: _printed_the_limit(limit, run), ending)
 
 
 def held_to_limits(case: Case, outcome: Outcome) -> Outcome:
@@ -77,5 +77,6 @@ def describe_need(who: str, particulars: Pairs, target: Target) -> str:
     return f"{who} needs {int(known['needed']):,} {unit}, and {target} has {int(known['limit']):,}."
 
 
-def _reached_the_ending(run: ScriptRun) -> bool:
-    return "It needs" in run.stdout and "Traceback" not in run.stderr
+def _printed_the_limit(limit: int, run: ScriptRun) -> bool:
+    """Return whether the script got to its last lines. Otherwise it failed for another reason."""
+    return f"{limit:,}" in run.stdout and "Traceback" not in run.stderr

@@ -19,23 +19,17 @@ def varied(case: KernelCase, variation: Variation) -> KernelCase:
     """Return the case with this one change."""
     name = variation.name
     value = variation.value
-
-    def with_it(settings: Pairs, text: str) -> Pairs:
-        """Set the name to `text`, or leave it out if the value is None."""
-        changed = {**dict(settings), name: text}
-        if value is None:
-            del changed[name]
-        return pairs(changed)
-
     match variation.place:
         case Place.OPTION:
-            return replace(case, options=with_it(case.options, repr(value)))
+            return replace(case, options=_with_setting(case.options, variation, repr(value)))
         case Place.LOOPS:
-            return replace(case, source=_with_plain_loops(case.source), options=with_it(case.options, repr(value)))
+            return replace(
+                case, source=_with_plain_loops(case.source), options=_with_setting(case.options, variation, repr(value))
+            )
         case Place.ARGUMENT:
-            return replace(case, arguments=with_it(case.arguments, repr(value)))
+            return replace(case, arguments=_with_setting(case.arguments, variation, repr(value)))
         case Place.ENVIRONMENT:
-            return replace(case, environment=with_it(case.environment, value))
+            return replace(case, environment=_with_setting(case.environment, variation, value))
         case Place.TARGET:
             return replace(case, target=parse_target(value))
         case Place.PASS:
@@ -81,6 +75,14 @@ def source_edits(case: KernelCase, variation: Variation) -> Iterator[tuple[Span,
             call = old if isinstance(old, ast.Call) else ast.Call(old, [], [])
             kept = [ast.unparse(keyword) for keyword in call.keywords if keyword.arg != name]
             yield Span.of(old), f"{ast.unparse(call.func)}({', '.join([*kept, f'{name}={value}'])})"
+
+
+def _with_setting(settings: Pairs, variation: Variation, text: str) -> Pairs:
+    """Set the variation's name to `text`, or leave it out if its value is None."""
+    changed = {**dict(settings), variation.name: text}
+    if variation.value is None:
+        del changed[variation.name]
+    return pairs(changed)
 
 
 def _with_dtype(text: str, old: str, new: str) -> str:

@@ -77,7 +77,8 @@ def _enter_namespaces() -> bool:
     with contextlib.suppress(PermissionError):
         call("unshare", _NEW_MOUNTS)
         return _known_ids("uid_map") == [(0, _EVERY_ID)]
-    user, group = os.geteuid(), os.getegid()
+    user = os.geteuid()
+    group = os.getegid()
     if user == 0:
         _enter_with_every_id()
     else:

@@ -41,6 +41,7 @@ class CompileRecord(TypedDict, total=False):
     case: KernelCaseData  # missing if the kernel cannot be written as source
     ir_case: IrCaseData
     gaps: list[str]  # what the copy lacks
+    is_too_deep: bool  # it nests too deeply to be described
     programs: dict[str, str]  # the tools that replace the wheel's, by variable
     config: dict[str, str]  # the autotuner's, for this compile
     configs: list[dict[str, str]]

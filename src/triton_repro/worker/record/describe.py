@@ -51,7 +51,11 @@ def describe_or_explain(source: Any, target: Any, options: Any) -> CompileRecord
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         return describe_compile(source, target, options)
     except Exception as error:
-        return {"kernel": str(getattr(source, "name", source)), "gaps": [f"{type(error).__name__}: {error}"]}
+        return {
+            "kernel": str(getattr(source, "name", source)),
+            "gaps": [f"{type(error).__name__}: {error}"],
+            "is_too_deep": isinstance(error, RecursionError),
+        }
     finally:
         sys.setrecursionlimit(limit)
 
