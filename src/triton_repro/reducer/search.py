@@ -179,4 +179,6 @@ def _describe_fate(answer: Answer, *, has_won: bool) -> str:
         return "it wins"
     if answer.verdict is Verdict.SAME:
         return "it loses: it shows the problem, but is no smaller once read, or fails a control"
+    if answer.verdict is Verdict.OK:
+        return "it loses: the problem is gone"
     return f"it loses: {describe_answer(answer)}"
