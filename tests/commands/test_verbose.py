@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from commands.programs import ON_3_6
+from support.programs import ON_3_6
 
 SHRINK = f"shrink crash.py {ON_3_6} -j 1 --no-explain --json"
 LOG_LINE = re.compile(r"(?m)^\[ *\d+\.\d\d s\] (.*)")

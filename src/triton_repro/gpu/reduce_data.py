@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from triton_repro.gpu.buffers import with_buffers
-from triton_repro.gpu.tensors import holds_real_data
+from triton_repro.gpu.tensors import element_bytes, holds_real_data
 from triton_repro.model.case import KernelCase, launch_of, with_launch
 from triton_repro.model.launch import Buffer, Summary
 from triton_repro.model.outcome import Outcome
@@ -169,12 +169,15 @@ def _float_patterns(buffer: Buffer) -> Iterator[DataEdit]:
 
 
 def _integer_patterns(buffer: Buffer, summary: Summary | None) -> Iterator[DataEdit]:
-    """Yield first the patterns that owe nothing to the data. The rest show its least and greatest value."""
-    low = int(summary.low) if summary else 0
-    high = int(summary.high) if summary else _SMALL_INTEGERS[-1]
+    """Yield first the patterns that owe nothing to the data. The rest show one digit of each end of its range."""
+    least = int(summary.low) if summary else 0
+    greatest = int(summary.high) if summary else _SMALL_INTEGERS[-1]
+    # Rounded inwards, indexes stay valid.
+    high = _rounded_down(greatest)
+    low = min(_rounded_up(least), high)
     yield _filled(buffer, "zeros")
     for value in _SMALL_INTEGERS:
-        if value <= high:
+        if value <= greatest:
             yield _filled(buffer, "full", str(value))
     if buffer.count <= _MOST_COMPUTED:
         yield _filled(buffer, "ramp", "0, 1")
@@ -182,6 +185,25 @@ def _integer_patterns(buffer: Buffer, summary: Summary | None) -> Iterator[DataE
         if step > 1:
             yield _filled(buffer, "ramp", f"{low}, {step}")
         yield _filled(buffer, "integers", f"{_seed(buffer)}, low={low}, high={min(high, 2**62)}")
-    for value in dict.fromkeys([high, low]):
-        if abs(value) < 2**53:  # a summary holds floats, which are exact up to here
+    # Rounded outwards, an index that is just out of bounds stays so.
+    for value in dict.fromkeys([high, low, _rounded_up(greatest), _rounded_down(least)]):
+        if abs(value) < 2**53 and _can_hold(buffer, value):  # a summary holds floats, which are exact up to there
             yield _filled(buffer, "full", str(value))
+
+
+def _rounded_down(value: int) -> int:
+    """4097 → 4000;  -35 → -40"""
+    unit: int = 10 ** (len(str(abs(value))) - 1)
+    return value // unit * unit
+
+
+def _rounded_up(value: int) -> int:
+    """4097 → 5000;  -35 → -30"""
+    return -_rounded_down(-value)
+
+
+def _can_hold(buffer: Buffer, value: int) -> bool:
+    bits = 8 * element_bytes(buffer)
+    if buffer.dtype.startswith("uint"):
+        return value.bit_length() <= bits
+    return value.bit_length() < bits

@@ -68,7 +68,10 @@ def _embedded(buffer: Buffer) -> Buffer:
     return replace(buffer, fill="embedded", details=repr(text))
 
 
-def _bytes(buffer: Buffer) -> int:
+def element_bytes(buffer: Buffer) -> int:
     bits = re.search(r"\d+", buffer.dtype)
-    element_bytes = max(1, int(bits[0]) // 8) if bits else 1
-    return buffer.count * element_bytes
+    return max(1, int(bits[0]) // 8) if bits else 1
+
+
+def _bytes(buffer: Buffer) -> int:
+    return buffer.count * element_bytes(buffer)
