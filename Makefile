@@ -5,18 +5,25 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TORCH := torch==2.13.0
 
-.PHONY: demo quick test lint bench
+.PHONY: demo quick coverage test lint bench
 
 demo: $(VENV)/ready
 	$(BIN)/repro shrink corpus/pipelined-branch-dot/kernel.py --triton 3.0.0 --target cuda:86
 
-# The files whose tests need no Triton.
-QUICK := test_manual system/test_saved \
-	inputs/read/test_device_code inputs/read/test_documents gpu/test_blame inputs/read/test_streams model/test_identity \
-	oracle/test_oracle reducer/test_driver reducer/test_engine explain/test_knobs scan/test_logic scan/test_gate bisect/test_search
+QUICK := -q -n 2 --dist worksteal -m 'not (needs_triton or heavy or slow or gpu)'
 
 quick: lint
-	$(BIN)/pytest -q -n 2 $(QUICK:%=tests/%.py)
+	$(BIN)/pytest $(QUICK)
+
+# The quick tests must reach 85% of the statements in each of these packages.
+COVERED := commands oracle report
+
+coverage: $(VENV)/ready
+	$(BIN)/pytest $(QUICK) $(COVERED:%=--cov=src/triton_repro/%) --cov-report=
+	@status=0; for package in $(COVERED); do \
+		printf '%s, percent of statements: ' $$package; \
+		$(BIN)/coverage report --include="src/triton_repro/$$package/*" --format=total --precision=1 --fail-under=85 || status=1; \
+	done; exit $$status
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal

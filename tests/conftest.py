@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from support import RUN_SLOW, CorpusCase, cache_of, compiler, repro
+from support.tiers import is_quick, note_start_of, require_marker
 from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.system.cache import cache_root, lock
 
@@ -18,6 +19,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
         if item.get_closest_marker("slow") and not RUN_SLOW:
             item.add_marker(pytest.mark.skip(reason="runs with SLOW=1"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    note_start_of(item)
 
 
 @pytest.fixture(scope="session")
@@ -41,11 +47,27 @@ def private_cache(tmp_path_factory, shared_folder):
         yield cache
 
 
+@pytest.fixture(autouse=True)
+def no_releases(request, private_cache, tmp_path_factory, monkeypatch):
+    """Give a quick test an empty folder of releases and no index, and fail it if a command of its wanted a release."""
+    if not is_quick(request.node):
+        yield None
+        return
+    releases = tmp_path_factory.mktemp("cache") / "releases"
+    releases.mkdir()
+    monkeypatch.setenv("REPRO_CACHE_DIR", str(releases.parent))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    yield releases
+    if any(releases.glob("*/*triton==*")):  # an attempt to fetch one leaves its lock
+        require_marker()
+
+
 @pytest.fixture(scope="session")
 def shrunk(shared_folder, tmp_path_factory):
     """`shrunk(name)` is the path of a corpus case's default bundle. Each case is reduced once for the whole run."""
 
     def bundle_of(name):
+        require_marker()
         path = shared_folder / f"{name}.zip"
         with lock(path):
             if not path.exists():
@@ -61,11 +83,11 @@ def shrunk(shared_folder, tmp_path_factory):
 
 
 @pytest.fixture
-def cache(tmp_path, private_cache, monkeypatch):
+def cache(tmp_path, private_cache, no_releases, monkeypatch):
     """Give the test a cache with builds of its own, and the shared releases."""
     folder = tmp_path / "cache"
     folder.mkdir()
-    (folder / "releases").symlink_to(private_cache / "releases")
+    (folder / "releases").symlink_to(no_releases or private_cache / "releases")
     monkeypatch.setenv("REPRO_CACHE_DIR", str(folder))
     return folder
 

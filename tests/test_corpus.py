@@ -11,6 +11,8 @@ from triton_repro.lang.python.size import source_tokens
 from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.toolchains.releases import Releases
 
+pytestmark = pytest.mark.needs_triton
+
 CRASHES = corpus_crashes()
 each_crash = pytest.mark.parametrize("case", CRASHES, ids=lambda case: case.name)
 

@@ -12,6 +12,8 @@ import pytest
 from support import CorpusCase, release
 from triton_repro.report.bundle.archive import read_bundle
 
+pytestmark = pytest.mark.needs_triton
+
 ROOT = Path(__file__).parents[1]
 CASE = CorpusCase("turing-fp32-dot")
 

@@ -50,6 +50,7 @@ def slow_text(use, seed=0, samples=SAMPLES):
     return None
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("folder", sorted({path.relative_to(PACKAGE).parts[0] for path in MODULES}))
 def test_every_pattern_of_the_package_is_linear(folder):
     uses = [use for path in MODULES if path.is_relative_to(PACKAGE / folder) for use in uses_in(path)]

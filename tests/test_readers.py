@@ -52,6 +52,7 @@ def variants_of(sample, count):
         yield text
 
 
+@pytest.mark.heavy
 @pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore:invalid:DeprecationWarning")
 @pytest.mark.parametrize("name", READERS)
 def test_damaged_text_is_read_or_refused_cleanly(name, tmp_path, monkeypatch):

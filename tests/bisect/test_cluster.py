@@ -14,6 +14,8 @@ from support.histories import crashing_history, wheel_build
 from triton_repro import api
 from triton_repro.system.cluster.workers import open_workers
 
+pytestmark = pytest.mark.needs_triton
+
 
 @pytest.fixture
 def cluster(tmp_path):

@@ -24,6 +24,8 @@ from triton_repro.report.bundle.archive import json_bytes, read_bundle, write_bu
 from triton_repro.runners.difference import PassOutput
 from triton_repro.toolchains.releases import Releases
 
+pytestmark = pytest.mark.needs_triton
+
 ORIGINAL = kernel_case("def original():\n    pass\n", "cuda:86")
 
 

@@ -3,9 +3,13 @@
 import json
 import shlex
 
+import pytest
+
 from support import CorpusCase, repro, repro_command
 from support.histories import crashing_history, git, rough_history, wheel_build
 from triton_repro.report.bundle.archive import read_bundle
+
+pytestmark = pytest.mark.needs_triton
 
 
 def snapshot(folder):

@@ -20,6 +20,7 @@ def outcomes(ran):
     return {row["version"]: row["outcome"] for row in json.loads(ran.stdout)["releases"]}
 
 
+@pytest.mark.needs_triton
 def test_a_bundle_keeps_its_table_and_the_next_command_is_printed(bundle):
     ran = repro("versions", "--only", "..3.1", "--json", cwd=bundle.parent)
     assert outcomes(ran) == {"3.0.0": "same", "3.1.0": "ok"}
@@ -36,6 +37,7 @@ def test_a_script_needs_no_release_named_and_a_gpu_that_is_too_new_is_not_its_fa
     assert [found[version] for version in ("3.1.0", "3.5.1", "3.6.0")] == ["other", "ok", "same"]
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("installed", [None, "3.6.0"])
 def test_ir_is_read_by_the_newest_release_that_can(shrunk, tmp_path, monkeypatch, installed):
     if installed:
@@ -45,6 +47,7 @@ def test_ir_is_read_by_the_newest_release_that_can(shrunk, tmp_path, monkeypatch
     assert found == {"3.2.0": "same", "3.3.0": "unknown"}
 
 
+@pytest.mark.needs_triton
 def test_the_original_answers_where_the_reduced_kernel_meets_another_failure(bundle):
     before = read_bundle(bundle)
     case = json.loads(before.files["case.json"])
@@ -60,6 +63,7 @@ def test_the_original_answers_where_the_reduced_kernel_meets_another_failure(bun
     assert (row["outcome"], row["detail"], row["program"], row["reduced"]) == ("ok", detail, "original", "other")
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("words", "parent", "culprit"), [("3.0.0..3.2.0", "3.1.0", "3.2.0"), ("3.2.0..3.6.0 --fixed", "3.2.0", "3.3.0")]
 )
@@ -83,6 +87,7 @@ def test_another_failure_between_the_ends_gives_both_edges():
     assert result["edges"] == {"failure_stops": "3.7.0", "first_compiles": "3.8.0"}
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -109,11 +114,13 @@ def test_which_failure_a_table_follows():
     assert choose_failure([[missing], [ok]]) is None
 
 
+@pytest.mark.needs_triton
 def test_flags_that_do_nothing_are_named(bundle):
     said = repro("bisect", "3.0.0..3.0.0", bundle, "--cache-limit", "1", "-j", "1").stderr
     assert "--cache-limit has no effect" in said and "--jobs has no effect" in said
 
 
+@pytest.mark.needs_triton
 def test_the_cache_is_listed_and_pruned_and_other_files_in_it_stay(cache):
     (cache / "releases").unlink()
     release = cache / "releases/abi/triton==3.0.0"

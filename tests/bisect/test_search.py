@@ -94,6 +94,7 @@ def test_rounds_left():
     assert [rounds_left(1, 1), rounds_left(2, 1), rounds_left(500, 1), rounds_left(500, 3)] == [0, 1, 9, 5]
 
 
+@pytest.mark.heavy
 def test_simulated_histories_take_few_builds_and_three_workers_far_fewer_rounds():
     simulate = runpy.run_path(str(Path(__file__).parents[2] / "bench" / "bisect_builds.py"))["simulate"]
     alone, three = ([simulate(seed, workers) for seed in range(100)] for workers in (1, 3))

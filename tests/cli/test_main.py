@@ -12,6 +12,8 @@ from support import FROZEN_BUNDLES, repro, repro_command
 from triton_repro import __version__
 from triton_repro.cli.main import repro as commands
 
+pytestmark = pytest.mark.heavy
+
 
 def test_version():
     assert repro("--version").stdout == f"triton-repro, version {__version__}\n"

@@ -10,6 +10,8 @@ from triton_repro.doctor.installation import Installation
 from triton_repro.doctor.variables import stray_variables
 from triton_repro.model.settings import Settings
 
+pytestmark = pytest.mark.needs_triton
+
 
 def test_variables_that_are_off_or_only_for_builds_are_no_fault(monkeypatch):
     installation = Installation.of(release("3.6.0"))

@@ -8,6 +8,8 @@ import pytest
 
 from support import CorpusCase, release, repro
 
+pytestmark = pytest.mark.needs_triton
+
 
 def copy_of(version, folder):
     def copy(source, target):

@@ -196,6 +196,7 @@ def test_a_workaround_says_what_the_code_lost():
     ]
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(("version", "count"), [("3.2.0", 1), ("3.6.0", 3)])
 def test_a_switch_that_triton_does_not_read_is_not_tried(version, count):
     case = kernel_case("@triton.jit\ndef k(x):\n    tl.dot(x, x)\n", "hip:gfx942", x="1")

@@ -50,6 +50,7 @@ def audit(launcher, case, failure=FAULT, seconds=20, **more):
     return audit_of(case, failure, launcher, seconds, **more)
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     "body",
     [
@@ -67,6 +68,7 @@ def test_a_sound_kernel_has_no_flaw(launcher, body):
     assert (found.flaws, found.is_complete) == ((), True)
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("body", "flaws"),
     [
@@ -87,29 +89,34 @@ def test_a_flaw_is_found_at_its_line(launcher, body, flaws):
     assert [(flaw.kind, flaw.line - FIRST_LINE, flaw.sure) for flaw in found.flaws] == flaws
 
 
+@pytest.mark.needs_triton
 def test_an_old_interpreter_finds_the_flaw_or_admits_that_it_cannot():
     with GpuRunner(launch_case(""), release("3.0.0"), Limits(60)) as old:
         found = audit(old, launch_case("tl.multiple_of(tl.load(k + 3), 8)"))
     assert bool(found.gave_up) != bool(found.flaws)
 
 
+@pytest.mark.needs_triton
 def test_an_assertion_counts_only_when_it_is_the_failure(launcher):
     found = audit(launcher, launch_case("tl.device_assert(i < 20, 'far')"), replace(FAULT, message=FAILED_ASSERTION))
     assert [flaw.kind for flaw in found.flaws] == ["assertion"]
 
 
+@pytest.mark.needs_triton
 def test_bfloat16_is_computed_as_numbers(launcher):
     body = "v = tl.load(x + i)\ntl.assume(tl.sum(((v + v) * v - tl.full([16], 3, tl.bfloat16)).to(tl.int32)) == -16)"
     found = audit(launcher, launch_case(body, dtype="bfloat16"))
     assert (found.flaws, found.is_complete) == ((), True)
 
 
+@pytest.mark.needs_triton
 def test_the_suspected_program_goes_first(launcher):
     case = launch_case("tl.load(x + (tl.program_id(0) == 500_000) * 99)", grid=1_000_000)
     found = audit(launcher, case, first=(500_000, 0, 0))
     assert ([flaw.kind for flaw in found.flaws], found.programs) == (["bounds"], 0)
 
 
+@pytest.mark.needs_triton
 def test_an_endless_loop_is_named_whichever_inner_one_is_running(launcher):
     case = launch_case("while tl.load(k) == 0:\n    for _ in range(100):\n        i += 1")
     found = audit(launcher, case, Failure(Kind.HANG, "launch"), seconds=0.3)
@@ -142,6 +149,7 @@ def objection(launcher, diagnosis, original, candidate):
     return CandidateTest(original, diagnosis, launcher, launcher).run(candidate).unknown
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
@@ -156,6 +164,7 @@ def test_a_candidate_may_not_bring_a_bug_of_its_own(launcher, body, reason):
     assert objection(launcher, diagnosis, original, launch_case(body)) == reason
 
 
+@pytest.mark.needs_triton
 def test_a_stray_access_keeps_its_cause(launcher):
     original = launch_case("tl.load(x + tl.load(k + i) * 1000)")
     diagnosis = Diagnosis(FAULT, Audit((Flaw(FlawKind.BOUNDS, FIRST_LINE, "", sure=True),)))
@@ -169,6 +178,7 @@ def test_sources_are_followed_through_helpers():
     assert (sources.parameters, sources.loaded) == ({"y", "k"}, {"k"})
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("parameter", "value", "offset", "flaws"),
     [
@@ -190,6 +200,7 @@ def test_a_scalar_has_the_jits_type(launcher, parameter, value, offset, flaws):
     assert ([flaw.kind for flaw in found.flaws], found.is_complete or bool(flaws)) == (flaws, True)
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("body", "dtype", "steady", "is_a_reference"),
     [
@@ -210,6 +221,7 @@ def test_what_differs_by_design_is_no_evidence(launcher, body, dtype, steady, is
     assert (found.steady, is_valid_reference(found, case)) == (steady, is_a_reference)
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("step", "loops"),
     [
@@ -223,6 +235,7 @@ def test_a_loop_is_endless_only_if_its_state_comes_back(launcher, step, loops):
     assert [(flaw.line, flaw.sure) for flaw in found.flaws if flaw.kind == "loop"] == loops
 
 
+@pytest.mark.needs_triton
 def test_an_option_may_not_compile_for_much_longer_than_the_case(monkeypatch):
     def ask(_pool, job, _report_type):
         limits.append(job["timeout"])
@@ -237,6 +250,7 @@ def test_an_option_may_not_compile_for_much_longer_than_the_case(monkeypatch):
     assert limits == [8, 60]
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("loop", ["range(n)", "tl.range(1, min(n, 8), step=2, num_stages=2)"])
 def test_a_scripts_interpreter_gives_scalars_their_types(launcher, loop):
     body = f"    for turn in {loop}:\n        tl.store(x + turn.to(tl.int64), gain.to(tl.float16) * turn)\n"

@@ -24,6 +24,8 @@ from triton_repro.model.targets import machine_has_gpu
 from triton_repro.runners.runner import Limits
 from triton_repro.toolchains.assemblers import Assembler, version_of
 
+pytestmark = pytest.mark.needs_triton
+
 HERE = Path(__file__).parent
 PROGRAM = """\
 import torch, triton, triton.language as tl

@@ -102,17 +102,20 @@ def test_another_target_takes_the_place_of_the_named_one():
     assert for_target(passes, parse_target("cuda:90")) == (passes[0], "b{compute-capability=90 ptx-version=80}")
 
 
+@pytest.mark.needs_triton
 def test_a_crash_in_a_late_chunk_of_a_later_run_line(run):
     found = run(f"--cse\n// RUN: triton-opt %s -split-input-file {LOWER} -unbound", SPLIT.join([IDLE, "", SWAP]))
     assert (found.kernel, found.case.passes) == ("swap", ("amd.passes.ttgpuir.add_to_llvmir",))
     assert "line 2 fails on chunk 3" in found.notes[0] and "no binding for the pass unbound" in found.notes[1]
 
 
+@pytest.mark.needs_triton
 def test_a_pass_of_another_back_end(run):
     found = run(f"--allocate-shared-memory {LOWER}", SWAP)
     assert found.case.by_name and len(found.case.passes) == 2
 
 
+@pytest.mark.needs_triton
 def test_only_an_error_that_is_expected_is_no_failure(run):
     with pytest.raises(NoFailure, match="1 gave an error that the test expects"):
         run(f"-verify-diagnostics {LOWER}", f"// expected-error {{{{must be signless}}}}\n{SWAP}")
@@ -120,6 +123,7 @@ def test_only_an_error_that_is_expected_is_no_failure(run):
     assert run(LOWER, f"// expected-error {{{{must be signless}}}}\n{SWAP}").kernel == "swap"
 
 
+@pytest.mark.needs_triton
 def test_an_expected_error_may_have_several_lines(run):
     layout = "#ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [1], order = [0]}>"
     text = IDLE.replace(
@@ -129,6 +133,7 @@ def test_an_expected_error_may_have_several_lines(run):
         run("-verify-diagnostics", f'// expected-error {{{{requires 4 warps}}}}\n// ttg.target = "cuda:0"\n{text}')
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("flags", "text", "reason"),
     [
@@ -146,6 +151,7 @@ def test_a_part_that_is_not_run_is_named(run, flags, text, reason):
     assert "does not fail" not in str(raised.value)
 
 
+@pytest.mark.needs_triton
 def test_a_file_with_no_gpu_gets_one(run, context):
     with pytest.raises(NoFailure):
         run("-tritonamdgpu-reorder-instructions", IDLE)

@@ -96,6 +96,7 @@ def meaning(path):
     return first.text.split(), first.reproduces, first.history
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("version", ["3.0.0", "3.6.0"])
 def test_the_form_of_a_log_changes_nothing(log_of, saved, form, version):
@@ -105,6 +106,7 @@ def test_the_form_of_a_log_changes_nothing(log_of, saved, form, version):
     assert meaning(saved(FORMS[form](log))) == plain
 
 
+@pytest.mark.needs_triton
 def test_stderr_with_timestamps_shrinks_to_the_same_failure(log_of, saved, tmp_path):
     log = saved(timestamped(log_of("decayed-row-sum", "3.6.0")))
     result = repro("shrink", log, "--triton", "3.6.0", "--no-explain", cwd=tmp_path)
@@ -114,6 +116,7 @@ def test_stderr_with_timestamps_shrinks_to_the_same_failure(log_of, saved, tmp_p
     assert (manifest["pipeline"], manifest["target"], manifest["verified"]) == ([PASS], "cuda:80", True)
 
 
+@pytest.mark.needs_triton
 def test_a_dump_that_is_cut_off_gives_way_to_the_one_before(log_of, saved):
     log = log_of("decayed-row-sum", "3.0.0", MLIR_ENABLE_DUMP="1")
     finding = api.capture(saved(log[: log.rindex("scf.for")]), Settings(triton="3.0.0", jobs=1))
@@ -121,12 +124,14 @@ def test_a_dump_that_is_cut_off_gives_way_to_the_one_before(log_of, saved):
     assert "is cut off, so the IR before it was taken" in finding.suspect.notes[0]
 
 
+@pytest.mark.needs_triton
 def test_switches_that_only_print_are_no_difference(log_of, saved):
     log = log_of("decayed-row-sum", "3.6.0", MLIR_ENABLE_DUMP="1")
     assert "dump-intermediate-steps=true" in log
     assert api.capture(saved(log), Settings(triton="3.6.0", jobs=1)).suspect.notes == []
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("name", "version", "file", "stage"),
     [
@@ -142,18 +147,21 @@ def test_a_reproducer_file(log_of, tmp_path, name, version, file, stage):
     assert (finding.case.stage, finding.failure.kind.value) == (stage, CorpusCase(name).facts["kind"])
 
 
+@pytest.mark.needs_triton
 def test_the_ptx_that_ptxas_refused_is_found_in_the_traceback(shrunk, saved):
     ptx = api.read_bundle(shrunk("cache-hint-conflict")).files["crash.ptx"].decode()
     log = f"Traceback (most recent call last):\n====\nInternal Triton PTX codegen error\n{ptx}====\nmore words\n"
     assert api.capture(saved(timestamped(log)), Settings(triton="3.6.0", jobs=1)).failure.kind.value == "ptxas"
 
 
+@pytest.mark.needs_triton
 def test_what_pallas_prints_with_options_added(saved):
     settings = Settings(parse_target("cuda:75"), triton="3.6.0", jobs=1)
     finding = api.capture(saved("// Options: num_warps=8\n" + PALLAS), settings)
     assert (finding.failure.pass_name, finding.case.options) == ("tritongpu-accelerate-matmul", (("num_warps", "8"),))
 
 
+@pytest.mark.needs_triton
 def test_onward_runs_more_than_the_run_line(saved):
     header = "// RUN: triton-opt %s --canonicalize\n// Target: cuda:75\n// Stage: ttir{}\n"
     settings = Settings(triton="3.6.0", jobs=1)
@@ -162,11 +170,13 @@ def test_onward_runs_more_than_the_run_line(saved):
     assert api.capture(saved(header.format(" onward") + PALLAS), settings).failure.stage == "ttgir"
 
 
+@pytest.mark.needs_triton
 def test_ir_that_compiles_is_no_failure(saved):
     with pytest.raises(NoFailure, match="`k` does not fail"):
         api.capture(saved(EMPTY, "k.ttir"), Settings(parse_target("cuda:80"), triton="3.6.0", jobs=1))
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("text", "name", "words"),
     [
@@ -216,6 +226,7 @@ def test_the_limits_of_size(saved):
         read_excerpts(path)
 
 
+@pytest.mark.needs_triton
 def test_a_log_is_read_as_a_stream(log_of, saved, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_SIZE", 16 << 10)
     log, noise = log_of("decayed-row-sum", "3.6.0"), "step 1, loss 0.5\n" * 300_000
@@ -234,6 +245,7 @@ def test_a_header_can_set_only_literals_and_compiler_switches():
     assert (header.options, header.environment) == ((), (("DISABLE_MMA_V3", "1"),))
 
 
+@pytest.mark.needs_triton
 def test_a_damaged_log_is_read_or_refused(log_of, saved):
     log, read = log_of("decayed-row-sum", "3.6.0"), 0
     for seed in range(300):
@@ -247,6 +259,7 @@ def test_a_damaged_log_is_read_or_refused(log_of, saved):
     assert 0 < read < 300
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("piece", ['\\"', "loc(", " ", "\n", "// -----// IR Dump Before "])
 def test_repeats_that_fuzzing_found_do_not_stall_the_readers(saved, piece):
     """A search that starts again at each repeat would take hours on these."""
@@ -255,11 +268,13 @@ def test_repeats_that_fuzzing_found_do_not_stall_the_readers(saved, piece):
     assert read_excerpts(saved(f"{EMPTY}module {{\n{text}\n}}\n"))[0].language == "mlir"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("piece", ["\r", "module attributes {"])
 def test_repeats_before_the_ir_do_not_stall_the_readers(saved, piece):
     assert read_excerpts(saved(f"start\n{piece * 200_000} end\n{EMPTY}"))[0].text == EMPTY
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("tail", ["", "  }\n}\n"])
 def test_ir_that_is_mixed_within_lines_says_how_to_get_a_clean_copy(saved, tail):
     start = (

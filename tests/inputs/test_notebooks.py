@@ -28,6 +28,7 @@ def extract_of(path):
     return read_notebook(Script(path), Settings()).programs[0].make()
 
 
+@pytest.mark.heavy
 def test_it_runs_in_its_own_folder_and_follows_cd(tmp_path):
     cells = ["open('first', 'w')", "%cd sub\nimport beside\nopen(beside.NAME, 'w')", "%%writefile third.txt\na 'b'"]
     cells += ["%%writefile child.py\nopen('fourth', 'w')", "!python child.py"]
@@ -65,6 +66,7 @@ def test_a_skipped_command_that_touches_no_file_is_safe(tmp_path):
     assert extract_of(saved(tmp_path, "!pip install 'triton>=3'\n!nvidia-smi", "open('data', 'w')")).unsafe is None
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("cell", "flags", "exit_code"),
     [("!python k.py", [], 125), ("%%bash\npython k.py", ["--when", "shared > 0"], 125), ("%matplotlib inline", [], 1)],

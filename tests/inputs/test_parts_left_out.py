@@ -47,6 +47,7 @@ def left_out(name, text):
     return read_document(classify(name), Settings()).not_run
 
 
+@pytest.mark.needs_triton
 def test_the_fifth_program_of_an_issue_is_tried():
     heard = []
     listener = Listener()
@@ -56,6 +57,7 @@ def test_the_fifth_program_of_an_issue_is_tried():
     assert not any("does not fail" in line for line in heard)
 
 
+@pytest.mark.needs_triton
 def test_programs_past_the_limit_are_named(monkeypatch):
     monkeypatch.setattr(issue, "PROGRAMS_TRIED", 1)
     with pytest.raises(NoFailure):
@@ -64,6 +66,7 @@ def test_programs_past_the_limit_are_named(monkeypatch):
         capture("issue.md", PRINTS + FAILS, trust=True)
 
 
+@pytest.mark.needs_triton
 def test_python_that_needs_trust_is_named_when_the_ir_compiles():
     with pytest.raises(Inconclusive, match=r"were not run:\n  the Python of issue\.md, lines 2-6"):
         capture("issue.md", f"{FAILS}```\n{module('k')}```\n")
@@ -80,6 +83,7 @@ def test_the_python_of_an_issue_that_is_too_large_is_named(monkeypatch):
     assert "any Python in issue.md" in left_out("issue.md", FAILS + NOISE)[0]
 
 
+@pytest.mark.needs_triton
 def test_a_failure_in_the_unread_part_of_an_inductor_log_is_named():
     line = (FINE_LOG + NOISE).count("\n") + 1
     with pytest.raises(Inconclusive, match=rf"outside lines 1-\d+ of x\.log, such as the one at line {line}:"):
@@ -123,11 +127,13 @@ def test_ir_that_is_not_read_is_named(log, part):
     assert named.startswith(part)
 
 
+@pytest.mark.needs_triton
 def test_a_log_whose_other_module_cannot_be_parsed_is_not_called_fine():
     with pytest.raises(Inconclusive, match="cannot read this IR"):
         capture("x.log", "Starting\n" + module("a", "    no.such_operation\n") + module("b"))
 
 
+@pytest.mark.needs_triton
 def test_a_module_with_no_answer_is_named(monkeypatch):
     first_look = IrChooser._first_look
 
@@ -139,6 +145,7 @@ def test_a_module_with_no_answer_is_named(monkeypatch):
         capture("two.mlir", f"{module('a')}// -----\n{module('b')}")
 
 
+@pytest.mark.needs_triton
 def test_a_condition_is_tried_on_every_module(monkeypatch):
     monkeypatch.setattr(confirm, "SUSPECTS_PROBED", 1)
     store = "    %c = arith.constant 1 : i32\n    tt.store %p, %c : !tt.ptr<i32>\n"

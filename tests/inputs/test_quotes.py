@@ -68,6 +68,7 @@ def test_a_quoted_failure_is_compared(line, agrees):
     )
 
 
+@pytest.mark.needs_triton
 def test_the_quoted_command_runs_and_another_failure_is_called_so(saved):
     settings = Settings(triton="3.8.0", jobs=1)
     finding = api.capture(INPUTS / "report.md", settings)
@@ -76,12 +77,14 @@ def test_the_quoted_command_runs_and_another_failure_is_called_so(saved):
     assert "The input quotes: LLVM ERROR: no layout" in other.notes[-1] and "another bug" in other.caveats[0]
 
 
+@pytest.mark.needs_triton
 def test_a_command_that_cannot_run_is_no_pass(saved):
     text = f"Run `triton-opt -test-print-alias`:\n{(INPUTS / 'auto-layout.glir').read_text()}"
     with pytest.raises(Inconclusive, match="no binding for the pass test-print-alias"):
         api.capture(saved(text), Settings(triton="3.6.0", jobs=1))
 
 
+@pytest.mark.needs_triton
 def test_gluon_ir_takes_gluons_passes(saved):
     with pytest.raises(NoFailure):
         api.capture(saved((INPUTS / "auto-layout.glir").read_text(), "k.mlir"), Settings(triton="3.6.0", jobs=1))
@@ -94,6 +97,7 @@ def test_memory_corruption_gives_a_bundle(tmp_path):
     assert (manifest["failure"]["pass"], manifest["verified"]) == ("tritonamdgpu-optimize-epilogue", True)
 
 
+@pytest.mark.needs_triton
 def test_llvm_ir_is_compiled_with_short_pointers():
     text = "define ptx_kernel void @k(ptr addrspace(3) %p) {\n  store i32 1, ptr addrspace(3) %p\n  ret void\n}\n"
     with compiler("3.6.0") as runner:

@@ -16,6 +16,8 @@ from triton_repro.model.kinds import compare
 from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
 
+pytestmark = pytest.mark.needs_triton
+
 CRASHES = [case for case in corpus_crashes() if case.facts["stage"] != "frontend"]
 
 

@@ -105,6 +105,7 @@ tt.func public @k(%n: i32, %x: f32, %c: i1) {
 """
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("text", [LOOP, TILE, BLOCKS, WHILE], ids=["loop", "tile", "blocks", "while"])
 def test_edits_of_any_passes_can_be_tried_together(runner_for, text):
     case = IrCase(text, "ttir", (), (), TARGET)
@@ -115,6 +116,7 @@ def test_edits_of_any_passes_can_be_tried_together(runner_for, text):
     assert sum(result.size < program.size for result in results if result and result.case.text) > len(groups) / 2
 
 
+@pytest.mark.needs_triton
 def test_functions_loops_branches_and_arguments_go(reduced):
     assert reduced(LOOP, "math.exp") == [
         "tt.func public @k(%arg0: f32) {",
@@ -124,6 +126,7 @@ def test_functions_loops_branches_and_arguments_go(reduced):
     ]
 
 
+@pytest.mark.needs_triton
 def test_a_loop_that_matters_loses_what_it_carries(reduced):
     assert reduced(LOOP, "scf.for.*addi.*\n    }") == [
         "tt.func public @k(%arg0: i32) {",
@@ -135,6 +138,7 @@ def test_a_loop_that_matters_loses_what_it_carries(reduced):
     ]
 
 
+@pytest.mark.needs_triton
 def test_a_function_returns_only_what_matters(reduced):
     assert reduced(LOOP, r"(%\d) = math.sqrt.*?tt.return[^\n]*\1") == [
         "tt.func private @square(%arg0: f32) -> f32 {",
@@ -144,6 +148,7 @@ def test_a_function_returns_only_what_matters(reduced):
     ]
 
 
+@pytest.mark.needs_triton
 def test_a_mask_goes_and_the_shape_shrinks(reduced):
     assert reduced(TILE, "tt.load") == [
         "tt.func public @k(%arg0: tensor<16x!tt.ptr<f16>>) {",
@@ -153,6 +158,7 @@ def test_a_mask_goes_and_the_shape_shrinks(reduced):
     ]
 
 
+@pytest.mark.needs_triton
 def test_a_range_shrinks_with_its_shape(reduced):
     assert reduced(TILE, "make_range") == [
         "tt.func public @k() {",
@@ -162,6 +168,7 @@ def test_a_range_shrinks_with_its_shape(reduced):
     ]
 
 
+@pytest.mark.needs_triton
 def test_address_arithmetic_becomes_hints(reduced):
     assert reduced(TILE, "(make_range.*addptr %., %0|contiguity).*tt.load %(2|arg)") == [
         "tt.func public @k(%arg0: tensor<16x!tt.ptr<f16>> {tt.contiguity = dense<16> : tensor<1xi32>}) {",
@@ -171,6 +178,7 @@ def test_address_arithmetic_becomes_hints(reduced):
     ]
 
 
+@pytest.mark.needs_triton
 def test_a_conversion_before_a_print_goes(reduced):
     assert reduced(TILE, r"(%\d) = arith.mulf.*(extf \1.*print.*: %\d|print.*: \1)") == [
         "tt.func public @k(%arg0: tensor<16xf16>) {",
@@ -181,6 +189,7 @@ def test_a_conversion_before_a_print_goes(reduced):
     ]
 
 
+@pytest.mark.needs_triton
 def test_a_conversion_before_a_store_goes(reduced):
     text = re.sub(r"tt.print.*", "tt.store %f, %w : tensor<128x!tt.ptr<f32>>", TILE)
     text = text.replace("%m:", "%f: tensor<128x!tt.ptr<f32>>, %m:")
@@ -193,6 +202,7 @@ def test_a_conversion_before_a_store_goes(reduced):
     ]
 
 
+@pytest.mark.needs_triton
 def test_blocks_become_one(reduced):
     assert reduced(BLOCKS, "muli") == [
         "tt.func public @k(%arg0: i32) {",
@@ -202,6 +212,7 @@ def test_blocks_become_one(reduced):
     ]
 
 
+@pytest.mark.needs_triton
 def test_a_while_loop_carries_nothing(reduced):
     assert reduced(WHILE, "scf.while") == [
         "tt.func public @k(%arg0: i1) {",

@@ -76,12 +76,14 @@ def copy(src, dst, n, BLOCK: tl.constexpr):
 COPY_CASE = kernel_case(COPY, options={"num_warps": "8"}, src=FLOATS, dst=FLOATS, n="4096", BLOCK="256")
 
 
+@pytest.mark.needs_triton
 def test_all_but_the_failing_call_goes(shrink):
     case = shrink(COPY_CASE, "tl.load")
     assert body(case) == "def copy(src):\n    print('', tl.load(src))\n"
     assert (case.arguments, case.options) == ((("src", FLOATS),), ())
 
 
+@pytest.mark.needs_triton
 def test_masks_go_with_what_only_they_needed(shrink):
     assert body(shrink(COPY_CASE, only=[calls.drop_masks])) == (
         "def copy(src, dst, BLOCK: tl.constexpr):\n"
@@ -91,12 +93,14 @@ def test_masks_go_with_what_only_they_needed(shrink):
     )
 
 
+@pytest.mark.needs_triton
 def test_shapes_hints_and_options_shrink(shrink):
     case = shrink(COPY_CASE, only=[settings.shrink_shapes, settings.drop_hints, settings.drop_options])
     assert dict(case.arguments) == {"src": FLOATS, "dst": FLOATS, "n": "2", "BLOCK": "16"}
     assert case.options == ()
 
 
+@pytest.mark.needs_triton
 def test_constants_fold_and_dead_branches_go(shrink):
     source = """@triton.jit
 def k(p, BIG: tl.constexpr, SIZE: tl.constexpr):
@@ -112,11 +116,13 @@ def k(p, BIG: tl.constexpr, SIZE: tl.constexpr):
     )
 
 
+@pytest.mark.needs_triton
 def test_a_constant_that_differs_between_iterations_is_not_folded(shrink):
     source = "@triton.jit\ndef k(p):\n    for i in tl.static_range(3):\n        tl.store(p + i * 2, 1)\n"
     assert "p + i * 2" in shrink(kernel_case(source, p=FLOATS), only=[constants.fold_constants]).source
 
 
+@pytest.mark.needs_triton
 def test_helpers_are_inlined_without_capturing_names(shrink):
     source = """@triton.jit
 def clip(x, LIMIT: tl.constexpr = 6):
@@ -140,6 +146,7 @@ def k(p):
     )
 
 
+@pytest.mark.needs_triton
 def test_a_helper_that_must_stay_loses_its_unused_parameter(shrink):
     source = """@triton.jit(noinline=True)
 def put(p, unused, value):
@@ -154,12 +161,14 @@ def k(p, n):
     assert case.source.endswith("def k(p):\n    put(p, value=1.0)\n")
 
 
+@pytest.mark.needs_triton
 def test_a_variable_is_not_inlined_past_a_change_of_its_input(shrink):
     source = "@triton.jit\ndef k(p, n):\n    old = n * 2\n    n += 1\n    tl.store(p + n, old)\n"
     case = kernel_case(source, p=FLOATS, n="2")
     assert shrink(case, only=[variables.inline_variables]) == case
 
 
+@pytest.mark.needs_triton
 def test_a_value_carried_round_a_loop_stays_alive(shrink):
     source = """@triton.jit
 def k(p, n):
@@ -176,6 +185,7 @@ def k(p, n):
     )
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(("dtype", "size"), [("float16", 16), ("int8", 32)])
 def test_a_dot_stays_large_enough_for_old_releases(shrink, dtype, size):
     source = """@triton.jit
@@ -188,6 +198,7 @@ def k(p):
     )
 
 
+@pytest.mark.needs_triton
 def test_compare_and_swap_keeps_operands_of_one_type(shrink):
     source = """@triton.jit
 def k(p, q):
@@ -198,6 +209,7 @@ def k(p, q):
     assert body(case) == "def k(p, wide):\n    tl.atomic_cas(p, wide, wide)\n"
 
 
+@pytest.mark.needs_triton
 def test_an_inlined_call_still_points_at_the_users_line(shrink):
     source = """@triton.jit
 def k(p):
@@ -210,6 +222,7 @@ def k(p):
     assert case.origins == {7: SourceLine("k.py", 107)}
 
 
+@pytest.mark.needs_triton
 def test_a_block_pointer_loses_a_dimension_and_its_load_is_printed_in_the_loop(shrink):
     source = """@triton.jit
 def k(p, n):
@@ -229,12 +242,14 @@ def k(p, n):
     )
 
 
+@pytest.mark.needs_triton
 def test_keywords_and_unread_targets_go(shrink):
     source = "@triton.jit\ndef k(p):\n    old = tl.atomic_add(p, tl.sum(tl.arange(0, 16), axis=0))\n"
     case = shrink(kernel_case(source, p="Pointer('int32')"), only=[calls.drop_keywords, statements.drop_targets])
     assert body(case) == "def k(p):\n    tl.atomic_add(p, tl.sum(tl.arange(0, 16), 0))\n"
 
 
+@pytest.mark.needs_triton
 def test_a_cut_prints_no_variable_that_ends_with_its_loop(runner):
     loop = "    for i in range(n):\n        x = tl.atomic_add(p, 1)\n        tl.store(p, x)\n"
     case = kernel_case(f"@triton.jit\ndef k(p, n):\n{loop}{loop}", p=FLOATS, n="2")
@@ -272,6 +287,7 @@ def test_long_calls_are_wrapped():
     assert max(map(len, render(kernel).splitlines())) <= LINE_WIDTH
 
 
+@pytest.mark.needs_triton
 def test_a_store_takes_the_place_of_a_load_whose_address_matters(shrink):
     source = "@triton.jit\ndef k(p):\n    print('', tl.load(p + tl.arange(0, 4)))\n"
     case = shrink(kernel_case(source, p=FLOATS), "arange", only=[sinks.store_for_a_load])
@@ -279,6 +295,7 @@ def test_a_store_takes_the_place_of_a_load_whose_address_matters(shrink):
     assert body(shrink(case, "store", only=[substitute.use_one_element])) == "def k(p):\n    tl.store(p[None], 1)\n"
 
 
+@pytest.mark.needs_triton
 def test_a_branch_tests_a_number_that_is_at_hand_and_an_update_joins_its_reader(shrink):
     source = "@triton.jit\ndef k(p, n, flag):\n    x = n * n\n    if flag:\n        x -= 2\n"
     source += "    x *= n\n    tl.store(p, x)\n"

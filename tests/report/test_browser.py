@@ -14,7 +14,7 @@ from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.report.render import rerender
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-pytestmark = pytest.mark.skipif(BROWSER is None, reason="needs Chromium on PATH")
+pytestmark = [pytest.mark.heavy, pytest.mark.skipif(BROWSER is None, reason="needs Chromium on PATH")]
 
 _QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 # The report may run no script, so the questions are asked from a page around it.
@@ -51,6 +51,7 @@ def luminance(colour):
     return 0.2126 * red + 0.7152 * green + 0.0722 * blue
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("dark", [False, True])
 def test_a_real_report_is_readable(ask, shrunk, dark):
     report = read_bundle(shrunk("chained-dot-eight-warps")).files["report.html"]

@@ -20,6 +20,8 @@ from triton_repro.model.variation import Place, Variation
 from triton_repro.oracle.variations.apply import varied
 from triton_repro.report.bundle.archive import read_bundle
 
+pytestmark = pytest.mark.needs_triton
+
 NAMES = [case.name for case in corpus_crashes()]
 
 

@@ -33,6 +33,7 @@ def renamer_of(case):
     return Renamer(case, vocabulary_of(release("3.6.0").folders[0] / "triton"))
 
 
+@pytest.mark.needs_triton
 def test_renaming_leaves_none_of_the_users_words_and_still_compiles():
     pair = "SecretPair(Pointer('float32'), Pointer('float32'))"
     case = kernel_case(SECRETS, secret_pair=pair, secret_n="16", SECRET_FN="secret_helper")
@@ -43,6 +44,7 @@ def test_renaming_leaves_none_of_the_users_words_and_still_compiles():
         assert runner.run(renamed).passed
 
 
+@pytest.mark.needs_triton
 def test_tritons_own_keywords_keep_their_names():
     case = kernel_case("@triton.jit\ndef load(p, mask):\n    other = tl.load(p, mask=mask, other=0)\n", p="1", mask="1")
     renamer = renamer_of(case)

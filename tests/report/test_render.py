@@ -1,6 +1,7 @@
 import json
 import random
 
+import pytest
 from markdown_it import MarkdownIt
 
 from support import repro
@@ -83,6 +84,7 @@ def test_the_title_and_the_search_hold_what_others_would_look_for():
     assert title(failed, "cuda:90") == "[cuda:90] Assertion failure in stage llir: needs a matrix"
 
 
+@pytest.mark.heavy
 def test_show_runs_nothing_and_passes_on_no_escape_codes(files_of, tmp_path):
     marker = tmp_path / "ran"
     files = files_of(f"open({str(marker)!r}, 'w')\n@triton.jit\ndef kernel(p):\n    pass  # \x1b[2J\n")

@@ -73,6 +73,7 @@ def test_a_killed_ptxas_refused_nothing(code, killer):
     assert outcome.unknown == (f"something outside killed ptxas with {killer}" if killer else None)
 
 
+@pytest.mark.needs_triton
 def test_a_killed_ptxas_is_run_again(tmp_path):
     with compiler("3.6.0") as runner:
         real, ptxas = runner.triton.library.parents[1] / "backends/nvidia/bin/ptxas", tmp_path / "ptxas"

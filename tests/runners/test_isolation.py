@@ -19,6 +19,8 @@ from triton_repro.runners import symbols
 from triton_repro.runners.runner import Limits, Request
 from triton_repro.system.tasks import Task
 
+pytestmark = pytest.mark.needs_triton
+
 STORE = "@triton.jit\ndef k(p):\n    tl.store(p, 1)\n"
 
 # An interpreter for which ptrace fails with EPERM, as in a container with a strict seccomp profile.

@@ -7,6 +7,8 @@ import pytest
 from triton_repro import api
 from triton_repro.model.settings import Settings
 
+pytestmark = pytest.mark.needs_triton
+
 WRONG_VENDOR = """\
 target triple = "amdgpu9.42-amd-amdhsa"
 define amdgpu_kernel void @k(ptr addrspace(1) %p) {

@@ -22,6 +22,7 @@ def outcome(test, version, folder):
     return result.returncode, result.stdout + result.stderr
 
 
+@pytest.mark.needs_triton
 @pytest.mark.slow
 def test_it_fails_before_a_real_fix_and_passes_after(shrunk, tmp_path):
     test = api.read_bundle(shrunk("amd-pointer-select")).files["test_regression.py"].decode()

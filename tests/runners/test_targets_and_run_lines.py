@@ -83,6 +83,7 @@ def test_the_run_line_is_the_real_call(text, command):
     assert text.partition("\n")[0].endswith(f" RUN: {command} %s -o %t")
 
 
+@pytest.mark.needs_triton
 def test_flags_that_only_some_releases_pass_are_taken_from_the_real_call():
     case = simple_case(parse_target("cuda:80"))
     with compiler("3.9.0") as runner:

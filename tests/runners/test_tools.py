@@ -16,6 +16,8 @@ from triton_repro.reducer.text import llvm_reduce
 from triton_repro.runners.runner import Limits
 from triton_repro.runners.tool import ToolRunner
 
+pytestmark = pytest.mark.heavy
+
 TOOL = os.path.basename(llvm_reduce.llvm_programs("mlir-opt").get(22, ""))
 needs_mlir_opt = pytest.mark.skipif(not TOOL, reason="needs the mlir-opt of LLVM 22")
 needs_llvm_reduce = pytest.mark.skipif(not llvm_reduce.installed(), reason="needs the llvm-reduce of LLVM 16 or later")

@@ -6,6 +6,8 @@ import pytest
 
 from support.hooked import run_hooked
 
+pytestmark = pytest.mark.needs_triton
+
 PROGRAM = """
 import pytest
 for _ in range(2):

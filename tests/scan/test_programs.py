@@ -14,6 +14,8 @@ from support import cache_of, repro
 from support.clusters import Cluster
 from triton_repro.report.bundle.archive import read_bundle
 
+pytestmark = pytest.mark.needs_triton
+
 LIBRARY = Path(__file__).with_name("library")
 PYTEST = ["--", "pytest", "-x", "-p", "no:xdist", "suite.py"]
 

@@ -10,6 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.tiers import require_marker
 from triton_repro.model.case import KernelCase, pairs
 from triton_repro.model.targets import parse_target
 from triton_repro.report.bundle.archive import json_bytes, read_bundle, write_bundle
@@ -72,9 +73,14 @@ def cache_of(cache, *versions):
     return str(cache)
 
 
-@functools.cache
 def release(version):
-    """The toolchain of a real release, from the user's cache; the first call fetches it."""
+    """Return the toolchain of a real release, from the user's cache. The first call fetches it."""
+    require_marker()
+    return _fetched(version)
+
+
+@functools.cache
+def _fetched(version):
     return Releases().toolchain(version)
 
 

@@ -5,6 +5,8 @@ import sys
 import venv
 from pathlib import Path
 
+import pytest
+
 from triton_repro.toolchains.bytecode import SharingBytecode, bytecode_variables
 
 
@@ -16,6 +18,7 @@ def python_with_torch(folder):
     return str(folder / "bin" / "python"), torch
 
 
+@pytest.mark.heavy
 def test_it_is_written_outside_the_installation(tmp_path):
     python, torch = python_with_torch(tmp_path / "env")
     env = SharingBytecode(python).environment(tmp_path)

@@ -20,7 +20,10 @@ from triton_repro.model.settings import Listener
 from triton_repro.system.cluster.workers import Threads
 from triton_repro.toolchains.repository import open_repository
 
-pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("cmake", "ninja", "cc"))), reason="needs cmake, ninja, cc")
+pytestmark = [
+    pytest.mark.needs_triton,
+    pytest.mark.skipif(not all(map(shutil.which, ("cmake", "ninja", "cc"))), reason="needs cmake, ninja, cc"),
+]
 
 
 @pytest.fixture

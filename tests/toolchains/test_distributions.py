@@ -37,6 +37,7 @@ def fetched(releases, version):
     return (releases.toolchain(version).folders[0] / "triton/__init__.py").read_text()
 
 
+@pytest.mark.heavy
 def test_a_nightly_is_not_taken_for_the_release(fork):
     assert fetched(fork, "3.6.0") == "3.6.0"
     assert list(map(str, fork.offered())) == ["3.6.0"]
@@ -63,6 +64,7 @@ def test_whose_releases_a_triton_is_compared_with(distribution, package):
     assert Releases.of(Toolchain(), TritonInfo("3.6.0", distribution, None, "3.11", Path(), Path())).package == package
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("as_folder", [False, True])
 def test_another_distributions_back_ends_are_not_loaded(as_folder, tmp_path, monkeypatch, request):
     entries = {"triton_xpu": "intel = triton.backends.intel\namd = triton.backends.amd", "plugin": "mine = mine"}

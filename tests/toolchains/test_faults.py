@@ -20,6 +20,8 @@ from support.histories import crashing_history, wheel_build
 from triton_repro.model.errors import ReproError
 from triton_repro.toolchains.releases import Releases
 
+pytestmark = pytest.mark.heavy
+
 WHEEL = "fork-3.1.0-py3-none-any.whl"
 
 
@@ -114,6 +116,7 @@ def test_pips_own_settings_hide_no_release(index, monkeypatch, tmp_path):
     assert (releases.toolchain("3.1.0").folders[0] / "triton/library").exists()
 
 
+@pytest.mark.needs_triton
 def test_a_run_that_is_killed_in_a_download_leaves_no_process_and_no_release(index, cache, bundle):
     index.gate.clear()
     with subprocess.Popen(repro_command("versions", bundle, "--package", "fork"), stderr=subprocess.DEVNULL) as process:
@@ -137,6 +140,7 @@ def test_two_runs_fetch_a_release_once(index):
     assert (index.downloads, len(found), len(set(found))) == (1, 2, 1)
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(("options", "reason"), [("ro", "Read-only file system"), ("size=1m", "No space left")])
 def test_a_release_that_the_cache_cannot_take_is_unknown(index, cache, bundle, options, reason):
     output = on_a_disk(cache, options, ["versions", bundle, "--package", "fork"])
@@ -144,6 +148,7 @@ def test_a_release_that_the_cache_cannot_take_is_unknown(index, cache, bundle, o
     assert reason in row and "REPRO_CACHE_DIR" in row
 
 
+@pytest.mark.needs_triton
 def test_a_read_only_cache_stops_a_commit_bisect_with_one_message(cache, bundle, tmp_path):
     history = crashing_history(tmp_path / "triton", 3, 2)
     output = on_a_disk(cache, "ro", ["bisect", "v1.0.0..main", bundle, "--repo", history.folder, "--build", "true"])
@@ -151,6 +156,7 @@ def test_a_read_only_cache_stops_a_commit_bisect_with_one_message(cache, bundle,
     assert output.endswith("set REPRO_CACHE_DIR to a writable folder.\nexit 125\n")
 
 
+@pytest.mark.needs_triton
 @pytest.mark.slow
 def test_a_build_that_fills_the_disk_is_not_remembered(cache, bundle, tmp_path):
     history = crashing_history(tmp_path / "triton", 2, 1)
@@ -165,6 +171,7 @@ def test_a_build_that_fills_the_disk_is_not_remembered(cache, bundle, tmp_path):
     assert f"{history[1]} is the first commit with the failure." in roomy
 
 
+@pytest.mark.needs_triton
 def test_two_bisects_that_share_a_cache_build_each_commit_once(bundle, tmp_path):
     history = crashing_history(tmp_path / "triton", 3, 1, unbuildable=[1])
     counter = tmp_path / "builds"

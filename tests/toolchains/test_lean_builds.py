@@ -95,6 +95,7 @@ def command_lines(cache):
     return [entry["command"] for entry in json.loads(path.read_text())]
 
 
+@pytest.mark.needs_triton
 @builds
 @pytest.mark.slow
 @pytest.mark.parametrize("setup", ["setup.py", "python/setup.py"])
@@ -108,6 +109,7 @@ def test_the_compiler_gets_the_lean_options_and_the_tool_is_the_builds(setup, tm
     assert not [line for line in lines if "PROTON.dir" in line or "UT.dir" in line]
 
 
+@pytest.mark.needs_triton
 @builds
 @pytest.mark.slow
 def test_a_failure_that_needs_the_full_build_gets_it(tmp_path, bundle):
@@ -118,6 +120,7 @@ def test_a_failure_that_needs_the_full_build_gets_it(tmp_path, bundle):
     assert "Full builds are used, since main does not show the failure in a lean build" in result.summary[-1]
 
 
+@pytest.mark.needs_triton
 @builds
 @pytest.mark.slow
 def test_a_revision_without_the_options_is_built_once_and_run(tmp_path, bundle, cache):
@@ -133,6 +136,7 @@ def test_a_revision_without_the_options_is_built_once_and_run(tmp_path, bundle, 
     assert git(history.folder, "status", "--porcelain") == ""
 
 
+@pytest.mark.needs_triton
 @builds
 @pytest.mark.slow
 def test_a_scan_builds_the_revisions_and_calls_them_by_their_names(tmp_path):
@@ -155,6 +159,7 @@ def test_only_offered_options_are_set_and_the_users_win(monkeypatch):
     assert lean_variables(OPTIONS) == {"TRITON_BUILD_PROTON": "OFF", "TRITON_BUILD_WITH_O1": "1", "CFLAGS": "-g1"}
 
 
+@pytest.mark.needs_triton
 def test_what_cannot_work_is_refused_before_a_build(tmp_path, monkeypatch, cache):
     folder = str(project(tmp_path).write().folder)
     with pytest.raises(ReproError, match="Give both"):
@@ -171,6 +176,7 @@ def test_what_cannot_work_is_refused_before_a_build(tmp_path, monkeypatch, cache
     assert not (cache / "checkouts").exists()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("event", ["edit", "future", "killed", "pin", "own llvm"])
 def test_an_object_is_kept_only_if_its_changed_source_is_newer(event, tmp_path, monkeypatch):
     history = History(tmp_path / "triton")

@@ -62,6 +62,7 @@ def test_a_command_leaves_the_users_llvm_and_has_their_settings(home, tmp_path):
     assert (home / ".config/pip/pip.conf").exists()
 
 
+@pytest.mark.heavy
 def test_tritons_own_build_leaves_the_users_llvm(home, tmp_path):
     history = History(tmp_path / "triton")
     setup = SETUP + "import setuptools; setuptools.setup(name='triton', version='1', packages=['triton'])"

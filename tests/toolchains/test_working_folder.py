@@ -11,6 +11,8 @@ from triton_repro.model.settings import Settings
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.toolchains.pip import describe_interpreter, pip_command, pip_environment
 
+pytestmark = pytest.mark.needs_triton
+
 SHADOWS = "json types sysconfig pip runpy platform select __future__ sitecustomize triton/__init__".split()  # noqa: SIM905
 
 

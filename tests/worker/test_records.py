@@ -9,6 +9,8 @@ import pytest
 from support import release
 from support.hooked import H100, HEADER, MI300, run_hooked
 
+pytestmark = pytest.mark.needs_triton
+
 KERNEL = (
     HEADER
     + """

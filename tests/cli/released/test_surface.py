@@ -13,6 +13,7 @@ def test_the_names_and_signatures_of_the_api():
     assert lost(snapshot("api"), api_surface()) == []
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("session", SESSIONS)
 def test_the_json_and_exit_codes_of_every_command(session, tmp_path):
     assert lost(snapshot(session), answers(session, tmp_path)) == []

@@ -7,6 +7,8 @@ import pytest
 
 from triton_repro.report.bundle.archive import read_bundle
 
+pytestmark = pytest.mark.needs_triton
+
 
 @pytest.fixture(autouse=True)
 def can_mount(tmp_path):

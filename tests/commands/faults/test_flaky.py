@@ -7,6 +7,8 @@ import pytest
 from support import CorpusCase, release, repro
 from triton_repro.report.bundle.archive import read_bundle
 
+pytestmark = pytest.mark.needs_triton
+
 COIN = """
 import os as _os
 from ._C.libtriton import passes as _passes

@@ -14,6 +14,8 @@ import pytest
 from support import RUN_SLOW, repro
 from triton_repro.report.bundle.archive import read_bundle
 
+pytestmark = pytest.mark.needs_triton
+
 
 def test_kills_at_random_moments(machine, undisturbed, script_text):
     shutil.copy(undisturbed, machine.bundle)

@@ -20,6 +20,7 @@ def script_with_a_sum_of(terms):
     )
 
 
+@pytest.mark.needs_triton
 def test_the_deepest_expression_that_triton_reads_is_reduced(tmp_path):
     (tmp_path / "k.py").write_text(script_with_a_sum_of(300))
     result = repro("shrink", "k.py", *FLAGS, cwd=tmp_path)
@@ -27,6 +28,7 @@ def test_the_deepest_expression_that_triton_reads_is_reduced(tmp_path):
     assert read_bundle(tmp_path / "repro.zip").case.source.endswith("def k(p):\n    tl.store((p,), 1)\n")
 
 
+@pytest.mark.needs_triton
 def test_nesting_past_the_limit_is_refused(tmp_path):
     (tmp_path / "k.py").write_text(script_with_a_sum_of(2000))
     result = repro("shrink", "k.py", *FLAGS, cwd=tmp_path)
@@ -43,12 +45,14 @@ def test_a_kernel_past_a_limit_is_not_admitted(source, words):
         admit(source)
 
 
+@pytest.mark.needs_triton
 def test_a_script_past_the_limit_is_refused(tmp_path):
     (tmp_path / "k.py").write_text("#" * (17 << 20))
     result = repro("shrink", "k.py", *FLAGS, cwd=tmp_path)
     assert (result.returncode, "larger than 16 MiB" in result.stderr) == (2, True)
 
 
+@pytest.mark.needs_triton
 def test_only_the_end_of_a_programs_output_is_kept(tmp_path):
     (tmp_path / "k.py").write_text("for _ in range(200):\n    print('x' * 2**20)\nraise SystemExit('the reason')")
     result = repro("shrink", "k.py", *FLAGS, cwd=tmp_path)

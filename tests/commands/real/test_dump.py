@@ -11,6 +11,8 @@ from triton_repro.model.errors import NoFailure
 from triton_repro.model.settings import Settings
 from triton_repro.toolchains.releases import Releases
 
+pytestmark = pytest.mark.needs_triton
+
 SCRIPT = """\
 import triton
 import triton.language as tl

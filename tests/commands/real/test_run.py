@@ -1,8 +1,12 @@
 import json
 import shutil
 
+import pytest
+
 from support import repro
 from triton_repro.report.bundle.archive import read_bundle, write_bundle
+
+pytestmark = pytest.mark.needs_triton
 
 
 def test_a_folder_of_bundles_is_grouped_by_failure(shrunk, tmp_path):

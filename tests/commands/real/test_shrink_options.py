@@ -9,6 +9,8 @@ from support import IMPORTS, CorpusCase, cache_of, repro
 from triton_repro import api
 from triton_repro.report.bundle.archive import read_bundle, write_bundle
 
+pytestmark = pytest.mark.needs_triton
+
 TUNED = """\
 import torch
 import triton

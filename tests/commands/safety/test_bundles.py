@@ -29,6 +29,7 @@ def shrink(tmp_path):
     return lambda *words: repro("shrink", *words, "--triton", "3.6.0", "--no-explain", "-j1", cwd=tmp_path, env=env)
 
 
+@pytest.mark.needs_triton
 def test_going_on_keeps_the_condition_and_a_home_path_goes(shrink, tmp_path):
     first = shrink("k.py", "--target", "cuda:80", "--when", "'tt.print' in ttir", "--budget", "0", "-o", "made.zip")
     assert "go on with `repro shrink made.zip --triton 3.6.0`" in first.stdout
@@ -39,6 +40,7 @@ def test_going_on_keeps_the_condition_and_a_home_path_goes(shrink, tmp_path):
     assert json.loads(second.stdout)["failure"]["message"] == "'tt.print' in ttir", second.stderr
 
 
+@pytest.mark.needs_triton
 def test_a_home_path_that_the_failure_needs_is_named_at_the_end(shrink):
     ran = shrink("k.py", "--target", "cuda:80", "--when", "'ada/secret' in ttir", "--budget", "0")
     assert "repro.py holds the path /home/ada/secret/run.txt" in "".join(ran.stdout.splitlines()[-4:])

@@ -56,6 +56,7 @@ def test_a_bundle_under_another_name_is_not_run(tmp_path):
         classify(tmp_path / "crash.log")
 
 
+@pytest.mark.heavy
 def test_show_names_all_the_code_of_a_bundle(tmp_path):
     files = dict(read_bundle(FROZEN).files)
     manifest = json.loads(files["manifest.json"])
@@ -88,6 +89,7 @@ def test_a_setting_that_could_name_a_file_needs_trust(tmp_path, header):
         api.capture(tmp_path / "theirs.mlir", api.Settings(target=api.parse_target("cuda:90")))
 
 
+@pytest.mark.needs_triton
 def test_with_trust_the_option_reaches_ptxas(tmp_path):
     (tmp_path / "mine.mlir").write_text(f"// Options: ptx_options='--no-such-flag'\n{IR}")
     settings = api.Settings(target=api.parse_target("cuda:90"), triton="3.6.0", trust=True)

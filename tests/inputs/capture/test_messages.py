@@ -24,6 +24,7 @@ k[(1,)](x)
 """
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("text", "flags", "code", "words"),
     [
@@ -62,6 +63,7 @@ def test_bad_input(tmp_path, text, flags, code, words):
     assert [path.name for path in tmp_path.iterdir()] == ["k.py"] * (text is not None)
 
 
+@pytest.mark.needs_triton
 def test_a_laptops_own_graphics_do_not_hide_the_need_for_a_target(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr("triton_repro.model.targets.GPU_DEVICE_FILES", ["/dev/null"])
@@ -70,6 +72,7 @@ def test_a_laptops_own_graphics_do_not_hide_the_need_for_a_target(tmp_path, monk
         api.capture(tmp_path / "k.py", Settings(triton="3.6.0"))
 
 
+@pytest.mark.needs_triton
 def test_a_bundle_that_compiles_here_names_its_own_release(shrunk, tmp_path):
     bundle = read_bundle(shrunk("pipelined-branch-dot"))
     manifest = {**bundle.manifest, "kernel": "FusedGate"}
@@ -89,6 +92,7 @@ def test_an_interpreter_without_triton(tmp_path):
         )
 
 
+@pytest.mark.needs_triton
 def test_a_front_end_failure_shows_the_users_line_first(tmp_path):
     result = repro("shrink", CRASH.script, *CRASH.flags, "--budget", "0", cwd=tmp_path)
     first, second, *_ = result.stdout.splitlines()
@@ -107,6 +111,7 @@ SAVED = {
 }
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("form", SAVED)
 def test_scripts_as_people_save_them(tmp_path, form):
     text = (

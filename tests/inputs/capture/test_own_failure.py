@@ -9,6 +9,8 @@ from support import release, repro, repro_command
 from support.kernels import HEAD
 from triton_repro.report.bundle.archive import read_bundle
 
+pytestmark = pytest.mark.needs_triton
+
 FLAGS = ["--triton", "3.6.0", "--target", "cuda:80", "--no-explain", "--budget", "0"]
 HINTS = """\
 @triton.jit

@@ -13,6 +13,8 @@ from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.report.bundle.archive import read_bundle
 
+pytestmark = pytest.mark.needs_triton
+
 CRASH = CorpusCase("turing-int8-dot")
 HEADER = "import torch, triton, triton.language as tl\n"
 KERNELS = """

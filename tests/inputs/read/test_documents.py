@@ -173,6 +173,7 @@ def test_every_way_of_saving_gives_the_same(name):
             assert read(way) == read("plain"), way
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", FORMS)
 def test_a_damaged_file_gives_a_program_or_a_message(name):
     rng, usable = random.Random(name), 0
@@ -206,6 +207,7 @@ def suspects_in(name, text, triton="3.6.0", listener=None):
         return open_suspects(classify(name), context, CaptureOptions(keep_passing=True))[1]
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("triton", ["3.6.0", "3.2.0", pytest.param("3.0.0", marks=pytest.mark.slow)])
 def test_a_log_becomes_a_case(triton):
     (suspect,) = suspects_in("x.log", LOG.replace("*fp8e4nv", "*fp16"), triton)
@@ -216,11 +218,13 @@ def test_a_log_becomes_a_case(triton):
     assert sorted(place.line for place in suspect.case.origins.values()) == [2, 3, 4, 5]
 
 
+@pytest.mark.needs_triton
 def test_a_member_that_is_no_device_function_is_refused():
     with pytest.raises(ReproError, match=r"`tl\.str_to_ty`, which is not a device function"):
         suspects_in("x.log", LOG.replace("tl_math.abs", "tl.str_to_ty"))
 
 
+@pytest.mark.needs_triton
 def test_without_trust_an_issue_s_ir_is_taken_for_the_gpu_of_its_prose():
     heard, listener = [], Listener()
     listener.say = heard.append

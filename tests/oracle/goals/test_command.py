@@ -35,6 +35,7 @@ def test_the_majority_decides_and_the_split_is_told(runs, verdict, split):
     assert (answer.verdict, answer.outcome.remark) == (verdict, split)
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("command", "verdict"), [("exit 125", "unknown"), ("kill -SEGV $$", "same"), ("test -f k.py", "ok")]
 )
@@ -44,18 +45,21 @@ def test_exit_codes_are_those_of_git_bisect_run(folder, command, verdict):
     assert [row["outcome"] for row in json.loads(ran.stdout)["releases"]] == [verdict]
 
 
+@pytest.mark.needs_triton
 def test_a_test_takes_no_input(folder):
     folder("")
     ran = repro("bisect", "3.2.0..3.3.0", "k.py", "--test", "true")
     assert ran.returncode == 2 and "takes no INPUT" in ran.stderr
 
 
+@pytest.mark.needs_triton
 def test_a_scripts_own_assertion_drives_a_bisect_with_no_gpu(folder):
     folder(READS_THE_KERNEL, "3.2.0", "3.3.0")
     ran = repro("bisect", "3.2.0..3.3.0", "--target", "cuda:75", "--test", "python k.py", "--json")
     assert json.loads(ran.stdout)["culprit"] == "3.3.0", ran.stderr
 
 
+@pytest.mark.needs_triton
 @pytest.mark.slow
 def test_it_runs_on_a_cluster(folder):
     with Cluster(folder(READS_THE_KERNEL, "3.2.0", "3.3.0") / "cluster") as cluster:
@@ -66,6 +70,7 @@ def test_it_runs_on_a_cluster(folder):
     assert [row["outcome"] for row in rows] == ["ok", "same"] and "2 of 2 runs failed" in rows[1]["detail"]
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(
     ("command", "reason"),
     [

@@ -71,6 +71,7 @@ def test_binding_the_baseline_keeps_the_value():
         assert not bound.base_names and bound.evaluate(here) == expression.evaluate(here, base)
 
 
+@pytest.mark.needs_triton
 def test_lost_tensor_cores_are_reduced_rerun_and_bisected(folder):
     folder(SQUARE, "3.2.0", "3.3.0")
     flags = ["--triton", "3.3.0", "--target", "cuda:75", "--no-explain", "--baseline", "3.2.0", "--when", LOST]
@@ -95,6 +96,7 @@ def test_lost_tensor_cores_are_reduced_rerun_and_bisected(folder):
     assert shown.returncode == 0 and "planted" in shown.stdout and not Path("planted").exists()
 
 
+@pytest.mark.needs_triton
 def test_a_condition_that_an_empty_kernel_meets_gets_a_warning(folder):
     folder(SQUARE, "3.3.0")
     flags = ["--triton", "3.3.0", "--target", "cuda:75", "--no-explain", "--when", "'wgmma' not in ttir"]
@@ -102,6 +104,7 @@ def test_a_condition_that_an_empty_kernel_meets_gets_a_warning(folder):
     assert "holds for an empty kernel too" in ran.stdout + ran.stderr
 
 
+@pytest.mark.needs_triton
 @pytest.mark.slow
 def test_it_is_judged_on_a_cluster(folder):
     with Cluster(folder(SQUARE, "3.2.0", "3.3.0") / "cluster") as cluster:

@@ -53,6 +53,7 @@ def test_buffers_are_read_from_ttgir():
     ]
 
 
+@pytest.mark.needs_triton
 @pytest.mark.slow
 def test_a_config_that_fits_nowhere_gets_the_nearest_that_does_and_no_issue(folder):
     folder(GRAM, "3.6.0")
@@ -65,6 +66,7 @@ def test_a_config_that_fits_nowhere_gets_the_nearest_that_does_and_no_issue(fold
     assert [repro("run", *FLAGS[:3], target).returncode for target in ("cuda:86", "cuda:80")] == [1, 0]
 
 
+@pytest.mark.needs_triton
 def test_a_program_that_dies_of_it_gives_a_bundle(folder):
     folder(GRAM, "3.6.0")
     ran = repro("shrink", "k.py", *FLAGS, "--budget", "0", "--json")
@@ -75,6 +77,7 @@ def test_a_program_that_dies_of_it_gives_a_bundle(folder):
     assert "This script compiles a kernel" in read_bundle("repro.zip").files["issue.md"].decode()
 
 
+@pytest.mark.needs_triton
 @pytest.mark.slow
 def test_a_config_that_the_autotuner_passes_over_is_no_failure(folder):
     tuner = "@triton.autotune([triton.Config({}, num_stages=n) for n in (5, 2)], key=[])\n@triton.jit"
@@ -82,6 +85,7 @@ def test_a_config_that_the_autotuner_passes_over_is_no_failure(folder):
     assert repro("shrink", "k.py", *FLAGS).returncode == 1
 
 
+@pytest.mark.needs_triton
 @pytest.mark.slow
 def test_it_is_judged_on_a_cluster(folder):
     with Cluster(folder(GRAM, "3.6.0") / "cluster") as cluster:

@@ -31,6 +31,7 @@ LAUNCHES = {
 }
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("name", FROZEN)
 def test_it_is_shown_and_still_fails(name):
     version, headline = FROZEN[name]
@@ -51,6 +52,7 @@ def test_all_that_it_knew_reaches_a_new_report():
         assert part in issue
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize(("name", "unit"), [("format-1-kernel.zip", "source_tokens"), ("format-1-ir.zip", "ir_ops")])
 def test_it_shrinks_further(name, unit, tmp_path):
     result = repro("shrink", FROZEN_BUNDLES / name, "--triton", "3.6.0", "--no-explain", "--json", cwd=tmp_path)
@@ -62,6 +64,7 @@ def test_it_shrinks_further(name, unit, tmp_path):
     assert after < before
 
 
+@pytest.mark.needs_triton
 @pytest.mark.parametrize("name", ["late-format-1-original.zip", "format-2-ir.zip", "format-2-limit.zip"])
 def test_shrink_goes_on_from_it(name, tmp_path):
     result = repro(
@@ -74,6 +77,7 @@ def test_shrink_goes_on_from_it(name, tmp_path):
     assert (new["kernel"], new["workarounds"], new["verified"]) == (old["kernel"], old["workarounds"], True)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", LAUNCHES)
 def test_a_launch_is_shown_and_reaches_a_new_report(name):
     headline, blame, sentence = LAUNCHES[name]

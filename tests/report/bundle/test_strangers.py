@@ -78,6 +78,7 @@ def test_a_trap_is_refused_by_name(files, path, name, fields, trap):
     assert refusal(path) == f"repro.zip is refused: {name!r} {trap}."
 
 
+@pytest.mark.heavy
 def test_a_bomb_is_refused_without_being_unpacked(files, path):
     write_bundle(path, {**files, "bomb": bytes(80 << 20)})
     assert refusal(path) == "repro.zip is refused: 'bomb' unpacks to 80 MiB, over 200 times the size of the zip."
@@ -128,6 +129,7 @@ def test_a_value_of_the_wrong_type_is_named(files, path, member, values, reason)
     assert refusal(path) == f"repro.zip: {member} is broken: {reason}."
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("command", [["run"], ["show"], ["shrink"], ["dump", "-o", "out"], ["versions"]])
 def test_every_command_gives_one_message_for_a_newer_format(path, command):
     write_bundle(path, {"manifest.json": b'{"format": 3}'})
@@ -147,6 +149,7 @@ def test_what_is_no_bundle(files, path):
     assert refusal(path) == "repro.zip is not a whole zip file: File is not a zip file."
 
 
+@pytest.mark.heavy
 def test_a_kernel_that_is_not_python_is_not_shrunk(files, path):
     write_bundle(path, changed(files, "case.json", kernel="absent"))
     result = repro("shrink", "repro.zip", cwd=path.parent)
@@ -168,6 +171,7 @@ def test_a_bundle_that_was_unpacked_and_zipped_again(files, path, prefix):
     assert (again.manifest, again.case, again.script) == (bundle.manifest, bundle.case, bundle.script)
 
 
+@pytest.mark.heavy
 def test_show_passes_no_escape_code_on_but_copies_to_a_file(files, path):
     hostile = changed(files, "manifest.json", kernel=ESCAPES, bisect={"summary": [ESCAPES]})
     hostile = {**changed(hostile, "case.json", source=ESCAPES), "repro.py": ESCAPES.encode()}
@@ -191,6 +195,7 @@ def places_in(data):
         yield from places_in(data[key])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("frozen", ["format-1-full.zip", "format-1-ir.zip"])
 def test_whatever_is_accepted_can_be_shown_and_rendered(frozen, capsys):
     bundle = read_bundle(FROZEN_BUNDLES / frozen)

@@ -10,6 +10,8 @@ import pytest
 from support import IMPORTS, release, repro_command
 from support.other_machine import USER, machine_for
 
+pytestmark = pytest.mark.needs_triton
+
 KERNEL = (
     IMPORTS
     + """@triton.jit

@@ -21,6 +21,8 @@ from triton_repro.system.protection.writes import Method, Writes, notes_on, wort
 from triton_repro.worker.protocol import WRITES_VARIABLE
 from triton_repro.worker.shared import file_writes
 
+pytestmark = pytest.mark.heavy
+
 PROGRAMS = Path(__file__).with_name("programs")
 INNER = "inner, with: a name"
 FILES = """

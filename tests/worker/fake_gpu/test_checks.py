@@ -4,6 +4,8 @@ import pytest
 
 from support.hooked import HEADER, run_hooked
 
+pytestmark = pytest.mark.needs_triton
+
 START = """
 import math, unittest, numpy as np, pytest, torch, triton, triton.language as tl
 import helpers

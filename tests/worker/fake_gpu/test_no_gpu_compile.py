@@ -31,6 +31,7 @@ with torch.autocast("cuda", torch.bfloat16):
 """
 
 
+@pytest.mark.needs_triton
 @pytest.mark.slow
 def test_forward_backward_and_a_kernel_of_the_user_s_are_compiled(tmp_path):
     run = run_hooked(tmp_path, MODEL, env={"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "inductor")})

@@ -6,6 +6,8 @@ import pytest
 
 from support.hooked import HEADER, run_hooked
 
+pytestmark = pytest.mark.needs_triton
+
 # `same(kernel, ...)` compiles the kernel, then its copy. Both stop after the front end, which is all that can differ.
 HARNESS = """
 import glob, json, re, runpy

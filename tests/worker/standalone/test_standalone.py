@@ -8,6 +8,8 @@ from triton_repro.model.failure import Kind
 from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
 
+pytestmark = pytest.mark.needs_triton
+
 BAD_LOAD = 'load(p, cache_modifier=".cg", eviction_policy="evict_last")'
 
 LIBRARY = '''
