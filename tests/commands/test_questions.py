@@ -1,5 +1,8 @@
 """What an answer may say of a private kernel, and when `versions` tries another Triton on its input."""
 
+import functools
+from dataclasses import replace
+
 import pytest
 
 from support import kernel_case
@@ -11,6 +14,7 @@ from triton_repro.model.errors import ReproError, UnreadableIr
 from triton_repro.model.evidence import evidence_text
 from triton_repro.model.outcome import Outcome
 from triton_repro.oracle.survey import Question
+from triton_repro.report.redact import Privacy, redact
 from triton_repro.runners.runner import Limits
 
 PRIVATE = kernel_case("def secret():\n    pass\n", "cuda:86")
@@ -24,10 +28,12 @@ PRIVATE = kernel_case("def secret():\n    pass\n", "cuda:86")
     ],
 )
 def test_a_private_kernel_keeps_only_a_reason_that_is_known_to_be_ours(outcome, shown):
-    question = Question(PRIVATE, None, FakeRunner, Limits(1), is_private=True)
+    private = functools.partial(redact, privacy=Privacy())
+    question = Question(PRIVATE, None, FakeRunner, Limits(1), case_is_original=True, redact=private)
     evidence = question.examine(FakeRunner(lambda _: outcome))
     assert evidence_text(evidence) == shown
-    assert evidence.withheld == outcome.unknown
+    unshared = replace(question, redact=None).examine(FakeRunner(lambda _: outcome))
+    assert unshared.answer.outcome.unknown == outcome.unknown
 
 
 @pytest.mark.parametrize(

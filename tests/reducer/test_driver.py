@@ -112,7 +112,7 @@ def test_the_debug_log_says_why_a_candidate_lost(drive, caplog):
     with caplog.at_level(logging.DEBUG, "triton_repro"):
         drive(CRASH)
     fates = [line.rpartition("some letters: ")[2] for line in caplog.messages if " proposes " in line]
-    assert set(fates) == {"it wins", "it loses: ok"}
+    assert set(fates) == {"it wins", "it loses: the problem is gone"}
 
 
 def test_small_wins_do_not_take_the_turn_of_a_pass_that_halves_long_ir():

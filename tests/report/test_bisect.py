@@ -16,7 +16,8 @@ from triton_repro.model.bisect import (
 )
 from triton_repro.model.failure import Verdict
 from triton_repro.model.words import Words
-from triton_repro.report.bisect import with_summary, without_original
+from triton_repro.report.bisect import with_summary
+from triton_repro.report.redact import Privacy, redact
 
 FIRST = "a" * 40
 LAST = "b" * 40
@@ -66,7 +67,7 @@ def test_only_what_the_original_said_is_left_out():
     )
     assert with_summary(found).summary[1].endswith("in this range: main fails in another way: commit")
 
-    stored = with_summary(without_original(found))
+    stored = with_summary(redact(found, Privacy()))
 
     left_out = "another failure, whose words are left out with the original kernel"
     assert [step.detail for step in stored.steps] == ["Invalid IR", left_out]

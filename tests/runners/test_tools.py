@@ -139,6 +139,7 @@ def reduced_llvm(saved):
     return [line for line in text.split("\n") if line.startswith((" ", "define", "declare"))]
 
 
+@pytest.mark.needs_triton
 @needs_llvm_reduce
 def test_llvm_reduce_goes_further_than_lines(saved):
     assert reduced_llvm(saved) == [
@@ -149,6 +150,7 @@ def test_llvm_reduce_goes_further_than_lines(saved):
     ]
 
 
+@pytest.mark.needs_triton
 def test_lines_do_without_llvm_reduce(saved, monkeypatch):
     monkeypatch.setattr(llvm_reduce, "installed", list)
     assert reduced_llvm(saved) == [

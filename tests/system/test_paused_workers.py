@@ -8,6 +8,8 @@ from triton_repro.model.settings import Listener
 from triton_repro.system.cluster import dask
 from triton_repro.system.cluster.dask import DaskWorkers
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture
 def client():
