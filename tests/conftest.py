@@ -62,6 +62,16 @@ def no_releases(request, private_cache, tmp_path_factory, monkeypatch):
         require_marker()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_upstream(tmp_path_factory):
+    """No test reaches upstream's repository or its nightlies. One that needs them makes its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REPRO_UPSTREAM", str(tmp_path_factory.getbasetemp() / "no-upstream"))
+        patch.setenv("REPRO_NIGHTLY_INDEX", "")
+        patch.delenv("REPRO_OFFLINE", raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shrunk(shared_folder, tmp_path_factory):
     """`shrunk(name)` is the path of a corpus case's default bundle. Each case is reduced once for the whole run."""

@@ -14,6 +14,7 @@ from triton_repro.runners.runner import Runner
 from triton_repro.runners.tool import ToolRunner
 from triton_repro.runners.tritons import Tritons
 from triton_repro.system.deadline import Deadline
+from triton_repro.system.network import offline_if
 from triton_repro.toolchains.held import HeldBuilds
 
 
@@ -38,6 +39,7 @@ def open_context(
     listener = listener or Listener()
     deadline = Deadline(budget)
     with contextlib.ExitStack() as cleanup:
+        cleanup.enter_context(offline_if(wanted=settings.offline))
         builds = cleanup.enter_context(HeldBuilds(listener))
         runners = Runners(settings, runner_types or runner_type)
         cleanup.callback(runners.close)

@@ -45,6 +45,7 @@ class Settings:
     test: str | None = None  # the problem is that this shell command fails
     repeat: int = 1  # how often to run `test` on each Triton, for a majority
     allow_writes: bool = False  # a program whose kernels are skipped may change the user's files
+    offline: bool = False  # fetch nothing: no release, nightly or clone
 
 
 class Listener:

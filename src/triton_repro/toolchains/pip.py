@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import json
 import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping
@@ -15,6 +17,8 @@ from triton_repro.model.toolchain import without_working_folder
 from triton_repro.system import processes
 from triton_repro.system.text import last_line
 from triton_repro.worker import boot
+
+_CONNECTION_SETTINGS = ("proxy", "cert", "client-cert", "trusted-host", "timeout", "default-timeout")
 
 
 @dataclass(frozen=True)
@@ -62,3 +66,24 @@ def pip_environment() -> dict[str, str]:
     """
     settings = {"PIP_CONSTRAINT": os.devnull, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_QUIET": "0"}
     return without_working_folder(os.environ) | settings
+
+
+def one_index_environment(python: str, index: str) -> dict[str, str]:
+    """Return an environment in which pip knows only `index`, and how the user connects to the network.
+
+    An extra index or a folder of links could offer another project under the same name.
+    """
+    env = {name: value for name, value in pip_environment().items() if not name.startswith("PIP_")}
+    return env | _connection_settings(python) | {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": index}
+
+
+@functools.cache
+def _connection_settings(python: str) -> dict[str, str]:
+    """Return the user's proxy, certificates and the like, as pip's variables."""
+    listing = processes.run([*pip_command(python), "config", "list"], env=pip_environment()).stdout
+    settings = {}
+    for section in ("global", "install", ":env:"):  # a later one wins
+        for name, value in re.findall(rf"^{section}\.([\w-]+)=(.*)$", listing, re.MULTILINE):
+            if name in _CONNECTION_SETTINGS:
+                settings["PIP_" + name.upper().replace("-", "_")] = str(ast.literal_eval(value))
+    return settings

@@ -17,6 +17,7 @@ from triton_repro.model.errors import ReproError
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.system import processes
 from triton_repro.system.cache import cache_root, lock, partial_of
+from triton_repro.system.network import Offline, is_offline
 from triton_repro.system.text import last_line
 from triton_repro.toolchains.back_ends import hide_foreign_back_ends
 from triton_repro.toolchains.pip import describe_interpreter, pip_command, pip_environment
@@ -46,6 +47,10 @@ class Releases:
 
     def offered(self) -> list[Version]:
         """Return the supported releases that pip offers, oldest first. Pre-releases count if there are no others."""
+        if is_offline():
+            raise ReproError(
+                f"You are offline, so the releases of {self.package} are not listed.\nRun this without --offline."
+            )
         for flags in ((), ("--pre",)):
             result = self._pip("index", "versions", "--only-binary=:all:", *flags, self.package)
             listed = re.search(r"^Available versions: (.*)$", result.stdout, re.MULTILINE)
@@ -68,20 +73,23 @@ class Releases:
         """Return the toolchain of a release, which is fetched unless the cache has it."""
         wanted = parse_version(str(version))
         wanted = next((known for known in self.cached() if known == wanted), wanted)  # 3.6 is also 3.6.0
-        return self.toolchain_in(self._fetch(f"{self.package}=={wanted}"))
+        return self.toolchain_in(self._fetch(f"{self.package}=={wanted}"), is_fetched=True)
 
-    def toolchain_in(self, folder: Path) -> Toolchain:
+    def toolchain_in(self, folder: Path, *, is_fetched: bool = False) -> Toolchain:
         """Return the toolchain of the Triton in `folder`, with what it needs and the interpreter lacks."""
         lacks_setuptools = not self._interpreter.has_setuptools and _imports_setuptools(folder)
         needed = [self._fetch("setuptools")] if lacks_setuptools else []
         # A plugin may have been built for the user's folder, but not for a release that we fetched.
-        stubs = hide_foreign_back_ends(folder, self._interpreter.path, plugins_too=folder.parent == self._folder)
+        is_ours = is_fetched or folder.parent == self._folder
+        stubs = hide_foreign_back_ends(folder, self._interpreter.path, plugins_too=is_ours)
         return Toolchain(self.python, (folder, *needed, *stubs))
 
     def _fetch(self, requirement: str) -> Path:
         folder = self._folder / requirement
         if folder.is_dir():
             return folder
+        if is_offline():
+            raise Offline(requirement)
         partial = partial_of(folder)
         try:
             with lock(folder):

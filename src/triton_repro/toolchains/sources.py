@@ -18,7 +18,8 @@ from triton_repro.model.settings import Listener
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.toolchains.build_errors import BuildError, Unbuilt
 from triton_repro.toolchains.builds import Build, Commit, open_build
-from triton_repro.toolchains.releases import Releases
+from triton_repro.toolchains.nightly_cache import prune_nightlies
+from triton_repro.toolchains.releases import Releases, parse_version
 
 
 class TritonSource(Protocol):
@@ -43,6 +44,7 @@ class Opened:
     reason: str = ""
     build: Build | None = None
     built_now: bool = False
+    fetched_now: bool = False
 
     @property
     def new_build(self) -> Build | None:
@@ -121,7 +123,8 @@ class Release:
     def open(self, python: str, listener: Listener) -> Iterator[Opened]:
         releases = Releases(python, self.package, listener.say)
         try:
-            opened = Opened(releases.toolchain(self.version))
+            was_cached = parse_version(self.version) in releases.cached()
+            opened = Opened(releases.toolchain(self.version), fetched_now=not was_cached)
         except ReproError as error:
             opened = Opened(None, str(error))
         yield opened
@@ -137,5 +140,7 @@ class BuiltCommit:
     @contextlib.contextmanager
     def open(self, python: str, listener: Listener) -> Iterator[Opened]:
         with open_build(self.commit, python, listener) as (build, built_now):
+            if built_now:
+                prune_nightlies(self.commit.cache_limit)
             toolchain = None if build.error else Releases(python, announce=listener.say).toolchain_in(build.site)
             yield Opened(toolchain, build.error or "", build, built_now)

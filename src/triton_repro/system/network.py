@@ -1,0 +1,40 @@
+"""Whether we may fetch anything. It is kept in the environment, so that our child processes know it too."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+
+from triton_repro.model.errors import ReproError
+
+_VARIABLE = "REPRO_OFFLINE"
+_PASSWORD = re.compile(r"(?<=://)[^/@\s]*@")
+
+
+class Offline(ReproError):
+    """Something must be fetched, and the user has forbidden that."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"The cache lacks {what}, and you are offline.\nRun this without --offline and {_VARIABLE}.")
+
+
+def is_offline() -> bool:
+    return os.environ.get(_VARIABLE, "").lower() not in ("", "0", "false", "no", "off")
+
+
+@contextlib.contextmanager
+def offline_if(*, wanted: bool) -> Iterator[None]:
+    """Forbid all fetching inside the block, if that is `wanted`."""
+    if not wanted or is_offline():
+        yield
+        return
+    os.environ[_VARIABLE] = "1"
+    try:
+        yield
+    finally:
+        os.environ.pop(_VARIABLE, None)
+
+
+def without_passwords(text: str) -> str:
+    """Return `text` without the user names and passwords of its URLs."""
+    return _PASSWORD.sub("", text)
