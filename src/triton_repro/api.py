@@ -20,6 +20,7 @@ from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import parse_target
 from triton_repro.report.bundle.archive import Bundle, read_bundle
 from triton_repro.scan.summary import Scan
+from triton_repro.system.network import offline_if
 from triton_repro.toolchains.choose import choose_toolchain
 
 __all__ = [
@@ -63,6 +64,7 @@ def doctor(settings: Settings | None = None, listener: Listener | None = None) -
     """Return what is wrong with the installation that `settings` name, each with its fix."""
     settings = settings or Settings()
     listener = listener or Listener()
-    installation = Installation.of(choose_toolchain(settings.python, settings.triton, listener))
+    with offline_if(wanted=settings.offline):
+        installation = Installation.of(choose_toolchain(settings.python, settings.triton, listener))
     listener.working(f"Checking {installation.triton or installation.toolchain.python}")
     return all_checks(installation, settings.target)

@@ -38,7 +38,7 @@ class Gibibytes(click.FloatRange):
 @options.as_json
 @click.pass_context
 def command(context: click.Context, *, as_json: bool) -> int:
-    """List or prune what is kept between runs: releases, builds, checkouts and saved progress.
+    """List or prune what is kept between runs: wheels, builds, Triton's history and saved progress.
 
     REPRO_CACHE_DIR moves it all.
 
@@ -82,17 +82,18 @@ def list_command(*, as_json: bool) -> int:
     type=Gibibytes(),
     default=DEFAULT_LIMIT >> 30,
     envvar="REPRO_CACHE_LIMIT",
-    help=f"Remove the oldest builds down to this. Default: $REPRO_CACHE_LIMIT, else {DEFAULT_LIMIT >> 30}.",
+    help=f"Remove the oldest nightlies and builds down to this. Default: $REPRO_CACHE_LIMIT, else {DEFAULT_LIMIT >> 30}.",
 )
 @click.option("--all", "everything", is_flag=True, help="Remove every part.")
 @options.as_json
 def prune_command(*, parts: tuple[str, ...], limit: int, everything: bool, as_json: bool) -> int:
-    """Remove old builds, and all of each PART: builds, checkouts, releases, progress or originals.
+    """Remove old builds, and all of each PART: builds, checkouts, releases, nightlies, progress or originals.
 
+    The part `clones` holds Triton's history, for `repro bisect`.
     The part `backend-stubs` holds small files that hide other Tritons' back ends. They are made again when needed.
     The part `scans` holds the results of `repro scan`.
 
-    Builds and checkouts that a running bisect is using stay.
+    Builds, checkouts and clones that a running bisect is using stay.
 
     \b
     Examples:

@@ -15,6 +15,7 @@ from triton_repro.cli.terminal import Terminal
 @options.target
 @options.python
 @options.triton
+@options.offline
 @options.as_json
 def command(*, as_json: bool, **settings: Any) -> int:
     """Check a Triton installation for faults that look like compiler bugs, and say how to fix each.

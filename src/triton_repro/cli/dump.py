@@ -34,6 +34,7 @@ _OTHERS_SHOWN = 10
 @click.option("--tool", metavar="CMD", help="For IR: compile with this triton-opt-like command.")
 @options.trust
 @options.allow_writes
+@options.offline
 @options.as_json
 def command(*, path: str | None, output: Path, as_json: bool, **settings: Any) -> int:
     """Write the IR before every pass of every stage into numbered files.

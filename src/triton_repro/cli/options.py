@@ -12,6 +12,7 @@ from triton_repro.inputs.source import Command, Input, classify
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import COMPILE_TIMEOUT, LAUNCH_TIMEOUT, Settings
 from triton_repro.model.targets import parse_target
+from triton_repro.system.network import offline_if
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -87,6 +88,13 @@ memory = click.option(
 cluster = click.option(
     "--cluster", metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers: tcp://HOST:8786."
 )
+offline = click.option(
+    "--offline",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, _, wanted: context.with_resource(offline_if(wanted=bool(wanted))),
+    help="Fetch nothing: no release, nightly or clone. REPRO_OFFLINE=1 does the same.",
+)
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object on stdout, and nothing else there."
 )
@@ -95,7 +103,7 @@ as_json = click.option(
 def for_many_compilers(command: F) -> F:
     """Add the options of the commands that ask one question of many Tritons."""
     for option in reversed(
-        [when, baseline, test, repeat, target, python, triton, jobs, timeout, memory, cluster, as_json]
+        [when, baseline, test, repeat, target, python, triton, jobs, timeout, memory, cluster, offline, as_json]
     ):
         command = option(command)
     return command

@@ -28,6 +28,7 @@ _STYLES = {Verdict.SAME: "red", Verdict.OK: "green"}
 @options.timeout
 @options.memory
 @options.cluster
+@options.offline
 @options.as_json
 def command(*, paths: tuple[Path, ...], cluster: str | None, as_json: bool, **given: Any) -> int:
     """Compile a bundle's case, and compare the outcome with its recorded failure.

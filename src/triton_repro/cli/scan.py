@@ -44,6 +44,7 @@ _INDENT = " " * 17  # to below a problem's headline
 @options.timeout
 @options.memory
 @options.cluster
+@options.offline
 @options.as_json
 def command(path: str | None, output: Path, *, as_json: bool, **flags: Any) -> int:
     """Compile every kernel that a command launches, for each target and with each Triton, with no GPU.

@@ -43,6 +43,7 @@ from triton_repro.system.interrupts import interrupts_held
 @options.check
 @options.trust
 @options.allow_writes
+@options.offline
 @options.as_json
 def command(  # noqa: PLR0913 - one for each option
     *,

@@ -12,8 +12,10 @@ from triton_repro.system.cache import cache_root, disk_usage, last_used, remove_
 from triton_repro.toolchains.back_ends import stubs_folder
 from triton_repro.toolchains.builds import BUILD_FOLDERS, builds_folder, prune_builds, read_build
 from triton_repro.toolchains.checkout import checkouts_folder
+from triton_repro.toolchains.nightly_cache import kept_nightlies, nightlies_folder, prune_nightlies
+from triton_repro.toolchains.upstream import clones_folder
 
-PARTS = ("builds", "checkouts", "releases", "progress", "originals", "backend-stubs", "scans")
+PARTS = ("builds", "checkouts", "releases", "nightlies", "clones", "progress", "originals", "backend-stubs", "scans")
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,12 @@ def contents() -> list[Entry]:
 
 
 def prune(parts: Collection[str], build_limit: int) -> int:
-    """Remove these parts, and the oldest builds down to `build_limit` bytes. Return the bytes freed."""
+    """Remove these parts, and the oldest nightlies and builds down to `build_limit` bytes. Return the bytes freed."""
     before = sum(entry.size for entry in contents())
-    before += sum(map(remove_leftovers, [builds_folder(), checkouts_folder(), *cache_root().glob("releases/*/")]))
+    wheels = [*cache_root().glob("releases/*/"), *nightlies_folder().glob("*/")]
+    before += sum(map(remove_leftovers, [builds_folder(), checkouts_folder(), clones_folder(), *wheels]))
     prune_builds(build_limit)
+    prune_nightlies(build_limit)
     for part in parts:
         folders = _folders(part)
         if part == "builds":  # what a bisect remembers came from its builds, which the user may no longer trust
@@ -59,6 +63,8 @@ def _folders(part: str) -> list[Path]:
         "builds": builds_folder().glob(BUILD_FOLDERS),
         "checkouts": checkouts_folder().glob("[0-9a-f]" * 12 + "-[0-9]*"),
         "releases": [*root.glob("releases/*/[!.]*==*"), *root.glob("releases/*/setuptools")],
+        "nightlies": kept_nightlies(),
+        "clones": clones_folder().glob("[0-9a-f]" * 12),
         "progress": [root / "progress", journals_folder()],
         "originals": [root / "originals", root / "side-finds"],
         "backend-stubs": [stubs_folder()],
@@ -71,6 +77,8 @@ def _describe(part: str, folder: Path) -> tuple[str, str]:
     """Return the name of an entry, and a detail."""
     if part == "releases":
         return folder.name, folder.parent.name
+    if part == "nightlies":
+        return folder.name, folder.parent.name.rpartition("-")[0]
     if part != "builds":
         return folder.name, ""
     build = read_build(folder)

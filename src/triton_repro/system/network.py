@@ -10,6 +10,8 @@ from triton_repro.model.errors import ReproError
 _VARIABLE = "REPRO_OFFLINE"
 _PASSWORD = re.compile(r"(?<=://)[^/@\s]*@")
 
+_downloads: list[str] = []
+
 
 class Offline(ReproError):
     """Something must be fetched, and the user has forbidden that."""
@@ -33,6 +35,15 @@ def offline_if(*, wanted: bool) -> Iterator[None]:
         yield
     finally:
         os.environ.pop(_VARIABLE, None)
+
+
+def note_download(triton: str) -> None:
+    _downloads.append(triton)
+
+
+def downloads_so_far() -> int:
+    """Return how many Tritons this process has fetched."""
+    return len(_downloads)
 
 
 def without_passwords(text: str) -> str:

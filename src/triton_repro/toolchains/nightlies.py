@@ -19,7 +19,7 @@ from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.settings import Listener
 from triton_repro.system import processes
 from triton_repro.system.cache import Lock, cache_root, digest, partial_of
-from triton_repro.system.network import Offline, is_offline, without_passwords
+from triton_repro.system.network import Offline, is_offline, note_download, without_passwords
 from triton_repro.system.text import last_line
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
 from triton_repro.toolchains.nightly_cache import nightlies_folder, prune_nightlies
@@ -99,6 +99,7 @@ class Nightly:
             if not (partial / "site" / "triton" / "__init__.py").is_file():
                 raise ReproError(f"The nightly {self.version} holds no `triton` package.")
             (partial / "site").rename(folder)
+            note_download(self.version)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 
@@ -170,7 +171,7 @@ def _offered(index: str, python: str, listener: Listener) -> list[str]:
     if is_offline():
         raise NoNightlies("You are offline, so the nightlies are not listed.\nRun this without --offline.")
     listener.working("Asking pip for the nightlies")
-    result = _pip(python, index, ["index", "versions", "--pre", "--retries=1", "triton"])
+    result = _pip(python, index, ["index", "versions", "--pre", "triton"])
     listed = re.search(r"^Available versions: (.*)$", result.stdout, re.MULTILINE)
     if listed and (versions := list(filter(_VERSION.fullmatch, listed[1].split(", ")))):
         return versions
@@ -183,4 +184,5 @@ def _pip(python: str, index: str, words: Sequence[str], tmp: Path | None = None)
     if tmp:
         env["TMPDIR"] = str(tmp)
     # pip's own cache would keep a copy of each wheel, outside our limit.
-    return processes.run([*pip_command(python), *words, "--only-binary=:all:", "--no-cache-dir"], env=env)
+    flags = ["--no-cache-dir", "--only-binary=:all:", "--retries=1"]
+    return processes.run([*pip_command(python), *words, *flags], env=env)

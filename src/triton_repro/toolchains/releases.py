@@ -17,7 +17,7 @@ from triton_repro.model.errors import ReproError
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.system import processes
 from triton_repro.system.cache import cache_root, lock, partial_of
-from triton_repro.system.network import Offline, is_offline
+from triton_repro.system.network import Offline, is_offline, note_download
 from triton_repro.system.text import last_line
 from triton_repro.toolchains.back_ends import hide_foreign_back_ends
 from triton_repro.toolchains.pip import describe_interpreter, pip_command, pip_environment
@@ -100,6 +100,8 @@ class Releases:
                         (partial / "site").rename(folder)
                     finally:
                         shutil.rmtree(partial, ignore_errors=True)
+                    if requirement != "setuptools":
+                        note_download(requirement)
         except OSError as error:
             raise ReproError(
                 f"Cannot keep {requirement} in {cache_root()}: {error.strerror}.\n"

@@ -13,14 +13,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from triton_repro.model.errors import ReproError
+from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.system.cache import digest
+from triton_repro.system.network import is_offline, without_passwords
 from triton_repro.toolchains.checkout import REPOSITORY_VARIABLES, Origin
 from triton_repro.toolchains.file_roles import LLVM_PINS, is_native
 
 COMMIT_LIMIT = 20_000  # between the ends; the search keeps a bit for each pair of them
 
 _NIGHTLY = re.compile(r"v?\d[\w.]*\+(?:.{0,100}git)?([0-9a-f]{7,40})\b.*")
+_LACKS_A_FILE = re.compile(r"promisor|lazy fetch|unable to read")
 
 
 @contextlib.contextmanager
@@ -40,11 +42,24 @@ def open_repository(path: Path) -> Iterator[Repository]:
             raise ReproError(f"--repo {path}: no such folder. {advice}") from None
         except git.InvalidGitRepositoryError:
             raise ReproError(f"--repo {path}: this is not the top of a git repository. {advice}") from None
+        if is_offline():  # a clone without blobs would fetch each file that is read
+            repo.git.update_environment(GIT_NO_LAZY_FETCH="1", GIT_ALLOW_PROTOCOL="none")
+        repository = Repository(repo, path)
         try:
-            yield Repository(repo, path)
+            yield repository
         except git.GitCommandError as error:
             reason = str(error.stderr).strip().removeprefix("stderr: ").strip("'")
+            if repository.is_partial and _LACKS_A_FILE.search(reason):
+                raise _files_missing(path, reason) from None
             raise ReproError(f"git cannot read {path}: {reason}\nFix the repository, or clone it again.") from None
+
+
+def _files_missing(path: Path, reason: str) -> Inconclusive:
+    fact = f"The clone {path} lacks some files of a commit"
+    if is_offline():
+        return Inconclusive(f"{fact}, and you are offline.\nRun this without --offline and REPRO_OFFLINE.")
+    first_line = without_passwords(reason).partition("\n")[0]
+    return Inconclusive(f"{fact}, and git cannot fetch them: {first_line}\nCheck the network, and run this again.")
 
 
 class Repository:
@@ -58,6 +73,12 @@ class Repository:
         self._cut_off = shallow.read_text().split() if shallow.exists() else []
         self._native_keys: dict[tuple[str, bytes], str] = {}
         self._pins: dict[str, dict[str, str]] = {}
+        self._texts: dict[str, str | None] = {}  # by blob
+
+    @property
+    def is_partial(self) -> bool:
+        """Tell whether it lacks files, which git fetches when they are read."""
+        return any((self._folder / "objects" / "pack").glob("*.promisor"))
 
     def git(self, command: str, *arguments: str, **options: Any) -> Any:
         """Run a git command and return its output, whatever the user's settings for signatures and colours."""
@@ -125,17 +146,29 @@ class Repository:
             return self._pins[commit]
         pins = self._pins[commit] = {}
         for path in LLVM_PINS:
+            text = self.text_of(commit, path)
+            if text is None:
+                continue
             with contextlib.suppress(KeyError, ValueError, TypeError):
-                text = (self._repo.commit(commit).tree / path).data_stream.read().decode()
                 pins[path] = str(json.loads(text)["llvm_hash"]) if path.endswith(".json") else text.strip()
         return pins
 
     def setup_script(self, commit: str) -> str:
         """Return the text of a commit's setup.py, in either layout."""
-        for path in ("setup.py", "python/setup.py"):
-            with contextlib.suppress(KeyError):
-                return str((self._repo.commit(commit).tree / path).data_stream.read().decode(errors="replace"))
-        return ""
+        return self.text_of(commit, "setup.py") or self.text_of(commit, "python/setup.py") or ""
+
+    def text_of(self, commit: str, path: str) -> str | None:
+        """Return a file of a commit, or None if the commit has none or the clone cannot get it."""
+        try:
+            blob = (self._repo.commit(commit).tree / path).hexsha
+        except KeyError:
+            return None
+        if blob not in self._texts:
+            # Not through GitPython's one process for all objects, which a failed fetch would end.
+            raw = {"stdout_as_string": False, "with_extended_output": True, "with_exceptions": False}
+            status, data, _ = self.git("cat-file", "blob", blob, **raw)
+            self._texts[blob] = None if status else data.decode(errors="replace")
+        return self._texts[blob]
 
     def has_edits_on(self, commit: str) -> bool:
         """Tell whether `commit` is checked out, with tracked files changed."""
@@ -157,14 +190,13 @@ class Repository:
 
         Those of a partial clone always do, since only that clone can fetch the files that it lacks.
         """
-        partial = any((self._folder / "objects" / "pack").glob("*.promisor"))
         tags = self.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags", strip_newline_in_stdout=False)
         return Origin(
             objects=str(self._folder / "objects"),
             object_format="sha256" if len(commit) == 64 else "sha1",
             shallow="".join(f"{sha}\n" for sha in self._cut_off),
             tags=tags,
-            pack=self._pack(commit) if packed or partial else None,
+            pack=self._pack(commit) if packed or self.is_partial else None,
         )
 
     def _pack(self, commit: str) -> bytes:

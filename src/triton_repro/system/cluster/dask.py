@@ -15,6 +15,7 @@ import distributed
 
 from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.settings import Listener
+from triton_repro.system.network import is_offline, offline_if
 from triton_repro.system.own_code import code_digest
 
 Job = TypeVar("Job")
@@ -213,7 +214,9 @@ class _Call:
     def __init__(self, function: Callable[[Any], Any], job: object) -> None:
         self._function = function
         self._job = job
+        self._is_offline = is_offline()  # as it is on the user's machine
         self.__name__ = "triton-repro"
 
     def __call__(self) -> Any:
-        return self._function(self._job)
+        with offline_if(wanted=self._is_offline):
+            return self._function(self._job)
