@@ -82,7 +82,7 @@ def list_command(*, as_json: bool) -> int:
     type=Gibibytes(),
     default=DEFAULT_LIMIT >> 30,
     envvar="REPRO_CACHE_LIMIT",
-    help=f"Remove the oldest nightlies and builds down to this. Default: $REPRO_CACHE_LIMIT, else {DEFAULT_LIMIT >> 30}.",
+    help=f"Remove the oldest nightlies and builds down to it. Default: $REPRO_CACHE_LIMIT, else {DEFAULT_LIMIT >> 30}.",
 )
 @click.option("--all", "everything", is_flag=True, help="Remove every part.")
 @options.as_json

@@ -18,8 +18,8 @@ from triton_repro.toolchains.repository import Repository, open_repository
 
 DEFAULT_UPSTREAM = "https://github.com/triton-lang/triton.git"
 
+_REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 _SETTINGS = (
-    "remote.origin.fetch=+refs/heads/*:refs/heads/*",
     # Both would leave a process in the background.
     "gc.auto=0",
     "maintenance.auto=false",
@@ -75,7 +75,7 @@ def _make_or_update(url: str, folder: Path, listener: Listener) -> None:
         _clone(url, folder, listener)
     elif not is_offline():
         listener.working("Updating the clone of Triton")
-        if error := _git("--git-dir", str(folder), "fetch", "--quiet", "--prune", "--tags", "--force", "origin"):
+        if error := _git("--git-dir", str(folder), "fetch", "--quiet", "--prune", "origin", *_REFS):
             listener.say(f"Cannot update the clone of Triton: {error}\nGoing on with the commits that it has.")
 
 
