@@ -9,9 +9,9 @@ import re
 from pathlib import Path
 
 _LOG = "loaded"
-_LIBRARY = re.compile(r"calling init: (.*/_C/libtriton\.[\w.-]*so)$")
+_LIBRARY = re.compile(r"libtriton\.[\w.-]*so")
 # `env` counts too, since it can start a Python that keeps no log.
-_MAY_IMPORT = re.compile(r"transferring control: (?:.*/)?(?:python[\w.]*|env)$")
+_MAY_IMPORT = re.compile(r"python[\w.]*|env")
 
 
 def logged_shell(command: str, scratch: Path) -> list[str]:
@@ -32,9 +32,12 @@ def why_not_about(library: Path, scratch: Path, folder: str) -> str | None:
     may_import = False
     for log in scratch.glob(f"{_LOG}.*"):
         for line in os.fsdecode(log.read_bytes()).splitlines():
-            if found := _LIBRARY.search(line):
-                loaded.add(Path(folder, found[1]).resolve())
-            may_import = may_import or bool(_MAY_IMPORT.search(line))
+            opened = line.partition("calling init: ")[2]
+            if _LIBRARY.fullmatch(os.path.basename(opened)) and os.path.dirname(opened).endswith("/_C"):
+                loaded.add(Path(folder, opened).resolve())
+            started = line.partition("transferring control: ")[2]
+            if _MAY_IMPORT.fullmatch(os.path.basename(started)):
+                may_import = True
     advice = "If it sets PYTHONPATH, add to it instead: PYTHONPATH=src:$PYTHONPATH"
     if others := sorted(loaded - {library.resolve()}):
         return f"the test imported another Triton, from {others[0].parents[1]}. {advice}"
