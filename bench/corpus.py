@@ -25,10 +25,12 @@ def plain_seconds(name, runner):
         return statistics.median(measure(command, env).seconds for _ in range(3))
 
 
-def run_case(name, arguments, other):
+def run_case(name, arguments, other, *, other_first):
     is_hang = facts_of(name)["kind"] == "hang"
     plain = None if is_hang else plain_seconds(name, arguments.runner)
     words = [CORPUS / name / "kernel.py", *flags_of(name), *["--timeout", HANG_TIMEOUT] * is_hang]
+    if other and other_first:
+        then, its = shrink(*words, source=other)
     run, manifest = shrink(*words, output=arguments.keep and arguments.keep / f"{name}.zip")
     assert manifest["verified"], name
     small_file, sizes = CORPUS / name / "small.py", manifest["size"]
@@ -59,7 +61,8 @@ def run_case(name, arguments, other):
     ]
     print_row(cells)
     if other:
-        then, its = shrink(*words, source=other)
+        if not other_first:
+            then, its = shrink(*words, source=other)
         tokens, script = its["size"]["source_tokens"][1], seconds_to_script(then, its)
         ir = its["size"]["ir_ops"] and its["size"]["ir_ops"][1]
         print_row(
@@ -107,7 +110,9 @@ def main():
     print(COLUMNS.format(*HEADINGS.split()))
     with tempfile.TemporaryDirectory() as folder:
         other = arguments.against and unpack(arguments.against, folder)
-        rows = [row for name in arguments.cases if (row := run_case(name, arguments, other))]
+        # The two take turns to go first, since the second finds the releases' files in memory.
+        rows = [run_case(name, arguments, other, other_first=at % 2 == 1) for at, name in enumerate(arguments.cases)]
+    rows = [row for row in rows if row]
     print("\nMedians, without the hang:")
     for key in rows[0] if rows else ():
         if values := [row[key] for row in rows if row[key]]:

@@ -23,6 +23,8 @@ from triton_repro.model.errors import Inconclusive, ReproError
 INTERNAL_ERROR = 128
 INTERRUPTED = 130
 
+_OBJECTS_PER_COLLECTION = 50_000  # a reduction makes many syntax trees, and few of them have cycles
+
 # Each is the `command` of the module with its name. They load on demand, so that one never needs another's libraries.
 _COMMANDS = ("shrink", "run", "dump", "versions", "bisect", "scan", "doctor", "cache", "show")
 
@@ -37,6 +39,7 @@ class _Commands(click.Group):
         gc.disable()  # imports leave no garbage, and looking for it takes a tenth of a second
         command: click.Command = importlib.import_module(f"triton_repro.cli.{cmd_name}").command
         gc.freeze()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         gc.enable()
         if VERBOSE not in command.params:
             command.params.append(VERBOSE)

@@ -6,6 +6,7 @@ first distribution of a name counts, so we put a *stub* before it: one of the sa
 
 from __future__ import annotations
 
+import functools
 import importlib.metadata
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def hide_foreign_back_ends(folder: Path, search_path: list[str], *, plugins_too:
 
     stubs = []
     hidden = {path.name.partition("-")[0] for path in folder.glob("*.dist-info")}
-    for distribution in importlib.metadata.distributions(path=search_path):
+    for distribution in _with_back_ends(tuple(search_path)):
         entries = distribution.entry_points.select(group="triton.backends")
         kept = [f"{entry.name} = {entry.value}" for entry in entries if stays(entry.value)]
         if len(kept) == len(entries):
@@ -37,6 +38,13 @@ def hide_foreign_back_ends(folder: Path, search_path: list[str], *, plugins_too:
             hidden.add(name)
             stubs.append(_write_stub(name, distribution, kept))
     return stubs
+
+
+@functools.cache
+def _with_back_ends(search_path: tuple[str, ...]) -> list[importlib.metadata.Distribution]:
+    """List the distributions that add back ends to Triton. Every release that is opened asks this again."""
+    distributions = importlib.metadata.distributions(path=list(search_path))
+    return [each for each in distributions if each.entry_points.select(group="triton.backends")]
 
 
 def _write_stub(name: str, distribution: importlib.metadata.Distribution, entry_points: list[str]) -> Path:

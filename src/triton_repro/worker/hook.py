@@ -5,6 +5,7 @@ It imports almost nothing itself, because it runs in every Python process that t
 
 from __future__ import annotations
 
+import gc
 import importlib
 import importlib.util
 import sys
@@ -138,9 +139,24 @@ class _PatchingLoader:
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
+        _run_without_collecting(self._loader, module)
         for patch in self._patches:
             patch.apply()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
+
+
+def _run_without_collecting(loader: Any, module: Any) -> None:
+    """Run a module's body with the garbage collector paused. It would take a sixth of the time to import torch."""
+    if not gc.isenabled():  # the program has paused it, or an outer import has
+        loader.exec_module(module)
+        return
+    gc.disable()
+    try:
+        loader.exec_module(module)
+    finally:
+        # This moves the new objects to the oldest generation, so that the next collections do not scan them.
+        gc.freeze()
+        gc.unfreeze()
+        gc.enable()

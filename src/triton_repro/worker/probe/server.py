@@ -28,12 +28,15 @@ _OUTPUT_KEPT = 256 * 1024  # from each end: the useful line comes before or afte
 def main(scratch: str) -> None:
     channel: Channel[ProbeJob, CompileReport | WarmUpReport] = Channel()
     warnings.simplefilter("ignore")
+    gc.disable()  # imports leave little garbage, and looking for it is slow
     try:
         triton = _import_triton()
         server = _Server(channel, scratch, triton["library"])
     except Exception as error:
         channel.send_start_error(error)
         return
+    gc.freeze()
+    gc.enable()
     channel.send(triton)
     while True:
         job = channel.receive_job()
