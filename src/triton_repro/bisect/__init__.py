@@ -5,6 +5,8 @@
 - search.py: chooses the next points, as a pure function
 - bisection.py: joins those two, and finds the edge between two ends
 - checked.py: the whole search: the ends, the edge, and then the original kernel
+- phases.py: for commits, that search twice: with wheels alone, and then with builds
+- wheels.py, placing.py, shortcut.py: find upstream's wheels, their commits, and what releases say of a range
 - conclusion.py: turns that into a result, which report/bisect.py puts into words
 - table.py: asks every release, with no search
 """

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from triton_repro.bisect.bisection import Bisection, Edge, Flaky
@@ -14,9 +16,12 @@ from triton_repro.model.bisect import OriginalNotBisected, OriginalOverrules
 from triton_repro.model.case import Case
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.outcome import Answer
+from triton_repro.toolchains.repository import Repository
 
 # A failure that came and went in a confirming run is taken to show this often, and then this often.
 _ASSUMED_RATES = (0.5, 0.15)
+
+Guess = tuple[str, str]  # two commits of the range, between which the edge probably lies
 
 
 @dataclass(frozen=True)
@@ -26,13 +31,14 @@ class Found:
     original_agrees: bool | None = None  # None where there is no original kernel, or it gave no answer
 
 
-def search_and_check(tester: Tester, ends: Ends) -> Found:
+def search_and_check(tester: Tester, ends: Ends, guess: Guess | None = None, *, may_build: bool = True) -> Found:
     """Find the edge. If the original kernel disagrees with it, bisect the original."""
-    found = _search(tester, ends)
+    search = functools.partial(_search, ends=ends, guess=guess, may_build=may_build)
+    found = search(tester)
     found = replace(found, original_agrees=_original_agrees(found))
     original = tester.question.original
-    if found.original_agrees is False and original and found.edge.culprit:
-        return _search_original(found, found.edge.culprit, original, ends)
+    if found.original_agrees is False and original:
+        return _search_original(found, original, search)
     return found
 
 
@@ -42,18 +48,29 @@ def answer_of_original(edge: Edge, point: str) -> Answer:
     return evidence.of_original or evidence.answer
 
 
-def _search(tester: Tester, ends: Ends) -> Found:
+def _search(tester: Tester, ends: Ends, guess: Guess | None, *, may_build: bool) -> Found:
     """Find the edge, and start again with more tries whenever the failure proves flaky."""
     repository = tester.history.repository
     while True:
-        bisection = Bisection(tester, ends.fixed)
-        check_ends(tester, ends)
+        bisection = Bisection(tester, ends.fixed, ends, may_build)
         try:
             if repository:
-                return Found(bisection, find_across_branches(bisection, repository, ends.old.point, ends.new.point))
+                return Found(bisection, _find_commit(bisection, repository, ends, guess))
+            check_ends(tester, ends)
             return Found(bisection, bisection.find(ends.old.point, ends.new.point))
         except Flaky as flaky:
             tester = _with_more_tries(tester, flaky.point)
+
+
+def _find_commit(bisection: Bisection, repository: Repository, ends: Ends, guess: Guess | None) -> Edge:
+    """Search the guessed part of the range, and the whole of it if that part has no edge."""
+    whole = (ends.old.point, ends.new.point)
+    check_ends(bisection.tester, ends, may_build=False)
+    if guess and guess != whole:
+        edge = find_across_branches(bisection, repository, *guess)
+        if bisection.is_bounded(edge):
+            return edge
+    return find_across_branches(bisection, repository, *whole)
 
 
 def _with_more_tries(tester: Tester, flaky_point: str) -> Tester:
@@ -71,30 +88,32 @@ def _with_more_tries(tester: Tester, flaky_point: str) -> Tester:
 
 def _original_agrees(found: Found) -> bool | None:
     edge = found.edge
-    if found.bisection.tester.question.original is None or edge.culprit is None or edge.parent is None:
+    if found.bisection.tester.question.original is None or not edge.confirmation or edge.parent is None:
         return None
     before = found.bisection.side_of(answer_of_original(edge, edge.parent).verdict)
-    after = found.bisection.side_of(answer_of_original(edge, edge.culprit).verdict)
+    after = found.bisection.side_of(answer_of_original(edge, edge.candidates[-1]).verdict)
     if before is Side.NEW or after is Side.OLD:
         return False
     return True if before is Side.OLD and after is Side.NEW else None
 
 
-def _search_original(reduced: Found, culprit: str, original: Case, ends: Ends) -> Found:
+def _search_original(reduced: Found, original: Case, search: Callable[[Tester], Found]) -> Found:
     """Bisect the original kernel. If that cannot be done, keep the reduced kernel's result, with a note."""
     tester = reduced.bisection.tester
     history = tester.history
+    last = reduced.edge.candidates[-1]
+    is_a_window = reduced.edge.culprit is None
+    place = f"the commits up to {history.label(last)}" if is_a_window else history.label(last)
     history.machines.listener.say(
-        f"The reduced kernel points at {history.label(culprit)}, and the original kernel disagrees. "
-        "Bisecting the original."
+        f"The reduced kernel points at {place}, and the original kernel disagrees. Bisecting the original."
     )
     question = replace(tester.question, case=original, original=None, is_reduced=False, case_is_original=True)
     try:
-        found = _search(Tester(history, question, tester.logbook, on_original=True), ends)
+        found = search(Tester(history, question, tester.logbook, on_original=True))
     except (NoFailure, Inconclusive) as error:
-        notes = [*reduced.edge.notes, _not_bisected(culprit, error)]
+        notes = [*reduced.edge.notes, replace(_not_bisected(last, error), is_a_window=is_a_window)]
         return replace(reduced, edge=replace(reduced.edge, notes=notes))
-    edge = found.edge.after(OriginalOverrules(culprit))
+    edge = found.edge.after(OriginalOverrules(last, is_a_window))
     return Found(found.bisection, edge, original_agrees=True if edge.culprit else None)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
@@ -14,12 +13,14 @@ import humanize
 from triton_repro.bisect.history import FIX_THE_BUILD, End, Ends, History
 from triton_repro.bisect.release_tags import release_line, release_of
 from triton_repro.bisect.search import Graph, rounds_left
-from triton_repro.model.bisect import FullBuilds, Note
+from triton_repro.model.bisect import FullBuilds, Note, ReleaseWithoutTag
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.toolchains.build_errors import BuildError, Unbuilt, what_is_lacking
 from triton_repro.toolchains.builds import DEFAULT_LIMIT, Build, Commit, forget_failures, kept_builds
 from triton_repro.toolchains.choose import find_interpreter
+from triton_repro.toolchains.file_roles import installed_path, is_native
+from triton_repro.toolchains.nightlies import Nightly
 from triton_repro.toolchains.recipes import Recipe, lean_variables
 from triton_repro.toolchains.repository import Repository
 from triton_repro.toolchains.sources import BuiltCommit
@@ -45,12 +46,17 @@ class CommitHistory(History):
     options: BuildOptions = field(default_factory=BuildOptions)
     steps_expected: int = 0
     full_builds: FullBuilds | None = None  # why lean builds were given up
+    placed: Sequence[ReleaseWithoutTag] = ()
     _so_far: _BuildsSoFar = field(default_factory=_BuildsSoFar)
     noun: ClassVar[str] = "commit"
 
+    def resolve(self, name: str) -> str:
+        """Return the commit that an end names."""
+        return next((each.commit for each in self.placed if each.release == name), None) or self.clone.resolve(name)
+
     def resolve_ends(self, old: str, new: str) -> tuple[str, str]:
-        old_end = End(self.clone.resolve(old), old)
-        new_end = End(self.clone.resolve(new), new)
+        old_end = End(self.resolve(old), old)
+        new_end = End(self.resolve(new), new)
         if old_end.point == new_end.point:
             raise ReproError(f"{old} and {new} are the same commit. Give two that behave differently.")
         if self._is_newer(old_end, new_end):
@@ -66,21 +72,12 @@ class CommitHistory(History):
         return old_end.point, new_end.point
 
     def planned(self, ends: Ends) -> CommitHistory:
-        """Choose the kind of build, and say how many builds to expect."""
+        """Choose the kind of build, and count the steps to expect."""
         old = ends.old.point
         new = ends.new.point
         lean = not self.options.command and any(lean_variables(self.clone.setup_script(end)) for end in (old, new))
         commits = len(self.graph(old, new).parents)
-        workers = self.machines.workers.count()
-        end_builds = 2 if self.clone.is_ancestor(old, new) else 3  # with the commit where they part
-        rounds = rounds_left(commits, workers)
-        if commits > 1:
-            builds = end_builds + min(rounds * workers, commits - 1)
-            kind = "lean builds" if lean else "builds"
-            self.machines.listener.say(
-                f"{commits:,} commits: expect about {builds} {kind}, less those that are cached."
-            )
-        steps = rounds + math.ceil(end_builds / workers)
+        steps = 0 if self.wheels else rounds_left(commits + 1, self.machines.workers.count())
         return replace(self, options=replace(self.options, lean=lean), steps_expected=steps)
 
     def with_full_builds(self, why: FullBuilds) -> CommitHistory:
@@ -118,6 +115,16 @@ class CommitHistory(History):
     @contextlib.contextmanager
     def open_toolchain(self, point: str) -> Iterator[Toolchain]:
         python = find_interpreter(self.machines.python)
+        if wheel := self.wheels.get(point):
+            with wheel.open(python, self.machines.listener) as opened:
+                if opened.toolchain or not self.may_build:
+                    yield opened.require(wheel.version)
+                    return
+        if not self.may_build and not self.cached_on([point]):
+            raise ReproError(
+                f"The input must run on {self.label(point)} first, which has no wheel, and --no-build is given.\n"
+                "Give a bundle as the input, or name a Triton that fails with --triton."
+            )
         with self._built_commit(point, packed=False).open(python, self.machines.listener) as opened:
             if build := opened.new_build:
                 self._so_far.outside_the_search += 1
@@ -136,6 +143,10 @@ class CommitHistory(History):
         return _recipe(self.machines.python, self.options).key
 
     @property
+    def is_lean(self) -> bool:
+        return self.options.lean
+
+    @property
     def retries_failed_builds(self) -> bool:
         return self.options.retry_failed
 
@@ -145,7 +156,7 @@ class CommitHistory(History):
 
     @property
     def notes(self) -> Sequence[Note]:
-        return [self.full_builds] if self.full_builds else []
+        return [*self.placed, self.full_builds] if self.full_builds else self.placed
 
     def warm(self, points: Iterable[str]) -> set[str]:
         pins = self.clone.llvm_pins(self._so_far.last) if self._so_far.last else None
@@ -165,7 +176,7 @@ class CommitHistory(History):
         error, *others = errors.values()
         if not others or not error.is_like(others[0]):
             return super().refusal(errors)
-        self.machines.workers.each(functools.partial(forget_failures, [end.point for end in errors]))
+        self.forget_failed_builds([end.point for end in errors])
         if lack := what_is_lacking(error.first_error):
             cause = f"This machine lacks {lack}"
         elif self.options.command:
@@ -176,6 +187,15 @@ class CommitHistory(History):
             f"{' and '.join(end.name for end in errors)} both fail to build, in the same way: {error}\n"
             f"{cause}. Fix that, and run this again: neither failure is remembered."
         )
+
+    def forget_failed_builds(self, points: Sequence[str]) -> None:
+        self.machines.workers.each(functools.partial(forget_failures, points))
+
+    def explains_its_wheel(self, point: str, parents: Sequence[str]) -> bool:
+        if len(parents) != 1 or not all(isinstance(self.wheels.get(each), Nightly) for each in (point, *parents)):
+            return False
+        changed = self.clone.git("diff-tree", "-r", "--name-only", "--no-renames", parents[0], point).splitlines()
+        return any(is_native(path) or installed_path(path) for path in changed)
 
     def native_key(self, commit: str) -> str | None:
         """Return what commits with the same library share, or None if the build is the user's own."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from triton_repro.bisect.bisection import Bisection, Edge
 from triton_repro.bisect.checked import Found, answer_of_original
@@ -20,6 +20,7 @@ from triton_repro.model.bisect import (
     OriginalUnclear,
     Purpose,
     Step,
+    WheelsAnswered,
     WheelTried,
 )
 from triton_repro.model.evidence import outcome_text
@@ -27,7 +28,8 @@ from triton_repro.model.failure import Verdict
 from triton_repro.runners.difference import first_difference
 
 
-def conclude(found: Found, ends: Ends) -> Bisected:
+def conclude(found: Found, ends: Ends, downloads: Callable[[], int] = lambda: 0) -> Bisected:
+    """Collect the facts. `downloads` counts the Tritons that this machine has fetched for the bisect."""
     bisection = found.bisection
     edge = found.edge
     tester = bisection.tester
@@ -53,8 +55,10 @@ def conclude(found: Found, ends: Ends) -> Bisected:
         probes=tester.logbook.probes,
         builds=tester.logbook.builds + tester.history.own_builds,
         rounds=tester.logbook.rounds,
+        downloads=downloads() + tester.logbook.downloads_elsewhere,
     )
-    notes = [*tester.history.notes, *edge.notes, *wheels, *_unclear_originals(found), *_gaps(bisection, edge)]
+    notes = [*tester.history.notes, *_wheel_answers(bisection, edge), *edge.notes, *wheels]
+    notes += [*_unclear_originals(found), *_gaps(bisection, edge)]
     return Bisected(result, notes, question.words, question.rate, question.tries, tester.on_original)
 
 
@@ -110,10 +114,18 @@ def _unclear_originals(found: Found) -> Iterator[Note]:
             yield OriginalUnclear(Step(point, answer.verdict, detail, Purpose.ORIGINAL, of_original=ran))
 
 
+def _wheel_answers(bisection: Bisection, edge: Edge) -> Iterator[Note]:
+    """Say which answers came from wheels, in a search of commits."""
+    used = bisection.tester.wheels_used
+    if used and edge.candidates:
+        yield WheelsAnswered(len(used), used.get(edge.parent or ""), used.get(edge.candidates[-1]))
+
+
 def _gaps(bisection: Bisection, edge: Edge) -> Iterator[Note]:
     """Count the candidates that were not tested."""
     tester = bisection.tester
-    if untested := [point for point in edge.candidates if point not in tester.verdicts]:
+    untested = [point for point in edge.candidates if point not in tester.verdicts]
+    if untested and bisection.may_build:
         yield LeftUntested(len(untested))
     if stopped := tester.logbook.stopped_builds.intersection(edge.candidates):
         yield BuildsStopped(len(stopped))

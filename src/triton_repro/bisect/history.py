@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from triton_repro.bisect.search import Graph
@@ -16,10 +16,14 @@ from triton_repro.model.toolchain import Toolchain
 from triton_repro.toolchains.build_errors import BuildError, Unbuilt
 from triton_repro.toolchains.builds import Build
 from triton_repro.toolchains.choose import find_interpreter
+from triton_repro.toolchains.nightlies import Nightly
+from triton_repro.toolchains.releases import Releases, parse_version
 from triton_repro.toolchains.repository import Repository
-from triton_repro.toolchains.sources import TritonRef
+from triton_repro.toolchains.sources import Release, TritonRef
 
 FIX_THE_BUILD = "Fix the build and add --retry-failed, or move that end."
+
+Wheel = Nightly | Release
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,9 @@ class History(abc.ABC):
     """The Tritons of one source, in order. The defaults suit those that need no build."""
 
     machines: Machines
+    wheels: Mapping[str, Wheel] = field(default_factory=dict, kw_only=True)  # by commit; each spares its build
+    branch_points: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # of the releases inside the range
+    may_build: bool = field(default=True, kw_only=True)
     noun: ClassVar[str]
 
     @abc.abstractmethod
@@ -65,6 +72,24 @@ class History(abc.ABC):
     @abc.abstractmethod
     def cached_on(self, points: Iterable[str]) -> Mapping[str, str | None]:
         """Return the points that can be tested at once, each with the worker to ask, if that matters."""
+
+    def fetched(self, points: Iterable[str]) -> set[str]:
+        """Return those of the points with a wheel whose wheel needs no download."""
+        if self.machines.workers.remote:
+            return set()
+        python = find_interpreter(self.machines.python)
+        return {point for point in points if _is_fetched(self.wheels[point], python)}
+
+    def explains_its_wheel(self, point: str, parents: Sequence[str]) -> bool:
+        """Tell whether a commit's wheel is made as those of its parents are, and from other sources."""
+        return False
+
+    def native_key(self, commit: str) -> str | None:
+        """Return what commits with the same library share, or None if that is not known."""
+        return None
+
+    def forget_failed_builds(self, points: Sequence[str]) -> None:  # noqa: B027 (as for note_build)
+        """Have the builds of these points tried again in the next run."""
 
     def label(self, point: str) -> str:
         """Return a short name for a point."""
@@ -86,6 +111,11 @@ class History(abc.ABC):
     def recipe_key(self) -> str | None:
         """Return the key under which answers are saved, if they cost enough to be worth it."""
         return None
+
+    @property
+    def is_lean(self) -> bool:
+        """Tell whether its builds leave out what a failure may need."""
+        return False
 
     @property
     def retries_failed_builds(self) -> bool:
@@ -112,3 +142,9 @@ class History(abc.ABC):
         """Return the error for ends that do not build."""
         end, error = next(iter(errors.items()))
         return Unbuilt(end.name, error, FIX_THE_BUILD)
+
+
+def _is_fetched(wheel: Wheel, python: str) -> bool:
+    if isinstance(wheel, Nightly):
+        return wheel.folder(python).is_dir()
+    return parse_version(wheel.version) in Releases(python, wheel.package).cached()

@@ -7,50 +7,45 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from triton_repro.bisect.checked import Found
 from triton_repro.bisect.commits import CommitHistory
-from triton_repro.bisect.ends import ask_bad_end
+from triton_repro.bisect.ends import FailureNotShown
 from triton_repro.bisect.history import End, Ends, History
 from triton_repro.bisect.tester import Tester
 from triton_repro.model.bisect import FullBuilds
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
-from triton_repro.model.failure import Verdict
-from triton_repro.oracle.survey import Question
 from triton_repro.toolchains.build_errors import BuildError, Unbuilt
 
-FindQuestion = Callable[[History], Question]  # it may open an end: to run the user's program, or as a baseline
+Start = Callable[[History], Tester]  # it may open an end: to run the user's program, or as a baseline
 
 _PROFILER = "triton.profiler"
 
 
-def start_on_commits(history: CommitHistory, ends: Ends, find_question: FindQuestion, *, runs_on_ends: bool) -> Tester:
-    """Return a tester whose builds show the failure, if any do.
+def search_with_fallback(
+    history: CommitHistory, ends: Ends, start: Start, search: Callable[[Tester], Found], *, runs_on_ends: bool
+) -> Found:
+    """Search with lean builds, and again with full ones if the failing end turns out to need those.
 
     With `runs_on_ends`, a failure to find the question may be the fault of an end's build.
     """
 
-    def find_with(history: CommitHistory) -> tuple[CommitHistory, Question]:
-        if runs_on_ends:
-            return _find_on_ends(history, ends, find_question)
-        return history, find_question(history)
+    def start_with(history: CommitHistory) -> tuple[CommitHistory, Tester]:
+        return _start_on_ends(history, ends, start) if runs_on_ends else (history, start(history))
 
-    history, question = find_with(history.planned(ends))
-    tester = Tester(history, question)
-    if not history.options.lean:
-        return tester
-    ask_bad_end(tester, ends)
-    bad = ends.bad.point
-    if tester.verdicts[bad] is Verdict.SAME or bad in tester.logbook.stopped_builds:
-        return tester
-    why = FullBuilds(ends.bad.name, was_built=bad not in tester.build_errors)
-    history, question = find_with(history.with_full_builds(why))  # a baseline must come from the same kind of build
-    return Tester(history, question, tester.logbook)
+    history, tester = start_with(history.planned(ends))
+    try:
+        return search(tester)
+    except FailureNotShown as missed:
+        why = FullBuilds(ends.bad.name, missed.was_built)
+    _, tester = start_with(history.with_full_builds(why))  # a baseline must come from the same kind of build
+    return search(tester)
 
 
-def _find_on_ends(history: CommitHistory, ends: Ends, find_question: FindQuestion) -> tuple[CommitHistory, Question]:
+def _start_on_ends(history: CommitHistory, ends: Ends, start: Start) -> tuple[CommitHistory, Tester]:
     """Find the question, with full builds if lean ones give none. Return also the history that gave it."""
     is_lean = history.options.lean
     try:
-        return history, find_question(history)
+        return history, start(history)
     except Unbuilt as unbuilt:
         failed = ends.good if unbuilt.name == history.label(ends.good.point) else ends.bad
         if not is_lean:
@@ -58,10 +53,10 @@ def _find_on_ends(history: CommitHistory, ends: Ends, find_question: FindQuestio
         why = FullBuilds(failed.name, was_built=False)
     except ReproError as error:
         could_be_the_build = isinstance(error, NoFailure) or _PROFILER in error.quoted
-        if not (is_lean and could_be_the_build):
+        if not (is_lean and could_be_the_build) or ends.bad.point in history.wheels:
             raise
         why = FullBuilds(ends.bad.name, was_built=True)
-    return _find_on_ends(history.with_full_builds(why), ends, find_question)
+    return _start_on_ends(history.with_full_builds(why), ends, start)
 
 
 def _refusal(history: CommitHistory, ends: Ends, failed: End, error: BuildError) -> Inconclusive:

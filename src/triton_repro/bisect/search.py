@@ -43,14 +43,21 @@ class Graph:
         return [point for point, bit in self._bit.items() if bit & bits]
 
     def choose(
-        self, answers: Answers, count: int = 1, cheap: Container[str] = (), warm: Container[str] = ()
+        self,
+        answers: Answers,
+        count: int = 1,
+        cheap: Container[str] = (),
+        warm: Container[str] = (),
+        among: Container[str] | None = None,
     ) -> list[str]:
         """Return up to `count` points to test next, or none when the search is over.
 
         Any `cheap` ones come first. A `warm` one is preferred where it is nearly as good as the best.
+        With `among`, no other point can be tested.
         """
         suspects = self.suspects(answers)
-        weights = _weights(suspects, answers, cheap, warm)
+        testable = [point for point in suspects[:-1] if among is None or point in among]
+        weights = _weights([*testable, suspects[-1]], answers, cheap, warm)
         bits = self._suspect_bits(answers)
         # A point's place is the number of suspects that an old answer of it would clear.
         places = {point: (self._ancestors[point] & bits).bit_count() for point in weights}

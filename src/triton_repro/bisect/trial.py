@@ -33,6 +33,7 @@ class TrialResult:
     new_build: Build | None = None  # the same, if it was compiled for this trial
     build_error: BuildError | None = None  # its log is on the machine that ran it
     passes: tuple[PassOutput, ...] = ()
+    was_fetched: bool = False  # whether its Triton was downloaded for it
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ def run_trial(trial: Trial, python: str | None, listener: Listener) -> TrialResu
             result = _examine(trial, opened.toolchain)
         else:
             result = TrialResult([question.unanswered(opened.reason) for question in trial.questions])
+        result = replace(result, was_fetched=opened.fetched_now)
         return replace(result, build=opened.build, new_build=opened.new_build, build_error=opened.build_error)
 
 

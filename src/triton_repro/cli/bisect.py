@@ -17,14 +17,19 @@ from triton_repro.model.errors import Inconclusive
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
 
 _CANDIDATES_SHOWN = 20
-_KEYWORDS = ("fixed", "package", "repo", "build", "retry_failed", "cache_limit", "cluster")  # the rest are settings
+# The other options are settings.
+_KEYWORDS = ("fixed", "commits", "no_build", "package", "repo", "build", "retry_failed", "cache_limit", "cluster")
 
 
 @click.command("bisect", cls=options.InputCommand, short_help="Find the release or commit that broke or fixed it.")
 @click.argument("ends", metavar="GOOD..BAD")
 @click.argument("path", metavar="[INPUT] [-- ARGUMENTS]", required=False, type=click.Path())
 @click.option("--fixed", is_flag=True, help="Find the fix: the range is BAD..GOOD.")
-@click.option("--repo", metavar="PATH", help="The ends are revisions of this git repository, which is only read.")
+@click.option(
+    "--commits", is_flag=True, help="Go on from the releases to the commit: with nightlies, then with builds."
+)
+@click.option("--no-build", is_flag=True, help="Go on to the commits, and stop where a build would start.")
+@click.option("--repo", metavar="PATH", help="Take the commits from this clone, which is only read. Default: our own.")
 @click.option(
     "--build",
     metavar="CMD",
@@ -36,7 +41,7 @@ _KEYWORDS = ("fixed", "package", "repo", "build", "retry_failed", "cache_limit",
     type=Gibibytes(),
     default=DEFAULT_LIMIT >> 30,
     envvar="REPRO_CACHE_LIMIT",
-    help=f"The most that kept builds may take. Default: $REPRO_CACHE_LIMIT, else {DEFAULT_LIMIT >> 30}.",
+    help=f"The most that builds and nightlies may take. Default: $REPRO_CACHE_LIMIT, else {DEFAULT_LIMIT >> 30}.",
 )
 @ranges.package
 @options.trust
@@ -45,14 +50,16 @@ _KEYWORDS = ("fixed", "package", "repo", "build", "retry_failed", "cache_limit",
 def command(ends: str, path: str | None, *, as_json: bool, **given: Any) -> int:
     """Find the first release or commit where the outcome changes.
 
-    INPUT is what `repro shrink` takes; the default is repro.zip, and a bundle keeps the result. Releases need no
-    build, so start with them. Builds are kept: run a stopped bisect again, and it goes on where it was.
+    INPUT is what `repro shrink` takes; the default is repro.zip, and a bundle keeps the result. Two releases give
+    the release. Commits are tested with upstream's wheels where those exist, and are built last. Builds are kept:
+    run a stopped bisect again, and it goes on where it was.
 
     \b
     Examples:
       repro bisect 3.2.0..3.6.0
       repro bisect 3.2.0..3.6.0 kernel.py --fixed --target cuda:90
-      repro bisect v3.1.0..v3.2.0 --repo ~/triton
+      repro bisect 3.5.1..3.6.0 --no-build
+      repro bisect 3.5.1..3.6.0 --commits
       repro bisect 3.0.0+dedb7bdf33..main --repo ~/triton --build 'pip install --target "$REPRO_INSTALL_DIR" .'
 
     \b
@@ -67,14 +74,16 @@ def command(ends: str, path: str | None, *, as_json: bool, **given: Any) -> int:
     source = options.input_from(path, "repro.zip")
     keywords = {name: given.pop(name) for name in _KEYWORDS}
     with Terminal(as_json=as_json) as terminal:
-        if keywords["repo"] is None and options.typed_flags("cache_limit"):
-            terminal.say(no_effect("cache_limit"))
         if isinstance(source, BundleFile) and options.typed_flags("jobs"):  # only a capture uses several cores
             terminal.say(no_effect("jobs"))
         result = bisect(old, new, source, options.settings_from(given), terminal, **keywords)
+        if not result.is_over_commits and options.typed_flags("cache_limit"):
+            terminal.say(no_effect("cache_limit"))
         _print(result, terminal)
         if not result.is_over_commits and result.parent:
-            terminal.result(f"Next: repro bisect {shlex.join(_on_to_commits(result, path))}")
+            terminal.result(f"Next: repro bisect {shlex.join(_on_to_commits(result, path, keywords['package']))}")
+        elif keywords["no_build"] and result.culprit is None:
+            terminal.result(f"Next: repro bisect {shlex.join(_on_to_builds(result, path))}")
         if as_json:
             terminal.json(result.to_json())
     return 0 if result.culprit else Inconclusive.exit_code
@@ -103,10 +112,23 @@ def _costs(result: BisectResult) -> str:
     if not result.is_over_commits:
         return f"{result.probes} {probes}"
     builds = "build" if result.builds == 1 else "builds"
+    if result.downloads:
+        downloads = "download" if result.downloads == 1 else "downloads"
+        return f"{result.probes} {probes}, {result.downloads} {downloads} and {result.builds} {builds}"
     return f"{result.probes} {probes} and {result.builds} {builds}"
 
 
-def _on_to_commits(result: BisectResult, path: str | None) -> list[str]:
+def _on_to_commits(result: BisectResult, path: str | None, package: str) -> list[str]:
     """Return the words of the bisect that goes on from two releases to the commits between them."""
-    words = ranges.joined(f"v{result.parent}", f"v{result.candidates[-1]}", fixed=result.fixed)
-    return [*words, "--repo", "TRITON_CLONE", *ranges.same_input(path)]
+    if package == "triton":
+        words = [*ranges.joined(str(result.parent), result.candidates[-1], fixed=result.fixed), "--commits"]
+    else:
+        words = ranges.joined(f"v{result.parent}", f"v{result.candidates[-1]}", fixed=result.fixed)
+        words += ["--repo", "TRITON_CLONE"]
+    return [*words, *ranges.same_input(path, "package")]
+
+
+def _on_to_builds(result: BisectResult, path: str | None) -> list[str]:
+    """Return the words of the same bisect, with builds."""
+    words = ranges.joined(result.old, result.new, fixed=result.fixed)
+    return [*words, "--commits", *ranges.same_input(path, "package", "repo", "build")]

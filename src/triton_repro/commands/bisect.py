@@ -5,17 +5,18 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from triton_repro.bisect.checked import search_and_check
+from triton_repro.bisect.checked import Found, search_and_check
 from triton_repro.bisect.commits import BuildOptions, CommitHistory
 from triton_repro.bisect.conclusion import conclude
 from triton_repro.bisect.history import End, Ends, History
-from triton_repro.bisect.lean import start_on_commits
 from triton_repro.bisect.releases import ReleaseHistory
 from triton_repro.bisect.tester import Tester
 from triton_repro.bisect.trial import Machines
+from triton_repro.commands.bisect_commits import CommitSearch
 from triton_repro.commands.capture import open_job
 from triton_repro.commands.context import open_context
 from triton_repro.commands.flags import name_idle_flags, no_effect
@@ -23,7 +24,7 @@ from triton_repro.commands.program import CaptureOptions
 from triton_repro.commands.question import is_about, question_asked, question_in, question_of
 from triton_repro.commands.saving import save_bisect
 from triton_repro.inputs.source import BundleFile, Command, Input, InputLike, as_input
-from triton_repro.model.bisect import BisectResult
+from triton_repro.model.bisect import Bisected, BisectResult
 from triton_repro.model.errors import NoFailure, ReproError
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.oracle.survey import Question
@@ -32,8 +33,12 @@ from triton_repro.report.bundle.archive import Bundle, read_bundle
 from triton_repro.report.redact import Privacy
 from triton_repro.runners.context import Context
 from triton_repro.system.cluster.workers import open_workers
+from triton_repro.system.network import downloads_so_far
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
-from triton_repro.toolchains.repository import open_repository
+from triton_repro.toolchains.repository import Repository, open_repository
+from triton_repro.toolchains.upstream import open_upstream
+
+_RELEASE = re.compile(r"v?\d+\.\d[\w.]*")
 
 
 def bisect(  # noqa: PLR0913 - docs/api.md shows these arguments
@@ -50,56 +55,100 @@ def bisect(  # noqa: PLR0913 - docs/api.md shows these arguments
     retry_failed: bool = False,
     cache_limit: int = DEFAULT_LIMIT,
     cluster: str | None = None,
+    commits: bool = False,
+    no_build: bool = False,
 ) -> BisectResult:
-    """Find the first release, or commit of `repo`, that has the failure in `source`; with `fixed`, that lacks it.
+    """Find the first release or commit that has the failure in `source`; with `fixed`, that lacks it.
 
     Raises NoFailure if the ends do not differ in that way. A bundle keeps the result.
     """
     source = Command(()) if settings and settings.test is not None else as_input(source)
-    if build is not None and (repo is None or not build.strip()):
-        raise ReproError("--build takes the command that builds a commit of --repo PATH. Give both.")
+    if build is not None and not build.strip():
+        raise ReproError("--build takes the command that builds a commit. Give one, or leave out --build.")
     bundle = read_bundle(source.path) if isinstance(source, BundleFile) else None
+    downloads_before = downloads_so_far()
     with open_context(settings, listener) as context:
-        history = _open_history(repo, package, BuildOptions(build, retry_failed, cache_limit), cluster, context)
-        old_point, new_point = history.resolve_ends(old, new)
-        ends = Ends(End(old_point, old), End(new_point, new), fixed)
-        _name_idle_flags(source, history, context, package=package, retry_failed=retry_failed)
+        own_repo = None if repo is None else context.cleanup.enter_context(open_repository(Path(repo)))
+        workers = context.cleanup.enter_context(open_workers(cluster, 1, context.listener))
+        machines = Machines(workers, context.listener, context.settings.python)
+        searches = _Searches(bundle or source, context, machines, package, own_repo, downloads_before)
+        on_to_commits = commits or no_build or build is not None or own_repo or not _are_releases(old, new, package)
+        _name_idle_flags(source, context, retry_failed=retry_failed and not on_to_commits)
+        if on_to_commits:
+            options = BuildOptions(build, retry_failed, cache_limit)
+            found, ends = searches.of_commits(options, fixed=fixed, may_build=not no_build).run(old, new)
+        else:
+            found, ends = searches.of_releases(old, new, fixed=fixed)
 
-        tester = _start(bundle or source, history, ends, context)
-        bisected = conclude(search_and_check(tester, ends), ends)
-
+        bisected = searches.conclude(found, ends)
         result = with_summary(bisected)
-        if bundle and isinstance(source, BundleFile) and is_about(bundle, tester.question):
-            privacy = Privacy(include_original=not _lacks_original(bundle, tester.question))
+        question = found.bisection.tester.question
+        if bundle and isinstance(source, BundleFile) and is_about(bundle, question):
+            privacy = Privacy(include_original=not _lacks_original(bundle, question))
             return replace(result, saved_in=save_bisect(source.path, bundle, bisected, privacy, context))
         return result
 
 
-def _open_history(
-    repo: str | os.PathLike[str] | None, package: str, options: BuildOptions, cluster: str | None, context: Context
-) -> History:
-    """Return the commits of `repo`, or else the releases of `package`."""
-    repository = None if repo is None else context.cleanup.enter_context(open_repository(Path(repo)))
-    workers = context.cleanup.enter_context(open_workers(cluster, 1, context.listener))
-    machines = Machines(workers, context.listener, context.settings.python)
-    return CommitHistory(machines, repository, options) if repository else ReleaseHistory.of(package, machines)
+@dataclass(frozen=True)
+class _Searches:
+    """What the searches of one bisect share."""
+
+    source: Bundle | Input
+    context: Context
+    machines: Machines
+    package: str
+    own_repo: Repository | None
+    downloads_before: int
+
+    @functools.cached_property
+    def clone(self) -> Repository:
+        """Return the user's repository, or else our own clone of upstream's."""
+        if self.own_repo:
+            return self.own_repo
+        if self.package != "triton":
+            raise ReproError(f"The commits of {self.package} are not upstream's. Give a clone of it with --repo PATH.")
+        return self.context.cleanup.enter_context(open_upstream(self.context.listener))
+
+    def of_releases(self, old: str, new: str, *, fixed: bool) -> tuple[Found, Ends]:
+        history = ReleaseHistory.of(self.package, self.machines)
+        old_point, new_point = history.resolve_ends(old, new)
+        ends = Ends(End(old_point, old), End(new_point, new), fixed)
+        return search_and_check(Tester(history, self._question(ends, history)), ends), ends
+
+    def of_commits(self, options: BuildOptions, *, fixed: bool, may_build: bool) -> CommitSearch:
+        return CommitSearch(
+            CommitHistory(self.machines, self.clone, options, may_build=may_build),
+            self._question,
+            self._show_the_window,
+            fixed,
+            wants_wheels=options.command is None and self.package == "triton",
+            has_own_repo=self.own_repo is not None,
+            runs_on_ends=not self.context.settings.triton,
+        )
+
+    def conclude(self, found: Found, ends: Ends) -> Bisected:
+        return conclude(found, ends, lambda: downloads_so_far() - self.downloads_before)
+
+    def _question(self, ends: Ends, history: History) -> Question:
+        return _find_question(self.source, ends, self.context, history)
+
+    def _show_the_window(self, window: Found, ends: Ends) -> None:
+        """Tell the user what is known before the first build, since they may not want to wait for more."""
+        if len(window.edge.candidates) > 1:
+            for sentence in with_summary(self.conclude(window, ends)).summary:
+                self.context.listener.say(sentence)
 
 
-def _name_idle_flags(source: Input, history: History, context: Context, *, package: str, retry_failed: bool) -> None:
-    if history.repository and package != "triton":
-        context.listener.say(no_effect("package"))
-    if retry_failed and not history.repository:
+def _are_releases(old: str, new: str, package: str) -> bool:
+    """Tell whether both ends are versions of releases. A fork may spell its own in any way."""
+    return package != "triton" or all(_RELEASE.fullmatch(end) for end in (old, new))
+
+
+def _name_idle_flags(source: Input, context: Context, *, retry_failed: bool) -> None:
+    if retry_failed:
         context.listener.say(no_effect("retry-failed"))
     needs_no_capture = isinstance(source, BundleFile) or context.settings.test is not None
     name_idle_flags(context, source, also=["triton", "pick"] if needs_no_capture else [])
-
-
-def _start(source: Bundle | Input, history: History, ends: Ends, context: Context) -> Tester:
-    """Find the question, and return the tester that puts it."""
-    find_question = functools.partial(_find_question, source, ends, context)
-    if isinstance(history, CommitHistory):
-        return start_on_commits(history, ends, find_question, runs_on_ends=not context.settings.triton)
-    return Tester(history, find_question(history))
 
 
 def _find_question(source: Bundle | Input, ends: Ends, context: Context, history: History) -> Question:
@@ -128,6 +177,7 @@ def _find_question(source: Bundle | Input, ends: Ends, context: Context, history
 
 def _lacks_original(bundle: Bundle, question: Question) -> bool:
     """Return whether the bundle lacks the original kernel. An anonymized copy does not count as the original."""
-    if question.original is None:
+    original = question.case if question.case_is_original else question.original
+    if original is None:
         return False
-    return bundle.original is None or replace(bundle.original, target=question.case.target) != question.original
+    return bundle.original is None or replace(bundle.original, target=question.case.target) != original

@@ -35,9 +35,10 @@ class Step:
     purpose: Purpose
     log: str | None = None  # of a build that failed; it is a path, so it is never stored in a bundle
     of_original: bool = False  # whether the detail may quote the original kernel
+    wheel: str | None = None  # the version of the wheel that answered for a commit
 
     def to_json(self) -> Json:
-        row: Json = encode(StepRow(self.name, self.verdict, self.detail, self.purpose.value))
+        row: Json = encode(StepRow(self.name, self.verdict, self.detail, self.purpose.value, self.wheel))
         return row
 
 
@@ -94,6 +95,7 @@ class BisectResult:
     rounds: int  # how many times the search waited for answers
     summary: Sequence[str] = ()
     saved_in: Path | None = None
+    downloads: int = 0  # the Tritons that this run fetched
 
     @property
     def is_over_commits(self) -> bool:
@@ -160,6 +162,7 @@ class OriginalOverrules:
     """The original kernel disagreed with the reduced one, and was bisected in its place."""
 
     reduced_culprit: str
+    is_a_window: bool = False  # if so, `reduced_culprit` is its last commit
 
 
 @dataclass(frozen=True)
@@ -169,6 +172,7 @@ class OriginalNotBisected:
     reduced_culprit: str
     reason: str  # it never quotes the kernel
     step: Step | None = None  # the test of the end that is in the way
+    is_a_window: bool = False
 
 
 @dataclass(frozen=True)
@@ -201,10 +205,58 @@ class BuildsStopped:
     count: int
 
 
+@dataclass(frozen=True)
+class Untested:
+    """The range rests on a commit that has no wheel, and that was not built."""
+
+    point: str
+    is_old: bool  # whether it is taken to have the old outcome
+
+
+@dataclass(frozen=True)
+class ReleaseWithoutTag:
+    """The clone has no tag for a release, so a commit of its branch stands for it."""
+
+    release: str  # as the user named it
+    commit: str
+    has_its_files: bool  # whether the wheel has that commit's Python files; if not, it is the branch's last
+
+
+@dataclass(frozen=True)
+class WheelsAnswered:
+    """So many commits were tested with upstream's wheels."""
+
+    count: int
+    before: str | None  # the version of the wheel before the candidates, if that answer is a wheel's
+    last: str | None  # and of the last candidate's
+
+
+@dataclass(frozen=True)
+class WheelDisagrees:
+    """The wheel and the build of one commit gave opposite answers."""
+
+    point: str
+    version: str
+    of_wheel: Verdict
+
+
+@dataclass(frozen=True)
+class NotNarrowedByBuilds:
+    """Builds failed, or did not behave as the wheels do. The result is the window that wheels gave."""
+
+
+@dataclass(frozen=True)
+class BuildsLeft:
+    """The search has stopped before its first build, and needs about so many."""
+
+    count: int
+
+
+WheelNote = Untested | ReleaseWithoutTag | WheelsAnswered | WheelDisagrees | NotNarrowedByBuilds | BuildsLeft
 RangeNote = MayBeOlder | MayBeLater | ParentBeforeRange | BranchTurn
 OriginalNote = OriginalOverrules | OriginalNotBisected | OriginalUnclear
 TestingNote = FullBuilds | WheelTried | LeftUntested | BuildsStopped
-Note = RangeNote | OriginalNote | TestingNote
+Note = RangeNote | OriginalNote | TestingNote | WheelNote
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,7 @@ class StepRow(_Row):
     outcome: Verdict
     detail: str = ""
     purpose: str = ""
+    wheel: str | None = None  # the version of the wheel that answered for a commit
 
 
 class DiffRow(_Row):

@@ -10,6 +10,7 @@ from triton_repro.model.bisect import (
     Bisected,
     BisectResult,
     BranchTurn,
+    BuildsLeft,
     BuildsStopped,
     CommitFacts,
     Difference,
@@ -18,13 +19,19 @@ from triton_repro.model.bisect import (
     MayBeLater,
     MayBeOlder,
     Note,
+    NotNarrowedByBuilds,
     OriginalNotBisected,
     OriginalNote,
     OriginalOverrules,
     OriginalUnclear,
     ParentBeforeRange,
     RangeNote,
+    ReleaseWithoutTag,
     TestingNote,
+    Untested,
+    WheelDisagrees,
+    WheelNote,
+    WheelsAnswered,
     WheelTried,
 )
 from triton_repro.model.codec import Json, convert
@@ -82,7 +89,14 @@ class _Summary:
         if len(candidates) > 1:
             span = f"from {self._label(candidates[0])} to {self._label(candidates[-1])}"
             return f"The {sought} is hidden among {len(candidates)}, {span}."
+        if candidates and self._result.parent and self._stops_before_builds():
+            return f"The {sought} is probably {self._label(candidates[0])}, the only one left. It is not confirmed."
         return f"No {self._noun} in the range could be named."
+
+    def _stops_before_builds(self) -> bool:
+        notes = self._bisected.notes
+        is_open = any(isinstance(note, MayBeLater | WheelDisagrees) for note in notes)
+        return not is_open and any(isinstance(note, BuildsLeft | NotNarrowedByBuilds) for note in notes)
 
     def _new_outcome(self) -> str:
         """Return what follows `the first commit`."""
@@ -121,7 +135,39 @@ class _Summary:
             return self._range_note(note)
         if isinstance(note, OriginalNote):
             return self._original_note(note)
+        if isinstance(note, WheelNote):
+            return self._wheel_note(note)
         return self._testing_note(note)
+
+    def _wheel_note(self, note: WheelNote) -> str:
+        match note:
+            case Untested(point, is_old):
+                outcome = "old" if is_old else "new"
+                return (
+                    f"{self._label(point)} was not tested. The range is right only if that has the {outcome} outcome."
+                )
+            case ReleaseWithoutTag(release, commit, has_its_files):
+                why = "which has the wheel's Python files" if has_its_files else "the last of its release branch"
+                return f"The clone has no tag for {release}. It is taken to be commit {self._label(commit)}, {why}."
+            case WheelsAnswered():
+                return self._wheel_answers(note)
+            case WheelDisagrees(point, version, of_wheel):
+                seen = self._what_a_wheel_does(of_wheel)
+                return f"The wheel {version} {seen}, but the build of its commit {self._label(point)} disagrees."
+            case NotNarrowedByBuilds():
+                return "The builds on this machine could not narrow it down, so no answer of theirs is used."
+            case BuildsLeft(count):
+                return f"Going on to the commit takes about {count} {'build' if count == 1 else 'builds'}."
+
+    def _wheel_answers(self, note: WheelsAnswered) -> str:
+        commits = "1 commit was" if note.count == 1 else f"{note.count} commits were"
+        opening = f"{commits} tested with upstream's wheels"
+        if self._result.culprit and not (note.before or note.last):
+            return f"{opening}. This commit and its parent were built."
+        sides = [
+            f"{wheel} has the {side} outcome" for wheel, side in ((note.before, "old"), (note.last, "new")) if wheel
+        ]
+        return f"{opening}: {', and '.join(sides)}." if sides else f"{opening}."
 
     def _range_note(self, note: RangeNote) -> str:
         match note:
@@ -157,17 +203,20 @@ class _Summary:
 
     def _original_note(self, note: OriginalNote) -> str:
         match note:
-            case OriginalOverrules(culprit):
-                return f"{self._disagreement(culprit)} This result is the original's."
-            case OriginalNotBisected(culprit, reason, step):
+            case OriginalOverrules():
+                return f"{self._disagreement(note)} This result is the original's."
+            case OriginalNotBisected(_, reason, step):
                 if step:
                     reason += ": " + step.detail.partition("\n")[0]
-                return f"{self._disagreement(culprit)} It cannot be bisected in this range: {reason}"
+                return f"{self._disagreement(note)} It cannot be bisected in this range: {reason}"
             case OriginalUnclear(step):
                 return f"The original kernel does not confirm it. On {self._label(step.name)}: {step.detail}"
 
-    def _disagreement(self, reduced_culprit: str) -> str:
-        return f"The reduced kernel points at {self._label(reduced_culprit)}, and the original kernel disagrees."
+    def _disagreement(self, note: OriginalOverrules | OriginalNotBisected) -> str:
+        place = self._label(note.reduced_culprit)
+        if note.is_a_window:
+            place = f"the commits up to {place}"
+        return f"The reduced kernel points at {place}, and the original kernel disagrees."
 
     def _testing_note(self, note: TestingNote) -> str:
         match note:
