@@ -75,7 +75,7 @@ def test_the_release_that_broke_it_and_the_one_that_fixed_it(shrunk, shared_fold
     ran = repro("bisect", ends, *flags, "--json", cwd=cache)
     result = json.loads(ran.stdout)
     assert (ran.returncode, result["culprit"], result["candidates"], result["builds"]) == (0, culprit, [culprit], 0)
-    assert " ".join([f"Next: repro bisect v{parent}..v{culprit}", *flags, "--repo TRITON_CLONE\n"]) in ran.stderr
+    assert " ".join([f"Next: repro bisect {parent}..{culprit}", *flags, "--commits\n"]) in ran.stderr
 
 
 @pytest.mark.slow
