@@ -22,7 +22,7 @@ PYTHON = sys.executable
 
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("REPRO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("REPRO_CACHE_DIR", str(tmp_path / "empty"))
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from triton_repro.bisect.search import Graph
 from triton_repro.bisect.trial import Machines
 from triton_repro.model.errors import ReproError
 from triton_repro.toolchains.choose import find_interpreter
-from triton_repro.toolchains.releases import Releases, parse_version
+from triton_repro.toolchains.releases import Releases, parse_version, release_order
 from triton_repro.toolchains.sources import Release
 
 
@@ -61,16 +61,16 @@ class ReleaseHistory(History):
 
     def cached_on(self, points: Iterable[str]) -> dict[str, str | None]:
         cached = self.releases.cached()
-        return {point: None for point in points if Version(point) in cached}
+        return {point: None for point in points if release_order(point) in cached}
 
     def _find(self, text: str) -> Version:
         """Return the release that `text` names, as pip spells it."""
         try:
             wanted = parse_version(text)
         except ReproError as error:
-            raise ReproError(f"{error}\nFor commits, tags and branches, add --repo PATH.") from None
+            raise ReproError(f"{error}\nFor commits, tags and branches, use `repro bisect --commits`.") from None
         if wanted in self.versions:
             return self.versions[self.versions.index(wanted)]
-        nightly = " For a nightly, add --repo PATH." if wanted.local else ""
+        nightly = " For a nightly, use `repro bisect --commits`." if wanted.local else ""
         choices = ", ".join(map(str, self.versions))
         raise ReproError(f"pip has no {self.releases.package} {text} for this Python. Choose from: {choices}.{nightly}")
