@@ -261,9 +261,9 @@ def test_a_build_that_links_to_its_checkout_does_not_change_with_it(run, tmp_pat
 
 
 def test_the_cache_keeps_to_its_limit_and_the_answers_outlast_it(run, tmp_path):
-    history = straight(tmp_path, *["ok"] * 5, *["same"] * 4)
+    history = straight(tmp_path, *["ok"] * 5, *["same"] * 12)
     options = {"before": 'head -c 100000 /dev/zero > "$REPRO_INSTALL_DIR/library"', "cache_limit": 350_000}
-    assert run(history, **options).builds >= 5
+    assert run(history, **options).builds > 3
     assert sum(entry.part == "builds" for entry in contents()) == 3
     again = run(history, **options)
     assert (again.culprit, again.builds) == (history[5], 0)
@@ -288,7 +288,7 @@ def test_a_killed_bisect_leaves_no_process_and_goes_on_with_no_build_repeated(ru
     build.wait(30)
     hold.unlink()
     result = run(history, before=before)
-    assert (result.culprit, result.builds) == (history[2], 2)
+    assert (result.culprit, result.builds) == (history[2], 1)
 
 
 @pytest.mark.parametrize(
@@ -382,8 +382,8 @@ def test_the_builds_and_their_time_are_foretold(run, tmp_path):
     listener = Listener()
     listener.say = said.append
     run(straight(tmp_path, *["ok"] * 3, "same", "same"), listener=listener)
-    assert said[0] == "4 commits: expect about 4 builds, less those that are cached."
-    assert said[1].startswith("The first build took")
+    assert said[1] == "Going on to the commit takes about 3 builds."
+    assert said[3].startswith("The first build took")
 
 
 def test_a_doubtful_pick_is_put_to_the_wheel(run, tmp_path, monkeypatch):

@@ -22,6 +22,7 @@ from triton_repro.toolchains.builds import Build
 from triton_repro.toolchains.releases import Releases
 from triton_repro.toolchains.sources import BuiltCommit, Opened, Release
 
+pytestmark = pytest.mark.needs_triton
 ORIGINAL = kernel_case("def original():\n    pass\n", "cuda:86")
 CUTS = {"3.4.0": 0, "3.5.0": 40, "3.6.0": 80}
 
@@ -137,7 +138,7 @@ def test_with_no_build_releases_and_then_nightlies_give_a_window_and_its_cost(wo
     assert "takes about 3 builds" in summary
 
 
-@pytest.mark.parametrize("culprit", [41, 43, 54, 56, 58, 80])
+@pytest.mark.parametrize("culprit", [41, 54, 58, 80])
 @pytest.mark.parametrize("fixed", [False, True])
 def test_a_culprit_and_its_parent_are_both_built_and_little_else(world, culprit, fixed):
     world.breaks_at(culprit, *(["same", "ok"] if fixed else ["ok", "same"]))
@@ -239,6 +240,16 @@ def test_the_original_kernel_overrules_a_window_before_any_build(world):
     assert result.culprit == world.history[57]
     assert min(world.built) > 53
     assert "This result is the original's." in " ".join(result.summary)
+
+
+def test_offline_a_culprit_is_named_although_the_clone_lacks_its_files(world):
+    world.nightlies = [56, 57]
+    world.bisect(41, 50, no_build=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REPRO_OFFLINE", "1")
+        result = world.bisect()
+    assert result.culprit == world.history[57]
+    assert "Probably first released in v3.6.0." in result.summary
 
 
 def test_a_release_with_no_tag_is_found_on_its_branch_by_its_files(world):

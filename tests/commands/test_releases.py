@@ -83,7 +83,7 @@ def test_ends_that_do_not_differ_as_stated(repro, crash_bundle):
 def test_bad_input_gets_one_message(repro, crash_bundle):
     commands = [
         "bisect 3.4.0",
-        "bisect 3.4.0..3.6.0 --build make",
+        "bisect 3.4.0..3.6.0 --build ' '",
         "bisect 3.4.0..3.6.0 --test 'exit 1' --when 'shared > 0'",
         "versions --only 3.6.0..3.4.0",
         "versions missing.zip",

@@ -17,6 +17,7 @@ from triton_repro.toolchains.nightlies import Nightly, NoNightlies, list_nightli
 from triton_repro.toolchains.pip import _connection_settings, one_index_environment
 from triton_repro.toolchains.upstream import main_of, open_upstream
 
+pytestmark = pytest.mark.heavy
 PYTHON = sys.executable
 
 

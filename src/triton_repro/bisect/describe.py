@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from triton_repro.bisect.picks import pull_request
-from triton_repro.bisect.release_tags import WheelCheck, first_release
+from triton_repro.bisect.release_tags import WheelCheck, first_release, first_tag_after
 from triton_repro.model.bisect import CommitFacts, LlvmMove
 from triton_repro.toolchains.repository import Repository
 
@@ -18,7 +18,14 @@ def describe_commit(repository: Repository, commit: str, parent: str | None, try
         doubted.append(tag)
         return try_wheel(tag)
 
-    shipped = first_release(repository, commit, settle_doubt)
+    has_followed_picks = True
+    try:
+        shipped = first_release(repository, commit, settle_doubt)
+    except Exception as error:
+        if not repository.lacks_a_file(error):
+            raise
+        shipped = first_tag_after(repository, commit)  # that must not cost the user their culprit
+        has_followed_picks = False
     subject = repository.subject(commit)
     number = pull_request(subject)
     project = repository.github_project()
@@ -33,7 +40,7 @@ def describe_commit(repository: Repository, commit: str, parent: str | None, try
         first_release=shipped.tag if shipped else None,
         released_as=shipped.commit if shipped and shipped.commit != commit else None,
         llvm=tuple(moves),
-        release_is_sure=not doubted,
+        release_is_sure=has_followed_picks and not doubted,
     )
 
 

@@ -70,6 +70,12 @@ def first_release(repository: Repository, commit: str, try_wheel: WheelCheck = l
     return None
 
 
+def first_tag_after(repository: Repository, commit: str) -> Shipped | None:
+    """Return the first release whose history has the commit. No file is read, so picks and reverts are missed."""
+    tags = list(filter(release_of, repository.git("tag", "--no-column", "--contains", commit).split()))
+    return Shipped(min(tags, key=Version), commit, sure=False) if tags else None
+
+
 def copy_of(repository: Repository, commit: str, tip: str) -> str | None:
     """Return the commit's cherry-pick, or what it is a cherry-pick of, among those that only `tip` has."""
     own, *others = changes_beside(repository, commit, tip)

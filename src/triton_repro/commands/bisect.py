@@ -24,7 +24,7 @@ from triton_repro.commands.program import CaptureOptions
 from triton_repro.commands.question import is_about, question_asked, question_in, question_of
 from triton_repro.commands.saving import save_bisect
 from triton_repro.inputs.source import BundleFile, Command, Input, InputLike, as_input
-from triton_repro.model.bisect import Bisected, BisectResult
+from triton_repro.model.bisect import Bisected, BisectResult, Untested
 from triton_repro.model.errors import NoFailure, ReproError
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.oracle.survey import Question
@@ -35,6 +35,7 @@ from triton_repro.runners.context import Context
 from triton_repro.system.cluster.workers import open_workers
 from triton_repro.system.network import downloads_so_far
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
+from triton_repro.toolchains.nightly_cache import prune_nightlies
 from triton_repro.toolchains.repository import Repository, open_repository
 from triton_repro.toolchains.upstream import open_upstream
 
@@ -75,6 +76,7 @@ def bisect(  # noqa: PLR0913 - docs/api.md shows these arguments
         on_to_commits = commits or no_build or build is not None or own_repo or not _are_releases(old, new, package)
         _name_idle_flags(source, context, retry_failed=retry_failed and not on_to_commits)
         if on_to_commits:
+            context.cleanup.callback(_keep_to_the_limit, cache_limit)
             options = BuildOptions(build, retry_failed, cache_limit)
             found, ends = searches.of_commits(options, fixed=fixed, may_build=not no_build).run(old, new)
         else:
@@ -134,9 +136,18 @@ class _Searches:
 
     def _show_the_window(self, window: Found, ends: Ends) -> None:
         """Tell the user what is known before the first build, since they may not want to wait for more."""
-        if len(window.edge.candidates) > 1:
-            for sentence in with_summary(self.conclude(window, ends)).summary:
-                self.context.listener.say(sentence)
+        if len(window.edge.candidates) < 2:
+            return
+        bisected = self.conclude(window, ends)
+        notes = [note for note in bisected.notes if not isinstance(note, Untested)]  # the builds see to those
+        for sentence in with_summary(replace(bisected, notes=notes)).summary:
+            self.context.listener.say(sentence)
+
+
+def _keep_to_the_limit(cache_limit: int) -> None:
+    """Prune once more at the end, since a nightly stays while it is in use."""
+    with contextlib.suppress(OSError):
+        prune_nightlies(cache_limit)
 
 
 def _are_releases(old: str, new: str, package: str) -> bool:

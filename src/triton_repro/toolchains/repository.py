@@ -26,7 +26,8 @@ _LACKS_A_FILE = re.compile(r"promisor|lazy fetch|unable to read")
 
 
 @contextlib.contextmanager
-def open_repository(path: Path) -> Iterator[Repository]:
+def open_repository(path: Path, *, is_ours: bool = False) -> Iterator[Repository]:
+    """Yield the repository at `path`. It `is_ours` if it is the clone in our cache."""
     if shutil.which("git") is None:
         raise ReproError("--repo needs git, which is not on your PATH. Install it.")
     import git  # not before that check: GitPython fails to import without the program
@@ -44,12 +45,12 @@ def open_repository(path: Path) -> Iterator[Repository]:
             raise ReproError(f"--repo {path}: this is not the top of a git repository. {advice}") from None
         if is_offline():  # a clone without blobs would fetch each file that is read
             repo.git.update_environment(GIT_NO_LAZY_FETCH="1", GIT_ALLOW_PROTOCOL="none")
-        repository = Repository(repo, path)
+        repository = Repository(repo, path, is_ours=is_ours)
         try:
             yield repository
         except git.GitCommandError as error:
             reason = str(error.stderr).strip().removeprefix("stderr: ").strip("'")
-            if repository.is_partial and _LACKS_A_FILE.search(reason):
+            if repository.lacks_a_file(error):
                 raise _files_missing(path, reason) from None
             raise ReproError(f"git cannot read {path}: {reason}\nFix the repository, or clone it again.") from None
 
@@ -65,8 +66,9 @@ def _files_missing(path: Path, reason: str) -> Inconclusive:
 class Repository:
     """Commits are named by their full hashes."""
 
-    def __init__(self, repo: Any, path: Path) -> None:
+    def __init__(self, repo: Any, path: Path, *, is_ours: bool = False) -> None:
         self._repo = repo
+        self._is_ours = is_ours
         self.path = path
         self._folder = Path(repo.common_dir).resolve()
         shallow = self._folder / "shallow"
@@ -79,6 +81,10 @@ class Repository:
     def is_partial(self) -> bool:
         """Tell whether it lacks files, which git fetches when they are read."""
         return any((self._folder / "objects" / "pack").glob("*.promisor"))
+
+    def lacks_a_file(self, error: Exception) -> bool:
+        """Tell whether git failed for a file that the clone lacks and cannot fetch."""
+        return self.is_partial and _LACKS_A_FILE.search(str(getattr(error, "stderr", ""))) is not None
 
     def git(self, command: str, *arguments: str, **options: Any) -> Any:
         """Run a git command and return its output, whatever the user's settings for signatures and colours."""
@@ -97,6 +103,11 @@ class Repository:
             found = self.git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}", with_exceptions=False)
             if re.fullmatch(r"[0-9a-f]+", found):
                 return str(found)
+        if self._is_ours:
+            raise ReproError(
+                f"Our clone of upstream has no revision {revision}.\n"
+                "Check its spelling, or give a clone that has it with --repo PATH."
+            )
         fetch = "--unshallow --tags" if self._cut_off else "--all --tags"
         raise ReproError(f"{self.path} has no revision {revision}. Check its spelling, or run: {self._fetch(fetch)}")
 

@@ -59,7 +59,7 @@ def open_upstream(listener: Listener) -> Iterator[Repository]:
                 f"Cannot keep a clone of Triton in {cache_root()}: {error.strerror}.\n"
                 "Set REPRO_CACHE_DIR to a writable folder."
             ) from None
-        yield stack.enter_context(open_repository(folder))
+        yield stack.enter_context(open_repository(folder, is_ours=True))
 
 
 def main_of(repository: Repository) -> str:
