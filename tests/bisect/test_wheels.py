@@ -39,6 +39,7 @@ class World:
         self.nightlies = list(range(3, 100, 5))
         self.of_wheels = {}  # the states that differ from the commit's
         self.of_builds = {}
+        self.of_lean_builds = {}
         self.states = {}
         self.built = []
         self.fetched = []
@@ -78,13 +79,15 @@ class World:
         return self.opened(name, self.of_wheels.get(name, self.states[name]))
 
     def build(self, commit):
-        name = self.name_of(commit)
+        name = self.name_of(commit.sha)
         if name not in self.built:
             self.built.append(name)
             self.said.append("A build starts.")
         state = self.of_builds.get(name, self.states[name])
+        if commit.lean:
+            state = self.of_lean_builds.get(name, state)
         if state == "broken":
-            return Opened(None, "it failed", Build(commit, "", "", None, error="it failed"))
+            return Opened(None, "it failed", Build(commit.sha, "", "", None, error="it failed"))
         return self.opened(name, state)
 
     def bisect(self, old="3.5.0", new="3.6.0", **options):
@@ -112,7 +115,7 @@ def world(monkeypatch, bundle, tmp_path):
 
     open_with(Release, lambda ref: world.wheel(ref.version))
     open_with(nightlies.Nightly, lambda nightly: world.wheel(world.name_of(nightly.commit)))
-    open_with(BuiltCommit, lambda built: world.build(built.commit.sha))
+    open_with(BuiltCommit, lambda built: world.build(built.commit))
     monkeypatch.setattr(nightlies, "_offered", lambda *_: [version_of(world.history[n]) for n in world.nightlies])
     monkeypatch.setattr(Releases, "offered", lambda _: [Version(version) for version in CUTS])
     monkeypatch.setattr(Releases, "cached", lambda _: [])
@@ -178,6 +181,16 @@ def test_the_window_is_the_result_where_all_builds_behave_alike(world, state):
     assert (result.culprit, result.candidates) == (None, world.commits(54, 58))
     assert "could not narrow it down" in " ".join(result.summary)
     assert len(world.built) <= 6
+
+
+@pytest.mark.parametrize(("hidden", "days"), [(range(57, 70), [53, 58]), (range(100), [])])
+def test_a_crash_that_lean_builds_hide_is_found_with_full_ones(world, monkeypatch, hidden, days):
+    monkeypatch.setattr("triton_repro.bisect.commits.lean_variables", lambda _: {"LEAN": "1"})
+    world.nightlies = days
+    world.of_lean_builds = dict.fromkeys(hidden, "ok")
+    result = world.bisect(50, 75)
+    assert result.culprit == world.history[57]
+    assert "Full builds are used" in " ".join(result.summary)
 
 
 def test_a_wheel_that_cannot_be_had_is_a_gap_and_its_commit_is_built(world):

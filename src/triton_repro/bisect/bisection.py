@@ -156,7 +156,7 @@ class Bisection:
             self.need(self.ends.bad.point)
             return
         for point in answered or [self.ends.bad.point]:
-            self._build_too(point)
+            self.build_too(point)
             if not tester.builds_tell_nothing:
                 return
         tester.forget_failed_builds()
@@ -207,7 +207,7 @@ class Bisection:
         parents = graph.parents[suspect]
         from_wheels = [point for point in [suspect, *parents] if point in self.tester.wheels_used]
         if from_wheels and not self._wheels_can_be_compared(suspect, parents):
-            self._build_too(from_wheels[0])  # a wheel and a build may differ for other reasons than the commit
+            self.build_too(from_wheels[0])  # a wheel and a build may differ for other reasons than the commit
             return None
         confirmation = self._test_again([suspect, *parents])
         if self.side(suspect) is Side.UNKNOWN and suspect != new:
@@ -222,7 +222,7 @@ class Bisection:
             return None
         return Edge([new_parents[0], suspect], notes=[ParentBeforeRange(new_parents[0], suspect)])
 
-    def _build_too(self, point: str) -> None:
+    def build_too(self, point: str) -> None:
         """Replace the answer of a wheel with that of a build. Raise Disagreement if they are on different sides."""
         tester = self.tester
         version = tester.wheels_used[point]

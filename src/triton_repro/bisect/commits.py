@@ -83,6 +83,8 @@ class CommitHistory(History):
     def with_full_builds(self, why: FullBuilds) -> CommitHistory:
         """Give up lean builds. The objects of the last one are of no use from here on."""
         trouble = "does not show the failure" if why.was_built else "fails"
+        if why.disputed:
+            trouble = "disagrees with its wheel"
         self.machines.listener.say(f"The lean build of {why.end} {trouble}. Going on with full builds.")
         so_far = replace(self._so_far, last=None)
         return replace(self, options=replace(self.options, lean=False), full_builds=why, _so_far=so_far)
@@ -145,6 +147,10 @@ class CommitHistory(History):
     @property
     def is_lean(self) -> bool:
         return self.options.lean
+
+    @property
+    def disputed(self) -> str | None:
+        return self.full_builds.disputed if self.full_builds else None
 
     @property
     def retries_failed_builds(self) -> bool:

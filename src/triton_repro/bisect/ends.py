@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from triton_repro.bisect.history import End, Ends
 from triton_repro.bisect.tester import Tester
-from triton_repro.model.bisect import Step
+from triton_repro.model.bisect import FullBuilds, Step
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.failure import Verdict
 from triton_repro.toolchains.nightlies import Nightly
@@ -31,12 +31,12 @@ class EndGivesNoAnswer(UnclearEnd, Inconclusive):
     pass
 
 
-class FailureNotShown(Exception):
-    """The lean build of the bad end lacks the failure, or cannot be made. A full build may do better."""
+class NeedsFullBuilds(Exception):
+    """A lean build does not behave as it should, or cannot be made. A full build may do better."""
 
-    def __init__(self, *, was_built: bool) -> None:
+    def __init__(self, why: FullBuilds) -> None:
         super().__init__()
-        self.was_built = was_built
+        self.why = why
 
 
 def check_ends(tester: Tester, ends: Ends, needed: Collection[str] | None = None, *, may_build: bool = True) -> None:
@@ -62,7 +62,7 @@ def _may_be_as_stated(tester: Tester, ends: Ends) -> bool:
 def _refuse(tester: Tester, ends: Ends, *, may_build: bool) -> None:
     """Raise what is wrong with the ends. The other one is tested too, if that tells the user more."""
     tester.ask_ends([ends.bad.point], may_build=may_build)
-    _rule_out_a_lean_build(tester, ends.bad.point)
+    _rule_out_a_lean_build(tester, ends.bad)
     if ends.bad.point in tester.build_errors:
         tester.ask_ends([ends.good.point], may_build=may_build)  # to tell the commit's fault from the machine's
         _require_builds(tester, ends.bad, ends.good)
@@ -73,12 +73,13 @@ def _refuse(tester: Tester, ends: Ends, *, may_build: bool) -> None:
     _require_builds(tester, ends.good)
 
 
-def _rule_out_a_lean_build(tester: Tester, bad: str) -> None:
+def _rule_out_a_lean_build(tester: Tester, end: End) -> None:
+    bad = end.point
     is_of_a_build = bad in tester.verdicts and bad not in tester.wheels_used
     if not (tester.history.is_lean and is_of_a_build) or bad in tester.logbook.stopped_builds:
         return
     if tester.verdicts[bad] is not Verdict.SAME:
-        raise FailureNotShown(was_built=bad not in tester.build_errors)
+        raise NeedsFullBuilds(FullBuilds(end.name, was_built=bad not in tester.build_errors))
 
 
 def _require_builds(tester: Tester, *ends: End) -> None:

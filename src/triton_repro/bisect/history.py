@@ -118,6 +118,11 @@ class History(abc.ABC):
         return False
 
     @property
+    def disputed(self) -> str | None:
+        """Return the commit whose lean build disagreed with its wheel, if that is why the builds are full."""
+        return None
+
+    @property
     def retries_failed_builds(self) -> bool:
         return False
 

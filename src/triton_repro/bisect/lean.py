@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from triton_repro.bisect.checked import Found
 from triton_repro.bisect.commits import CommitHistory
-from triton_repro.bisect.ends import FailureNotShown
+from triton_repro.bisect.ends import NeedsFullBuilds
 from triton_repro.bisect.history import End, Ends, History
 from triton_repro.bisect.tester import Tester
 from triton_repro.model.bisect import FullBuilds
@@ -24,7 +24,7 @@ _PROFILER = "triton.profiler"
 def search_with_fallback(
     history: CommitHistory, ends: Ends, start: Start, search: Callable[[Tester], Found], *, runs_on_ends: bool
 ) -> Found:
-    """Search with lean builds, and again with full ones if the failing end turns out to need those.
+    """Search with lean builds, and again with full ones if an end or a wheel shows that lean ones will not do.
 
     With `runs_on_ends`, a failure to find the question may be the fault of an end's build.
     """
@@ -35,8 +35,8 @@ def search_with_fallback(
     history, tester = start_with(history.planned(ends))
     try:
         return search(tester)
-    except FailureNotShown as missed:
-        why = FullBuilds(ends.bad.name, missed.was_built)
+    except NeedsFullBuilds as needed:
+        why = needed.why
     _, tester = start_with(history.with_full_builds(why))  # a baseline must come from the same kind of build
     return search(tester)
 

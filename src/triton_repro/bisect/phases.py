@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from triton_repro.bisect.bisection import BuildsGiveNoAnswer, Disagreement
+from triton_repro.bisect.bisection import Bisection, BuildsGiveNoAnswer, Disagreement
 from triton_repro.bisect.checked import Found, search_and_check
-from triton_repro.bisect.ends import check_ends
+from triton_repro.bisect.ends import NeedsFullBuilds, check_ends
 from triton_repro.bisect.history import Ends
 from triton_repro.bisect.search import rounds_left
 from triton_repro.bisect.shortcut import guess_ends
 from triton_repro.bisect.tester import Tester
-from triton_repro.model.bisect import BuildsLeft, NotNarrowedByBuilds, OriginalOverrules, WheelDisagrees
+from triton_repro.model.bisect import BuildsLeft, FullBuilds, NotNarrowedByBuilds, OriginalOverrules, WheelDisagrees
 from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Verdict
 
@@ -52,12 +52,16 @@ class _NoEdgeInBuilds(ReproError):
 
 
 def _with_builds(window: Found, ends: Ends, guess: tuple[str, str]) -> Found:
-    """Go on from the window. If a build disagrees with its wheel, no wheel counts any more."""
+    """Go on from the window. If a full build disagrees with its wheel, no wheel counts any more."""
     tester = window.bisection.tester.copy()
     try:
+        if (disputed := tester.history.disputed) and disputed in tester.wheels_used:
+            Bisection(tester, ends.fixed).build_too(disputed)  # before hours go into the window
         return search_and_check(tester, ends, guess)
     except Disagreement as raised:
         note = raised.note
+    if tester.history.is_lean:  # a wheel is optimised, and a crash may need that
+        raise NeedsFullBuilds(FullBuilds(tester.history.label(note.point), was_built=True, disputed=note.point))
     history = replace(tester.history, wheels={})
     history.machines.listener.say(
         f"The build of {history.label(note.point)} disagrees with its wheel. Starting again, with builds alone."

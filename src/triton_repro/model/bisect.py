@@ -151,10 +151,11 @@ class BranchTurn:
 
 @dataclass(frozen=True)
 class FullBuilds:
-    """Lean builds were given up, because of one end."""
+    """Lean builds were given up, because of one end or of one wheel."""
 
     end: str  # as the user named it
     was_built: bool  # if so, its lean build did not show the failure
+    disputed: str | None = None  # the commit, if the cause is that its lean build disagrees with its wheel
 
 
 @dataclass(frozen=True)

@@ -220,6 +220,8 @@ class _Summary:
 
     def _testing_note(self, note: TestingNote) -> str:
         match note:
+            case FullBuilds(commit, disputed=str()):
+                return f"Full builds are used, since the lean build of {commit} disagrees with its wheel."
             case FullBuilds(end, was_built):
                 trouble = "does not show the failure" if was_built else "does not build"
                 return f"Full builds are used, since {end} {trouble} in a lean build (-O1, no profiler)."
