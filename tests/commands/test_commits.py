@@ -41,7 +41,7 @@ def test_the_commit_is_named_and_saved_and_its_builds_are_kept(repro, crash_bund
     ran = repro(f"bisect c0..c3 {FLAGS}")
     assert (ran.code, manifest_of()["bisect"]["culprit"]) == (0, commits[2])
     built = {entry["name"] for entry in repro("cache list --json").json["entries"] if entry["part"] == "builds"}
-    assert built == {commit[:10] for commit in commits}
+    assert built == {commit[:10] for commit in commits[1:3]}  # the result needs neither end
     assert git("status", "--porcelain") == ""
     assert_printed("bisect-commits", ran)
 
