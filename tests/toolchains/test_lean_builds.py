@@ -20,12 +20,12 @@ from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.failure import Verdict
 from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
-from triton_repro.system.cache import digest
 from triton_repro.toolchains.checkout import open_checkout
+from triton_repro.toolchains.lean.tricks import lean_variables
 from triton_repro.toolchains.objects import KeptObjects
-from triton_repro.toolchains.recipes import Recipe, lean_variables
 from triton_repro.toolchains.repository import open_repository
 
+pytestmark = pytest.mark.usefixtures("own_tools")
 builds = pytest.mark.skipif(
     not all(map(shutil.which, ("cmake", "ninja", "cc", "c++"))), reason="needs cmake, ninja, cc"
 )
@@ -49,22 +49,6 @@ foreach(part PROTON UT)
   endif()
 endforeach()
 """
-
-
-@pytest.fixture(autouse=True)
-def own_tools(monkeypatch, tmp_path):
-    """The tests' setuptools will do, which spares a download for each checkout."""
-    monkeypatch.setenv("CCACHE_DISABLE", "1")
-    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
-    prepare = Recipe._own_build
-
-    def with_tools(self, checkout, *rest):
-        tools = checkout.folder / f"tools-{digest(['setuptools', 'wheel'])}"
-        tools.mkdir(exist_ok=True)
-        (tools / ".complete").touch()
-        prepare(self, checkout, *rest)
-
-    monkeypatch.setattr(Recipe, "_own_build", with_tools)
 
 
 def under_test(settings):
@@ -177,7 +161,7 @@ def test_what_cannot_work_is_refused_before_a_build(tmp_path, monkeypatch, cache
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("event", ["edit", "future", "killed", "pin", "own llvm"])
+@pytest.mark.parametrize("event", ["edit", "future", "no record", "pin", "own llvm"])
 def test_an_object_is_kept_only_if_its_changed_source_is_newer(event, tmp_path, monkeypatch):
     history = History(tmp_path / "triton")
     header = tmp_path / "llvm/include/a.h"
@@ -193,11 +177,11 @@ def test_an_object_is_kept_only_if_its_changed_source_is_newer(event, tmp_path, 
         source = checkout.tree / "a.c"
         made = checkout.tree / "build/cmake.x/a.o"
         checkout.switch_to(history["one"])
+        KeptObjects(checkout).prepare()  # nothing marks the end of a build, so one that is killed keeps its objects
         made.parent.mkdir(parents=True)
         made.touch()
-        KeptObjects(checkout).finish()
-        if event == "killed":
-            KeptObjects(checkout).prepare()
+        if event == "no record":
+            (checkout.folder / "objects.json").unlink()
         if event == "future":
             os.utime(made, (time.time() + 3600,) * 2)
         if event == "own llvm":

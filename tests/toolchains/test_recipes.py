@@ -8,10 +8,11 @@ import sys
 import pytest
 
 from support.histories import History
+from triton_repro.model.settings import Listener
 from triton_repro.system.cache import digest, discard
 from triton_repro.toolchains.checkout import Checkout, open_checkout
 from triton_repro.toolchains.pip import describe_interpreter
-from triton_repro.toolchains.recipes import BuildFailed, Recipe
+from triton_repro.toolchains.recipes import BuildFailed, Job, Recipe
 from triton_repro.toolchains.repository import open_repository
 
 # Commits before June 2024 know only HOME.
@@ -47,7 +48,7 @@ def build(command, tmp_path, checkout=None):
     checkout = checkout or Checkout(tmp_path / "checkout", None)
     checkout.tree.mkdir(parents=True, exist_ok=True)
     (tmp_path / "site").mkdir()
-    Recipe(sys.executable, command).build(checkout, tmp_path / "site", tmp_path / "log", lambda _: None)
+    Recipe(sys.executable, command).build(Job(checkout, tmp_path / "site", tmp_path / "log", Listener(), "it"))
     assert [path.name for path in checkout.folder.glob(".triton/llvm/*")] == ["downloaded"]
     discard(checkout.folder)  # as `repro cache prune` does
     for folder in ("home", "chosen"):
@@ -101,11 +102,17 @@ def test_an_outage_is_not_the_commits_fault(last_words, lasting, tmp_path):
 
 
 @pytest.mark.parametrize("command", [None, "make"])
-def test_a_build_that_packs_no_ptxas_has_another_key(command, monkeypatch):
+def test_a_build_that_packs_no_ptxas_or_has_other_inputs_has_another_key(command, monkeypatch):
     describe_interpreter(sys.executable)  # it is remembered, and needs the real environment
     recipe = Recipe(sys.executable, command)
     monkeypatch.setattr("os.environ", {})
     usual = recipe.key
-    for name in ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_OFFLINE_BUILD"):
+    programs = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_OFFLINE_BUILD")
+    for name in (*programs, "TRITON_LLVM_SYSTEM_SUFFIX", "PYBIND11_SYSPATH", "JSON_SYSPATH"):
         monkeypatch.setattr("os.environ", {name: "1"})
         assert recipe.key != usual
+
+
+def test_a_download_that_is_gone_suggests_an_llvm_of_the_users(tmp_path):
+    with pytest.raises(BuildFailed, match=r"is gone \(HTTP 409\).*LLVM_SYSPATH"):
+        build("echo 'error: HTTP Error 409: Public access is not permitted'; exit 1", tmp_path)

@@ -21,7 +21,8 @@ from triton_repro.toolchains.builds import DEFAULT_LIMIT, Build, Commit, forget_
 from triton_repro.toolchains.choose import find_interpreter
 from triton_repro.toolchains.file_roles import installed_path, is_native
 from triton_repro.toolchains.nightlies import Nightly
-from triton_repro.toolchains.recipes import Recipe, lean_variables
+from triton_repro.toolchains.lean.tricks import Needs, lean_variables
+from triton_repro.toolchains.recipes import Recipe
 from triton_repro.toolchains.repository import Repository
 from triton_repro.toolchains.sources import BuiltCommit
 
@@ -32,6 +33,7 @@ class BuildOptions:
     retry_failed: bool = False
     cache_limit: int = DEFAULT_LIMIT
     lean: bool = False
+    needs: Needs = field(default_factory=Needs)
 
 
 @dataclass
@@ -228,12 +230,13 @@ class CommitHistory(History):
             retry_failed=self.options.retry_failed,
             cache_limit=self.options.cache_limit,
             lean=self.options.lean,
+            needs=self.options.needs,
         )
         return BuiltCommit(commit)
 
 
 def _recipe(python: str | None, options: BuildOptions) -> Recipe:
-    return Recipe(find_interpreter(python), options.command, options.lean)
+    return Recipe(find_interpreter(python), options.command, options.lean, options.needs)
 
 
 def _kept_builds(python: str | None, options: BuildOptions) -> list[Build]:

@@ -17,6 +17,7 @@ from triton_repro.bisect.releases import ReleaseHistory
 from triton_repro.bisect.tester import Tester
 from triton_repro.bisect.trial import Machines
 from triton_repro.commands.bisect_commits import CommitSearch
+from triton_repro.commands.build_needs import needs_of
 from triton_repro.commands.capture import open_job
 from triton_repro.commands.context import open_context
 from triton_repro.commands.flags import name_idle_flags, no_effect
@@ -77,7 +78,7 @@ def bisect(  # noqa: PLR0913 - docs/api.md shows these arguments
         _name_idle_flags(source, context, retry_failed=retry_failed and not on_to_commits)
         if on_to_commits:
             context.cleanup.callback(_keep_to_the_limit, cache_limit)
-            options = BuildOptions(build, retry_failed, cache_limit)
+            options = BuildOptions(build, retry_failed, cache_limit, needs=needs_of(context.settings, bundle))
             found, ends = searches.of_commits(options, fixed=fixed, may_build=not no_build).run(old, new)
         else:
             found, ends = searches.of_releases(old, new, fixed=fixed)

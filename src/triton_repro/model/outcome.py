@@ -10,6 +10,9 @@ from triton_repro.model.failure import Failure, PassRun, PassTiming, Verdict
 from triton_repro.model.targets import device_for, smallest_device_for
 from triton_repro.worker.shared.limits import Excess, excess
 
+# A lean build of Triton prints this and exits, in place of each function that it does not have.
+LEFT_OUT_NOTICE = "the compile reached a pass that the lean build leaves out"
+
 
 @dataclass(frozen=True)
 class Raised:

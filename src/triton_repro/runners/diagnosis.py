@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from triton_repro.lang.ir.lit import pass_name
 from triton_repro.model.failure import MESSAGE_LIMIT, Failure, Frame, Kind, PassRun
 from triton_repro.model.identity import DAMAGED_MEMORY, FAILED_ALLOCATION
-from triton_repro.model.outcome import Outcome, Raised
+from triton_repro.model.outcome import LEFT_OUT_NOTICE, Outcome, Raised
 from triton_repro.runners.runner import Report
 
 _SITE = re.compile(r"(?<![^\s:])(?P<file>[^\s:]+):(?P<line>\d+): ")
@@ -101,6 +101,8 @@ def _why_unknown(report: Report) -> Outcome | None:
         return Outcome.no_answer("the probe itself broke", report.reason)
     if report.stopped in _STOPPED:
         return Outcome.no_answer(_STOPPED[report.stopped])
+    if LEFT_OUT_NOTICE in report.output:
+        return Outcome.no_answer(LEFT_OUT_NOTICE)
     if report.killer:
         return Outcome.no_answer(f"something outside killed the compile with {report.killer}")
     if killer := killer_of_ptxas(report):

@@ -93,3 +93,11 @@ def read_tail(path: Path, limit: int = 64 * 1024) -> str:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - limit))
         return file.read().decode(errors="replace")
+
+
+def link_or_copy(source: str | Path, destination: str | Path) -> None:
+    """Make a hard link, or a copy where the file system allows none."""
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy2(source, destination)

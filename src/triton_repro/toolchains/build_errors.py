@@ -20,6 +20,8 @@ _ERROR = re.compile(
     r"|^ *[\w.]*(?:Error|Exception): .*",
     re.MULTILINE,
 )
+# What a server says, through Python or curl, of a file that it no longer offers.
+_GONE = re.compile(r"(?:HTTP Error|returned error:) (40[49]|410)")
 _LACKS = {
     r"\bPython\.h: No such file|'Python\.h' file not found|Could NOT find Python": "Python's headers (python3-dev)",
     r"\bzlib\.h\b|cannot find -lz\b|Could NOT find ZLIB|ZLIB::ZLIB": "zlib's headers (zlib1g-dev)",
@@ -42,6 +44,10 @@ class BuildError:
     def __str__(self) -> str:
         text = f"{self.reason}. See {self.log}"
         return f"{text}\n  {self.first_error}" if self.first_error else text
+
+    @property
+    def lost_a_download(self) -> bool:
+        return status_of_lost_download(self.first_error) is not None
 
     def is_like(self, other: BuildError) -> bool:
         """Tell whether two errors are the same but for line numbers and hashes, which differ between commits."""
@@ -74,6 +80,12 @@ def first_error(log: Path) -> str:
     found = _ERROR.search("\n".join(lines))
     error = found[0] if found else lines[-1]
     return " ".join(error.split())[:_LINE_LIMIT]
+
+
+def status_of_lost_download(output: str) -> str | None:
+    """Return the HTTP status, if a build's output shows that a file which it downloads is gone."""
+    found = _GONE.search(output)
+    return found[1] if found else None
 
 
 def what_is_lacking(error: str) -> str | None:

@@ -7,8 +7,8 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -24,12 +24,13 @@ from triton_repro.system.cache import (
     read_record,
     remove_unless_locked,
 )
-from triton_repro.system.files import write_atomically
+from triton_repro.system.files import link_or_copy, write_atomically
 from triton_repro.system.own_code import code_digest
 from triton_repro.toolchains.checkout import Checkout, CheckoutFailed, Origin, open_checkout
 from triton_repro.toolchains.file_roles import installed_path, vendor_of
+from triton_repro.toolchains.lean.tricks import Needs
 from triton_repro.toolchains.objects import cmake_folders
-from triton_repro.toolchains.recipes import BuildFailed, Recipe
+from triton_repro.toolchains.recipes import BuildFailed, Job, Recipe
 
 DEFAULT_LIMIT = 20 << 30  # a build of Triton takes up to 1 GiB, and a bisect needs about 12
 BUILD_FOLDERS = "[0-9a-f]" * 40 + "*-" + "[0-9a-f]" * 12  # a commit and a recipe
@@ -50,6 +51,7 @@ class Commit:
     cache_limit: int = DEFAULT_LIMIT
     lean: bool = False
     with_tool: bool = False  # whether to keep its triton-opt, which is as large as its library
+    needs: Needs = field(default_factory=Needs)
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Build:
     error: str | None = None
     lasting: bool = True  # False for a failure that is the machine's, and that the next run tries again
     reused: bool = False  # it has the library of another build
+    is_first: bool = False  # its checkout was new, so it says little of how long the next one takes
     copied: tuple[str, ...] = ()  # the installed files that are plain copies from the checkout
     with_tool: bool = False
     made_by: str = ""  # the digest of our code
@@ -111,7 +114,7 @@ def kept_builds(recipe_key: str) -> list[Build]:
 @contextlib.contextmanager
 def open_build(commit: Commit, python: str, listener: Listener) -> Iterator[tuple[Build, bool]]:
     """Yield the commit's build, and whether it was made just now. No other run removes it while it is open."""
-    recipe = Recipe(python, commit.command, commit.lean)
+    recipe = Recipe(python, commit.command, commit.lean, commit.needs)
     blank = Build(commit.sha, commit.subject, recipe.key, commit.native_key, with_tool=commit.with_tool)
     with contextlib.ExitStack() as stack:
         try:
@@ -181,17 +184,17 @@ def _record(build: Build) -> None:
 def _make(build: Build, commit: Commit, recipe: Recipe, listener: Listener) -> Build:
     """Build `commit` into the folder of `build`, and record how that ended."""
     started = time.monotonic()
-    activity = f"Building {commit.sha[:10]}"
     if not _donors(build):
         recipe.check_machine()
     discard(build.folder)
     build.folder.mkdir()
     build.log.touch()
     with open_checkout(commit.origin, recipe.key) as checkout:
-        listener.working(activity)
+        listener.working(f"Building {commit.sha[:10]}")
+        build = replace(build, is_first=not checkout.tree.exists())
         checkout.switch_to(commit.sha)
         try:
-            build = _install(build, checkout, recipe, lambda detail: listener.working(activity, detail))
+            build = _install(build, checkout, recipe, listener)
         except (OSError, KeyboardInterrupt):
             shutil.rmtree(build.site, ignore_errors=True)
             raise
@@ -203,14 +206,14 @@ def _make(build: Build, commit: Commit, recipe: Recipe, listener: Listener) -> B
     return build
 
 
-def _install(build: Build, checkout: Checkout, recipe: Recipe, progress: Callable[[str], None]) -> Build:
+def _install(build: Build, checkout: Checkout, recipe: Recipe, listener: Listener) -> Build:
     """Fill the build's site, with the library of another build where that is the same."""
     if _link_library(build):
         build = replace(build, reused=True)
         _copy_python(checkout, build.site)
     else:
         build.site.mkdir()
-        recipe.build(checkout, build.site, build.log, progress)
+        recipe.build(Job(checkout, build.site, build.log, listener, build.sha[:10], TOOL if build.with_tool else ""))
         if build.with_tool:
             _copy_tool(checkout, build.tool)
     if not build.native_key:
@@ -246,21 +249,14 @@ def _link_library(build: Build) -> bool:
             hold.share()
             if read_build(donor.folder) is None:  # it was removed while we waited
                 continue
-            shutil.copytree(donor.site, build.site, symlinks=True, copy_function=_link_or_copy)
+            shutil.copytree(donor.site, build.site, symlinks=True, copy_function=link_or_copy)
             for path in donor.copied:
                 (build.site / path).unlink(missing_ok=True)
             if build.with_tool and donor.tool.exists():
-                _link_or_copy(str(donor.tool), str(build.tool))
+                link_or_copy(donor.tool, build.tool)
             build.log.write_text(f"The native sources are those of {donor.sha}, whose library is reused.\n")
             return True
     return False
-
-
-def _link_or_copy(source: str, destination: str) -> None:
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copy2(source, destination)
 
 
 def _copy_python(checkout: Checkout, site: Path) -> None:

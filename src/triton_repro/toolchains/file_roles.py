@@ -18,6 +18,7 @@ _INSTALLED = [
 _NEVER_INSTALLED = re.compile(
     r"(?:docs|\.github|(?:third_party/[^/]+/)?(?:python/)?(?:test|unittest|tutorials|examples)|python/triton_kernels)/.*"
     r"|.*\.(?:md|rst)|LICENSE|\.gitignore|\.pre-commit-config\.yaml|\.clang-format|\.git-blame-ignore-revs"
+    r"|Makefile|scripts/.*|python/(?:test-)?requirements\.txt"
 )
 
 LLVM_PINS = ("cmake/llvm-hash.txt", "cmake/llvm-info.json", "cmake/amd-llvm-info.json")

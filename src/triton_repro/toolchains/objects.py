@@ -37,7 +37,7 @@ class KeptObjects:
     def prepare(self) -> None:
         """Leave only objects that the build will either rightly reuse, or see to be out of date."""
         last = read_record(self._record, lambda data: msgspec.convert(data, _Inputs))
-        self._record.unlink(missing_ok=True)  # so a build that is killed leaves none
+        self._record.unlink(missing_ok=True)  # so a run that is killed in here leaves none
         # The staged package must go too: it would keep the files of other commits.
         self._checkout.clean(*(f"/{pattern}" for pattern in _CMAKE_FOLDERS))
         usable = last is not None and last.llvm == self._inputs.llvm and self._mark_changes(last)
@@ -46,9 +46,7 @@ class KeptObjects:
                 (folder / "CMakeCache.txt").unlink(missing_ok=True)  # it remembers the last commit's options
             else:
                 shutil.rmtree(folder)
-
-    def finish(self) -> None:
-        """Record what the objects were made from. Call this after a build that ended by itself, well or not."""
+        # From here on the times are true, and Ninja's own log tells which objects a killed build has finished.
         keep(self._record, json.dumps(msgspec.to_builtins(self._inputs)).encode())
 
     def _mark_changes(self, last: _Inputs) -> bool:

@@ -14,7 +14,7 @@ from typing import ClassVar
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Listener
 from triton_repro.toolchains.builds import DEFAULT_LIMIT, Commit
-from triton_repro.toolchains.recipes import lean_variables
+from triton_repro.toolchains.lean.tricks import lean_variables
 from triton_repro.toolchains.repository import open_repository
 from triton_repro.toolchains.sources import BuiltCommit, Folder, Opened
 
