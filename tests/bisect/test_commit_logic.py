@@ -145,6 +145,12 @@ def test_an_unbuildable_merge_base_stays_a_candidate(run, tmp_path):
     assert run(history).candidates == [history["t1"], history["m0"]]
 
 
+def test_no_older_commit_is_built_once_the_merge_base_has_lost_a_download(run, tmp_path):
+    history = branched(tmp_path, ["ok", "broken", "broken"], ["ok"], ["same", "same"])
+    result = run(history, before="if grep -q broken state; then echo 'error: HTTP Error 409: No'; exit 1; fi")
+    assert [step.name for step in result.steps if "LLVM_SYSPATH" in step.detail] == [history["t2"]]
+
+
 def test_a_regression_that_the_release_branch_fixed_is_found_before_the_merge_base(run, tmp_path):
     history = branched(tmp_path, ["ok", "same", "same"], ["same", "ok:Turn it off"], ["same", "same"])
     result = run(history)
@@ -384,6 +390,10 @@ def test_the_builds_and_their_time_are_foretold(run, tmp_path):
     run(straight(tmp_path, *["ok"] * 3, "same", "same"), listener=listener)
     assert said[1] == "Going on to the commit takes about 3 builds."
     assert said[3].startswith("The first build took")
+    assert [line for line in said if " left: " in line] == [
+        "4 commits left: about 2 steps",
+        "2 commits left: about 1 step",  # with no time, since only the first build is known
+    ]
 
 
 def test_a_doubtful_pick_is_put_to_the_wheel(run, tmp_path, monkeypatch):

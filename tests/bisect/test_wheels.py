@@ -193,6 +193,14 @@ def test_a_crash_that_lean_builds_hide_is_found_with_full_ones(world, monkeypatc
     assert "Full builds are used" in " ".join(result.summary)
 
 
+def test_a_segfaults_culprit_that_rests_on_a_lean_build_says_so(world, monkeypatch):
+    monkeypatch.setattr("triton_repro.bisect.commits.lean_variables", lambda _: {"LEAN": "1"})
+    world.nightlies = []
+    assert "This rests on lean builds" in " ".join(world.bisect(50, 75).summary)
+    monkeypatch.setenv("TRITON_BUILD_WITH_O1", "0")
+    assert "lean" not in " ".join(world.bisect(50, 75).summary)
+
+
 def test_a_wheel_that_cannot_be_had_is_a_gap_and_its_commit_is_built(world):
     world.of_wheels = {58: "broken", 53: "broken"}
     assert world.bisect(no_build=True).candidates == world.commits(49, 63)

@@ -47,10 +47,10 @@ def bisected(result, *notes):
 
 
 def test_a_range_comes_with_its_notes_in_order():
-    found = bisected(A_RANGE, FullBuilds("main", was_built=False), MayBeLater(LAST), LeftUntested(3), BuildsStopped(2))
+    found = bisected(A_RANGE, FullBuilds("main"), MayBeLater(LAST), LeftUntested(3), BuildsStopped(2))
     assert with_summary(found).summary == [
         "The first commit with the failure is hidden among 2, from aaaaaaaaaa to bbbbbbbbbb.",
-        "Full builds are used, since main does not build in a lean build (-O1, no profiler).",
+        "Full builds are used, since main does not show the failure in a lean build.",
         "Nothing up to bbbbbbbbbb shows the new outcome, so the change may be later still.",
         "3 of them were left out, since they lie between others that cannot be tested.",
         "The machine stopped 2 of their builds. Another run tries those again.",

@@ -148,6 +148,9 @@ def test_what_cannot_work_is_refused_before_a_build(tmp_path, monkeypatch, cache
     folder = str(project(tmp_path).write().folder)
     with pytest.raises(ReproError, match="Give both"):
         under_test(Settings(repo=folder))
+    monkeypatch.delenv("TRITON_OFFLINE_BUILD", raising=False)
+    with pytest.raises(Inconclusive, match="downloads its LLVM, and you are offline"):
+        under_test(Settings(repo=folder, triton="main", offline=True))
     monkeypatch.setenv("CXX", "no-such-c++")
     with pytest.raises(Inconclusive, match=r"needs a C\+\+ compiler, and this machine has no no-such-c\+\+"):
         under_test(Settings(repo=folder, triton="main"))

@@ -251,6 +251,5 @@ class Bisection:
         steps = "step" if rounds == 1 else "steps"
         text = f"{left}: about {rounds} {steps}"
         if seconds := self.tester.logbook.build_seconds:
-            usual = statistics.median(seconds[1:] or seconds)  # only the first build starts from nothing
-            text += f", {humanize.naturaldelta(rounds * usual)}"
+            text += f", {humanize.naturaldelta(rounds * statistics.median(seconds))}"
         say(text)

@@ -99,6 +99,9 @@ def _go_back(
 ) -> str | None:
     """Test ever older commits, and return the first that is on one of the sides in `until`."""
     for stride in strides:
+        error = bisection.tester.build_errors.get(commit)
+        if error and error.lost_a_download:  # older commits get theirs from the same place
+            break
         earlier = repository.earlier(commit, stride)
         if earlier is None:
             break

@@ -12,7 +12,7 @@ import humanize
 
 from triton_repro.bisect.history import FIX_THE_BUILD, End, Ends, History
 from triton_repro.bisect.release_tags import release_line, release_of
-from triton_repro.bisect.search import Graph, rounds_left
+from triton_repro.bisect.search import Graph
 from triton_repro.model.bisect import FullBuilds, Note, ReleaseWithoutTag
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.toolchain import Toolchain
@@ -20,8 +20,8 @@ from triton_repro.toolchains.build_errors import BuildError, Unbuilt, what_is_la
 from triton_repro.toolchains.builds import DEFAULT_LIMIT, Build, Commit, forget_failures, kept_builds
 from triton_repro.toolchains.choose import find_interpreter
 from triton_repro.toolchains.file_roles import installed_path, is_native
-from triton_repro.toolchains.nightlies import Nightly
 from triton_repro.toolchains.lean.tricks import Needs, lean_variables
+from triton_repro.toolchains.nightlies import Nightly
 from triton_repro.toolchains.recipes import Recipe
 from triton_repro.toolchains.repository import Repository
 from triton_repro.toolchains.sources import BuiltCommit
@@ -46,7 +46,6 @@ class _BuildsSoFar:
 class CommitHistory(History):
     clone: Repository
     options: BuildOptions = field(default_factory=BuildOptions)
-    steps_expected: int = 0
     full_builds: FullBuilds | None = None  # why lean builds were given up
     placed: Sequence[ReleaseWithoutTag] = ()
     _so_far: _BuildsSoFar = field(default_factory=_BuildsSoFar)
@@ -74,22 +73,22 @@ class CommitHistory(History):
         return old_end.point, new_end.point
 
     def planned(self, ends: Ends) -> CommitHistory:
-        """Choose the kind of build, and count the steps to expect."""
+        """Choose the kind of build."""
         old = ends.old.point
         new = ends.new.point
         lean = not self.options.command and any(lean_variables(self.clone.setup_script(end)) for end in (old, new))
-        commits = len(self.graph(old, new).parents)
-        steps = 0 if self.wheels else rounds_left(commits + 1, self.machines.workers.count())
-        return replace(self, options=replace(self.options, lean=lean), steps_expected=steps)
+        return replace(self, options=replace(self.options, lean=lean))
 
     def with_full_builds(self, why: FullBuilds) -> CommitHistory:
         """Give up lean builds. The objects of the last one are of no use from here on."""
-        trouble = "does not show the failure" if why.was_built else "fails"
-        if why.disputed:
-            trouble = "disagrees with its wheel"
+        trouble = "disagrees with its wheel" if why.disputed else "does not show the failure"
         self.machines.listener.say(f"The lean build of {why.end} {trouble}. Going on with full builds.")
         so_far = replace(self._so_far, last=None)
         return replace(self, options=replace(self.options, lean=False), full_builds=why, _so_far=so_far)
+
+    def with_optimised_builds(self) -> CommitHistory:
+        needs = replace(self.options.needs, speed=True)
+        return replace(self, options=replace(self.options, needs=needs))
 
     def graph(self, old: str, new: str) -> Graph:
         return Graph(self.clone.parents_between(old, new))
@@ -173,10 +172,9 @@ class CommitHistory(History):
         return {point for point in points if self.clone.llvm_pins(point) == pins}
 
     def note_build(self, build: Build) -> None:
-        if self._so_far.last is None and self.steps_expected > 2:
-            first = humanize.naturaldelta(build.seconds)
-            rest = humanize.naturaldelta(build.seconds * (self.steps_expected - 1))
-            self.machines.listener.say(f"The first build took {first}. At that pace, the rest take about {rest}.")
+        if build.is_first and self._so_far.last is None:
+            took = humanize.naturaldelta(build.seconds)
+            self.machines.listener.say(f"The first build took {took}. Later ones start from what it leaves.")
         self._so_far.last = build.sha
 
     def refusal(self, errors: Mapping[End, BuildError]) -> Inconclusive:

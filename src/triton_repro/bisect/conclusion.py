@@ -19,13 +19,15 @@ from triton_repro.model.bisect import (
     Note,
     OriginalUnclear,
     Purpose,
+    RestsOnLeanBuilds,
     Step,
     WheelsAnswered,
     WheelTried,
 )
 from triton_repro.model.evidence import outcome_text
-from triton_repro.model.failure import Verdict
+from triton_repro.model.failure import Kind, Verdict
 from triton_repro.runners.difference import first_difference
+from triton_repro.toolchains.lean.tricks import user_chose_a_build_type
 
 
 def conclude(found: Found, ends: Ends, downloads: Callable[[], int] = lambda: 0) -> Bisected:
@@ -58,7 +60,7 @@ def conclude(found: Found, ends: Ends, downloads: Callable[[], int] = lambda: 0)
         downloads=downloads() + tester.logbook.downloads_elsewhere,
     )
     notes = [*tester.history.notes, *_wheel_answers(bisection, edge), *edge.notes, *wheels]
-    notes += [*_unclear_originals(found), *_gaps(bisection, edge)]
+    notes += [*_unclear_originals(found), *_gaps(bisection, edge), *_doubts_of_lean_builds(bisection, edge)]
     return Bisected(result, notes, question.words, question.rate, question.tries, tester.on_original)
 
 
@@ -100,6 +102,17 @@ def _both_edges(bisection: Bisection, edge: Edge) -> dict[str, str | None] | Non
     if bisection.fixed:
         return {"failure_stops": first, "first_compiles": last if bisection.side(last) is Side.NEW else None}
     return {"stops_compiling": first if edge.parent else None, "failure_starts": last}
+
+
+def _doubts_of_lean_builds(bisection: Bisection, edge: Edge) -> Iterator[Note]:
+    """Warn of a culprit whose good side is a lean build, if the crash is one that undefined behaviour gives."""
+    tester = bisection.tester
+    failure = tester.question.failure
+    if not (edge.culprit and failure and failure.kind is Kind.SIGNAL):
+        return
+    good = edge.culprit if bisection.fixed else edge.parent
+    if tester.history.is_lean and good not in tester.wheels_used and not user_chose_a_build_type():
+        yield RestsOnLeanBuilds()
 
 
 def _unclear_originals(found: Found) -> Iterator[Note]:

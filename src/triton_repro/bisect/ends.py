@@ -32,7 +32,7 @@ class EndGivesNoAnswer(UnclearEnd, Inconclusive):
 
 
 class NeedsFullBuilds(Exception):
-    """A lean build does not behave as it should, or cannot be made. A full build may do better."""
+    """A lean build does not behave as it should. A full build may do better."""
 
     def __init__(self, why: FullBuilds) -> None:
         super().__init__()
@@ -76,10 +76,10 @@ def _refuse(tester: Tester, ends: Ends, *, may_build: bool) -> None:
 def _rule_out_a_lean_build(tester: Tester, end: End) -> None:
     bad = end.point
     is_of_a_build = bad in tester.verdicts and bad not in tester.wheels_used
-    if not (tester.history.is_lean and is_of_a_build) or bad in tester.logbook.stopped_builds:
+    if not (tester.history.is_lean and is_of_a_build) or bad in tester.build_errors:
         return
     if tester.verdicts[bad] is not Verdict.SAME:
-        raise NeedsFullBuilds(FullBuilds(end.name, was_built=bad not in tester.build_errors))
+        raise NeedsFullBuilds(FullBuilds(end.name))
 
 
 def _require_builds(tester: Tester, *ends: End) -> None:

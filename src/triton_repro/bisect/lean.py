@@ -1,6 +1,7 @@
 """Starts a bisect of commits on lean builds, and falls back to full ones if the ends need that.
 
-A crash may need the optimiser, and a kernel may need the profiler.
+A crash may need the optimiser, and a kernel may need the profiler. A lean build that fails is not handled here:
+its recipe drops the tricks that may be the cause.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from triton_repro.bisect.history import End, Ends, History
 from triton_repro.bisect.tester import Tester
 from triton_repro.model.bisect import FullBuilds
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
+from triton_repro.model.failure import Kind
 from triton_repro.toolchains.build_errors import BuildError, Unbuilt
 
 Start = Callable[[History], Tester]  # it may open an end: to run the user's program, or as a baseline
@@ -33,6 +35,9 @@ def search_with_fallback(
         return _start_on_ends(history, ends, start) if runs_on_ends else (history, start(history))
 
     history, tester = start_with(history.planned(ends))
+    failure = tester.question.failure
+    if failure and failure.kind is Kind.HANG and history.is_lean and not history.options.needs.speed:
+        history, tester = start_with(history.with_optimised_builds())  # an unoptimised one may only be slow
     try:
         return search(tester)
     except NeedsFullBuilds as needed:
@@ -43,20 +48,16 @@ def search_with_fallback(
 
 def _start_on_ends(history: CommitHistory, ends: Ends, start: Start) -> tuple[CommitHistory, Tester]:
     """Find the question, with full builds if lean ones give none. Return also the history that gave it."""
-    is_lean = history.options.lean
     try:
         return history, start(history)
     except Unbuilt as unbuilt:
         failed = ends.good if unbuilt.name == history.label(ends.good.point) else ends.bad
-        if not is_lean:
-            raise _refusal(history, ends, failed, unbuilt.error) from None
-        why = FullBuilds(failed.name, was_built=False)
+        raise _refusal(history, ends, failed, unbuilt.error) from None
     except ReproError as error:
         could_be_the_build = isinstance(error, NoFailure) or _PROFILER in error.quoted
-        if not (is_lean and could_be_the_build) or ends.bad.point in history.wheels:
+        if not (history.is_lean and could_be_the_build) or ends.bad.point in history.wheels:
             raise
-        why = FullBuilds(ends.bad.name, was_built=True)
-    return _start_on_ends(history.with_full_builds(why), ends, start)
+    return _start_on_ends(history.with_full_builds(FullBuilds(ends.bad.name)), ends, start)
 
 
 def _refusal(history: CommitHistory, ends: Ends, failed: End, error: BuildError) -> Inconclusive:

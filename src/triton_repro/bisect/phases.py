@@ -61,7 +61,7 @@ def _with_builds(window: Found, ends: Ends, guess: tuple[str, str]) -> Found:
     except Disagreement as raised:
         note = raised.note
     if tester.history.is_lean:  # a wheel is optimised, and a crash may need that
-        raise NeedsFullBuilds(FullBuilds(tester.history.label(note.point), was_built=True, disputed=note.point))
+        raise NeedsFullBuilds(FullBuilds(tester.history.label(note.point), disputed=note.point))
     history = replace(tester.history, wheels={})
     history.machines.listener.say(
         f"The build of {history.label(note.point)} disagrees with its wheel. Starting again, with builds alone."

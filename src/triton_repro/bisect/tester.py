@@ -32,7 +32,7 @@ class Logbook:
 
     steps: list[Step] = field(default_factory=list)
     stopped_builds: set[str] = field(default_factory=set)  # the points whose last build the machine ended
-    build_seconds: list[float] = field(default_factory=list)  # of each build that worked
+    build_seconds: list[float] = field(default_factory=list)  # of each that worked, but for a checkout's first
     useless_wheels: set[str] = field(default_factory=set)  # the points whose wheel gave no answer
     downloads_elsewhere: int = 0  # by a cluster's workers
     probes: int = 0
@@ -191,7 +191,8 @@ class Tester:
             if not build.lasting:
                 logbook.stopped_builds.add(point)
             elif not build.error:
-                logbook.build_seconds.append(build.seconds)
+                if not build.is_first:
+                    logbook.build_seconds.append(build.seconds)
                 self.history.note_build(build)
 
     def _save(self, point: str, result: TrialResult, purpose: Purpose) -> None:

@@ -154,8 +154,12 @@ class FullBuilds:
     """Lean builds were given up, because of one end or of one wheel."""
 
     end: str  # as the user named it
-    was_built: bool  # if so, its lean build did not show the failure
     disputed: str | None = None  # the commit, if the cause is that its lean build disagrees with its wheel
+
+
+@dataclass(frozen=True)
+class RestsOnLeanBuilds:
+    """A lean build without the crash decided the culprit. Such a crash may need the optimiser to show."""
 
 
 @dataclass(frozen=True)
@@ -256,7 +260,7 @@ class BuildsLeft:
 WheelNote = Untested | ReleaseWithoutTag | WheelsAnswered | WheelDisagrees | NotNarrowedByBuilds | BuildsLeft
 RangeNote = MayBeOlder | MayBeLater | ParentBeforeRange | BranchTurn
 OriginalNote = OriginalOverrules | OriginalNotBisected | OriginalUnclear
-TestingNote = FullBuilds | WheelTried | LeftUntested | BuildsStopped
+TestingNote = FullBuilds | RestsOnLeanBuilds | WheelTried | LeftUntested | BuildsStopped
 Note = RangeNote | OriginalNote | TestingNote | WheelNote
 
 

@@ -27,6 +27,7 @@ from triton_repro.model.bisect import (
     ParentBeforeRange,
     RangeNote,
     ReleaseWithoutTag,
+    RestsOnLeanBuilds,
     TestingNote,
     Untested,
     WheelDisagrees,
@@ -222,9 +223,13 @@ class _Summary:
         match note:
             case FullBuilds(commit, disputed=str()):
                 return f"Full builds are used, since the lean build of {commit} disagrees with its wheel."
-            case FullBuilds(end, was_built):
-                trouble = "does not show the failure" if was_built else "does not build"
-                return f"Full builds are used, since {end} {trouble} in a lean build (-O1, no profiler)."
+            case FullBuilds(end):
+                return f"Full builds are used, since {end} does not show the failure in a lean build."
+            case RestsOnLeanBuilds():
+                return (
+                    "This rests on lean builds, in which a crash that needs the optimiser can hide. "
+                    "To rule that out, run this again with TRITON_BUILD_WITH_O1=0."
+                )
             case WheelTried(tag, version, verdict):
                 seen = self._what_a_wheel_does(verdict)
                 return f"The history leaves it open whether {tag} holds it. The wheel of Triton {version} {seen}."

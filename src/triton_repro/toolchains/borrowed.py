@@ -18,10 +18,15 @@ _PROGRAMS = "triton/backends/nvidia/bin"
 _VERSION = re.compile(r"""^__version__ = ['"](\d+\.\d+)""", re.MULTILINE)
 
 
+def downloads_nothing() -> bool:
+    """Tell whether the user has asked Triton's build to fetch nothing."""
+    return os.environ.get("TRITON_OFFLINE_BUILD", "").upper() in ("1", "ON", "YES", "TRUE", "Y")
+
+
 def programs_to_borrow(tree: Path, python: str, announce: Callable[[str], None]) -> Path | None:
     """Return a wheel's folder of programs if the build of `tree` would have no ptxas. Raise if no wheel has one."""
-    is_offline = os.environ.get("TRITON_OFFLINE_BUILD", "").upper() in ("1", "ON", "YES", "TRUE", "Y")
-    if not is_offline or os.environ.get("TRITON_PTXAS_PATH") or not (tree / "third_party" / "nvidia").is_dir():
+    has_ptxas = not downloads_nothing() or os.environ.get("TRITON_PTXAS_PATH")
+    if has_ptxas or not (tree / "third_party" / "nvidia").is_dir():
         return None
     releases = Releases(python, announce=announce)
     try:

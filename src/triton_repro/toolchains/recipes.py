@@ -21,7 +21,8 @@ from triton_repro.model.settings import Listener, usable_cores
 from triton_repro.system import processes
 from triton_repro.system.cache import cache_root, digest
 from triton_repro.system.files import read_tail, scratch_folder
-from triton_repro.toolchains.borrowed import lend, programs_to_borrow
+from triton_repro.system.network import is_offline
+from triton_repro.toolchains.borrowed import downloads_nothing, lend, programs_to_borrow
 from triton_repro.toolchains.build_errors import first_error, status_of_lost_download, what_is_lacking
 from triton_repro.toolchains.checkout import Checkout, without_repository
 from triton_repro.toolchains.lean.tricks import (
@@ -129,6 +130,11 @@ class Recipe:
         """Raise if Triton's own build is sure to fail here. What a command needs is not ours to know."""
         if self.command:
             return
+        if is_offline() and not downloads_nothing():
+            raise Inconclusive(
+                "Triton's build downloads its LLVM, and you are offline.\n"
+                "Set TRITON_OFFLINE_BUILD=1 and LLVM_SYSPATH, or run this without --offline and REPRO_OFFLINE."
+            )
         for variable, language, usual in _COMPILERS:
             names = _compilers_to_try(variable, usual)
             if not any(map(shutil.which, names)) and not (self.lean and find_clang()):
@@ -210,7 +216,8 @@ class Recipe:
         job.run([*self._pip_install(job.site), "-v", "--no-deps", "--no-build-isolation", "."], project, env)
 
     def _pip_install(self, target: Path) -> list[str]:
-        return [*pip_command(self.python), "install", "--no-user", "--no-compile", "--target", str(target)]
+        command = [*pip_command(self.python), "install", "--no-user", "--no-compile", "--target", str(target)]
+        return [*command, "--no-index"] if is_offline() else command
 
 
 def _going_on(tricks: frozenset[Trick], fewer: frozenset[Trick]) -> str:

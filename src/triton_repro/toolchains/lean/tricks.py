@@ -61,14 +61,14 @@ class Needs:
 def lean_variables(setup_script: str) -> dict[str, str]:
     """Return the variables of a lean build that this setup.py offers, and that the user has not set."""
     offered = {name: value for name, value in _SWITCHES.items() if name in setup_script and name not in os.environ}
-    if _user_chose_a_build_type():
+    if user_chose_a_build_type():
         offered.pop("TRITON_BUILD_WITH_O1", None)
     if "TRITON_BUILD_WITH_O1" in offered:  # it drops all debug information, and a stack needs the line tables
         offered |= {name: "-g1" for name in ("CFLAGS", "CXXFLAGS") if name not in os.environ}
     return offered
 
 
-def _user_chose_a_build_type() -> bool:
+def user_chose_a_build_type() -> bool:
     return "TRITON_BUILD_WITH_O1" in os.environ or any(map(os.environ.get, _BUILD_TYPES))
 
 
@@ -122,7 +122,7 @@ class LeanBuild:
     def _hook(self, compiler: str, *, is_our_choice: bool) -> dict[str, str]:
         """Return the variables that make CMake read hook.cmake, and start the launcher."""
         flags = ["-w"]  # with -Werror, a warning of a newer compiler would stop the build
-        if not _user_chose_a_build_type():
+        if not user_chose_a_build_type():
             flags += ["-O1" if self.needs.speed else "-O0", "-g1"]
         settings = launcher.Settings(
             folder=str(self.folder),
