@@ -29,7 +29,7 @@ def prepare_templates() -> None:
     """Compile the templates ahead of time. That takes longer than to render them."""
     for name in ("report.html", "issue.md"):
         _templates().get_template(name)
-    highlight("", "python")  # Pygments compiles a lexer's patterns on its first use
+    highlight.highlight("", "python")  # Pygments compiles a lexer's patterns on its first use
 
 
 def _issue(view: View) -> str:
