@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import release
+from triton_repro.model.errors import ReproError
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.toolchains.choose import choose_toolchain
 from triton_repro.toolchains.pip import describe_interpreter
@@ -41,6 +42,18 @@ def fetched(releases, version):
 def test_a_nightly_is_not_taken_for_the_release(fork):
     assert fetched(fork, "3.6.0") == "3.6.0"
     assert list(map(str, fork.offered())) == ["3.6.0"]
+
+
+@pytest.mark.parametrize("ask", [Releases.offered, lambda releases: releases.toolchain("3.6.0")])
+def test_a_platform_with_no_wheel_is_not_blamed_on_the_network(fork, ask):
+    Path("wheels/foreign-3.6.0-py3-none-manylinux2014_s390x.whl").touch()
+    with pytest.raises(ReproError, match=r"has foreign, but no wheel of it for Python .*\nChoose another Python"):
+        ask(Releases(package="foreign"))
+
+
+def test_a_name_that_the_index_lacks_is_not_blamed_on_the_platform(fork):
+    with pytest.raises(ReproError, match="Check the name"):
+        Releases(package="missing").offered()
 
 
 @pytest.mark.slow

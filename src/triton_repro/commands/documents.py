@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from packaging.version import Version
+
 from triton_repro.commands.program import Captured, CaptureOptions, run_program
 from triton_repro.inputs.capture.ir import open_ir
 from triton_repro.inputs.read.document import Document, Program
@@ -13,7 +15,8 @@ from triton_repro.model.case import Target
 from triton_repro.model.errors import BrokenToolchain, Inconclusive, NoFailure, ReproError
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.runners.context import Context
-from triton_repro.toolchains.choose import choose_toolchain
+from triton_repro.toolchains.choose import choose_toolchain, find_interpreter
+from triton_repro.toolchains.torch_pins import find_pin, unknown_pin
 
 _PARTS_NAMED = 12
 _MENTIONS_NAMED = 4
@@ -123,11 +126,24 @@ class DocumentCapture:
         settings = self._context.settings
         if self._options.toolchain or settings.triton or settings.python:
             return self._options.toolchain
-        release = self._take(self._document.stated.releases, "Triton", "--triton")
+        release = self._take(self._stated_releases(), "Triton", "--triton")
         if release and release < "3":
             self._say(f"Triton {release} is older than 3.0, the first that we can run, so the installed one is used.")
             return None
         return choose_toolchain(None, release, self._context.listener) if release else None
+
+    def _stated_releases(self) -> Sequence[Mention]:
+        """Return the releases that the document names. Look up the pin of a new torch, if it names only that."""
+        stated = self._document.stated
+        mentions = [*stated.releases, *stated.new_torches]
+        if len(mentions) > 1 or not stated.new_torches:
+            return mentions
+        (torch,) = mentions
+        pin = find_pin(Version(torch.value), find_interpreter(None))
+        if pin and pin.oldest:
+            return [Mention(pin.oldest.base_version, torch.words)]
+        self._say(f"{unknown_pin(torch.value)} The installed Triton is used; --triton chooses another.")
+        return []
 
     @functools.cached_property
     def _stated_target(self) -> Target | None:

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from importlib.metadata import PathDistribution
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from triton_repro.doctor.installation import Distribution, Installation
 from triton_repro.model.problem import Problem
+from triton_repro.model.torch_pins import triton_requirements
 
 _QUICK_HASH_LIMIT = 1 << 20  # a quick check compares only the size of a larger file
 _FILES_NAMED = 3
@@ -75,12 +76,8 @@ def _meets(owner: Distribution, pin: Requirement) -> bool:
 def _triton_pins(torch: Distribution, python_version: str) -> Iterator[Requirement]:
     """Yield what torch requires of Triton under this version of Python."""
     python = {"python_full_version": python_version, "python_version": ".".join(python_version.split(".")[:2])}
-    for text in PathDistribution(torch.folder).requires or ():
-        try:
-            pin = Requirement(text)
-        except InvalidRequirement:
-            continue
-        if "triton" in pin.name.lower() and (pin.marker is None or pin.marker.evaluate({**python, "extra": ""})):
+    for pin in triton_requirements(PathDistribution(torch.folder).requires or ()):
+        if pin.marker is None or pin.marker.evaluate({**python, "extra": ""}):
             yield pin
 
 

@@ -77,13 +77,18 @@ def one_index_environment(python: str, index: str) -> dict[str, str]:
     return env | _connection_settings(python) | {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": index}
 
 
-@functools.cache
 def _connection_settings(python: str) -> dict[str, str]:
     """Return the user's proxy, certificates and the like, as pip's variables."""
+    wanted = {name: value for name, value in pip_settings(python).items() if name in _CONNECTION_SETTINGS}
+    return {"PIP_" + name.upper().replace("-", "_"): value for name, value in wanted.items()}
+
+
+@functools.cache
+def pip_settings(python: str) -> Mapping[str, str]:
+    """Return the user's settings of pip by name, from its files and its variables."""
     listing = processes.run([*pip_command(python), "config", "list"], env=pip_environment()).stdout
     settings = {}
     for section in ("global", "install", ":env:"):  # a later one wins
         for name, value in re.findall(rf"^{section}\.([\w-]+)=(.*)$", listing, re.MULTILINE):
-            if name in _CONNECTION_SETTINGS:
-                settings["PIP_" + name.upper().replace("-", "_")] = str(ast.literal_eval(value))
+            settings[name] = str(ast.literal_eval(value))
     return settings

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import platform
 import re
 import shutil
 import subprocess
@@ -23,6 +24,8 @@ from triton_repro.toolchains.back_ends import hide_foreign_back_ends
 from triton_repro.toolchains.pip import describe_interpreter, pip_command, pip_environment
 
 OLDEST_SUPPORTED = Version("3.0.0.dev0")
+
+_OTHER_TAGS = re.compile(r"none of the wheel's tags|requires a different Python")  # why pip passes over a wheel
 
 
 class Releases:
@@ -58,6 +61,8 @@ class Releases:
                 return supported
             if "Retrying" in result.stderr:  # the index is out of reach, and asking again would take as long
                 break
+        if not listed:
+            self._require_a_wheel_for_this_machine(result.stderr)
         reason = f"the newest is {listed[1].partition(',')[0]}" if listed else last_line(result.stderr)
         raise ReproError(
             f"pip lists no supported release of {self.package} for this Python: {reason}\n"
@@ -119,6 +124,8 @@ class Releases:
             return
         listed = re.search(r"\(from versions: (\d[^()\n]*)\)", result.stderr)
         if not listed:
+            if requirement.startswith(f"{self.package}=="):
+                self._require_a_wheel_for_this_machine(result.stderr)
             raise ReproError(
                 f"pip could not fetch {requirement}: {last_line(result.stderr)}\n"
                 "Check the network, pip's index settings, and the free space in the cache, which REPRO_CACHE_DIR moves."
@@ -130,6 +137,18 @@ class Releases:
             usable = ", ".join(map(str, offered))
             raise ReproError(f"pip has no {requirement} for this Python. Choose one of: {usable}.")
         self._install(f"{name}=={spellings[0]}", partial)  # === tells 3.6 from 3.6.0
+
+    def _require_a_wheel_for_this_machine(self, complaint: str) -> None:
+        """Raise if pip has found no version because every wheel is for another platform or Python."""
+        if "Retrying" in complaint or "No matching distribution" not in complaint:
+            return
+        log = self._pip("index", "versions", "-vv", "--pre", "--only-binary=:all:", self.package).stdout
+        if _OTHER_TAGS.search(log) and "Found link" not in log:
+            raise ReproError(
+                f"pip's index has {self.package}, but no wheel of it for Python {self._interpreter.version} "
+                f"on {platform.system()} {platform.machine()}.\n"
+                "Choose another Python with --python, or build Triton and give its folder with --triton."
+            )
 
     def _pip(self, *arguments: str, tmp: Path | None = None) -> subprocess.CompletedProcess[str]:
         env = pip_environment()

@@ -134,6 +134,13 @@ def test_a_log_in_an_issue_needs_no_trust():
         ("Fails on sm_120 with pytorch-triton 3.4.0+git1a2b. It is fine on a 4090.", ["3.4.0"], ["cuda:120"]),
         ("It does not work with Triton v3.5 on a T4", ["3.5.0"], ["cuda:75"]),
         ("Seen with triton 3.5.0 and triton 3.6.0, on H100 and B200", ["3.5.0", "3.6.0"], ["cuda:90", "cuda:100"]),
+        ("PyTorch version: 2.14.1\nAlso with torch 2.14.0", ["3.8.0"], []),
+        ("Seen with torch 2.10 and torch 2.11.0", ["3.6.0"], []),
+        ("Seen with torch 2.12.0 and torch 2.12.1", ["3.7.0", "3.7.1"], []),
+        ("[pip3] another-triton==3.9.10.post20261216\n[pip3] triton==3.6.0", ["3.6.0"], []),
+        ("[pip3] torch==2.8.0\n[pip3] triton-windows==3.5.1.post24", ["3.5.1"], []),
+        ("[pip3] torch==2.8.0\n[pip3] pytorch-triton-xpu==3.5.0", ["3.5.0"], []),
+        ("I ran it with --triton 3.2.0", ["3.2.0"], []),
         ("device='cuda:0', in /triton-3.1.0/a.py, at 0xa100", [], []),
     ],
 )

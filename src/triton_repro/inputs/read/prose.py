@@ -6,8 +6,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from packaging.version import Version
+
 from triton_repro.model.case import Target
 from triton_repro.model.targets import GFX, parse_target
+from triton_repro.model.torch_pins import OLDEST_TORCH, stored_pin
 
 _LINE_LIMIT = 2000
 _GPUS = {
@@ -39,21 +42,12 @@ _VERSION = (
     r"(?:[\s:=*`'\"|(-]|version|__version__|is|\.(?=_)){1,24}"
     r"v?(?P<series>\d\.\d{1,2})(?P<patch>\.\d{1,2})?(?!\d|\.\d)([+.]?[a-z][\w.]*\w)?"
 )
-_TRITON = re.compile(rf"(?<![\w/])(?:pytorch[-_])?triton(?:[-_]rocm)?{_VERSION}", re.IGNORECASE)
+# `triton-windows` is a build of Triton, and `another-triton` is another package.
+_TRITON = re.compile(
+    rf"(?<![\w/])(?<!\w-)(?:(?:pytorch|openai|python3?)[-_])?triton(?:[-_](?:rocm|xpu|windows|nightly))?{_VERSION}",
+    re.IGNORECASE,
+)
 _TORCH = re.compile(rf"(?<![\w/-])(?:py)?torch{_VERSION}", re.IGNORECASE)
-# The Triton that each release of torch pins.
-_PINS = {
-    "2.4": "3.0.0",
-    "2.5": "3.1.0",
-    "2.6": "3.2.0",
-    "2.7.0": "3.3.0",
-    "2.7": "3.3.1",
-    "2.8": "3.4.0",
-    "2.9.0": "3.5.0",
-    "2.9": "3.5.1",
-    "2.10": "3.6.0",
-    "2.11": "3.6.0",
-}
 _LABEL = re.compile(
     r"^\W{0,8}(?:(?:pip3?|conda)\] |GPU\b[\w ()]{0,30}[*`]*[:|]|(?:device|hardware|card|accelerator)\W{0,3}[:|]"
     r"|\d+ +NVIDIA |(?:pytorch[-_])?(?:triton|(?:py)?torch)[\w -]{0,12}[*`]*(?::|==|\s*\||\s+v?\d\S*$))",
@@ -80,6 +74,7 @@ class Stated:
 
     releases: Sequence[Mention] = ()
     gpus: Sequence[Mention] = ()
+    new_torches: Sequence[Mention] = ()  # whose pins the stored table lacks; only where no Triton is named
 
     @property
     def target(self) -> Target | None:
@@ -88,8 +83,17 @@ class Stated:
 
 def stated_in(lines: Sequence[str]) -> Stated:
     """Return the releases and GPUs that the lines name. With no Triton named, take the one that their torch pins."""
-    releases = _mentions(lines, _releases) or _mentions(lines, _pinned_releases)
-    return Stated(releases, _mentions(lines, _gpus))
+    gpus = _mentions(lines, _gpus)
+    if releases := _mentions(lines, _releases):
+        return Stated(releases, gpus)
+    pinned: dict[str, Mention] = {}
+    new_torches = []
+    for torch in _mentions(lines, _torches):
+        if pin := stored_pin(Version(torch.value)):
+            pinned.setdefault(str(pin.oldest), Mention(str(pin.oldest), torch.words))
+        else:
+            new_torches.append(torch)
+    return Stated(list(pinned.values()), gpus, new_torches)
 
 
 def _mentions(lines: Sequence[str], find: Callable[[str], Iterator[Mention]]) -> list[Mention]:
@@ -113,10 +117,11 @@ def _releases(text: str) -> Iterator[Mention]:
         yield Mention(found["series"] + (found["patch"] or ".0"), found[0])
 
 
-def _pinned_releases(text: str) -> Iterator[Mention]:
+def _torches(text: str) -> Iterator[Mention]:
     for found in _TORCH.finditer(text):
-        if release := _PINS.get(found["series"] + (found["patch"] or "")) or _PINS.get(found["series"]):
-            yield Mention(release, found[0])
+        version = found["series"] + (found["patch"] or "")
+        if version.isascii() and Version(version) >= OLDEST_TORCH:
+            yield Mention(version, found[0])
 
 
 def _gpus(text: str) -> Iterator[Mention]:
