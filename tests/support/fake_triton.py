@@ -81,13 +81,14 @@ class FakeMachine:
         key = json.dumps([str(site), *(job.get(name) for name in ("script", "stop_after", "detail", "dump", "show"))])
         with self._lock:
             self._compiles[key] += 1
-            return Compile(job, _version_of(site), is_unlucky=self._compiles[key] % 2 == 1)
+            return Compile(job, _version_of(site).partition("+")[0], is_unlucky=self._compiles[key] % 2 == 1)
 
     def _start_server(self, command, site):
         if site is None:
             hello = {"error": "ModuleNotFoundError: No module named 'triton'"}
         else:
-            hello = {"version": _version_of(site), "distribution": "triton", "commit": None, "python": _PYTHON}
+            commit = _version_of(site).partition("+git")[2] or None
+            hello = {"version": _version_of(site), "distribution": "triton", "commit": commit, "python": _PYTHON}
             hello |= {"folder": str(site / "triton"), "library": str(site / "triton/_C/libtriton.so")}
         answer = self._probe if "probe.server" in command else self._use_the_gpu
         self.servers.append(_Server(hello, lambda job: answer(job, site)))

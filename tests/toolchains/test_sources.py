@@ -7,6 +7,7 @@ from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Settings
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.toolchains.choose import SOURCES, resolve
+from triton_repro.toolchains.named_nightly import NamedNightly
 from triton_repro.toolchains.releases import Releases
 from triton_repro.toolchains.revisions import Clone, Revision
 from triton_repro.toolchains.sources import Folder, Installed, Release
@@ -21,7 +22,8 @@ def test_a_name_is_the_installed_triton_a_folder_or_a_release(tmp_path):
     add_triton(tmp_path / "python")
     assert resolve(None) == Installed()
     assert resolve(str(tmp_path)) == resolve(str(tmp_path / "python/triton")) == Folder(tmp_path / "python")
-    assert resolve("3.6.0+git9844da95") == Release("3.6.0+git9844da95")
+    assert resolve("3.6.0+git9844da95") == NamedNightly("3.6.0+git9844da95")
+    assert resolve("3.0.0+dedb7bdf33") == Release("3.0.0+dedb7bdf33")
     with pytest.raises(ReproError, match="--baseline main: this is neither a release nor a folder"):
         resolve("main", flag="--baseline")
 

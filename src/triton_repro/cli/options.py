@@ -35,7 +35,7 @@ target = click.option(
 )
 python = click.option("--python", metavar="EXE", help="The interpreter that has your Triton, torch and libraries.")
 triton = click.option(
-    "--triton", metavar="VERSION|PATH", help="Use this release (fetched once), or the Triton in this folder."
+    "--triton", metavar="VERSION|PATH", help="Use this release (fetched once), `nightly`, or the Triton in this folder."
 )
 repo = click.option(
     "--repo", metavar="PATH", help="A clone of Triton. Then --triton is a revision, which is built once."

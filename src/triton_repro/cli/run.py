@@ -7,12 +7,14 @@ import click
 
 from triton_repro.cli import options
 from triton_repro.cli.terminal import Terminal
+from triton_repro.commands.run import Rerun, run
 from triton_repro.commands.run_many import Inbox, rerun_all, run_inbox
 from triton_repro.model.codec import Json
 from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Verdict
 from triton_repro.model.kinds import words_for
 from triton_repro.report.bundle.archive import read_bundle
+from triton_repro.report.view import View
 
 _EXIT_CODES = {Verdict.SAME: 1, Verdict.OTHER: 125, Verdict.UNKNOWN: 125, Verdict.OK: 0}
 _STYLES = {Verdict.SAME: "red", Verdict.OK: "green"}
@@ -35,10 +37,12 @@ def command(*, paths: tuple[Path, ...], cluster: str | None, as_json: bool, **gi
 
     Several bundles, or a folder of them, are grouped by failure, so that duplicates show.
     This runs the Python of each bundle's author; `repro show` does not.
+    `--triton nightly` asks whether it is fixed on main, and a single bundle keeps that answer.
 
     \b
     Examples:
       repro run repro.zip --triton 3.9.0
+      repro run repro.zip --triton nightly
       repro run inbox/ --triton ~/triton
       git bisect run sh -c 'make || exit 125; repro run repro.zip'
 
@@ -54,11 +58,22 @@ def command(*, paths: tuple[Path, ...], cluster: str | None, as_json: bool, **gi
             if as_json:
                 terminal.json(_inbox_as_json(inbox))
             return _exit_code(inbox)
-        (result,) = rerun_all([read_bundle(paths[0])], settings, cluster, terminal)
-        terminal.result(f"{result.verdict.value}: {result.detail}")
+        if cluster:
+            (result,) = rerun_all([read_bundle(paths[0])], settings, cluster, terminal)
+        else:
+            result = run(paths[0], settings, terminal)
+        _print(result, paths[0], terminal)
         if as_json:
             terminal.json(result.to_json())
     return _EXIT_CODES[result.verdict]
+
+
+def _print(result: Rerun, path: Path, terminal: Terminal) -> None:
+    terminal.result(f"{result.verdict.value}: {result.detail}")
+    if result.nightly:
+        terminal.result(View(read_bundle(path)).release_wording.of_nightly(result.nightly))
+    if result.saved_in:
+        terminal.result(f"Saved in {result.saved_in}.")
 
 
 def _print_inbox(inbox: Inbox, terminal: Terminal) -> None:

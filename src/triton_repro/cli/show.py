@@ -72,6 +72,8 @@ def print_overview(view: View, terminal: Terminal) -> None:
     for what_ran, rows in itertools.groupby(view.manifest.releases, view.release_wording.what_ran):
         outcomes = ", ".join(f"{row.version} {row.outcome.value}" for row in rows)
         terminal.result(f"Releases: {outcomes} ({what_ran})")
+    if view.on_main:
+        terminal.result(view.on_main)
     for sentence in view.bisect_sentences:
         terminal.result(sentence)
     _print_files(view.bundle, terminal)

@@ -17,10 +17,20 @@ from triton_repro.runners.context import Context
 
 def question_in(bundle: Bundle, context: Context) -> Question:
     """Ask for the bundle's failure in its case, or for the problem that the settings define."""
+    question = question_about(bundle, context)
+    _require_triton(question)
+    asked = goal_from_settings(context)
+    if not asked and (missing := missing_program(bundle)):
+        raise ReproError(f"Every Triton could seem good: {missing}.\nSet it, then run the same command again.")
+    return replace(question, goal=portable(asked, question.case), rate=1.0) if asked else question
+
+
+def question_about(bundle: Bundle, context: Context) -> Question:
+    """Ask for the bundle's failure in its case."""
     case = case_in(bundle, context)
     original = bundle.find_original()
     runner_type = context.runners.type_for(case)
-    question = Question(
+    return Question(
         case,
         goal_of(bundle.failure),
         runner_type,
@@ -30,11 +40,6 @@ def question_in(bundle: Bundle, context: Context) -> Question:
         is_reduced=not bundle.typed_manifest.holds_original,
         redact=_without_words_of_original if original and not bundle.original else None,
     )
-    _require_triton(question)
-    asked = goal_from_settings(context)
-    if not asked and (missing := missing_program(bundle)):
-        raise ReproError(f"Every Triton could seem good: {missing}.\nSet it, then run the same command again.")
-    return replace(question, goal=portable(asked, case), rate=1.0) if asked else question
 
 
 def _without_words_of_original(evidence: Evidence) -> Evidence:

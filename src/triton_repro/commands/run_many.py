@@ -74,12 +74,12 @@ def rerun_all(bundles: Sequence[Bundle], settings: Settings, cluster: str | None
 
 @contextlib.contextmanager
 def _with_its_triton_ready(bundles: Sequence[Bundle], settings: Settings, listener: Listener) -> Iterator[Settings]:
-    """Fetch the release or build the revision once, for all bundles. Yield settings that name the result."""
+    """Fetch the wheel or build the revision once, for all bundles. Yield settings that name the result."""
     choice = Settings(python=settings.python, triton=settings.triton, repo=settings.repo, offline=settings.offline)
     with open_context(choice, listener) as context:
         needs_tool = any(context.tritons.with_built_tool(bundle.case) != bundle.case for bundle in bundles)
         folders = context.tritons.under_test().folders
-        if settings.repo and not needs_tool:
+        if (settings.repo and not needs_tool) or context.tritons.commit_on_main(settings.triton):
             yield replace(settings, triton=str(folders[0]), repo=None)
         else:
             yield settings

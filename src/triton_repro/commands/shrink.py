@@ -24,6 +24,7 @@ from triton_repro.model.kinds import min_hang_seconds, words_for
 from triton_repro.model.problem import Problem
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.shrunk import Explanation, Shrunk
+from triton_repro.model.toolchain import MainCommit
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.variations.releases import NearbyReleases
 from triton_repro.reducer.plan import Reduced
@@ -172,7 +173,14 @@ def _gather(
         files=conclusion.files,
         summary=conclusion.summary,
         original_script=job.runner.script(original, job.goal.script_check(original).ending) if original else "",
+        on_main=_commit_on_main(job),
     )
+
+
+def _commit_on_main(job: Job) -> MainCommit | None:
+    """Return the commit of the job's Triton, if --triton chose it as a nightly of main."""
+    commit = job.context.tritons.commit_on_main(job.context.settings.triton) if job.runner.uses_triton else None
+    return commit if commit and commit.nightly == job.finding.triton.version else None
 
 
 def _start_servers(runner: Runner, context: Context) -> None:

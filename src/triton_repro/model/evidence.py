@@ -8,8 +8,9 @@ from packaging.version import InvalidVersion, Version
 
 from triton_repro.model.failure import Verdict
 from triton_repro.model.kinds import words_for
-from triton_repro.model.manifest import ReleaseRow
+from triton_repro.model.manifest import NightlyRow, ReleaseRow
 from triton_repro.model.outcome import Answer, Evidence, Outcome, Subject
+from triton_repro.model.toolchain import MainCommit
 
 _DETAIL_LIMIT = 200
 
@@ -50,6 +51,17 @@ def release_row(version: str, evidence: Evidence) -> ReleaseRow:
         reduced=evidence.answer.verdict if stands_in else None,
         original_refused=_is_refusal(evidence.of_original),
     )
+
+
+def nightly_row(commit: MainCommit, evidence: Evidence) -> NightlyRow:
+    row = release_row(commit.nightly, evidence)
+    return NightlyRow(**msgspec.structs.asdict(row), commit=commit.hash, date=commit.date)
+
+
+def merged_nightlies(*tables: Iterable[NightlyRow]) -> list[NightlyRow]:
+    """Join tables into one, oldest commit first. A later table's row takes the place of an earlier one's."""
+    rows = {row.version: row for row in itertools.chain(*tables)}
+    return sorted(rows.values(), key=lambda row: row.date or "")
 
 
 def _is_refusal(answer: Answer | None) -> bool:

@@ -97,6 +97,13 @@ class ReleaseRow(_Row):
         return self.reduced is not None or self.program is Subject.ORIGINAL
 
 
+class NightlyRow(ReleaseRow):
+    """What a nightly of Triton's main branch answered."""
+
+    commit: str = ""
+    date: str | None = None  # of that commit
+
+
 class SideFindRow(_Row, kw_only=True):
     script: str
     reduced: bool = False
@@ -173,6 +180,7 @@ class Manifest(_Row, kw_only=True):
     launch: LaunchRow | None = None
     autotune: Sequence[ConfigRow] = ()
     releases: Sequence[ReleaseRow] = ()
+    nightlies: Sequence[NightlyRow] = ()  # oldest first
     side_finds: Sequence[SideFindRow] = ()
     problems: Sequence[Problem] = ()
     caveats: Sequence[str] = ()
@@ -191,3 +199,8 @@ class Manifest(_Row, kw_only=True):
     # Under this, the machine that wrote the bundle keeps the original.
     original_key: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]+$")] | None = None
     bisect: BisectRow | None = None
+
+    @property
+    def is_of_a_nightly(self) -> bool:
+        """Return whether the failure was found with a nightly of main, whose number says little of its age."""
+        return any(row.version == self.triton.version for row in self.nightlies)

@@ -12,6 +12,7 @@ from triton_repro.model.manifest import ConditionRow, LaunchRow, WorkaroundRow
 from triton_repro.model.outcome import Evidence
 from triton_repro.model.problem import Problem
 from triton_repro.model.reduced_ir import ReducedIr
+from triton_repro.model.toolchain import MainCommit
 
 
 @dataclass(frozen=True)
@@ -64,3 +65,4 @@ class Shrunk:
     rounds: int | None = None
     regression_test: str = ""  # test_regression.py
     programs: Mapping[str, str] = field(default_factory=dict)  # that the user chose in place of Triton's, by variable
+    on_main: MainCommit | None = None  # where the Triton was a nightly

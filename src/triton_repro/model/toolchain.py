@@ -59,6 +59,15 @@ class Toolchain:
 
 
 @dataclass(frozen=True)
+class MainCommit:
+    """The commit of Triton's main branch from which a nightly was built."""
+
+    nightly: str  # the wheel's version
+    hash: str  # only its start, where no clone was to be had
+    date: str | None = None
+
+
+@dataclass(frozen=True)
 class TritonInfo:
     """What a toolchain's Triton says about itself."""
 

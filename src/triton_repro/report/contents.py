@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from triton_repro import __version__
 from triton_repro.lang.python.size import source_tokens
 from triton_repro.model.case import Case, KernelCase
-from triton_repro.model.manifest import ConfigRow, Machine, Manifest, OriginRow, Sizes
-from triton_repro.model.outcome import Evidence
+from triton_repro.model.failure import Verdict
+from triton_repro.model.manifest import ConfigRow, Machine, Manifest, NightlyRow, OriginRow, Sizes
+from triton_repro.model.outcome import Evidence, Subject
 from triton_repro.model.shrunk import Shrunk, SideFind
 from triton_repro.report.bundle.previous import Inherited, PreviousBundle
 
@@ -94,6 +95,7 @@ def _manifest(shrunk: Shrunk) -> Manifest:
         workarounds=shrunk.launch.workarounds if shrunk.launch else explanation.workarounds,
         launch=shrunk.launch,
         autotune=_config_rows(shrunk),
+        nightlies=_own_nightly(shrunk),
         problems=shrunk.problems,
         caveats=suspect.caveats,
         programs=shrunk.programs or None,
@@ -110,6 +112,22 @@ def _manifest(shrunk: Shrunk) -> Manifest:
         anonymized=shrunk.old_names is not None,
         original_key=shrunk.original_key,
     )
+
+
+def _own_nightly(shrunk: Shrunk) -> list[NightlyRow]:
+    """Return the row of the nightly with which the failure was found, if it was one."""
+    commit = shrunk.on_main
+    if commit is None:
+        return []
+    program = Subject.ORIGINAL if shrunk.case == shrunk.original else Subject.REDUCED
+    if not isinstance(shrunk.case, KernelCase):
+        program = Subject.IR
+    original = Verdict.SAME if shrunk.original and program is Subject.REDUCED else None
+    return [
+        NightlyRow(
+            commit.nightly, Verdict.SAME, program=program, original=original, commit=commit.hash, date=commit.date
+        )
+    ]
 
 
 def _sizes(shrunk: Shrunk) -> Sizes:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from triton_repro.model.codec import Json, encode
-from triton_repro.model.evidence import merged_rows, release_row
+from triton_repro.model.evidence import merged_nightlies, merged_rows, release_row
 from triton_repro.model.failure import Failure
 from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import Manifest, SideFindRow, Sizes
@@ -65,12 +65,15 @@ def _manifest_json(contents: Contents, side_finds: Mapping[str, SideFind]) -> Js
     manifest = msgspec.structs.replace(
         _with_inherited(contents.manifest, contents.inherited),
         releases=merged_rows(contents.inherited.releases, releases),
+        nightlies=merged_nightlies(contents.inherited.nightlies, contents.manifest.nightlies),
         side_finds=[
             SideFindRow(script=name, reduced=find.reduced, failure=find.failure.stored)
             for name, find in side_finds.items()
         ],
     )
     data: Json = encode(manifest)
+    if not manifest.nightlies:
+        del data["nightlies"]
     del data["bisect"]
     if bisect := contents.inherited.bisect:  # it stays JSON, since Manifest types only what the reports read
         data["bisect"] = _with_a_summary(bisect, manifest.failure.loaded)

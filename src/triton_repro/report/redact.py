@@ -6,7 +6,7 @@ The case itself is cleaned of names and paths before its reduction, since the te
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import overload
+from typing import TypeVar, overload
 
 import msgspec
 
@@ -19,6 +19,8 @@ from triton_repro.model.shrunk import SideFind
 from triton_repro.report.bundle.previous import Inherited
 from triton_repro.report.contents import Contents, Original
 from triton_repro.report.privacy import without_paths_in
+
+Row = TypeVar("Row", bound=ReleaseRow)
 
 _REASON_LEFT_OUT = "the reason is left out, since it may quote the kernel"
 _DETAIL_LEFT_OUT = {
@@ -45,7 +47,7 @@ def redact(result: Evidence, privacy: Privacy) -> Evidence: ...
 @overload
 def redact(result: Bisected, privacy: Privacy) -> Bisected: ...
 @overload
-def redact(result: ReleaseRow, privacy: Privacy) -> ReleaseRow: ...
+def redact(result: Row, privacy: Privacy) -> Row: ...
 def redact(result: Contents | Evidence | Bisected | ReleaseRow, privacy: Privacy) -> object:
     """Return `result` without paths, and without what `privacy` keeps out of a bundle."""
     match result:
@@ -178,6 +180,7 @@ def _without_original(inherited: Inherited) -> Inherited:
     return replace(
         inherited,
         releases=[_row_without_quotes(row) for row in inherited.releases],
+        nightlies=[_row_without_quotes(row) for row in inherited.nightlies],
         bisect=_bisect_without_quotes(inherited.bisect) if inherited.showed_original else inherited.bisect,
     )
 
@@ -186,7 +189,7 @@ def _names_the_users_code(row: WorkaroundRow) -> bool:
     return row.where not in _PLACES_WITHOUT_NAMES or bool(row.remove)
 
 
-def _row_without_quotes(row: ReleaseRow) -> ReleaseRow:
+def _row_without_quotes(row: Row) -> Row:
     return msgspec.structs.replace(row, detail="") if row.is_of_original else row
 
 

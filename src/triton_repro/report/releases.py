@@ -10,7 +10,7 @@ from typing import NamedTuple
 from packaging.version import InvalidVersion, Version
 
 from triton_repro.model.failure import Verdict
-from triton_repro.model.manifest import ReleaseRow
+from triton_repro.model.manifest import NightlyRow, ReleaseRow
 from triton_repro.model.outcome import Subject
 from triton_repro.model.words import Verbs
 
@@ -75,6 +75,21 @@ class ReleaseWording:
             refused_by=refusing[-1].version if refusing and self._original(refusing[-1]) else None,
             unexplained=[sentence.unexplained for sentence in sentences if sentence.unexplained],
         )
+
+    def claims_beside_main(self, rows: Sequence[ReleaseRow]) -> ReleaseClaims:
+        """Say only what the newest release shows. Its number does not tell whether it is older than a nightly."""
+        sentences = [self._describe_row(row) for row in rows[-1:]]
+        unexplained = [sentence.unexplained for sentence in sentences if sentence.unexplained]
+        return ReleaseClaims(self._joined(sentences), unexplained=unexplained)
+
+    def of_nightly(self, row: NightlyRow) -> str:
+        """Say what a nightly shows of the main branch, and which commit that was."""
+        sentences = [self._describe_refusal(row) if self._is_refusal(row) else self._describe_row(row)]
+        date = f", from {row.date}" if row.date else ""
+        sentences.append(_Sentence(f"That is the nightly of commit {row.commit} on main{date}."))
+        if row.outcome is Verdict.OK and not self.is_ir and self._original(row) is None:
+            sentences.append(_Sentence("The original kernel was not tried there."))
+        return self._joined(sentences) or ""
 
     def what_ran(self, row: ReleaseRow) -> str:
         """Name the programs that a row speaks of."""

@@ -13,7 +13,7 @@ from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import ConditionRow, PassRow
 from triton_repro.report import wording
 from triton_repro.report.bundle.archive import Bundle
-from triton_repro.report.releases import ReleaseWording
+from triton_repro.report.releases import ReleaseClaims, ReleaseWording
 from triton_repro.report.title import title
 
 _DIFFED_LINES = 4000  # difflib is quadratic
@@ -51,8 +51,13 @@ class View:
         self.original = _case_text(bundle.original) if bundle.original else None
         self.ir = self.file_text(self.manifest.ir_file)
         self.release_wording = ReleaseWording(verbs=self.words.verbs, is_ir=not self.is_kernel)
-        self.releases = self.release_wording.claims(self.manifest.releases, self.manifest.triton.version)
+        self.releases = self._release_claims()
         self.workarounds = [wording.workaround(row, self.manifest) for row in self.manifest.workarounds if row.change]
+
+    def _release_claims(self) -> ReleaseClaims:
+        if self.manifest.is_of_a_nightly:
+            return self.release_wording.claims_beside_main(self.manifest.releases)
+        return self.release_wording.claims(self.manifest.releases, self.manifest.triton.version)
 
     def file_text(self, name: str | None) -> str | None:
         """Return the text of one of the bundle's files, or None if it has no such file."""
@@ -97,6 +102,12 @@ class View:
         """Name the conditions that the failure does not depend on."""
         rows = [row for row in self.manifest.conditions if row.matters is False]
         return wording.did_not_help(rows) if rows else None
+
+    @property
+    def on_main(self) -> str | None:
+        """Say what the latest nightly that was asked shows."""
+        nightlies = self.manifest.nightlies
+        return self.release_wording.of_nightly(nightlies[-1]) if nightlies else None
 
     @property
     def bisect_sentences(self) -> Sequence[str]:

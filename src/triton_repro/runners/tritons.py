@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 from triton_repro.model.case import Case, IrCase
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Listener, Settings
-from triton_repro.model.toolchain import Toolchain
+from triton_repro.model.toolchain import MainCommit, Toolchain
 from triton_repro.system.deadline import Deadline
 from triton_repro.toolchains.builds import TOOL
 from triton_repro.toolchains.choose import SOURCES, choose_toolchain, find_interpreter, resolve
 from triton_repro.toolchains.held import HeldBuilds
+from triton_repro.toolchains.named_nightly import FoundNightly, NamedNightly
 from triton_repro.toolchains.revisions import Clone
 from triton_repro.toolchains.sources import Opened, Release, TritonRef
 
@@ -39,7 +40,12 @@ class Tritons:
         """Return a release, a folder, a build of a revision, or with no name the installed Triton."""
         if self.is_built(triton):
             return self._build(self._resolve(triton)).require(str(triton))
-        return choose_toolchain(self.settings.python, triton, self.listener)
+        return self._prebuilt(triton, "--triton")
+
+    def commit_on_main(self, triton: str | None) -> MainCommit | None:
+        """Return the commit of a nightly of main, if that is what a name means."""
+        found = self._find_nightly(self._resolve(triton)) if triton else None
+        return found.commit if found else None
 
     def is_built(self, triton: str | None) -> bool:
         """Tell whether a name means a Triton that we build, whose version number does not say which one it is."""
@@ -51,7 +57,7 @@ class Tritons:
         The default may cost a build, so it is opened only if it `is_needed`.
         """
         if self.settings.baseline:
-            return choose_toolchain(self.settings.python, self.settings.baseline, self.listener, "--baseline")
+            return self._prebuilt(self.settings.baseline, "--baseline")
         if self.default_baseline:
             return self.default_baseline() if is_needed else None
         # A bundle may name a release, and never a folder from which we would import.
@@ -84,6 +90,21 @@ class Tritons:
         if self.settings.repo is None:
             return resolve(triton)
         return resolve(triton, [Clone(self.settings.repo, self.settings.triton), *SOURCES])
+
+    def _prebuilt(self, triton: str | None, flag: str) -> Toolchain:
+        """Return a Triton that needs no build. A nightly is held open, since other runs may prune those."""
+        ref = resolve(triton, flag=flag)
+        if not isinstance(ref, NamedNightly):
+            return choose_toolchain(self.settings.python, triton, self.listener, flag)
+        found = self._find_nightly(ref)
+        return self._build(found.wheel if found else Release(ref.name)).require(ref.name)
+
+    def _find_nightly(self, ref: TritonRef) -> FoundNightly | None:
+        """Look a nightly up once, so that a new one in the index cannot take its place within a command."""
+        if not isinstance(ref, NamedNightly):
+            return None
+        with self._building:
+            return self.ask_once(NamedNightly.find, ref, find_interpreter(self.settings.python), self.listener)
 
     def _built_tool(self, repo: str) -> str:
         """Return the path of the `triton-opt` of the revision under test."""

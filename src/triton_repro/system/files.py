@@ -63,10 +63,12 @@ def require_space(folder: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Write a file so that an existing one is replaced only by a finished one."""
+    """Write a file so that an existing one is replaced only by a finished one, with the same permissions."""
     partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.partial")
     try:
         with partial.open("wb") as file:
+            with contextlib.suppress(OSError):  # there is none yet, or the file system has no permissions
+                shutil.copymode(path, partial)
             file.write(data)
             file.flush()
             if durable:

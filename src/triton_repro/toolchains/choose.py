@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from triton_repro.model.errors import ReproError
 from triton_repro.model.settings import Listener
 from triton_repro.model.toolchain import Toolchain
+from triton_repro.toolchains.named_nightly import NamedNightly
 from triton_repro.toolchains.sources import Folder, Installed, Release, TritonRef, TritonSource
 
 # The first that knows a name wins. `--repo` puts its revisions before them all.
-SOURCES: Sequence[TritonSource] = (Installed, Folder, Release)
+SOURCES: Sequence[TritonSource] = (Installed, Folder, NamedNightly, Release)
 
 
 def resolve(name: str | None, sources: Sequence[TritonSource] = SOURCES, flag: str = "--triton") -> TritonRef:

@@ -109,14 +109,25 @@ def nightly_index() -> str | None:
     return os.environ.get("REPRO_NIGHTLY_INDEX", DEFAULT_INDEX).strip() or None
 
 
+def require_index() -> str:
+    index = nightly_index()
+    if index is None:
+        raise NoNightlies("There are no nightlies, since REPRO_NIGHTLY_INDEX is empty.\nUnset it, or give it a URL.")
+    return index
+
+
+def hash_in(version: str) -> str | None:
+    """Return the start of a commit's hash, if `version` has the shape of a nightly's."""
+    named = _VERSION.fullmatch(version)
+    return named["hash"] if named else None
+
+
 def nightly_versions(python: str, listener: Listener) -> list[str]:
     """Return the nightlies for this Python, in no order. Where the index is out of reach, the cached ones will do.
 
     Raises NoNightlies if there is none.
     """
-    index = nightly_index()
-    if index is None:
-        raise NoNightlies("There are no nightlies, since REPRO_NIGHTLY_INDEX is empty.\nUnset it, or give it a URL.")
+    index = require_index()
     cached = {folder.name.partition("==")[2] for folder in _folder_of(index, python).glob("triton==*")}
     try:
         return sorted({*_offered(index, python, listener), *cached})

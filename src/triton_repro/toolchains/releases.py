@@ -44,9 +44,8 @@ class Releases:
 
     @classmethod
     def of(cls, toolchain: Toolchain, triton: TritonInfo, announce: Callable[[str], None] = lambda _: None) -> Releases:
-        """Return the releases that this Triton can be compared with. Nightlies and torch's builds are no forks."""
-        name = re.sub(r"^pytorch-(?=triton)", "", canonicalize_name(triton.distribution or "triton"))
-        return cls(toolchain.python, "triton" if name in ("triton-rocm", "triton-nightly") else name, announce)
+        """Return the releases that this Triton can be compared with."""
+        return cls(toolchain.python, package_of(triton.distribution), announce)
 
     def offered(self) -> list[Version]:
         """Return the supported releases that pip offers, oldest first. Pre-releases count if there are no others."""
@@ -155,6 +154,12 @@ class Releases:
         if tmp:
             env["TMPDIR"] = str(tmp)
         return processes.run([*pip_command(self.python), *arguments], env=env)
+
+
+def package_of(distribution: str | None) -> str:
+    """Return the package whose releases a distribution is compared with. Nightlies and torch's builds are no forks."""
+    name = re.sub(r"^pytorch-(?=triton)", "", canonicalize_name(distribution or "triton"))
+    return "triton" if name in ("triton-rocm", "triton-nightly") else name
 
 
 def parse_version(text: str) -> Version:

@@ -68,7 +68,7 @@ class Revision:
                 command=None,
                 native_key=repository.native_key(sha),
                 retry_failed=True,
-                cache_limit=_cache_limit(),
+                cache_limit=cache_limit(),
                 lean=bool(lean_variables(repository.setup_script(sha))),
                 with_tool=self.with_tool,
             )
@@ -79,7 +79,7 @@ class Revision:
         return commit
 
 
-def _cache_limit() -> int:
+def cache_limit() -> int:
     """Return the bytes that kept builds may take."""
     text = os.environ.get("REPRO_CACHE_LIMIT")
     if not text:

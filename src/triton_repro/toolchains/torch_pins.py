@@ -42,7 +42,7 @@ def find_pin(torch: Version, python: str) -> TorchPin | None:
 
 def unknown_pin(torch: str) -> str:
     """Say that `find_pin` found nothing."""
-    return f"It is not known which Triton torch {torch} requires: neither an installed torch nor pip's index says so."
+    return f"It is not known which Triton torch {torch} requires: no metadata of it was found that names one."
 
 
 def _installed_pin(asked: Version, python: str) -> TorchPin | None:

@@ -10,6 +10,9 @@ import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.codec import Json
@@ -17,11 +20,13 @@ from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Verdict
 from triton_repro.model.finding import Finding, Suspect
 from triton_repro.model.kinds import compare
-from triton_repro.model.manifest import ConditionRow, ConfigRow, ReleaseRow, Sizes, WorkaroundRow
+from triton_repro.model.manifest import ConditionRow, ConfigRow, NightlyRow, ReleaseRow, Sizes, WorkaroundRow
 from triton_repro.model.outcome import Subject
 from triton_repro.model.shrunk import SideFind
 from triton_repro.report.bundle.archive import Bundle, read_bundle
 from triton_repro.report.bundle.zip_file import ASK_AGAIN
+
+Row = TypeVar("Row", bound=ReleaseRow)
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Inherited:
     programs: Mapping[str, str] = field(default_factory=dict)
     original_files: Mapping[str, bytes] = field(default_factory=dict)
     releases: Sequence[ReleaseRow] = ()
+    nightlies: Sequence[NightlyRow] = ()
     bisect: Json | None = None
     workarounds: Sequence[WorkaroundRow] = ()
     autotune: Sequence[ConfigRow] = ()
@@ -81,8 +87,12 @@ class PreviousBundle:
         )
         if not self._is_same_failure(finding):
             return inherited
-        releases = old.releases if is_same_case else self._releases_of_original()
-        inherited = replace(inherited, releases=releases, bisect=self.bundle.manifest.get("bisect"))
+        inherited = replace(
+            inherited,
+            releases=old.releases if is_same_case else self._rows_of_original(old.releases),
+            nightlies=old.nightlies if is_same_case else self._rows_of_original(old.nightlies),
+            bisect=self.bundle.manifest.get("bisect"),
+        )
         if not self._is_same_compile(finding):
             return inherited
         return replace(
@@ -93,18 +103,22 @@ class PreviousBundle:
             side_finds=self._reduced_side_finds(),
         )
 
-    def _releases_of_original(self) -> list[ReleaseRow]:
+    def _rows_of_original(self, rows: Sequence[Row]) -> list[Row]:
         """Keep only what the original kernel showed. An earlier reduced case says nothing of a new one."""
-        old = self.bundle.typed_manifest
         if not isinstance(self.bundle.case, KernelCase):
             return []
-        rows = []
-        for row in old.releases:
-            if old.holds_original or row.is_of_original:
-                rows.append(ReleaseRow(row.version, row.outcome, row.detail, row.refused, Subject.ORIGINAL))
+        kept = []
+        for row in rows:
+            alone = msgspec.structs.replace(
+                row, program=Subject.ORIGINAL, original=None, reduced=None, original_refused=False
+            )
+            if self.bundle.typed_manifest.holds_original or row.is_of_original:
+                kept.append(alone)
             elif row.original:
-                rows.append(ReleaseRow(row.version, row.original, "", row.original_refused, Subject.ORIGINAL))
-        return rows
+                kept.append(
+                    msgspec.structs.replace(alone, outcome=row.original, detail="", refused=row.original_refused)
+                )
+        return kept
 
     def _reduced_side_finds(self) -> list[SideFind]:
         files = self.bundle.files
