@@ -1,6 +1,7 @@
 """Searches releases or commits for the one at which a problem came or went.
 
 - history.py: what is searched: releases.py or commits.py
+- named_ends.py, missing_ends.py: what the user's ends mean, and those that are left out
 - tester.py: asks the question at some points, and keeps the verdicts
 - search.py: chooses the next points, as a pure function
 - bisection.py: joins those two, and finds the edge between two ends

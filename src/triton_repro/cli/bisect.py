@@ -22,7 +22,7 @@ _KEYWORDS = ("fixed", "commits", "no_build", "package", "repo", "build", "retry_
 
 
 @click.command("bisect", cls=options.InputCommand, short_help="Find the release or commit that broke or fixed it.")
-@click.argument("ends", metavar="GOOD..BAD")
+@click.argument("ends", metavar="[GOOD..BAD]", required=False)
 @click.argument("path", metavar="[INPUT] [-- ARGUMENTS]", required=False, type=click.Path())
 @click.option("--fixed", is_flag=True, help="Find the fix: the range is BAD..GOOD.")
 @click.option(
@@ -47,16 +47,22 @@ _KEYWORDS = ("fixed", "commits", "no_build", "package", "repo", "build", "retry_
 @options.trust
 @options.allow_writes
 @options.for_many_compilers
-def command(ends: str, path: str | None, *, as_json: bool, **given: Any) -> int:
+def command(ends: str | None, path: str | None, *, as_json: bool, **given: Any) -> int:
     """Find the first release or commit where the outcome changes.
 
     INPUT is what `repro shrink` takes; the default is repro.zip, and a bundle keeps the result. Two releases give
     the release. Commits are tested with upstream's wheels where those exist, and are built last. Builds are kept:
     run a stopped bisect again, and it goes on where it was.
 
+    An end is a release, a version of torch, a date, `nightly` or a revision, or is left out. With no ends, they come
+    from the bundle, and the search goes on to the commit.
+
     \b
     Examples:
+      repro bisect
       repro bisect 3.2.0..3.6.0
+      repro bisect torch2.8..torch2.9 kernel.py
+      repro bisect 2026-03-01..nightly --no-build
       repro bisect 3.2.0..3.6.0 kernel.py --fixed --target cuda:90
       repro bisect 3.5.1..3.6.0 --no-build
       repro bisect 3.5.1..3.6.0 --commits
@@ -70,7 +76,10 @@ def command(ends: str, path: str | None, *, as_json: bool, **given: Any) -> int:
     Exits with 0 on one culprit, 1 when the ends do not differ as stated, 2 on bad input, and 125 when only a range
     can be named.
     """
-    old, new = ranges.split(ends)
+    if ends and path is None and ranges.is_a_path(ends):
+        path = ends
+        ends = None
+    old, new = ("", "") if ends is None else ranges.split(ends)
     source = options.input_from(path, "repro.zip")
     keywords = {name: given.pop(name) for name in _KEYWORDS}
     with Terminal(as_json=as_json) as terminal:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import click
 
 from triton_repro.cli import options
@@ -12,13 +14,19 @@ package = click.option("--package", default="triton", metavar="NAME", help="A fo
 _ABOUT_THE_CASE = ("target", "python", "timeout", "when", "baseline", "test", "repeat", "allow_writes")
 
 
-def split(text: str, *, open_ends: bool = False) -> tuple[str, str]:
-    """Return the two ends of `OLD..NEW`. With `open_ends`, either may be empty."""
+def split(text: str) -> tuple[str, str]:
+    """Return the two ends of `OLD..NEW`. Either may be empty."""
     old, dots, new = (part.strip() for part in text.partition(".."))
-    has_two_dots = dots and ".." not in new and not new.startswith(".")
-    if not has_two_dots or not (open_ends or (old and new)):
+    if not dots or ".." in new or new.startswith("."):
         raise ReproError(f"{text!r} is not a range. Give the older end, two dots and the newer end: 3.2.0..3.6.0.")
     return old, new
+
+
+def is_a_path(text: str) -> bool:
+    """Tell whether a word that stands in the place of a range is the input. That may have two dots too."""
+    if ".." in text:
+        return os.path.isfile(text) or "../" in text
+    return os.path.isfile(text) or os.path.splitext(text)[1] in (".zip", ".py")
 
 
 def joined(old: str, new: str, *, fixed: bool) -> list[str]:

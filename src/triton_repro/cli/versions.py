@@ -46,7 +46,7 @@ def command(
 
     Exits with 0 when the table is written, and 2 on bad input.
     """
-    first, last = (None, None) if only is None else ranges.split(only, open_ends=True)
+    first, last = (None, None) if only is None else ranges.split(only)
     source = options.input_from(path, "repro.zip")
     settings = options.settings_from(given)
     with Terminal(as_json=as_json) as terminal:

@@ -6,15 +6,17 @@ import contextlib
 import functools
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from triton_repro.bisect.checked import Found, search_and_check
 from triton_repro.bisect.commits import BuildOptions, CommitHistory
 from triton_repro.bisect.conclusion import conclude
 from triton_repro.bisect.history import End, Ends, History
+from triton_repro.bisect.missing_ends import Known
+from triton_repro.bisect.named_ends import EndFinder, Range
 from triton_repro.bisect.releases import ReleaseHistory
-from triton_repro.bisect.tester import Tester
+from triton_repro.bisect.tester import Logbook, Tester
 from triton_repro.bisect.trial import Machines
 from triton_repro.commands.bisect_commits import CommitSearch
 from triton_repro.commands.build_needs import needs_of
@@ -36,6 +38,7 @@ from triton_repro.runners.context import Context
 from triton_repro.system.cluster.workers import open_workers
 from triton_repro.system.network import downloads_so_far
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
+from triton_repro.toolchains.choose import find_interpreter
 from triton_repro.toolchains.nightly_cache import prune_nightlies
 from triton_repro.toolchains.repository import Repository, open_repository
 from triton_repro.toolchains.upstream import open_upstream
@@ -44,8 +47,8 @@ _RELEASE = re.compile(r"v?\d+\.\d[\w.]*")
 
 
 def bisect(  # noqa: PLR0913 - docs/api.md shows these arguments
-    old: str,
-    new: str,
+    old: str | None = None,
+    new: str | None = None,
     source: InputLike = "repro.zip",
     settings: Settings | None = None,
     listener: Listener | None = None,
@@ -62,6 +65,7 @@ def bisect(  # noqa: PLR0913 - docs/api.md shows these arguments
 ) -> BisectResult:
     """Find the first release or commit that has the failure in `source`; with `fixed`, that lacks it.
 
+    An end that is None is chosen for you. With neither, they come from the bundle, and the commit is searched for.
     Raises NoFailure if the ends do not differ in that way. A bundle keeps the result.
     """
     source = Command(()) if settings and settings.test is not None else as_input(source)
@@ -74,6 +78,8 @@ def bisect(  # noqa: PLR0913 - docs/api.md shows these arguments
         workers = context.cleanup.enter_context(open_workers(cluster, 1, context.listener))
         machines = Machines(workers, context.listener, context.settings.python)
         searches = _Searches(bundle or source, context, machines, package, own_repo, downloads_before)
+        commits = commits or (not (old or new) and package == "triton")
+        old, new, fixed = searches.find_ends(Range(old or "", new or "", fixed))
         on_to_commits = commits or no_build or build is not None or own_repo or not _are_releases(old, new, package)
         _name_idle_flags(source, context, retry_failed=retry_failed and not on_to_commits)
         if on_to_commits:
@@ -102,6 +108,11 @@ class _Searches:
     package: str
     own_repo: Repository | None
     downloads_before: int
+    logbook: Logbook = field(default_factory=Logbook)
+
+    @functools.cached_property
+    def releases(self) -> ReleaseHistory:
+        return ReleaseHistory.of(self.package, self.machines)
 
     @functools.cached_property
     def clone(self) -> Repository:
@@ -112,11 +123,32 @@ class _Searches:
             raise ReproError(f"The commits of {self.package} are not upstream's. Give a clone of it with --repo PATH.")
         return self.context.cleanup.enter_context(open_upstream(self.context.listener))
 
+    def find_ends(self, given: Range) -> Range:
+        """Return the releases or revisions that the user's ends mean."""
+        finder = EndFinder(
+            find_interpreter(self.machines.python),
+            self.context.listener,
+            self.package,
+            lambda: self.releases,
+            lambda: self.clone,
+            has_own_repo=self.own_repo is not None,
+        )
+        return finder.find(given, self._known_from(self.source) if isinstance(self.source, Bundle) else None)
+
+    def _known_from(self, bundle: Bundle) -> Known:
+        settings = self.context.settings
+        return Known(
+            bundle.typed_manifest,
+            lambda: self.releases,
+            lambda: Tester(self.releases, question_in(bundle, self.context), self.logbook),
+            trusts_the_table=settings.when is None and settings.target in (None, bundle.case.target),
+        )
+
     def of_releases(self, old: str, new: str, *, fixed: bool) -> tuple[Found, Ends]:
-        history = ReleaseHistory.of(self.package, self.machines)
+        history = self.releases
         old_point, new_point = history.resolve_ends(old, new)
         ends = Ends(End(old_point, old), End(new_point, new), fixed)
-        return search_and_check(Tester(history, self._question(ends, history)), ends), ends
+        return search_and_check(Tester(history, self._question(ends, history), self.logbook), ends), ends
 
     def of_commits(self, options: BuildOptions, *, fixed: bool, may_build: bool) -> CommitSearch:
         return CommitSearch(
@@ -127,6 +159,7 @@ class _Searches:
             wants_wheels=options.command is None and self.package == "triton",
             has_own_repo=self.own_repo is not None,
             runs_on_ends=not self.context.settings.triton,
+            logbook=self.logbook,
         )
 
     def conclude(self, found: Found, ends: Ends) -> Bisected:

@@ -30,6 +30,7 @@ class CommitSearch:
     wants_wheels: bool  # neither --build nor --package is given
     has_own_repo: bool
     runs_on_ends: bool  # whether the user's program may run on an end, to find the question
+    logbook: Logbook
 
     def run(self, old: str, new: str) -> tuple[Found, Ends]:
         """Search between two releases or revisions. Return also the ends, as commits."""
@@ -73,7 +74,7 @@ class CommitSearch:
             return None
         ends = Ends(End(between[0], old), End(between[-1], new), self.fixed)
         try:
-            return search_and_check(Tester(history, self.find_question(ends, history), self._logbook), ends)
+            return search_and_check(Tester(history, self.find_question(ends, history), self.logbook), ends)
         except EndGivesNoAnswer:
             return None
 
@@ -94,17 +95,13 @@ class CommitSearch:
 
         def start(history: History) -> Tester:
             if earlier:
-                return Tester(history, earlier.question, self._logbook, on_original=earlier.on_original)
-            return Tester(history, self.find_question(ends, history), self._logbook)
+                return Tester(history, earlier.question, self.logbook, on_original=earlier.on_original)
+            return Tester(history, self.find_question(ends, history), self.logbook)
 
         def search(tester: Tester) -> Found:
             return search_commits(tester, ends, lambda window: self.before_builds(window, ends))
 
         return search_with_fallback(history, ends, start, search, runs_on_ends=self.runs_on_ends), ends
-
-    @functools.cached_property
-    def _logbook(self) -> Logbook:
-        return Logbook()
 
     @functools.cached_property
     def _nightlies(self) -> list[str]:
