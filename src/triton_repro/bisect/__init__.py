@@ -9,5 +9,6 @@
 - phases.py: for commits, that search twice: with wheels alone, and then with builds
 - wheels.py, placing.py, shortcut.py: find upstream's wheels, their commits, and what releases say of a range
 - conclusion.py: turns that into a result, which report/bisect.py puts into words
+- likely.py: ranks the commits of a range, by the clues that likely_clues.py and likely_lit.py find
 - table.py: asks every release, with no search
 """

@@ -23,6 +23,7 @@ from triton_repro.commands.build_needs import needs_of
 from triton_repro.commands.capture import open_job
 from triton_repro.commands.context import open_context
 from triton_repro.commands.flags import name_idle_flags, no_effect
+from triton_repro.commands.likely import with_likely
 from triton_repro.commands.program import CaptureOptions
 from triton_repro.commands.question import is_about, question_asked, question_in, question_of
 from triton_repro.commands.saving import save_bisect
@@ -163,7 +164,8 @@ class _Searches:
         )
 
     def conclude(self, found: Found, ends: Ends) -> Bisected:
-        return conclude(found, ends, lambda: downloads_so_far() - self.downloads_before)
+        bisected = conclude(found, ends, lambda: downloads_so_far() - self.downloads_before)
+        return with_likely(bisected, found.bisection.tester, self.context)
 
     def _question(self, ends: Ends, history: History) -> Question:
         return _find_question(self.source, ends, self.context, history)

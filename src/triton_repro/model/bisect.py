@@ -74,6 +74,46 @@ class CommitFacts:
     release_is_sure: bool = True  # False where a pick or a revert rests on weak evidence
 
 
+class Sign(enum.Enum):
+    """What a commit has to do with a failure. The strongest come first."""
+
+    TEST = enum.auto()  # its new lit test fails alike on the failing Triton
+    FUNCTION = enum.auto()  # it touches a function of the stack
+    MESSAGE = enum.auto()  # a line that it changes has words of the error
+    OPERATION = enum.auto()  # such a line names the operation that the error is about
+    FRAME_FILE = enum.auto()
+    LLVM = enum.auto()  # it changes a pin, and LLVM's code generator fails
+    PASS_FILE = enum.auto()
+    PASS_IN_SUBJECT = enum.auto()
+    PASS_FOLDER = enum.auto()
+
+
+@dataclass(frozen=True)
+class Clue:
+    """One thing that was seen. It names only Triton's files and functions, and never quotes the error."""
+
+    sign: Sign
+    path: str = ""
+    function: str = ""
+    depth: int = 0  # of a file among those of the stack; the innermost has 1
+
+
+@dataclass(frozen=True)
+class RankedCommit:
+    hash: str
+    subject: str
+    clues: Sequence[Clue]
+
+
+@dataclass(frozen=True)
+class LikelyCommit:
+    """A RankedCommit in words. It was not tested, so it may not be the culprit."""
+
+    hash: str
+    subject: str
+    why: str
+
+
 @dataclass(frozen=True)
 class BisectResult:
     over: str  # releases or commits
@@ -96,6 +136,8 @@ class BisectResult:
     summary: Sequence[str] = ()
     saved_in: Path | None = None
     downloads: int = 0  # the Tritons that this run fetched
+    url: str | None = None  # of the page that lists a range of commits
+    likely: Sequence[LikelyCommit] = ()  # of a range of commits, the likeliest first
 
     @property
     def is_over_commits(self) -> bool:
@@ -257,11 +299,28 @@ class BuildsLeft:
     count: int
 
 
+@dataclass(frozen=True)
+class LitTestsRun:
+    """The candidates' new lit tests for the failing pass were tried on a failing point."""
+
+    point: str
+    found: int
+    tried: int
+    most_tests: int  # the budget
+    most_seconds: int
+
+
+@dataclass(frozen=True)
+class ContentsMissing:
+    """The clone lacks files that the ranking wanted to read."""
+
+
 WheelNote = Untested | ReleaseWithoutTag | WheelsAnswered | WheelDisagrees | NotNarrowedByBuilds | BuildsLeft
+RankingNote = LitTestsRun | ContentsMissing
 RangeNote = MayBeOlder | MayBeLater | ParentBeforeRange | BranchTurn
 OriginalNote = OriginalOverrules | OriginalNotBisected | OriginalUnclear
 TestingNote = FullBuilds | RestsOnLeanBuilds | WheelTried | LeftUntested | BuildsStopped
-Note = RangeNote | OriginalNote | TestingNote | WheelNote
+Note = RangeNote | OriginalNote | TestingNote | WheelNote | RankingNote
 
 
 @dataclass(frozen=True)
@@ -274,3 +333,4 @@ class Bisected:
     rate: float  # the share of runs that fail
     tries: int  # how often a good point had to pass
     on_original: bool  # whether the original kernel was bisected in place of the reduced one
+    ranked: Sequence[RankedCommit] = ()

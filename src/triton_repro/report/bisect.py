@@ -18,7 +18,6 @@ from triton_repro.model.bisect import (
     LeftUntested,
     MayBeLater,
     MayBeOlder,
-    Note,
     NotNarrowedByBuilds,
     OriginalNotBisected,
     OriginalNote,
@@ -26,6 +25,7 @@ from triton_repro.model.bisect import (
     OriginalUnclear,
     ParentBeforeRange,
     RangeNote,
+    RankingNote,
     ReleaseWithoutTag,
     RestsOnLeanBuilds,
     TestingNote,
@@ -38,11 +38,13 @@ from triton_repro.model.bisect import (
 from triton_repro.model.codec import Json, convert
 from triton_repro.model.failure import Verdict
 from triton_repro.model.words import Verbs, Words
+from triton_repro.report.likely import likely_sentences, ranking_note, worded
 
 
 def with_summary(bisected: Bisected) -> BisectResult:
     """Return the result with its sentences."""
-    return replace(bisected.result, summary=list(_Summary(bisected).sentences()))
+    result = replace(bisected.result, likely=[worded(commit) for commit in bisected.ranked])
+    return replace(result, summary=list(_Summary(replace(bisected, result=result)).sentences()))
 
 
 def summary_of_stored(stored: Json, words: Words) -> list[str]:
@@ -77,7 +79,10 @@ class _Summary:
             )
         if result.first_difference:
             yield f"The first output that differs from the parent's is that of {_place_of(result.first_difference)}."
-        yield from map(self._note, self._bisected.notes)
+        notes = self._bisected.notes
+        yield from (self._note(note) for note in notes if not isinstance(note, RankingNote))
+        yield from likely_sentences(result)
+        yield from (ranking_note(note) for note in notes if isinstance(note, RankingNote))
 
     def _label(self, point: str) -> str:
         return point[:10] if self._result.is_over_commits else point
@@ -131,7 +136,7 @@ class _Summary:
         opening = f"is last seen to compile before {self._label(stops)}" if stops else "compiles nowhere in the range"
         return f"The kernel {opening}. Another failure comes first, and this one is first seen at {starts}."
 
-    def _note(self, note: Note) -> str:
+    def _note(self, note: RangeNote | OriginalNote | TestingNote | WheelNote) -> str:
         if isinstance(note, RangeNote):
             return self._range_note(note)
         if isinstance(note, OriginalNote):
