@@ -74,6 +74,13 @@ def test_ends_that_are_releases_give_the_release_and_need_no_clone(repro, crash_
     assert (result["old"], result["new"], result["culprit"]) == found
 
 
+def test_with_no_ends_the_answer_of_main_leads_to_the_fix(repro, crash_bundle, upstream):
+    change(crash_bundle, "manifest.json", releases=[])
+    upstream.listed[-1] = upstream.listed[-1].replace("3.7.0", "3.4.0")  # a nightly's number says nothing
+    assert repro("run --triton nightly").code == 0
+    assert repro("bisect --no-build --json").json["candidates"] == [upstream.commits[WENT]]
+
+
 def test_a_path_with_two_dots_is_no_range(repro, crash_bundle, upstream):
     shutil.move(crash_bundle, "../moved.zip")
     assert repro("bisect ../moved.zip --no-build --json").json["candidates"][0] == upstream.commits[CAME]

@@ -18,7 +18,7 @@ from triton_repro.model.bisect import Purpose
 from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import Verdict
 from triton_repro.model.manifest import Manifest, ReleaseRow
-from triton_repro.toolchains.releases import package_of, release_order
+from triton_repro.toolchains.releases import package_of
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,8 @@ class Known:
         for newer in sides:
             if self._has_a_good_one(own.side(newer=newer)):
                 return self._edge_from(own, newer=newer)
-        failing = self.last_failing()
-        for nightly in self._nightlies[-1:]:
-            if _verdict(nightly) is Verdict.OK and _series(nightly.version) >= _series(failing):
-                return Edge(failing, nightly.version, is_a_fix=True)
+        if self._nightlies and _verdict(self._nightlies[-1]) is Verdict.OK:
+            return Edge(self.last_failing(), self._nightlies[-1].version, is_a_fix=True)
         return next(filter(None, (self._edge_from(own, newer=newer) for newer in sides)), None)
 
     def good_release(self, bad: str, *, newer: bool) -> str | None:
@@ -137,7 +135,7 @@ class Known:
         if triton.commit is None:
             return self._place_of(Version(version.base_version))
         # A release of the commit's own series may be older or newer. Main takes a number when that series branches off.
-        series = _series(triton.version)
+        series = version.release[:2]
         versions = self._releases().versions
         older = [each for each in versions if each.release[:2] < series]
         if self._manifest.is_of_a_nightly:
@@ -150,10 +148,6 @@ def _verdict(row: ReleaseRow) -> Verdict:
     if row.original in (Verdict.SAME, Verdict.OK) and row.original is not row.outcome:
         return Verdict.UNKNOWN
     return row.outcome
-
-
-def _series(version: str) -> tuple[int, ...]:
-    return release_order(version).release[:2]
 
 
 def _ever_further(releases: Sequence[Version]) -> list[Version]:
