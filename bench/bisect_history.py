@@ -23,7 +23,6 @@ from typing import Any
 from triton_repro.bisect.bisection import Bisection
 from triton_repro.bisect.branches import find_across_branches
 from triton_repro.bisect.commits import CommitHistory
-from triton_repro.bisect.ends import check_ends
 from triton_repro.bisect.history import End, Ends
 from triton_repro.bisect.picks import pull_request
 from triton_repro.bisect.release_tags import first_release
@@ -105,7 +104,7 @@ class SimulatedTester(Tester):
         self._build = history.build
         self._failing = failing
 
-    def test(self, points: Sequence[str], purpose: Purpose) -> dict[str, TrialResult]:
+    def test(self, points: Sequence[str], purpose: Purpose, *, trace: bool = True) -> dict[str, TrialResult]:
         for point in points:
             self._build(point)
             self.verdicts[point] = Verdict.SAME if point in self._failing else Verdict.OK
@@ -137,8 +136,8 @@ def bisect_once(
         failing -= since(chance.choice(commits(old, "^main")), old)
     machine.builds = machine.llvm_changes = 0
     tester = SimulatedTester(history, failing)
-    check_ends(tester, Ends(End(old, old), End(new, new), fixed=False))
-    right = find_across_branches(Bisection(tester, fixed=False), repository, old, new).culprit == culprit
+    ends = Ends(End(old, old), End(new, new), fixed=False)
+    right = find_across_branches(Bisection(tester, ends.fixed, ends), repository, old, new).culprit == culprit
     return machine.builds, machine.llvm_changes, right
 
 

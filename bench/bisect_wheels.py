@@ -13,7 +13,7 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,7 @@ class World:
 
     repository: Repository
     failing: set[str]
+    has_a_wrong_wheel: bool = False  # the first nightly that is asked
     wrong_wheels: set[str] = field(default_factory=set)
     downloads: set[str] = field(default_factory=set)
     libraries: set[str] = field(default_factory=set)
@@ -59,6 +60,8 @@ class World:
             fails = triton in self.failing
         else:  # a wheel, whose version is its commit here
             self.downloads.add(triton.version)
+            if self.has_a_wrong_wheel and not self.wrong_wheels and isinstance(triton, Nightly):
+                self.wrong_wheels.add(triton.version)
             fails = (triton.version in self.failing) != (triton.version in self.wrong_wheels)
         return CRASH if fails else Outcome()
 
@@ -117,7 +120,7 @@ class Simulation:
         wheels: dict[str, Wheel] = {
             commit: Nightly(commit, commit, "") for commit in self._nightlies if self._chance.random() >= self._missing
         }
-        culprit, world = self._make_up(old, new, scenario, wheels)
+        culprit, world = self._make_up(old, new, scenario)
         wheels |= {old: Release(old), new: Release(new)}
         machines = SimulatedMachines(Threads(1, Listener()), Listener(), world=world)
         history = SimulatedHistory(machines, self._repository, wheels=wheels, world=world)
@@ -135,7 +138,7 @@ class Simulation:
             foretold=sum(note.count for note in window.notes if isinstance(note, BuildsLeft)),
         )
 
-    def _make_up(self, old: str, new: str, scenario: str, wheels: Mapping[str, Wheel]) -> tuple[str, World]:
+    def _make_up(self, old: str, new: str, scenario: str) -> tuple[str, World]:
         """Choose a culprit, and return it with the world that follows from it."""
         repository = self._repository
         if scenario == "older than both":  # and only the older release's branch has fixed it
@@ -149,12 +152,7 @@ class Simulation:
         after = self._since(culprit, new)
         if scenario == "a fix":
             return culprit, World(repository, set(self._commits(old, new)) - after)
-        world = World(repository, after)
-        if scenario == "one wheel is wrong":  # the one that every search asks first
-            in_the_cycle = [commit for commit in reversed(cycle) if commit in wheels]
-            middle = min(in_the_cycle, key=lambda commit: abs(cycle.index(commit) - len(cycle) / 2))
-            world = replace(world, wrong_wheels={middle})
-        return culprit, world
+        return culprit, World(repository, after, has_a_wrong_wheel=scenario == "one wheel is wrong")
 
     def _a_change(self, commits: Sequence[str]) -> str:
         while True:

@@ -106,3 +106,15 @@ def test_a_warm_point_wins_only_near_the_middle():
     graph = Graph({str(number): [str(number - 1)] for number in range(1, 101)})
     assert graph.choose({}, warm={"42"}) == ["42"]
     assert graph.choose({}, warm={"20"}) == ["50"]
+
+
+@pytest.mark.parametrize("culprit", [1, 20, 31, 400])
+def test_wheels_are_halved_by_their_number_however_unevenly_they_lie(culprit):
+    graph = Graph({str(number): [str(number - 1)] for number in range(1, 501)})
+    wheels = {str(number) for number in [*range(1, 28), 60, 120, 250, 490]}
+    answers = {}
+    while points := graph.choose(answers, among=wheels):
+        answers |= {point: Side.NEW if int(point) >= culprit else Side.OLD for point in points}
+    assert answers.keys() <= wheels
+    assert len(answers) == 5
+    assert str(culprit) in graph.suspects(answers)

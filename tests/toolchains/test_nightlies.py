@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from support import repro
+from support import FROZEN_BUNDLES, repro
 from support.histories import History, git
 from support.wheel_index import serve_index, write_wheel
 from triton_repro.commands.cache import contents, prune
@@ -159,7 +159,7 @@ def test_an_upstream_out_of_reach_leaves_the_clone_as_it_is(upstream, tmp_path, 
     "words",
     [
         "doctor --triton 3.6.0",
-        "run k.py --triton 3.6.0 --target cuda:90",
+        "run repro.zip --triton 3.6.0",
         "dump k.py --triton 3.6.0 --target cuda:90",
         "shrink k.py --triton 3.6.0 --target cuda:90",
         "scan k.py --triton 3.6.0 --target cuda:90",
@@ -169,6 +169,7 @@ def test_an_upstream_out_of_reach_leaves_the_clone_as_it_is(upstream, tmp_path, 
 )
 def test_every_command_that_can_fetch_can_be_offline(words, index, tmp_path):
     (tmp_path / "k.py").write_text("import triton\n")
+    (tmp_path / "repro.zip").symlink_to(FROZEN_BUNDLES / "format-1-kernel.zip")
     ran = repro(*words.split(), "--offline", "--json", cwd=tmp_path, env={"PIP_INDEX_URL": index.url})
     assert "offline" in json.loads(ran.stdout)["error"]
     assert index.requests == []

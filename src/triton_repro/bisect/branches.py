@@ -14,7 +14,7 @@ from triton_repro.toolchains.repository import Repository
 # How many commits to go back at each step.
 _PAST_A_BROKEN_BASE = (1, 2, 4, 8, 16)
 _BEFORE_A_FAILING_BASE = (32, 128, 512)  # the last reaches the release before
-_WHEELS_BEFORE_THE_BASE = (0, 4, 16, 64)  # which of them to try, counted from the latest
+_WHEELS_BEFORE_THE_BASE = (0, 4, 16)  # which to try, counted from the latest; the oldest within reach comes last
 
 
 def find_across_branches(bisection: Bisection, repository: Repository, old: str, new: str) -> Edge:
@@ -55,14 +55,13 @@ def _without_the_base(bisection: Bisection, repository: Repository, base: str, n
     """Start at a wheel from before the base, which cannot be tested. With no such wheel, start at the base."""
     wheels = _wheels_up_to(bisection, repository, base, sum(_BEFORE_A_FAILING_BASE))
     oldest_new = None
-    for index in _WHEELS_BEFORE_THE_BASE:
-        if index >= len(wheels):
-            break
-        bisection.need(wheels[index])
-        if bisection.side(wheels[index]) is Side.OLD:
-            return bisection.find(wheels[index], new)
-        if bisection.side(wheels[index]) is Side.NEW:
-            oldest_new = wheels[index]
+    near = [wheels[index] for index in _WHEELS_BEFORE_THE_BASE if index < len(wheels)]
+    for wheel in [*near, *wheels[-1:]]:
+        bisection.need(wheel)
+        if bisection.side(wheel) is Side.OLD:
+            return bisection.find(wheel, new)
+        if bisection.side(wheel) is Side.NEW:
+            oldest_new = wheel
             if bisection.fixed:  # a failure from long before is not the one that the older end has
                 break
     return Edge([oldest_new], notes=[MayBeOlder(oldest_new)]) if oldest_new else bisection.find(base, new)

@@ -53,12 +53,13 @@ class Graph:
         """Return up to `count` points to test next, or none when the search is over.
 
         Any `cheap` ones come first. A `warm` one is preferred where it is nearly as good as the best.
-        With `among`, no other point can be tested.
+        With `among`, no other point can be tested, and it is those that are halved: the window will be the same.
         """
         suspects = self.suspects(answers)
-        testable = [point for point in suspects[:-1] if among is None or point in among]
-        weights = _weights([*testable, suspects[-1]], answers, cheap, warm)
-        bits = self._suspect_bits(answers)
+        if among is not None:
+            suspects = [*(point for point in suspects[:-1] if point in among), suspects[-1]]
+        weights = _weights(suspects, answers, cheap, warm)
+        bits = sum(self._bit[point] for point in suspects)
         # A point's place is the number of suspects that an old answer of it would clear.
         places = {point: (self._ancestors[point] & bits).bit_count() for point in weights}
 
