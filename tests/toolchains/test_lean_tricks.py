@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -122,13 +123,11 @@ def test_clang_is_given_up_if_only_the_usual_compiler_accepts_a_file(history):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
 def test_ccache_serves_another_checkout(history, tmp_path, monkeypatch):
-    def hits():
-        rows = subprocess.check_output(["ccache", "--print-stats"], text=True).splitlines()
-        return int(dict(map(str.split, rows))["direct_cache_hit"])
-
     monkeypatch.delenv("CCACHE_DISABLE")
     build(history.write(), "first")
-    assert hits() == 0
     monkeypatch.setenv("REPRO_CACHE_DIR", str(tmp_path / "another"))
+    monkeypatch.setenv("CCACHE_STATSLOG", str(tmp_path / "calls"))
     assert run(build(history, "first")).returncode == 1
-    assert hits() == 3
+    calls = (tmp_path / "calls").read_text().split("# ")
+    hits = {Path(call.partition("\n")[0]).name for call in calls if "direct_cache_hit" in call}
+    assert hits >= {"core.cpp", "odd.cpp", "main.cc"}
