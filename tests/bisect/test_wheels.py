@@ -159,10 +159,12 @@ def test_the_window_is_shown_before_the_first_build_and_the_steps_name_their_whe
         assert (step.wheel is None) == (world.name_of(step.name) in world.built)
 
 
-def test_two_nightlies_in_a_row_name_the_culprit_with_no_build(world):
+def test_two_nightlies_in_a_row_name_the_culprit_only_with_no_build(world):
     world.nightlies += [56, 57]
-    result = world.bisect()
+    result = world.bisect(no_build=True)
     assert (result.culprit, result.confirmed, world.built) == (world.history[57], True, [])
+    world.of_wheels = {57: "ok"}
+    assert world.bisect().culprit == world.history[57]
 
 
 @pytest.mark.parametrize(("wrong", "state"), [(58, "ok"), (48, "same"), (53, "same")])
@@ -268,7 +270,7 @@ def test_offline_a_culprit_is_named_although_the_clone_lacks_its_files(world):
     world.bisect(41, 50, no_build=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REPRO_OFFLINE", "1")
-        result = world.bisect()
+        result = world.bisect(no_build=True)
     assert result.culprit == world.history[57]
     assert "Probably first released in v3.6.0." in result.summary
 

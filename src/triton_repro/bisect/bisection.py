@@ -184,8 +184,8 @@ class Bisection:
 
     def _is_settled_without_a_build(self, suspect: str, parents: Sequence[str]) -> bool:
         points = [suspect, *parents]
-        if self.history.wheels:
-            return self._wheels_can_be_compared(suspect, parents)
+        if self.history.wheels:  # a wheel may be wrong, so builds check it unless the user forbids them
+            return not self.history.may_build and self._wheels_can_be_compared(suspect, parents)
         return len(self.tester.without_a_build(points)) == len(points)
 
     def _wheels_can_be_compared(self, suspect: str, parents: Sequence[str]) -> bool:
@@ -206,8 +206,8 @@ class Bisection:
         """Test a suspect and its parents again. Return None if their answers leave more to search."""
         parents = graph.parents[suspect]
         from_wheels = [point for point in [suspect, *parents] if point in self.tester.wheels_used]
-        if from_wheels and not self._wheels_can_be_compared(suspect, parents):
-            self.build_too(from_wheels[0])  # a wheel and a build may differ for other reasons than the commit
+        if from_wheels and self.may_build:
+            self.build_too(from_wheels[0])  # wheels may differ for other reasons than the commit
             return None
         confirmation = self._test_again([suspect, *parents])
         if self.side(suspect) is Side.UNKNOWN and suspect != new:
