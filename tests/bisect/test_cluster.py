@@ -37,7 +37,7 @@ def test_three_workers_split_the_range_four_ways_and_one_may_be_killed(cluster, 
     cluster.add_workers(3)
     history = crashing_history(tmp_path / "triton", 17, 11)
     counter = tmp_path / "builds"
-    build = cluster.stall(0, f"[ $(cat {counter} | wc -l) -ge 5 ]") + wheel_build(counter)
+    build = cluster.stall(0, f"[ $(cat {counter} | wc -l) -ge 3 ]") + wheel_build(counter)
     command = ["bisect", "v1.0.0..main", bundle, "--repo", history.folder, "--build", build, "--json"]
 
     with start(*command, "--cluster", cluster.address) as process:
@@ -53,7 +53,7 @@ def test_three_workers_split_the_range_four_ways_and_one_may_be_killed(cluster, 
     assert process.returncode == 0, err
     result = json.loads(out)
     assert (result["culprit"], result["confirmed"]) == (history[11], True)
-    assert result["rounds"] == 3  # the ends, quarters, single commits; one machine takes 6
+    assert result["rounds"] == 2  # quarters, then single commits; one machine takes 4
     assert "was lost. Its job goes to another." in err
     assert listening == []
     assert not (cache / "builds").exists()
