@@ -93,8 +93,8 @@ def test_another_failure_between_the_ends_gives_both_edges():
     [
         (["3.2.0"], "is not a range"),
         (["3.6.0..3.2.0"], "Put the older release first: 3.2.0..3.6.0"),
-        (["3.2.0..main"], "For commits, tags and branches, add --repo PATH"),
-        (["3.0.0..3.2.0", "--build", "make"], "Give both"),
+        (["3.2.0..9.9.9"], "pip has no triton 9.9.9"),
+        (["3.0.0..3.2.0", "--build", " "], "Give one, or leave out --build"),
     ],
 )
 def test_mistakes(bundle, arguments, message):
@@ -116,7 +116,7 @@ def test_which_failure_a_table_follows():
 
 @pytest.mark.needs_triton
 def test_flags_that_do_nothing_are_named(bundle):
-    said = repro("bisect", "3.0.0..3.0.0", bundle, "--cache-limit", "1", "-j", "1").stderr
+    said = repro("bisect", "3.0.0..3.2.0", bundle, "--fixed", "--cache-limit", "1", "-j", "1").stderr
     assert "--cache-limit has no effect" in said and "--jobs has no effect" in said
 
 

@@ -93,10 +93,17 @@ def bisect(  # noqa: PLR0913 - docs/api.md shows these arguments
         bisected = searches.conclude(found, ends)
         result = with_summary(bisected)
         question = found.bisection.tester.question
-        if bundle and isinstance(source, BundleFile) and is_about(bundle, question):
-            privacy = Privacy(include_original=not _lacks_original(bundle, question))
-            return replace(result, saved_in=save_bisect(source.path, bundle, bisected, privacy, context))
-        return result
+        return replace(result, saved_in=_save(source, bundle, bisected, question, context))
+
+
+def _save(
+    source: Input, bundle: Bundle | None, bisected: Bisected, question: Question, context: Context
+) -> Path | None:
+    """Keep the result in the bundle, if it is about that bundle's failure. Return where it was saved."""
+    if bundle is None or not isinstance(source, BundleFile) or not is_about(bundle, question):
+        return None
+    privacy = Privacy(include_original=not _lacks_original(bundle, question))
+    return save_bisect(source.path, bundle, bisected, privacy, context)
 
 
 @dataclass(frozen=True)
