@@ -14,7 +14,7 @@ from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.settings import Listener
 from triton_repro.system.network import downloads_so_far
 from triton_repro.toolchains.nightlies import Nightly, NoNightlies, list_nightlies, nightly_versions, place_nightlies
-from triton_repro.toolchains.pip import _connection_settings, one_index_environment
+from triton_repro.toolchains.pip import one_index_environment, pip_settings
 from triton_repro.toolchains.upstream import main_of, open_upstream
 
 pytestmark = pytest.mark.heavy
@@ -82,8 +82,8 @@ def test_the_users_other_sources_cannot_supply_a_nightly(index, tmp_path, monkey
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "links"))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
-    _connection_settings.cache_clear()
-    request.addfinalizer(_connection_settings.cache_clear)
+    pip_settings.cache_clear()
+    request.addfinalizer(pip_settings.cache_clear)
 
     with pytest.raises(NoNightlies, match="lists no nightly"):
         nightly_versions(PYTHON, Listener())

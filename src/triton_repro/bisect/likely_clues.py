@@ -17,7 +17,8 @@ _UNUSED_FOLDER = {"cuda": "third_party/amd/", "hip": "third_party/nvidia/"}  # b
 _CODE_GENERATOR_STAGES = ("ptx", "amdgcn")
 
 _OPERATION = re.compile(r"'\w+\.(\w+)'")
-_PHRASE = re.compile(r"[A-Za-z]+(?: [A-Za-z]+){3}")  # few words, since the source breaks long messages into lines
+# Few words, since the source breaks long messages into lines.
+_PHRASE = re.compile(r"(?<![A-Za-z])[A-Za-z]+(?: [A-Za-z]+){3}")
 _NO_SCOPE = re.compile(r"\s*(?:$|//|#|(?:public|private|protected):|\)|\{$)")  # their indentation means nothing
 
 

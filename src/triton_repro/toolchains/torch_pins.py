@@ -26,7 +26,7 @@ from triton_repro.toolchains.pip import describe_interpreter, pip_settings
 
 _DEFAULT_INDEX = "https://pypi.org/simple"
 _LINK = re.compile(r"""href=["']([^"']+)""")
-_LINUX_WHEEL = re.compile(r"torch-(?P<version>[^-]+)-.*linux.*x86_64\.whl")  # the others need no Triton
+_LINUX_WHEEL = re.compile(r"torch-(?P<version>[^-]+)-(?=.*linux).*x86_64\.whl")  # the others need no Triton
 _SECONDS = 10
 _MOST_BYTES = 16 << 20
 _BUILDS_TRIED = 4  # an index may list a CPU build of the version first, which has no pin
