@@ -4,14 +4,15 @@ import math
 
 import charset_normalizer
 
-# Code is mostly symbols, which mislead the library's ranking: it can take UTF-8 for Windows' Latin. So the first of
-# these that fits is taken. Other scripts are in comments, where a wrong letter does no harm. Any bytes are Latin-1.
+# Code is mostly symbols, which the library takes for a sign of a wrong guess. So it may choose only among encodings
+# that have a mark or keep ASCII as it is. Other scripts are in comments, where a wrong letter does no harm.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def encoding_of(data: bytes) -> str:
-    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
-    return min((match.encoding for match in matches), key=_ENCODINGS.index)
+    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf).best()
+    assert match is not None  # any bytes are Latin-1
+    return match.encoding
 
 
 def decode(data: bytes) -> str:

@@ -20,7 +20,12 @@ class Chunk(NamedTuple):
 def head_of(path: Path) -> bytes:
     """Return the first bytes of a file."""
     with path.open("rb") as file:
-        return file.read(HEAD_SIZE)
+        head = file.read(HEAD_SIZE)
+    if len(head) < HEAD_SIZE:
+        return head
+    # Half a character would rule out the true encoding. In every one, a character ends after four aligned ASCII bytes.
+    ends = (end for end in range(HEAD_SIZE, 0, -4) if head[end - 4 : end].isascii())
+    return head[: next(ends, HEAD_SIZE)]
 
 
 def chunks_of(path: Path, *, newline: str | None = None) -> Iterator[Chunk]:
