@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from triton_repro.lang.python.constants import KernelModule, literal
-from triton_repro.lang.python.syntax import called_name
 from triton_repro.model.case import KernelCase
 from triton_repro.model.outcome import Resources
 
@@ -18,7 +17,7 @@ def losses(case: KernelCase, resources: Resources) -> Iterator[str]:
     if _asks_for_warp_specialization(module) and resources.num_warps == launched_warps:
         yield "has no warp specialization, though the kernel asks for it"
     used = resources.matrix_instructions
-    if used is None or not any(called_name(call) in ("dot", "dot_scaled") for call in module.calls):
+    if used is None or not module.has_dot():
         return
     is_nvidia = case.target.backend == "cuda"
     best = _BEST_MATRIX_INSTRUCTION.get(int(case.target.arch) // 10) if is_nvidia else None

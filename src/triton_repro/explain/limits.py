@@ -1,13 +1,13 @@
 """For a kernel that does not fit its GPU: where the space goes, and which Triton needs less."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from triton_repro.explain.contrast import buffers_in, compare_sides, find_contrast
 from triton_repro.model.case import Case
 from triton_repro.model.conclusion import Conclusion
+from triton_repro.model.dtypes import element_bytes
 from triton_repro.oracle.goals.resources import describe_need
 from triton_repro.oracle.job import Job
 from triton_repro.runners.runner import PLAIN, Request, Runner, StopPoint
@@ -73,6 +73,4 @@ def _describe_space(job: Job, case: Case, whose: str) -> list[str]:
 
 def _bytes(shape: str) -> int:
     *extents, element = shape.split("x")
-    bits = re.search(r"\d+", element)
-    element_bytes = max(1, int(bits[0]) // 8) if bits else 1
-    return math.prod(map(int, extents)) * element_bytes
+    return math.prod(map(int, extents)) * element_bytes(element)

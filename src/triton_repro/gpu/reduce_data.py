@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from triton_repro.gpu.buffers import with_buffers
-from triton_repro.gpu.tensors import element_bytes, holds_real_data
+from triton_repro.gpu.tensors import holds_real_data
 from triton_repro.model.case import KernelCase, launch_of, with_launch
+from triton_repro.model.dtypes import element_bytes
 from triton_repro.model.launch import Buffer, Summary
 from triton_repro.model.outcome import Outcome
 from triton_repro.reducer.passes import EVERYTHING, Pass
@@ -203,7 +204,7 @@ def _rounded_up(value: int) -> int:
 
 
 def _can_hold(buffer: Buffer, value: int) -> bool:
-    bits = 8 * element_bytes(buffer)
+    bits = 8 * element_bytes(buffer.dtype)
     if buffer.dtype.startswith("uint"):
         return value.bit_length() <= bits
     return value.bit_length() < bits

@@ -2,13 +2,13 @@
 
 import ast
 import base64
-import re
 import zlib
 from dataclasses import replace
 from pathlib import Path
 
 from triton_repro.gpu.script import variable_names
 from triton_repro.model.case import KernelCase, launch_of, with_launch
+from triton_repro.model.dtypes import element_bytes
 from triton_repro.model.launch import Buffer
 
 EMBEDDED_LIMIT = 8 << 20  # bytes; repro.py and case.json each hold them as text
@@ -68,10 +68,5 @@ def _embedded(buffer: Buffer) -> Buffer:
     return replace(buffer, fill="embedded", details=repr(text))
 
 
-def element_bytes(buffer: Buffer) -> int:
-    bits = re.search(r"\d+", buffer.dtype)
-    return max(1, int(bits[0]) // 8) if bits else 1
-
-
 def _bytes(buffer: Buffer) -> int:
-    return buffer.count * element_bytes(buffer)
+    return buffer.count * element_bytes(buffer.dtype)

@@ -7,6 +7,7 @@ from triton_repro.model.launch import STAGE
 
 CRASH_KINDS = (Kind.SIGNAL, Kind.ASSERTION, Kind.LLVM_ERROR, Kind.VERIFIER, Kind.EXCEPTION, Kind.PTXAS)
 
+PASS_FAILED = "PassManager::run failed"  # all that Triton says of an error in a pass, and of a signal there
 FAILED_ALLOCATION = r"std::bad_(?:alloc|array_new_length)|LLVM ERROR: out of memory"
 DAMAGED_MEMORY = re.compile(
     r"\b(?:malloc|calloc|realloc|free|munmap_chunk|malloc_consolidate|mremap_chunk)\(\): [a-z].*"

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 from triton_repro.lang.ir.lit import pass_name
 from triton_repro.model.failure import MESSAGE_LIMIT, Failure, Frame, Kind, PassRun
-from triton_repro.model.identity import DAMAGED_MEMORY, FAILED_ALLOCATION
+from triton_repro.model.identity import DAMAGED_MEMORY, FAILED_ALLOCATION, PASS_FAILED
 from triton_repro.model.outcome import LEFT_OUT_NOTICE, Outcome, Raised
 from triton_repro.runners.runner import Report
 
@@ -29,7 +29,7 @@ _SCRIPT_LINE = re.compile(r'repro\.py"?:(\d+):\d+')
 _LIBRARY_HEADER = re.compile(r"/(?:llvm|mlir|c\+\+)[/-]")
 _MISSING_TOOL = re.compile(r"ld\.lld\b.{0,500}not found|Cannot find \S+|No space left on device")
 _MISSING_FROM_MACHINE = {"OSError", "MemoryError", "ImportError"}
-_MLIR_FAILED = ("PassManager::run failed", "error encountered during parsing")
+_MLIR_FAILED = (PASS_FAILED, "error encountered during parsing")
 
 _STOPPED = {
     "cancelled": "the probe was cancelled",

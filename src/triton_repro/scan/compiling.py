@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from triton_repro.inputs.capture.own_failure import agrees
 from triton_repro.model.finding import OriginalFailure
+from triton_repro.model.identity import PASS_FAILED
 from triton_repro.model.outcome import Outcome
 from triton_repro.oracle.goals.resources import first_problem
 from triton_repro.runners.compile import simple_case
@@ -96,7 +97,7 @@ def _outcome_in_program(recording: Recording, key: str) -> Outcome:
     outcome = first_problem(simple_case(recording.target_of(key)), diagnose(recording.report(key)))
     failure = outcome.failure
     if failure:
-        hides_a_signal = "PassManager::run failed" in failure.message  # Triton's words
+        hides_a_signal = PASS_FAILED in failure.message
         # The line is one of the user's file, and the reports expect one of our copy.
         failure = replace(failure, generic=failure.generic or hides_a_signal, line=None)
     return trimmed(replace(outcome, failure=failure))

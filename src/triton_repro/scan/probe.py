@@ -3,6 +3,7 @@
 import threading
 from dataclasses import replace
 
+from triton_repro.lang.python.condition import NUMBERS
 from triton_repro.model.case import Case
 from triton_repro.model.outcome import Outcome
 from triton_repro.oracle.goals.resources import first_problem
@@ -11,8 +12,7 @@ from triton_repro.oracle.policy import REPORT
 from triton_repro.runners.runner import Runner
 from triton_repro.scan.store import trimmed
 
-_MEASURES = ("shared", "registers", "spills", "seconds")
-_MEASURING = replace(REPORT, request=replace(REPORT.request, measure=_MEASURES))
+_MEASURING = replace(REPORT, request=replace(REPORT.request, measure=NUMBERS))
 
 _reading_symbols = threading.Lock()  # one at a time, since it takes half a gigabyte
 

@@ -17,8 +17,6 @@ from pathlib import Path
 from triton_repro.system.guard import remove_folder
 from triton_repro.system.processes import Guard
 
-ZIP_SIGNATURE = b"PK\x03\x04"  # the first bytes of a zip file
-
 _LEAST_FREE = 1 << 20
 
 _scratch_roots: dict[tuple[int, str], Path] = {}  # by process and parent folder

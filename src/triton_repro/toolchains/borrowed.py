@@ -33,7 +33,7 @@ def programs_to_borrow(tree: Path, python: str, announce: Callable[[str], None])
         release = _nearest(releases, _series_of(tree))
         folder = releases.toolchain(release).folders[0] / _PROGRAMS
     except ReproError as error:
-        reason = str(error).partition("\n")[0]
+        reason = error.cause
     else:
         if (folder / "ptxas").is_file():
             return folder

@@ -23,7 +23,13 @@ from triton_repro.system.network import Offline, is_offline, note_download, with
 from triton_repro.system.text import last_line
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
 from triton_repro.toolchains.nightly_cache import nightlies_folder, prune_nightlies
-from triton_repro.toolchains.pip import describe_interpreter, one_index_environment, pip_command
+from triton_repro.toolchains.pip import (
+    describe_interpreter,
+    is_out_of_reach,
+    listed_versions,
+    one_index_environment,
+    pip_command,
+)
 from triton_repro.toolchains.releases import Releases
 from triton_repro.toolchains.repository import Repository
 from triton_repro.toolchains.sources import Opened
@@ -183,10 +189,9 @@ def _offered(index: str, python: str, listener: Listener) -> list[str]:
         raise NoNightlies("You are offline, so the nightlies are not listed.\nRun this without --offline.")
     listener.working("Asking pip for the nightlies")
     result = _pip(python, index, ["index", "versions", "--pre", "triton"])
-    listed = re.search(r"^Available versions: (.*)$", result.stdout, re.MULTILINE)
-    if listed and (versions := list(filter(_VERSION.fullmatch, listed[1].split(", ")))):
+    if versions := list(filter(_VERSION.fullmatch, listed_versions(result.stdout))):
         return versions
-    trouble = "cannot be reached" if "Retrying" in result.stderr else "lists no nightly for this Python"
+    trouble = "cannot be reached" if is_out_of_reach(result.stderr) else "lists no nightly for this Python"
     raise NoNightlies(f"{without_passwords(index)} {trouble}.\nCheck the network, and REPRO_NIGHTLY_INDEX.")
 
 

@@ -68,6 +68,17 @@ def pip_environment() -> dict[str, str]:
     return without_working_folder(os.environ) | settings
 
 
+def listed_versions(output: str) -> list[str]:
+    """Return the versions that `pip index versions` printed, the newest first."""
+    listed = re.search(r"^Available versions: (.*)$", output, re.MULTILINE)
+    return listed[1].split(", ") if listed else []
+
+
+def is_out_of_reach(complaint: str) -> bool:
+    """Tell from pip's stderr whether it could not connect to an index."""
+    return "Retrying" in complaint
+
+
 def one_index_environment(python: str, index: str) -> dict[str, str]:
     """Return an environment in which pip knows only `index`, and how the user connects to the network.
 

@@ -21,7 +21,13 @@ from triton_repro.system.cache import cache_root, lock, partial_of
 from triton_repro.system.network import Offline, is_offline, note_download
 from triton_repro.system.text import last_line
 from triton_repro.toolchains.back_ends import hide_foreign_back_ends
-from triton_repro.toolchains.pip import describe_interpreter, pip_command, pip_environment
+from triton_repro.toolchains.pip import (
+    describe_interpreter,
+    is_out_of_reach,
+    listed_versions,
+    pip_command,
+    pip_environment,
+)
 
 OLDEST_SUPPORTED = Version("3.0.0.dev0")
 
@@ -55,14 +61,14 @@ class Releases:
             )
         for flags in ((), ("--pre",)):
             result = self._pip("index", "versions", "--only-binary=:all:", *flags, self.package)
-            listed = re.search(r"^Available versions: (.*)$", result.stdout, re.MULTILINE)
-            if listed and (supported := _supported(listed[1])):
+            listed = listed_versions(result.stdout)
+            if supported := _supported(listed):
                 return supported
-            if "Retrying" in result.stderr:  # the index is out of reach, and asking again would take as long
+            if is_out_of_reach(result.stderr):  # asking again would take as long
                 break
         if not listed:
             self._require_a_wheel_for_this_machine(result.stderr)
-        reason = f"the newest is {listed[1].partition(',')[0]}" if listed else last_line(result.stderr)
+        reason = f"the newest is {listed[0]}" if listed else last_line(result.stderr)
         raise ReproError(
             f"pip lists no supported release of {self.package} for this Python: {reason}\n"
             "Check the name, the network and pip's index settings."
@@ -129,7 +135,7 @@ class Releases:
                 f"pip could not fetch {requirement}: {last_line(result.stderr)}\n"
                 "Check the network, pip's index settings, and the free space in the cache, which REPRO_CACHE_DIR moves."
             )
-        offered = _supported(listed[1])
+        offered = _supported(listed[1].split(", "))
         name, _, wanted = requirement.partition("==")
         spellings = [str(known) for known in offered if wanted and known == Version(wanted)]
         if not spellings or wanted in spellings:
@@ -139,7 +145,7 @@ class Releases:
 
     def _require_a_wheel_for_this_machine(self, complaint: str) -> None:
         """Raise if pip has found no version because every wheel is for another platform or Python."""
-        if "Retrying" in complaint or "No matching distribution" not in complaint:
+        if is_out_of_reach(complaint) or "No matching distribution" not in complaint:
             return
         log = self._pip("index", "versions", "-vv", "--pre", "--only-binary=:all:", self.package).stdout
         if _OTHER_TAGS.search(log) and "Found link" not in log:
@@ -172,10 +178,10 @@ def parse_version(text: str) -> Version:
     return version
 
 
-def _supported(listing: str) -> list[Version]:
+def _supported(listed: list[str]) -> list[Version]:
     """Return the supported versions in one of pip's lists, oldest first."""
     found = []
-    for text in listing.split(", "):
+    for text in listed:
         with contextlib.suppress(InvalidVersion):
             found.append(Version(text))
     return _in_order([version for version in found if version >= OLDEST_SUPPORTED])

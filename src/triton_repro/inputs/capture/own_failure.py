@@ -9,6 +9,7 @@ from triton_repro.inputs.capture.records import Record, distinct, suspect_of, su
 from triton_repro.model.case import Target
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.finding import OriginalFailure, Suspect
+from triton_repro.model.identity import PASS_FAILED
 from triton_repro.model.outcome import Facts
 from triton_repro.model.targets import device_for
 from triton_repro.oracle.goals.table import goal_of
@@ -69,7 +70,7 @@ def agrees(seen: OriginalFailure, replayed: Failure) -> bool:
     own = seen.failure
     if (own.stage == "frontend") != (replayed.stage == "frontend"):
         return False
-    if own.generic or "PassManager::run failed" in own.message:
+    if own.generic or PASS_FAILED in own.message:
         return replayed.kind not in (Kind.FRONTEND, Kind.PTXAS)
     if own.kind is Kind.VERIFIER and replayed.message and replayed.message in seen.output:
         return True  # of several diagnostics, which comes first depends on how many passes run at once

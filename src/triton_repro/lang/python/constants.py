@@ -78,6 +78,10 @@ class KernelModule:
         assignments = (node for node in self.tree.body if isinstance(node, ast.Assign))
         return {ast.unparse(node.targets[0]): _without_constexpr(node.value) for node in assignments}
 
+    def has_dot(self) -> bool:
+        """Return whether the source multiplies matrices."""
+        return any(called_name(call) in ("dot", "dot_scaled") for call in self.calls)
+
     def keywords(self, name: str) -> list[ast.keyword]:
         """Return the places where the source gives that keyword to a function of Triton's."""
         calls = (call for call in self.calls if ast.unparse(call.func) not in self.functions)

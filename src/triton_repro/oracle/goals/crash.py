@@ -2,7 +2,7 @@
 
 from triton_repro.model.case import Case
 from triton_repro.model.failure import Kind
-from triton_repro.model.identity import DAMAGED_MEMORY, is_memory_fault
+from triton_repro.model.identity import DAMAGED_MEMORY, PASS_FAILED, is_memory_fault
 from triton_repro.oracle.goal import Goal, ScriptCheck, ScriptRun
 from triton_repro.runners.runner import StopPoint
 
@@ -25,7 +25,7 @@ class Crash(Goal):
 
 def _shows_a_signal(run: ScriptRun) -> bool:
     """Look for a signal, or for the error into which Triton's pass manager turns one."""
-    return run.returncode < 0 or "PassManager::run failed" in run.stdout + run.stderr
+    return run.returncode < 0 or PASS_FAILED in run.stdout + run.stderr
 
 
 def _shows_a_memory_fault(run: ScriptRun) -> bool:

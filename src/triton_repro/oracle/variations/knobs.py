@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from triton_repro.lang.python.constants import SHAPE, Constant, KernelModule, is_size, literal
-from triton_repro.lang.python.syntax import called_name
 from triton_repro.model.case import KernelCase
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.kinds import Keep, kind_of
@@ -162,7 +161,7 @@ def _switches(case: KernelCase, module: KernelModule, failure: Failure, triton: 
     given = dict(case.environment)
     for name, value in given.items():
         yield Knob(Place.ENVIRONMENT, name, value, [None], _cost_of(name))
-    has_dot = any(called_name(call) in ("dot", "dot_scaled") for call in module.calls)
+    has_dot = module.has_dot()
     on_amd = case.target.backend == "hip"
     generation = int(case.target.arch) // 10 if case.target.backend == "cuda" else 0
     past_mlir = failure.stage not in ("ttir", "ttgir")
