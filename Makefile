@@ -1,4 +1,4 @@
-# The tests need Triton 3.0.0 and 3.9.0, and only these two Pythons have wheels of both.
+# Only these two Pythons have wheels of every Triton release. With another, the tests that lack one are skipped.
 SUITABLE := import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))
 PYTHON ?= $(shell for p in python3 python3.12 python3.11; do $$p -c '$(SUITABLE)' 2>/dev/null && exec echo $$p; done; echo python3)
 VENV ?= .venv
@@ -8,7 +8,7 @@ TORCH := torch==2.13.0
 .PHONY: demo quick coverage test lint bench
 
 demo: $(VENV)/ready
-	$(BIN)/repro shrink corpus/pipelined-branch-dot/kernel.py --triton 3.0.0 --target cuda:86
+	$(BIN)/repro shrink corpus/pipelined-branch-dot/kernel.py --triton 3.0.0 --target cuda:86 --no-fetch-newest
 
 QUICK := -q -n 2 --dist worksteal -m 'not (needs_triton or heavy or slow or gpu)'
 

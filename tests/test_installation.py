@@ -1,5 +1,6 @@
 """The tool as users get it: installed outside the checkout, in an environment of its own."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import CorpusCase, release
+from support import CorpusCase, cache_of, release
 from triton_repro.report.bundle.archive import read_bundle
 
 pytestmark = pytest.mark.needs_triton
@@ -41,10 +42,10 @@ def files_under(folder):
 
 
 @pytest.mark.parametrize("package", [wheel_of, pytest.param(git_url_of, marks=pytest.mark.slow)])
-def test_an_installed_copy_shrinks_with_the_users_interpreter(tmp_path, package):
+def test_an_installed_copy_shrinks_and_bisects_with_the_users_interpreter(tmp_path, package):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "src", source / "src", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     venv.create(tmp_path / "own", symlinks=True)
     pip = [sys.executable, "-m", "pip", "--python", tmp_path / "own/bin/python"]
@@ -60,3 +61,8 @@ def test_an_installed_copy_shrinks_with_the_users_interpreter(tmp_path, package)
     assert bundle.manifest["failure"]["message"] == "IndexError: map::at"
     assert {"repro.py", "issue.md", "report.html"} <= bundle.files.keys()
     assert files_under(triton) == before
+
+    env["REPRO_CACHE_DIR"] = cache_of(tmp_path / "cache", "3.2.0", "3.3.0")
+    bisect = [tmp_path / "own/bin/repro", "bisect", "--python", sys.executable, "--offline", "--json"]
+    result = json.loads(call(*bisect, "3.2.0..3.3.0", "--fixed", "repro.zip", cwd=tmp_path, env=env))
+    assert result["culprit"] == "3.3.0"

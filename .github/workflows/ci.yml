@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 3 * * 1" # the slow tier, each Monday
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -11,10 +14,15 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: ${{ github.event_name == 'schedule' && 240 || 30 }}
     strategy:
+      fail-fast: false
       matrix:
-        python: ["3.11", "3.12"]
+        # The oldest Python that we support, one that has wheels of every Triton, and the newest that has any.
+        python: ["3.10", "3.12", "3.14"]
+    env:
+      PYTHON: python${{ matrix.python }}
+      SLOW: ${{ github.event_name == 'schedule' && '1' || '' }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

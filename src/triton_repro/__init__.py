@@ -1,3 +1,3 @@
-"""Turns a crash of the Triton GPU compiler into a small, verified reproducer. The API is `triton_repro.api`."""
+"""Shrinks, explains and bisects failures of the Triton GPU compiler. The API is `triton_repro.api`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
