@@ -9,8 +9,10 @@ import pytest
 
 from support import RUN_SLOW, CorpusCase, cache_of, compiler, repro
 from support.tiers import is_quick, note_start_of, require_marker
+from support.wheels import LACKS_SOME_RELEASE, require_wheels
 from triton_repro.report.bundle.archive import read_bundle
 from triton_repro.system.cache import cache_root, lock
+from triton_repro.toolchains.releases import Releases
 
 
 def pytest_collection_modifyitems(items):
@@ -62,12 +64,27 @@ def no_releases(request, private_cache, tmp_path_factory, monkeypatch):
         require_marker()
 
 
+@pytest.fixture(autouse=True)
+def skip_without_a_wheel(request, monkeypatch):
+    """Skip a test whose call of the API needs a release that this Python cannot have."""
+    if not (LACKS_SOME_RELEASE and request.node.get_closest_marker("needs_triton")):
+        return
+    real_toolchain = Releases.toolchain
+
+    def toolchain(self, version):
+        require_wheels(version)
+        return real_toolchain(self, version)
+
+    monkeypatch.setattr(Releases, "toolchain", toolchain)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_upstream(tmp_path_factory):
-    """No test reaches upstream's repository or its nightlies. One that needs them makes its own."""
+    """No test reaches upstream's repository or its nightlies, or fetches the newest release, unless it asks to."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REPRO_UPSTREAM", str(tmp_path_factory.getbasetemp() / "no-upstream"))
         patch.setenv("REPRO_NIGHTLY_INDEX", "")
+        patch.setenv("REPRO_FETCH_NEWEST", "0")
         patch.delenv("REPRO_OFFLINE", raising=False)
         yield
 

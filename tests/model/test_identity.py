@@ -77,3 +77,20 @@ def test_function_names_lose_their_types(signature, name):
 def test_a_method_that_a_build_names_without_its_class_is_the_same_in_the_same_pass(frame, pass_name, verdict):
     wanted = segfault(frame="mlir::DivVisitor::getValue", pass_name="coalesce")
     assert compare_by_name(wanted, segfault(frame=frame, pass_name=pass_name)) is verdict
+
+
+@pytest.mark.parametrize(
+    ("kind", "message", "names_a_limit"),
+    [
+        (
+            Kind.LLVM_ERROR,
+            "LLVM ERROR: Conversion from/to f8e4m3nv is only supported on compute capability >= 89",
+            True,
+        ),
+        (Kind.PTXAS, "Insufficient registers (32) to compile instruction", True),
+        (Kind.VERIFIER, "'arith.extf' op operand #0 must be floating-point-like", False),
+        (Kind.ASSERTION, 'A.cpp:1: Assertion `false && "unsupported"\' failed.', False),
+    ],
+)
+def test_an_error_that_names_a_limit_is_no_other_crash(kind, message, names_a_limit):
+    assert Failure(kind, "llir", message).names_a_limit is names_a_limit

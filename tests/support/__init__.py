@@ -10,7 +10,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.tiers import require_marker
+from support.tiers import is_in_quick_test, require_marker
+from support.wheels import require_wheels
 from triton_repro.model.case import KernelCase, pairs
 from triton_repro.model.targets import parse_target
 from triton_repro.report.bundle.archive import json_bytes, read_bundle, write_bundle
@@ -76,6 +77,7 @@ def cache_of(cache, *versions):
 def release(version):
     """Return the toolchain of a real release, from the user's cache. The first call fetches it."""
     require_marker()
+    require_wheels(version)
     return _fetched(version)
 
 
@@ -91,6 +93,8 @@ def kernel_case(source, target="cuda:80", options=None, **arguments):
 
 
 def repro_command(*arguments):
+    if not is_in_quick_test():
+        require_wheels(*arguments)
     return [sys.executable, "-m", "triton_repro", *map(str, arguments)]
 
 

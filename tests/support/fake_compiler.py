@@ -12,6 +12,8 @@ operations. Each bug needs one kind of operation that is still alive:
 | `tl.cumsum` | invalid IR if nothing is loaded, as in a reduced kernel         | 3.3.0          |
 | `tl.load`   | it takes shared memory on cuda:75                               | all            |
 | `tl.exp2`   | invalid IR                                                      | all            |
+| `tl.erf`    | an assertion fails if something is loaded                       | 3.6.0          |
+| `tl.erf`    | an error message says that it is not supported                  | from 3.7.0     |
 """
 
 import ast
@@ -93,7 +95,8 @@ class FrontEnd:
         for parameter in kernel.args.args:
             value = evaluate(keywords[parameter.arg])
             if parameter.annotation is None:
-                value = value if isinstance(value, Value) else Value("int32")
+                if not isinstance(value, Value):
+                    value = Value("fp32" if isinstance(value, float) else "int32")
                 value = replace(value, name=f"%arg{len(self._arguments)}")
                 self._arguments.append(value)
             self._names[parameter.arg] = value
@@ -164,6 +167,9 @@ class FrontEnd:
         tensors = [each for each in arguments if isinstance(each, Value)]
         if name == "arange":
             return self._emit(name, [], Value("int32", (arguments[1] - arguments[0],)))
+        if name.endswith(".broadcast_to"):
+            scalar = self._visit(node.func.value)
+            return self._emit("splat", [scalar], replace(scalar, shape=tuple(arguments)))
         if name in ("full", "zeros"):
             return self._emit("splat", [], Value(arguments[-1].name, tuple(arguments[0])))
         if name in _EFFECTS:
@@ -319,6 +325,10 @@ class Compile:
             self._abort(212, "scan.getAxis() < rank")
         if self._has("flip") and self.is_unlucky and self.release <= "3.6.0":
             self._abort(340, "stage < numStages")
+        if self._has("erf") and self._has("load") and self.release == "3.6.0":
+            self._abort(77, "isSupported(op)")
+        if self._has("erf") and self.release >= "3.7.0":
+            self._raise("error: TODO: unsupported layout of erf", "PassManager::run failed")
         if self.release >= "3.5.0":
             operands = re.findall(r'"tt\.dot"\(.*\) : \(tensor<(\w+)>, tensor<(\w+)>', self._text)
             stages = self.options.get("num_stages", 3)

@@ -31,7 +31,7 @@ _ABI = "fake-abi"
 _PYTHON = "3.11.0"
 _KNOWN_WORDS = """
 DISABLE_PTXAS_OPT DISABLE_LLVM_OPT num_warps num_stages jit constexpr
-load store arange cumsum flip sort dot full zeros float32 'float32'
+load store arange broadcast_to cumsum flip sort dot full zeros float32 'float32'
 """
 _NOT_INSTALLED = 127
 
@@ -99,7 +99,7 @@ class FakeMachine:
             return {"can_fork": True}
         if self.interrupt_when(job):
             self.interrupt_when = lambda job: False
-            _press_ctrl_c()
+            press_ctrl_c()
         return self.compile(job, site).report()
 
     def _use_the_gpu(self, job, site):
@@ -160,7 +160,7 @@ class FakeMachine:
         return _Finished(0)
 
 
-def _press_ctrl_c():
+def press_ctrl_c():
     """Interrupt the main thread once it waits, as it nearly always does during a real probe."""
     main = threading.main_thread()
     while threading.current_thread() is not main and not _waits_for_a_result(main):
@@ -175,6 +175,8 @@ def _waits_for_a_result(thread):
 
 class _Child:
     """What `processes.Guard` offers. It stands for its own `process` too."""
+
+    pid = 0
 
     @property
     def process(self):

@@ -1,7 +1,7 @@
 """Describe what users and their programs may rely on: flags, the documented API, JSON keys and exit codes.
 
 A later release may add to a snapshot, and may take nothing away. Help text, messages and the classes that
-docs/api.md does not list are free to change. To pin a new release: `PYTHONPATH=tests python -m support.surface`.
+docs/reference.md does not list are free to change. To pin a new release: `PYTHONPATH=tests python -m support.surface`.
 """
 
 import dataclasses
@@ -104,7 +104,7 @@ def _what_it_takes(option):
 
 
 def api_surface():
-    """Return what docs/api.md lists, as far as `api` has it."""
+    """Return what docs/reference.md lists, as far as `api` has it."""
     surface = {name: _parameters(getattr(api, name)) for name in (*_FUNCTIONS, "Script", "Command")}
     surface["Settings"] = {field.name: _default_of(field) for field in dataclasses.fields(api.Settings)}
     surface["Listener"] = {name: _parameters(getattr(api.Listener, name)) for name in ("say", "working")}

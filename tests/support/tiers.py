@@ -16,6 +16,10 @@ def note_start_of(test):
     _quick_test = test.nodeid if is_quick(test) else None
 
 
+def is_in_quick_test():
+    return _quick_test is not None
+
+
 def require_marker():
     """Fail the running test if it is in the quick tier. Whatever hands out a real release calls this first."""
     if _quick_test:

@@ -15,7 +15,8 @@ from pathlib import Path
 from triton_repro import __version__
 
 _FOLDER = Path(__file__).parents[1] / "commands/golden"
-_VARYING_KEYS = ("machine", "probes", "seconds", "seconds_to_script", "seconds_explaining")
+_TIMES = ("", "_to_script", "_to_workaround", "_explaining", "_by_stage", "_in_rounds")
+_VARYING_KEYS = ("machine", "probes", *(f"seconds{name}" for name in _TIMES))
 
 
 def assert_golden(name, runs, bundle="repro.zip"):
@@ -42,7 +43,7 @@ def assert_told(name, *runs):
 
 def _transcript(ran):
     # A step reports its counts again whenever a few seconds have passed.
-    lines = [re.sub(r"^(Reducing [\w ]+): .*\d probes, \d+ s$", r"\1", line) for line in ran.err.splitlines()]
+    lines = [re.sub(r"^(Reducing [\w ]+): .*\d tries, \d+ s$", r"\1", line) for line in ran.err.splitlines()]
     err = "".join(f"{line}\n" for line, _ in itertools.groupby(lines))
     return f"$ repro {ran.command}\n--- stderr\n{err}--- stdout\n{ran.out}--- exit code {ran.code}\n"
 
@@ -51,7 +52,7 @@ def _compare(name, text):
     text = text.replace(f"triton-repro {__version__}", "triton-repro VERSION")
     text = text.replace(os.environ["REPRO_CACHE_DIR"], "CACHE").replace(os.getcwd(), "FOLDER")
     text = text.replace(f"{platform.system()} {platform.machine()}", "PLATFORM")
-    text = re.sub(r"[\d,]+ probes and [\d.]+ s", "N probes and T s", text)
+    text = re.sub(r"[\d,]+ tries and [\d.]+ s", "N tries and T s", text)
     if os.environ.get("UPDATE_GOLDEN"):
         (_FOLDER / name).write_text(text)
     expected = (_FOLDER / name).read_text()

@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from triton_repro.system.tasks import Task, on_cancel
+from triton_repro.model.errors import OutOfTime
+from triton_repro.system.tasks import Task, on_cancel, time_limit
 
 
 def test_an_interrupt_while_its_thread_starts_cancels_a_task(monkeypatch):
@@ -23,3 +24,31 @@ def test_an_interrupt_while_its_thread_starts_cancels_a_task(monkeypatch):
         patch.setattr(threading.Thread, "start", start_and_interrupt)
         Task(block)
     assert stopped.wait(20)
+
+
+def block_until_cancelled(stopped):
+    with on_cancel(stopped.set):
+        stopped.wait(60)
+
+
+def test_a_time_limit_stops_what_its_block_waits_for_and_what_it_started():
+    beside = threading.Event()
+    with pytest.raises(OutOfTime), time_limit(0.2):
+        Task(block_until_cancelled, beside)
+        block_until_cancelled(threading.Event())
+    assert beside.wait(20)
+
+
+def test_a_time_limit_does_not_wait_for_a_task_that_is_slow_to_stop():
+    may_end = threading.Event()
+    task = Task(may_end.wait, 60)
+    with pytest.raises(OutOfTime), time_limit(0.01):
+        task.result()
+    assert not task.ready()
+    may_end.set()
+
+
+def test_after_a_time_limit_nothing_starts_inside_it_and_all_goes_on_outside():
+    with pytest.raises(OutOfTime), time_limit(0):
+        Task(pytest.fail, "It has started.")
+    assert Task(sum, [1, 2]).result() == 3

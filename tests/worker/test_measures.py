@@ -6,9 +6,12 @@ import sys
 
 import pytest
 
+from support import compiler
 from triton_repro.model.targets import parse_target
 from triton_repro.model.toolchain import Toolchain
+from triton_repro.runners.compile import simple_case
 from triton_repro.runners.hooked import program_environment
+from triton_repro.runners.runner import Request
 
 PROGRAM = """\
 import json, torch, triton, triton.language as tl
@@ -60,3 +63,11 @@ def test_ten_kernels(tmp_path):
     print(real)
     assert len(real) == 10 and any(spills for _, spills, _ in real)
     assert figures(parse_target(target), CUDA_VISIBLE_DEVICES="") == [target, real]
+
+
+@pytest.mark.needs_triton
+def test_a_disassembler_that_refuses_its_gpu_is_quoted():
+    with compiler("3.6.0") as runner:
+        facts = runner.run(simple_case(parse_target("cuda:103")), Request(measure=["sass", "registers"])).facts
+    assert facts.measures["registers"] and list(facts.tool_refusals) == ["sass"]
+    assert "103" in facts.tool_refusals["sass"]

@@ -8,12 +8,12 @@ import pytest
 
 from triton_repro.gpu.flaws import Audit, Flaw
 from triton_repro.gpu.reports import LaunchReport
-from triton_repro.gpu.watch import LaunchRecord, RecordedBuffer
+from triton_repro.gpu.watch import Ending, LaunchRecord, MemoryUse, RecordedBuffer
 from triton_repro.model.failure import PassRun, PassTiming
 from triton_repro.model.outcome import Dump, Facts, Raised, Resources
 from triton_repro.model.toolchain import TritonInfo
 from triton_repro.runners.runner import Report
-from triton_repro.scan.events import Event
+from triton_repro.scan.events import Event, Place
 from triton_repro.toolchains.pip import Interpreter
 from triton_repro.worker.protocol import common, gpu, probe, records, scan
 
@@ -30,15 +30,22 @@ PAIRS = [
     (Raised, common.RaisedError, ()),
     (Resources, common.KernelResources, ()),
     (Report, probe.CompileReport, ()),
-    (Facts, probe.CompileFacts, ("cpu_seconds", "timed_out", "unreadable", "errors", "wrong_rate", "extents")),
+    (
+        Facts,
+        probe.CompileFacts,
+        ("cpu_seconds", "timed_out", "unreadable", "errors", "copy_is_faulty", "wrong_rate", "extents"),
+    ),
     (PassRun, probe.PassStep, ()),
     (PassTiming, probe.Timing, ("share",)),
     (Dump, probe.IrDump, ()),
     (LaunchRecord, records.LaunchRecordData, ("started", "folder")),
     (RecordedBuffer, records.BufferRecord, ()),
+    (Ending, records.CheckEnding, ()),
+    (MemoryUse, records.MemoryUse, ()),
     (LaunchReport, gpu.GpuReport, fields_of(Report)),
     (Audit, gpu.AuditReport, ()),
     (Flaw, gpu.KernelFlaw, ()),
+    (Place, scan.PlaceData, ()),
 ]
 
 
@@ -53,5 +60,4 @@ def test_both_sides_know_the_same_events_of_a_scan():
         keys = typing.get_type_hints(message)
         (tag,) = typing.get_args(keys.pop("type"))
         sent[tag] = set(keys)
-    sent["Stop"].add("ended_its_process")  # only triton_repro can see that
     assert {reader.__struct_config__.tag: fields_of(reader) for reader in typing.get_args(Event)} == sent

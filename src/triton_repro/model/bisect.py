@@ -230,6 +230,13 @@ class OriginalUnclear:
 
 
 @dataclass(frozen=True)
+class BecameAMessage:
+    """The fix does not compile the kernel: it refuses it with an error message."""
+
+    culprit: str
+
+
+@dataclass(frozen=True)
 class WheelTried:
     """The history does not show whether a release holds the culprit, so its wheel was tested."""
 
@@ -317,7 +324,7 @@ class ContentsMissing:
 
 WheelNote = Untested | ReleaseWithoutTag | WheelsAnswered | WheelDisagrees | NotNarrowedByBuilds | BuildsLeft
 RankingNote = LitTestsRun | ContentsMissing
-RangeNote = MayBeOlder | MayBeLater | ParentBeforeRange | BranchTurn
+RangeNote = BecameAMessage | MayBeOlder | MayBeLater | ParentBeforeRange | BranchTurn
 OriginalNote = OriginalOverrules | OriginalNotBisected | OriginalUnclear
 TestingNote = FullBuilds | RestsOnLeanBuilds | WheelTried | LeftUntested | BuildsStopped
 Note = RangeNote | OriginalNote | TestingNote | WheelNote | RankingNote

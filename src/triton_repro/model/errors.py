@@ -1,14 +1,17 @@
 """Problems that the user can act on. Each message names the cause and the next step."""
 
+from collections.abc import Mapping
+
 
 class ReproError(Exception):
     """Bad input or usage."""
 
     exit_code = 2
 
-    def __init__(self, message: str, *, quoted: str = "") -> None:
+    def __init__(self, message: str, *, quoted: str = "", facts: Mapping[str, object] | None = None) -> None:
         super().__init__(message)
         self.quoted = quoted  # what another program said, where the message repeats that
+        self.facts = facts or {}  # more keys for --json
 
     @property
     def cause(self) -> str:

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 import msgspec
 from packaging.version import InvalidVersion, Version
 
-from triton_repro.model.failure import Verdict
 from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import NightlyRow, ReleaseRow
-from triton_repro.model.outcome import Answer, Evidence, Outcome, Subject
+from triton_repro.model.outcome import Evidence, Outcome, Subject
 from triton_repro.model.toolchain import MainCommit
 
 _DETAIL_LIMIT = 200
@@ -41,15 +40,17 @@ def evidence_text(evidence: Evidence) -> str:
 def release_row(version: str, evidence: Evidence) -> ReleaseRow:
     answer = evidence.decisive
     stands_in = evidence.original_stands_in
+    of_original = evidence.answer if evidence.subject is Subject.ORIGINAL else evidence.of_original
     return ReleaseRow(
         version,
         answer.verdict,
         evidence_text(evidence),
-        refused=_is_refusal(answer),
+        refused=answer.is_a_refusal,
         program=Subject.ORIGINAL if stands_in and evidence.subject is Subject.REDUCED else evidence.subject,
         original=evidence.of_original.verdict if evidence.of_original else None,
         reduced=evidence.answer.verdict if stands_in else None,
-        original_refused=_is_refusal(evidence.of_original),
+        original_refused=bool(evidence.of_original and evidence.of_original.is_a_refusal),
+        original_crashed=bool(of_original and of_original.is_a_crash),
     )
 
 
@@ -62,13 +63,6 @@ def merged_nightlies(*tables: Iterable[NightlyRow]) -> list[NightlyRow]:
     """Join tables into one, oldest commit first. A later table's row takes the place of an earlier one's."""
     rows = {row.version: row for row in itertools.chain(*tables)}
     return sorted(rows.values(), key=lambda row: row.date or "")
-
-
-def _is_refusal(answer: Answer | None) -> bool:
-    if answer is None or answer.verdict is not Verdict.OTHER:
-        return False
-    failure = answer.outcome.failure
-    return failure is not None and failure.is_deliberate
 
 
 def merged_rows(*tables: Iterable[ReleaseRow]) -> list[ReleaseRow]:
@@ -87,6 +81,7 @@ def _with_answer_of_original(new: ReleaseRow, old: ReleaseRow | None) -> Release
     """Keep what the original showed, if only the old row ran it."""
     if old is None or new.original or new.program is Subject.ORIGINAL:
         return new
+    new = msgspec.structs.replace(new, original_crashed=old.original_crashed)
     if old.program is Subject.ORIGINAL:
         return msgspec.structs.replace(new, original=old.outcome, original_refused=old.refused)
     return msgspec.structs.replace(new, original=old.original, original_refused=old.original_refused)

@@ -101,6 +101,25 @@ class Failure:
     particulars: Pairs = ()  # what its kind needs to know; this is stored
     slowest: PassTiming | None = field(default=None, compare=False, repr=False)  # of a hang; this is not
 
+    # What the compiler printed before and after the message. These are stored, and older bundles lack them.
+    reason: str = field(default="", compare=False)
+    further_lines: str = field(default="", compare=False)
+
+    @property
+    def text(self) -> str:
+        """Return the message with the lines around it, in the order in which they were printed."""
+        return "\n".join(filter(None, [self.reason, self.message, self.further_lines]))
+
+    @property
+    def whole_message(self) -> str:
+        """Return the message and, if that ends in a colon, its next line."""
+        next_line = self.further_lines.partition("\n")[0].strip()
+        return f"{self.message} {next_line}" if next_line and self.message.endswith(":") else self.message
+
+    @property
+    def short_reason(self) -> str:
+        return self.reason.partition("\n")[0].removeprefix("error: ").rstrip(". ")
+
     @property
     def signature(self) -> str:
         """Return the message without what changes from kernel to kernel and from release to release."""
@@ -118,6 +137,11 @@ class Failure:
         return self.kind, self.stage, self.signature
 
     @property
+    def is_fatal(self) -> bool:
+        """Return whether the compiler died, and did not report an error."""
+        return self.kind in (Kind.SIGNAL, Kind.ASSERTION, Kind.LLVM_ERROR)
+
+    @property
     def is_deliberate(self) -> bool:
         """Return whether a check turned the kernel down on purpose.
 
@@ -127,6 +151,23 @@ class Failure:
             return self.blames_kernel
         is_early = self.stage in ("ttir", "glir", "ttgir") and not _ABOUT_IR.search(self.message)
         return self.stage == "frontend" or is_early or bool(_USERS_CHOICE.search(self.message))
+
+    @property
+    def is_a_clear_error(self) -> bool:
+        """Return whether it is deliberate, or says what is not supported. In place of a crash, that is a fix."""
+        is_a_message = self.kind in (Kind.VERIFIER, Kind.EXCEPTION) and not _BROKEN_IR.search(self.message)
+        return self.is_deliberate or (is_a_message and bool(_NOT_SUPPORTED.search(self.message)))
+
+    @property
+    def is_an_error(self) -> bool:
+        """Return whether the compiler reported it, as it does for a wrong target or option too. A crash is a bug."""
+        return self.kind in (Kind.LLVM_ERROR, Kind.VERIFIER, Kind.EXCEPTION, Kind.PTXAS, Kind.FRONTEND)
+
+    @property
+    def names_a_limit(self) -> bool:
+        """Return whether it is an error that says what the compiler or the GPU cannot do."""
+        states_a_rule = _RULE.search(self.message) or _LIMIT.search(self.message)
+        return self.is_deliberate or bool(self.is_an_error and states_a_rule and not _ABOUT_IR.search(self.message))
 
     def to_json(self) -> Json:
         data: Json = encode(self.stored)
@@ -154,6 +195,8 @@ class StoredFailure(msgspec.Struct, kw_only=True):
     generic: bool = False
     blames_kernel: bool = False
     particulars: Pairs = ()
+    reason: str = ""
+    further_lines: str = ""
 
     @property
     def loaded(self) -> Failure:
@@ -176,5 +219,8 @@ _DIAGNOSTIC_NOISE = [
 ]
 
 _RULE = re.compile(r"requires?\b|must\b|(?:not|only|no longer) (?:\w+ )?(?:support|allow)|unsupported|cannot", re.I)
+_LIMIT = re.compile(r"insufficient|exceeds|too (?:many|much|large)", re.I)
 _ABOUT_IR = re.compile(r"' op\b|failed to|operand|region|block\b|attribute|layout|encoding|partition|dominate", re.I)
+_NOT_SUPPORTED = re.compile(r"unsupported|unimplemented|\bNYI\b|\b(?:not|only) (?:yet )?(?:support|implemented)", re.I)
+_BROKEN_IR = re.compile(r"failed to (?:legalize|verify)|dominate")
 _USERS_CHOICE = re.compile(r"\b(?:num_(?:warps|ctas|stages)|maxnreg|tl\.\w+)\b")

@@ -19,6 +19,7 @@ DAMAGED_MEMORY = re.compile(
 _OLD_DIALECTS = {"triton_gpu": "ttg", "triton_nvidia_gpu": "ttng", "nvgpu": "nvg", "amdgpu": "amdg"}
 _DIALECT = re.compile(rf"\b(?:{'|'.join(_OLD_DIALECTS)})(?=\.\w)")
 _OPERATION = re.compile(r"(?<![\w.%])[a-z_]\w*(?:\.\w+)+(?![\w.:(])|\b[A-Z]\w*Op\b")
+_BLAMED_OPERATION = re.compile(r"error: '([\w.]+)' op ")
 
 # Wrappers around the faulting code are inlined on some paths and called on others.
 _DEPTH_SLACK = 3
@@ -32,12 +33,18 @@ def is_same_by_address(wanted: Failure, seen: Failure) -> bool:
         return False
     if wanted.kind is Kind.ASSERTION and wanted.message != seen.message:
         return False
-    if wanted.signature != seen.signature:
+    if wanted.signature != seen.signature or _blame_other_operations(wanted, seen):
         return False
     if not wanted.addresses:
         return seen.frame is None or wanted.frame == seen.frame
     anchor = wanted.addresses[wanted.own_depth]
     return not wanted.generic or anchor in seen.addresses[: wanted.own_depth + 1 + _DEPTH_SLACK]
+
+
+def _blame_other_operations(wanted: Failure, seen: Failure) -> bool:
+    """Return whether the errors before one message name different operations. Those are different bugs."""
+    one, other = (_BLAMED_OPERATION.match(each.reason) for each in (wanted, seen))
+    return bool(one and other and one[1] != other[1])
 
 
 def compare_by_name(wanted: Failure, seen: Failure) -> Verdict:

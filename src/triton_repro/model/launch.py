@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from triton_repro.model.codec import Count, Json, encode
+from triton_repro.model.codec import Amount, Count, Json, encode
 from triton_repro.model.failure import Kind
+from triton_repro.model.lead import TrialRuns
 from triton_repro.model.variation import REPEAT, Variation
 
 STAGE = "launch"
@@ -31,6 +32,7 @@ class Launch:
     tries: Count = 1  # launches until we believe that a flaky failure is gone
     ptxas: str | None = None  # the version to use in place of the wheel's
     without: str | None = None  # the binding of a pass to leave out
+    tolerance: Amount | None = None  # of floats, where the program's check sees less than the usual one allows
 
     @property
     def complaint(self) -> str:
@@ -78,6 +80,11 @@ class RecordedLaunch:
     grids: Sequence[tuple[int, ...] | None] = ()  # under each of the autotuner's configs, where known
     model_lines: Sequence[tuple[str, int]] = ()  # from which Inductor generated the kernel
     grid: tuple[int, ...] | None = None  # a replay's may be smaller
+    trial_runs: TrialRuns | None = None
+    is_trial: bool = False  # an autotuner made it, to time a config
+    is_whole: bool = True  # the contents of all its buffers were copied
+    on_side_stream: bool = False
+    gap: float = 0.0  # the greatest relative change of its results under a control, where that was measured
 
     def renamed(self, new_name: Callable[[str], str]) -> "RecordedLaunch":
         """Return the launch with other names for its arguments."""

@@ -50,6 +50,14 @@ class PassRow(_Row):
     failed: bool = False
 
 
+class IrTestRow(_Row):
+    """How the reduced IR ends with a release that compiles the kernel."""
+
+    version: str
+    outcome: Verdict
+    starts_earlier: bool = False  # than the IR that was reduced first, which failed there
+
+
 class Tried(_Row, kw_only=True):
     value: Any = None
     outcome: Verdict
@@ -72,6 +80,7 @@ class WorkaroundRow(_Row):
     losses: Sequence[str] = ()  # of the code that results
     remove: Sequence[dict[str, str]] = ()  # the autotuner's configs that fail under it
     unchecked: int = 0  # how many of them gave no answer
+    accumulator: str | None = None  # the dtype in which the dots must now sum
     source: str | None = None  # where a reader gets the program that it names
 
 
@@ -90,6 +99,7 @@ class ReleaseRow(_Row):
     original: Verdict | None = None  # where the original ran
     reduced: Verdict | None = None  # where the original answered for it
     original_refused: bool = False
+    original_crashed: bool = False  # it ended with a signal, an assertion or a fatal error
 
     @property
     def is_of_original(self) -> bool:
@@ -110,6 +120,12 @@ class SideFindRow(_Row, kw_only=True):
     failure: StoredFailure
 
 
+class LeadRow(_Row):
+    kernel: str
+    line: int | None  # in the user's file
+    what: str
+
+
 class LaunchRow(_Row):
     number: int | None = None
     grid: Sequence[Sequence[int]] = ()  # before and after
@@ -122,6 +138,9 @@ class LaunchRow(_Row):
     advice: str | None = None
     pass_name: str | None = msgspec.field(default=None, name="pass")  # without which the result is right
     pass_diff: str | None = None  # what that pass does to the reduced kernel
+    leads: Sequence[LeadRow] = ()
+    checked: int | None = None  # launches of the program, for a wrong result
+    total: int | None = None
 
     @property
     def lacks_data(self) -> bool:
@@ -129,8 +148,8 @@ class LaunchRow(_Row):
         return self.data == "left out"
 
     @property
-    def blames_kernel(self) -> bool:
-        return self.blame == "kernel"
+    def blames_compiler(self) -> bool:
+        return self.blame == "compiler"
 
 
 class StepRow(_Row):
@@ -174,12 +193,14 @@ class Manifest(_Row, kw_only=True):
     ir_file: str | None = None
     pipeline: Sequence[str] | None = None
     passes: Sequence[PassRow] = ()
+    ir_test: IrTestRow | None = None
     control: str | None = None
     conditions: Sequence[ConditionRow] = ()
     workarounds: Sequence[WorkaroundRow] = ()
     launch: LaunchRow | None = None
     autotune: Sequence[ConfigRow] = ()
     releases: Sequence[ReleaseRow] = ()
+    known_releases: Sequence[str] = ()  # that existed when the bundle was written, tried or not
     nightlies: Sequence[NightlyRow] = ()  # oldest first
     side_finds: Sequence[SideFindRow] = ()
     problems: Sequence[Problem] = ()
@@ -190,6 +211,9 @@ class Manifest(_Row, kw_only=True):
     rounds: int | None = None  # the longest chain of probes in the source reduction
     seconds: float | None = None
     seconds_to_script: float | None = None
+    seconds_to_workaround: float | None = None
+    seconds_by_stage: Mapping[str, float] | None = None
+    seconds_in_rounds: float | None = None
     seconds_explaining: float | None = None
     complete: bool | None = None
     explained: bool | None = None

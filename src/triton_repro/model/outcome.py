@@ -44,6 +44,7 @@ class Resources:
     num_warps: int | None = None
     tmem_size: int | None = None  # columns
     matrix_instructions: Sequence[str] | None = None  # the kinds in its assembly, where that was read
+    registers: int | None = None  # of each thread, where they may be too many
 
     def excess(self, target: Target) -> Excess | None:
         """Return what the kernel needs more of than the target has, or None if it fits."""
@@ -81,12 +82,15 @@ class Facts:
     ir_digest: str | None = None
     resources: Resources | None = None  # once the back end knows them
     measures: Mapping[str, int | float | str | None] = field(default_factory=dict)
+    # For each measure that is missing: what the tool that reads it said.
+    tool_refusals: Mapping[str, str | None] = field(default_factory=dict)
     # The flags that ptxas or LLVM was seen to get, by stage.
     tool_flags: Mapping[str, Sequence[str]] = field(default_factory=dict)
     exception: Sequence[Raised] = ()  # outermost first
     failed_at: tuple[str, int] | None = None  # a function of the case, and a line in it
     unreadable: tuple[int | None, str] | None = None  # for IR that does not parse: the line and the reason
     errors: Sequence[str] = ()  # of IR: each that MLIR reported, with all its lines
+    copy_is_faulty: bool = False  # the lines that we wrote around a kernel failed, before any compile
     wrong_rate: float = 0.0  # the share of launches with a wrong result
     extents: tuple[int, ...] = ()  # how far a launch reaches into each buffer, where that is known
 
@@ -118,6 +122,19 @@ class Answer:
     verdict: Verdict
     outcome: Outcome
     tries: int = 1  # how many runs it took
+    replaces_a_crash: bool = False  # a crash was looked for, and a clear error message came
+
+    @property
+    def is_a_refusal(self) -> bool:
+        """Return whether, in place of the failure, the compiler turned the kernel down on purpose."""
+        failure = self.outcome.failure
+        return (
+            self.verdict is Verdict.OTHER and failure is not None and (failure.is_deliberate or self.replaces_a_crash)
+        )
+
+    @property
+    def is_a_crash(self) -> bool:
+        return self.outcome.failure is not None and self.outcome.failure.is_fatal
 
 
 class Subject(str, enum.Enum):

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from triton_repro.model.manifest import PassRow
+from triton_repro.model.case import IrCase
+from triton_repro.model.manifest import IrTestRow, PassRow
 
 
 @dataclass(frozen=True)
@@ -32,3 +33,5 @@ class ReducedIr:
     operations: tuple[int, int]  # before and after; lines, below MLIR
     passes: tuple[PassDump, ...]  # of the reduced kernel, or of the reduced IR where there is no kernel
     original_files: Mapping[str, str]  # the unreduced IR by file name
+    case: IrCase  # what `text` holds
+    with_the_fix: IrTestRow | None = None

@@ -32,10 +32,13 @@ class Explanation:
     workarounds: Sequence[WorkaroundRow] = ()
     configs: Mapping[int, Verdict] = field(default_factory=dict)  # by index into the autotuner's list
     releases: Mapping[Version, Evidence] = field(default_factory=dict)
+    known_releases: Sequence[Version] = ()  # that exist, tried or not
+    newest_release: Version | None = None  # that pip offers, if it was asked
     paths: Mapping[str, str] = field(default_factory=dict)  # of the programs that workarounds name; never stored
     side_finds: Sequence[SideFind] = ()
     seconds: float = 0.0
     complete: bool = False
+    was_cut_short: bool = False  # by the budget or Ctrl-C, and not left out on request
 
 
 @dataclass(frozen=True)
@@ -66,3 +69,7 @@ class Shrunk:
     regression_test: str = ""  # test_regression.py
     programs: Mapping[str, str] = field(default_factory=dict)  # that the user chose in place of Triton's, by variable
     on_main: MainCommit | None = None  # where the Triton was a nightly
+    has_stopped_early: bool = False  # the reduction did, since more time would have bought almost nothing
+    seconds_to_workaround: float | None = None
+    seconds_by_stage: Mapping[str, float] = field(default_factory=dict)
+    seconds_in_rounds: float | None = None  # what the reduction would take with a core for each probe

@@ -1,4 +1,7 @@
-"""What `--target` names, and the device that we pretend to have for it."""
+"""What `--target` names, and the device that we pretend to have for it.
+
+The limits are the most that one block may ask for, by NVIDIA's table of compute capabilities and AMD's of accelerators.
+"""
 
 from __future__ import annotations
 
@@ -57,6 +60,8 @@ _DEVICES = {
     "xpu:pvc": Device("Intel(R) Data Center GPU Max 1100", (12, 60), 56, 128 * _KIB, 48),
 }
 
+# Vega, CDNA 1 to 3, and RDNA 1 to 4. Triton's own table gives all of them that much shared memory.
+_AMD_WITH_64_KIB = re.compile(r"hip:gfx(?:90[0-9a-f]|94[0-2]|10[13]\d|11\d\d|120\d)")
 
 # The least shared memory of any GPU that each back end compiles for. What needs no more fits them all.
 _LEAST_SHARED_MEMORY = {"cuda": 48 * _KIB, "hip": 64 * _KIB}
@@ -108,7 +113,8 @@ def device_for(target: Target) -> Device:
     if gfx := re.fullmatch(r"'gfx(\d+)(\d)[0-9a-f]'", target.arch):
         maker = "AMD"
         capability = (int(gfx[1]), int(gfx[2]))
-    return Device(f"{maker} GPU", capability, 64, 64 * _KIB, 32, is_known=False)
+    is_known = _AMD_WITH_64_KIB.fullmatch(target.name) is not None
+    return Device(f"{maker} GPU", capability, 64, 64 * _KIB, 32, is_known=is_known)
 
 
 def smallest_device_for(target: Target) -> Device | None:

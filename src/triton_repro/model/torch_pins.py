@@ -81,6 +81,17 @@ def stored_pin(asked: Version) -> TorchPin | None:
     return None
 
 
+def first_torch_with(triton: Version) -> str | None:
+    """Return the oldest torch of the table that accepts this release of Triton."""
+    return next((torch for torch, versions in _PINS.items() if triton in SpecifierSet(versions)), None)
+
+
+def pinned_tritons() -> set[Version]:
+    """Return the releases of Triton that the table names."""
+    pins = (TorchPin(torch, SpecifierSet(versions)) for torch, versions in _PINS.items())
+    return {pin.oldest for pin in pins if pin.oldest}
+
+
 def triton_requirements(requires: Iterable[str]) -> Iterator[Requirement]:
     """Yield those of torch's `Requires-Dist` lines that name Triton."""
     for text in requires:

@@ -27,6 +27,7 @@ class Place(str, enum.Enum):
     ENVIRONMENT = "environment"  # None unsets it
     DECORATOR = "decorator"  # a keyword of @triton.jit
     DTYPE = "dtype"  # the tensors of this dtype get another
+    CAST = "cast"  # a dtype that the kernel names, and no tensor has
     SIZE = "size"  # every dimension that is written as this number
     TARGET = "target"
     LOOPS = "loops"  # an option, and no keywords on any loop

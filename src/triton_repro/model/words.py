@@ -67,8 +67,8 @@ def describe_front_end_error(failure: Failure, timeout: float | None) -> Words:
     if failure.blames_kernel:
         blame = "Triton refused this on purpose: it looks like a mistake in the kernel, not a compiler bug."
     else:
-        blame = "Check that line first: the front end stumbled over it, often on a mistake that it fails to explain."
-    advice = "fix the line shown above. Report it only if you think that the kernel is valid, or the message poor."
+        blame = "Check that line first: an error like this often comes from a mistake in the kernel."
+    advice = "fix the failing line of your kernel. Report it only if that line is valid, or the message is unclear."
     return replace(_with_place(failure, "Error"), blame=blame, advice=advice)
 
 
@@ -82,8 +82,14 @@ def describe_hang(failure: Failure, timeout: float | None) -> Words:
 
 
 def describe_limit(failure: Failure, timeout: float | None) -> Words:
-    words = _plain(failure, "The kernel does not fit the GPU")
-    return replace(words, verbs=Verbs("fits", "does not fit", negated=Verdict.SAME), success="it compiles and fits")
+    resource = dict(failure.particulars).get("resource", "")
+    printed = "threads" if resource == "registers" else resource  # Triton sees only that fewer threads are allowed
+    return replace(
+        _plain(failure, "The kernel does not fit the GPU"),
+        verbs=Verbs("fits", "does not fit", negated=Verdict.SAME),
+        success="it compiles and fits",
+        search_words=(f'"out of resource: {printed}"',),
+    )
 
 
 def describe_condition(failure: Failure, timeout: float | None) -> Words:
@@ -111,12 +117,12 @@ def describe_launch(failure: Failure, timeout: float | None) -> Words:
 
 
 def _plain(failure: Failure, headline: str) -> Words:
-    message = " ".join(failure.message.split())
+    message = " ".join("; ".join(filter(None, [failure.short_reason, failure.whole_message])).split())
     return Words(
         headline,
         in_one_line=f"{headline}: {message}" if message else headline,
         common_headline=headline,
-        details=failure.message.splitlines(),
+        details=failure.text.splitlines(),
         title=headline,
     )
 

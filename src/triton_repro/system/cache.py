@@ -99,6 +99,22 @@ def partial_of(folder: Path) -> Path:
     return folder.with_name(_PARTIAL + folder.name)
 
 
+@contextlib.contextmanager
+def being_made(folder: Path) -> Iterator[Path]:
+    """Yield the path at which to make `folder`, which gets its name only if the block succeeds. Hold its lock.
+
+    The path's parent is for temporary files, and is removed.
+    """
+    partial = partial_of(folder)
+    shutil.rmtree(partial, ignore_errors=True)  # left by a run that was killed
+    partial.mkdir()
+    try:
+        yield partial / "new"
+        (partial / "new").rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
 def remove_leftovers(parent: Path) -> int:
     """Remove what killed runs left in `parent`, and return the bytes freed."""
     freed = 0

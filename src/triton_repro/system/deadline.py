@@ -6,18 +6,50 @@ import time
 from collections.abc import Iterator
 
 from triton_repro.model.errors import OutOfTime
+from triton_repro.system.tasks import time_limit
+
+# A command may pass its budget by the larger of these.
+_OVERRUN_SHARE = 0.1
+_OVERRUN_SECONDS = 5.0
+_CLOSING_SECONDS = 2.0  # of that, for Python's start, for writing the bundle and for ending our processes
 
 
 class Deadline:
+    """Searches end with the budget. The checks of their results get a little longer, and are then stopped."""
+
     def __init__(self, budget: float | None = None) -> None:
         self.has_budget = budget is not None
         self.interrupted = False
         self._started = time.monotonic()
         self._end = math.inf if budget is None else self._started + budget
+        self.seconds_by_stage: dict[str, float] = {}
+        # A budget of 0 asks only to capture and verify, and those take what they take.
+        self.grace = max(_OVERRUN_SECONDS, _OVERRUN_SHARE * budget) - _CLOSING_SECONDS if budget else math.inf
 
     @property
     def seconds_used(self) -> float:
         return time.monotonic() - self._started
+
+    @property
+    def seconds_left(self) -> float:
+        return self._end - time.monotonic()
+
+    @property
+    def is_over(self) -> bool:
+        """Return whether even the checks of results have been stopped."""
+        return self.interrupted or self.seconds_left + self.grace <= 0
+
+    def excuse_a_late_start(self) -> bool:
+        """Go on as with a budget of 0, if it is too late to end in time. Return whether it is."""
+        is_too_late = self.seconds_left + self.grace + _CLOSING_SECONDS < 0
+        if is_too_late:
+            self.grace = math.inf
+        return is_too_late
+
+    def end_stage(self, name: str) -> None:
+        """Count the time since the last stage ended as this one's."""
+        seconds = self.seconds_used - sum(self.seconds_by_stage.values())
+        self.seconds_by_stage[name] = self.seconds_by_stage.get(name, 0.0) + seconds
 
     def has_time(self, seconds: float = 0.0) -> bool:
         """Return whether work that takes so long may still begin."""
@@ -34,6 +66,20 @@ class Deadline:
         """Take note of what ended a step early. After Ctrl-C, no later step has time."""
         if isinstance(cause, KeyboardInterrupt):
             self.interrupted = True
+
+    def enforced(self) -> contextlib.AbstractContextManager[None]:
+        """Raise OutOfTime inside the block, wherever it waits, once the budget and its grace have passed."""
+        seconds = self.seconds_left + self.grace
+        return time_limit(seconds) if math.isfinite(seconds) else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def if_there_is_time(self) -> Iterator[None]:
+        """Enforce the budget on a step that the result can do without. The budget or Ctrl-C only ends the block."""
+        try:
+            with self.enforced():
+                yield
+        except (OutOfTime, KeyboardInterrupt) as cause:
+            self.note_stop(cause)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:

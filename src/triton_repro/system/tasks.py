@@ -7,27 +7,69 @@ import contextlib
 import contextvars
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
+
+from triton_repro.model.errors import OutOfTime
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _TICK_SECONDS = 0.1
-_current: contextvars.ContextVar[Task[Any] | None] = contextvars.ContextVar("task", default=None)
+_current: contextvars.ContextVar[_Cancellable | None] = contextvars.ContextVar("task", default=None)
 
 
-class Task(Generic[R]):
-    """A call that starts at once, in a thread. Code that blocks inside it says with `on_cancel` how to stop it."""
+class _Cancellable:
+    """Work that can be stopped. Code that blocks inside it says with `on_cancel` how."""
 
-    def __init__(self, function: Callable[..., R], *arguments: object, at_once: bool = False) -> None:
-        """Start `function`. With `at_once` it runs here and now, which spares a thread if it does not block."""
-        self._future: Future[R] = Future()
+    _error: type[Exception] = CancelledError  # what is raised inside it
+
+    def __init__(self) -> None:
         self._wanted = threading.Event()
         self._lock = threading.Lock()
         self._stoppers: list[Callable[[], object]] = []
         self._cancelled = False
+
+    def cancel(self) -> None:
+        with self._lock:
+            self._cancelled = True
+            self._wanted.set()
+            for stop in self._stoppers:
+                stop()
+
+
+class _TimeLimit(_Cancellable):
+    """The block of a `time_limit`, with the tasks that it has started."""
+
+    _error = OutOfTime
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._wanted.set()
+        self._tasks: weakref.WeakSet[_Cancellable] = weakref.WeakSet()
+        self._stoppers.append(self._cancel_tasks)
+
+    def adopt(self, task: _Cancellable) -> None:
+        with self._lock:
+            self._tasks.add(task)
+        check_cancelled()
+
+    def _cancel_tasks(self) -> None:
+        for task in list(self._tasks):
+            task.cancel()
+
+
+class Task(_Cancellable, Generic[R]):
+    """A call that starts at once, in a thread."""
+
+    def __init__(self, function: Callable[..., R], *arguments: object, at_once: bool = False) -> None:
+        """Start `function`. With `at_once` it runs here and now, which spares a thread if it does not block."""
+        super().__init__()
+        self._future: Future[R] = Future()
+        if isinstance(limit := _current.get(), _TimeLimit):
+            limit.adopt(self)
         run = functools.partial(contextvars.Context().run, self._run, function, arguments)
         if at_once:
             run()
@@ -55,17 +97,35 @@ class Task(Generic[R]):
         try:
             with on_cancel(self.cancel):
                 while not self.ready(_TICK_SECONDS):
+                    if isinstance(_current.get(), _TimeLimit):  # a task may be slow to stop
+                        check_cancelled()
                     tick()
         finally:
             self.cancel()
         return self._future.result()
 
-    def cancel(self) -> None:
-        with self._lock:
-            self._cancelled = True
-            self._wanted.set()
-            for stop in self._stoppers:
-                stop()
+
+def unlimited_task(function: Callable[[], R]) -> Task[R]:
+    """Start a task that no `time_limit` refuses or cancels, for work that its owner ends in another way."""
+    return contextvars.Context().run(Task, function)
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raise OutOfTime from whatever the block waits for once `seconds` have passed, and cancel the tasks it started."""
+    limit = _TimeLimit()
+    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), limit.cancel)
+    timer.daemon = True
+    if seconds > 0:
+        timer.start()
+    else:
+        limit.cancel()
+    outer = _current.set(limit)
+    try:
+        yield
+    finally:
+        _current.reset(outer)
+        timer.cancel()
 
 
 @contextlib.contextmanager
@@ -89,7 +149,7 @@ def on_cancel(stop: Callable[[], object]) -> Iterator[None]:
 
 def check_cancelled() -> None:
     if (task := _current.get()) and task._cancelled:
-        raise CancelledError
+        raise task._error
 
 
 def wait_until_wanted() -> None:

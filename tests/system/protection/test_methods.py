@@ -199,7 +199,7 @@ def test_with_only_audit_hooks_a_shell_is_not_run(top):
     ],
 )
 def test_which_commands_keep_the_hook(command, expected):
-    env = {WRITES_VARIABLE: "{}", "PYTHONPATH": file_writes._SITE}
+    env = {WRITES_VARIABLE: "{}", "PYTHONPATH": file_writes.HOOK_FOLDER}
     assert file_writes.keeps_the_hook(command, env) is expected
     assert not file_writes.keeps_the_hook(command, {**env, "PYTHONPATH": "."})
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +14,13 @@ from triton_repro.model.case import KernelCase
 
 # The roles of a constant. One that is given to a keyword of Triton's has the name of that keyword as its role.
 SHAPE = "<shape>"
+STEP = "<step>"  # of a loop
+TILE = "<tile>"  # it scales the index of the program
 OTHER = "<other>"
 
 Use = tuple[str, ast.AST]  # a role, and the node where the constant has it
 
+_RANGES = ("range", "static_range")
 _TAKE_SHAPES = {"arange", "zeros", "full", "reshape", "view", "broadcast_to"}
 
 
@@ -82,6 +86,18 @@ class KernelModule:
         """Return whether the source multiplies matrices."""
         return any(called_name(call) in ("dot", "dot_scaled") for call in self.calls)
 
+    def accumulator_dtypes(self, dtype: str) -> list[ast.Attribute]:
+        """Return the places where the source gives that dtype to the result of a dot, or to what sums those."""
+        dots = [call for call in self.calls if called_name(call) == "dot"]
+        places = [keyword.value for dot in dots for keyword in dot.keywords if keyword.arg == "out_dtype"]
+        assignments = [node for node in ast.walk(self.tree) if isinstance(node, ast.Assign | ast.AugAssign)]
+        sums = {_target_of(node) for node in assignments if any(part in dots for part in ast.walk(node.value))}
+        for node in assignments:
+            if _target_of(node) in sums and called_name(node.value) in ("zeros", "full"):
+                places.append(node.value)
+        parts = (part for place in places for part in ast.walk(place))
+        return [part for part in parts if isinstance(part, ast.Attribute) and part.attr == dtype]
+
     def keywords(self, name: str) -> list[ast.keyword]:
         """Return the places where the source gives that keyword to a function of Triton's."""
         calls = (call for call in self.calls if ast.unparse(call.func) not in self.functions)
@@ -115,8 +131,38 @@ class KernelModule:
             yield SHAPE, node
         elif isinstance(parent, ast.keyword) and parent.arg:
             yield parent.arg, parent
+        elif self._is_a_step(node):
+            yield STEP, node
+        elif self._scales_the_program_id(node):
+            yield TILE, node
         else:
             yield OTHER, node
+
+    def _is_a_step(self, node: ast.Name) -> bool:
+        """Return whether it is the step of `range(0, n, node)`, or of `range(cdiv(n, node))`."""
+        call = self._parents[node]
+        if not isinstance(call, ast.Call):
+            return False
+        if called_name(call) == "cdiv":
+            return call.args[1:] == [node] and called_name(self._parents[call]) in _RANGES
+        return called_name(call) in _RANGES and call.args[2:3] == [node]
+
+    def _scales_the_program_id(self, node: ast.Name) -> bool:
+        product = self._parents[node]
+        if not (isinstance(product, ast.BinOp) and isinstance(product.op, ast.Mult)):
+            return False
+        return _is_a_program_index(product.left if product.right is node else product.right, self._program_indexes)
+
+    @functools.cached_property
+    def _program_indexes(self) -> set[str]:
+        """Return the names of the scalars that are computed from the index of the program."""
+        names: set[str] = set()
+        assignments = [node for node in ast.walk(self.tree) if isinstance(node, ast.Assign)]
+        for assignment in sorted(assignments, key=lambda node: node.lineno):
+            if _is_a_program_index(assignment.value, names):
+                targets = ast.walk(assignment.targets[0])
+                names.update(target.id for target in targets if isinstance(target, ast.Name))
+        return names
 
     def _is_in_shape(self, node: ast.AST) -> bool:
         parent = self._parents[node]
@@ -129,6 +175,19 @@ class KernelModule:
         if called_name(parent) == "full":  # a number outside its list is the value to fill with
             return is_in_a_list
         return called_name(parent) in _TAKE_SHAPES
+
+
+def _target_of(assignment: ast.Assign | ast.AugAssign) -> str:
+    return ast.unparse(assignment.target if isinstance(assignment, ast.AugAssign) else assignment.targets[0])
+
+
+def _is_a_program_index(value: ast.expr, known: set[str]) -> bool:
+    """Return whether `value` is a scalar that depends on `program_id`, or on one of the `known` names."""
+    parts = list(ast.walk(value))
+    calls = {called_name(part) for part in parts}
+    if calls & {*_TAKE_SHAPES, "load"}:
+        return False
+    return "program_id" in calls or any(isinstance(part, ast.Name) and part.id in known for part in parts)
 
 
 def is_size(value: object) -> bool:

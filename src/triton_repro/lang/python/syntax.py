@@ -157,7 +157,20 @@ def called_name(node: ast.AST) -> str:
 
 def is_key_call(node: ast.AST) -> bool:
     """Say whether `node` is a call that bugs tend to sit in, such as a dot, a load or a reduction."""
-    return isinstance(node, ast.Call) and called_name(node) not in _PLAIN_CALLS
+    return isinstance(node, ast.Call) and called_name(node) not in _PLAIN_CALLS and not is_layout(node)
+
+
+def is_layout(node: ast.AST) -> bool:
+    """Say whether `node` is a call that makes one of Gluon's layouts."""
+    return called_name(node).endswith("Layout")
+
+
+def language_function(node: ast.AST) -> str:
+    """Return `load` for `tl.load(...)` and for Gluon's `gl.load(...)`, and "" for a method or anything else."""
+    match node:
+        case ast.Call(ast.Attribute(ast.Name("tl" | "gl"), name)):
+            return name
+    return ""
 
 
 def call_arguments(call: ast.Call) -> list[ast.expr]:

@@ -21,11 +21,21 @@ SCAN_VARIABLE = "REPRO_SCAN"
 WRITES_VARIABLE = "REPRO_WRITES"
 SCAN_TEST_VARIABLE = "REPRO_SCAN_TEST"  # the name of the running test, so that its subprocesses know it too
 
-# Files whose presence is the message. The first two are in HookSettings' folder, and the others in LaunchSettings'.
+# Files whose presence is the message. The first four are in HookSettings' folder, and the others in LaunchSettings'.
 SKIPPED_LAUNCH_FILE = "launched"  # a launch was skipped, so the program has worked with outputs that nobody wrote
+BRANCH_FILE = "branched"  # what the program launches depends on such outputs; it holds the place
+UNSEEN_CHILD_FILE = "unseen-child"  # the program started Python without the hook; it holds the place
 TORCH_COMPILE_FILE = "torch-compile"  # torch.compile has failed on the fake GPU; it holds torch's version
 STUCK_FILE = "stuck"  # the GPU never finished
 GPU_ERROR_FILE = "error"  # the GPU has faulted; it holds the driver's message
+RUNS_ALONE_FILE = "alone"  # the program has used a file, a socket or another program, so two runs could clash
+
+# Files in LaunchSettings' folder to which each process appends. All but the first have a line of JSON for each entry.
+LAUNCH_COUNT_FILE = "launches"  # one byte for each launch
+ENDINGS_FILE = "endings"  # records.CheckEnding
+MEMORY_FILE = "memory"  # records.MemoryUse
+MISSED_FILE = "missed"  # the steps of launches that were worth keeping, when there was no time left to copy them
 
 CANCEL = "cancel"  # sent to a server in place of a job: kills the job that is running, if there is one
 REFUSAL = "Refused: "  # starts the line in which record/inductor_kernels.py says why it will not compile
+FREE_ORDER = "an order that Triton is free to choose"  # an audit's `inexact`, for one

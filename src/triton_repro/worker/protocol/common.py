@@ -46,15 +46,17 @@ class KernelResources(TypedDict, total=False):
     shared: int | None  # bytes
     num_warps: int | None
     tmem_size: int | None  # columns
+    registers: int | None  # of each thread, where they may be too many
     matrix_instructions: list[str]  # the kinds in its assembly, where that was read
 
 
 class ValueType(TypedDict, total=False):
-    """The value of an expression in a kernel: a tensor (the first three keys), a constant, or opaque."""
+    """The value of an expression in a kernel: a tensor (the first four keys), a constant, or opaque."""
 
     dtype: str
     shape: list[int]
     pointer: bool
+    layout: str  # in Gluon: as `opaque` names that layout
     constant: str  # as Python text
     opaque: str  # the name of a type that cannot be made from a literal
 

@@ -9,6 +9,20 @@ from .common import TargetSpec
 
 Phase = Literal["launch", "control"]
 FlawKind = Literal["hint", "alignment", "bounds", "race", "assertion", "loop"]
+LeadKind = Literal[  # those that an audit finds by itself; model/lead.py explains them
+    "wraps",
+    "trial runs",
+    "not associative",
+    "not commutative",
+    "writes outside",
+    "reads outside",
+    "not finite",
+    "unwritten",
+    "cast",
+    "narrow sum",
+    "tf32",
+    "float atomics",
+]
 
 
 class ScriptJob(TypedDict):
@@ -19,6 +33,7 @@ class ScriptJob(TypedDict):
     target: TargetSpec
     cache: str  # what one process compiles, another finds here
     timeout: float
+    tolerance: float | None  # of floats, if it is to be less than usual
 
 
 class CompileJob(ScriptJob):
@@ -26,6 +41,23 @@ class CompileJob(ScriptJob):
 
     do: Literal["compile"]
     ptx: bool  # send the PTX too
+
+
+class ViewSpec(TypedDict):
+    """A tensor argument, as the program passed it."""
+
+    argument: str
+    buffer: int  # in the order of the script's allocations
+    width: int  # bytes in an element
+    offset: int
+    shape: Sequence[int]
+    strides: Sequence[int]
+
+
+class LeadSettings(TypedDict):
+    views: list[ViewSpec]
+    twice: int  # if not 0, run only so many programs, and then those again
+    restored: Sequence[str]  # the arguments to put back in between
 
 
 class AuditJob(ScriptJob):
@@ -37,6 +69,7 @@ class AuditJob(ScriptJob):
     seconds: float  # of CPU time
     first: Sequence[int]  # the program of the grid to begin with
     results: str | None  # a file for what can be expected of the GPU
+    leads: LeadSettings | None  # without these, only combining functions are tested for leads
 
 
 class InterpretJob(ScriptJob):
@@ -52,6 +85,7 @@ class LaunchJob(ScriptJob):
 
     do: Literal["launch"]
     runs: int
+    timed: bool  # measure how long the kernel takes, and compare nothing
     against: str | None  # a file of results that take the place of the control's
 
 
@@ -63,6 +97,28 @@ class KernelFlaw(TypedDict):
     line: int
     text: str
     sure: bool
+
+
+class FoundLead(TypedDict, total=False):
+    """model/lead.py explains the fields."""
+
+    kind: LeadKind
+    line: int
+    tensor: str | None
+    name: str
+    count: int
+    total: int
+    error: float
+
+
+class TensorUse(TypedDict, total=False):
+    tensor: int  # among the views
+    line: int  # of the first access
+    steps: list[int]  # in elements: between neighbouring lanes, and between the first program and its neighbours
+    is_read: bool
+    store_line: int
+    last_written: list[int]  # that element's index, if the stores are the same for any data
+    written: int  # how many elements, if the whole grid ran
 
 
 class AuditReport(TypedDict, total=False):
@@ -78,6 +134,10 @@ class AuditReport(TypedDict, total=False):
     decides: bool  # a float decided something, so its last bit can change a result at will
     inexact: str | None  # what the interpreter computes otherwise than a GPU, so that its results are no reference
     steady: bool | None  # its results survived what gpu/reference.py does, if that ran
+    leads: list[FoundLead]
+    uses: list[TensorUse]
+    limits: list[int]  # the numbers that indices were compared with
+    lost_track: str  # why the search for leads ended early
 
 
 class GpuReport(TypedDict, total=False):
@@ -92,6 +152,8 @@ class GpuReport(TypedDict, total=False):
     ptx: str | None
     audit: AuditReport
     wrong: list[str]  # how the results differ, if the launches ran to their end
+    buffers: list[str]  # the script's names for those that differ from the control's
+    launch_seconds: float
     rate: float  # the share of launches with a wrong result
     share: float  # of the elements that differ from the control's, in the buffer where that is greatest
     unsteady: bool  # two runs of the control differ

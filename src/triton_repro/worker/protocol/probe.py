@@ -18,6 +18,7 @@ class StopAfter(TypedDict):
     stage: str
     binding: str | None
     occurrence: int
+    once_allocated: bool  # stop earlier in that stage, as soon as its passes have laid out the kernel's memory
 
 
 class ProbeJob(JobLimits):
@@ -80,6 +81,7 @@ class CompileFacts(TypedDict, total=False):
     ir_digest: str
     resources: KernelResources | None
     measures: dict[str, object]
+    tool_refusals: dict[str, str | None]  # for each measure that is missing: what the tool that reads it said
     tool_flags: dict[str, list[str]]  # that ptxas or LLVM was seen to get, by stage
     exception: list[RaisedError]  # outermost first
     failed_at: tuple[str, int] | None  # a function of the script, and a line in it

@@ -84,11 +84,43 @@ class BufferRecord(_Allocation, total=False):
     summary: ValueSummary  # if its contents are in the file NAME.bin
 
 
+class TrialRunsRecord(TypedDict):
+    """model/lead.py explains the fields."""
+
+    restored: list[str]
+    lines_above: int
+
+
 class LaunchRecordData(CompileRecord, total=False):
     kind: LaunchFailure | Literal["mismatch"]  # the last for a launch that is kept, to be checked later
     number: int  # among the launches of its kernel, from 1
     grid: list[int]
+    is_trial: bool  # an autotuner made it, to time a config
+    is_whole: bool  # the contents of all its buffers were copied
+    on_side_stream: bool
+    gap: float  # by how much its results differ under the control, if the run compares; see gpu/comparison.py
     grids: list[list[int] | None]  # under each config, where that is known
+    trial_runs: TrialRunsRecord | None
     tensors: list[TensorLayout]
     buffers: list[BufferRecord] | None  # None if the tensors were not copied
     model_lines: list[tuple[str, int]]  # the user's lines that a kernel of Inductor's computes
+
+
+class CheckEnding(TypedDict, total=False):
+    """An exception that ended a test or a process, or else the end of the test that a run is about."""
+
+    test: str | None
+    error: str  # the name of its class
+    message: str  # its first lines
+    place: tuple[str, int]  # the program's own innermost line
+    # The last two need a run that records.
+    compared: list[tuple[str, str]]  # the kernels and parameters that got the check's tensors, the latest first
+    digest: str  # of the message and of those tensors, if it is known to depend on the results
+
+
+class MemoryUse(TypedDict):
+    """Of one process that has used the GPU, in bytes."""
+
+    gpu: int
+    gpu_free: int  # once that process has ended
+    host: int

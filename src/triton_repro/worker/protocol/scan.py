@@ -10,6 +10,67 @@ from .common import TargetSpec
 Guard = Literal["expects", "catches"]  # how the program was ready for an error
 
 
+class PlaceData(TypedDict):
+    """A line of the program's own code."""
+
+    file: str
+    line: int
+    traceback: str  # empty if no call leads there
+
+
+class DefineEvent(TypedDict):
+    """The program has a `@triton.jit` function."""
+
+    type: Literal["Define"]
+    module: str
+    kernel: str
+    is_compiled: bool  # by itself or as a helper; a second event says so
+
+
+class TrimEvent(TypedDict):
+    """An autotuner has more configs than --max-configs."""
+
+    type: Literal["Trim"]
+    module: str
+    kernel: str
+    configs: int
+
+
+class BranchEvent(TypedDict):
+    """What the program does next depends on values that no kernel wrote."""
+
+    type: Literal["Branch"]
+    test: str
+    code: str  # of that line
+    place: PlaceData
+
+
+ShortfallCause = Literal[
+    "no-kernel",  # neither the CPU's kernel nor a meta kernel gives the operator's result, so it raises
+    "padding",  # Inductor would time it with and without padding
+]
+
+
+class ShortfallEvent(TypedDict):
+    """The stand-in for the GPU cannot do with an operator what a GPU would."""
+
+    type: Literal["Shortfall"]
+    test: str
+    cause: ShortfallCause
+    operator: str
+    place: PlaceData
+
+
+class UncaughtEvent(TypedDict):
+    """An error has ended a thread or a process."""
+
+    type: Literal["Uncaught"]
+    test: str
+    ends: Literal["thread", "process"]
+    reason: str
+    place: PlaceData | None
+
+
 class CompileEvent(TypedDict):
     """A compile is known. Its CompileRecord is in the file records/KEY."""
 
@@ -50,6 +111,7 @@ class PlanEvent(TypedDict):
 class StartEvent(TypedDict):
     type: Literal["Start"]
     test: str
+    place: PlaceData | None  # of its function
 
 
 class EndEvent(TypedDict):
@@ -72,6 +134,22 @@ class StopEvent(TypedDict):
     is_skip: bool
     is_last_check: bool  # so nothing was left to launch
     escaped: list[str]  # the compiles whose error ended it
+    ended_its_process: bool
+    place: PlaceData | None
 
 
-ScanEvent = Union[CompileEvent, AskEvent, MadeEvent, PlanEvent, StartEvent, EndEvent, XfailEvent, StopEvent]
+ScanEvent = Union[
+    DefineEvent,
+    TrimEvent,
+    BranchEvent,
+    ShortfallEvent,
+    UncaughtEvent,
+    CompileEvent,
+    AskEvent,
+    MadeEvent,
+    PlanEvent,
+    StartEvent,
+    EndEvent,
+    XfailEvent,
+    StopEvent,
+]

@@ -24,14 +24,30 @@ class LaunchChoice(TypedDict):
     number: int
 
 
+class ControlSpec(TypedDict):
+    """Another way to compile a kernel inside the user's program."""
+
+    environment: dict[str, str]
+    options: dict[str, object]
+    passes: str | None  # a pattern for the bindings of those to leave out
+    other_warps: bool  # twice or half as many as the kernel asks for
+
+
 class LaunchSettings(TypedDict):
     """The value of LAUNCHES_VARIABLE, for a run on a real GPU."""
 
     folder: str
+    shared: str  # a folder for all runs of the program
+    seed: int  # of all those runs
     timeout: float  # seconds until a launch counts as a hang
     record: bool  # wait for each launch, and record the first that fails; otherwise only watch the GPU's state
     keep: bool  # also record the first launches of each compiled kernel, and the latest of a few
     only: LaunchChoice | None  # copy the tensors of these launches alone
+    steps: Sequence[int]  # the same, for launches that an earlier run has named in MISSED_FILE
+    test: str | None  # the test whose check failed. Launches of other tests are only counted
+    controls: dict[str, ControlSpec]  # by the name of a kernel; "" stands for all
+    compare: bool  # launch both with and without `controls`, and keep each kernel's launch that differs most
+    spoil: dict[str, Sequence[str]]  # by kernel: the parameters whose tensors get other values after each launch
 
 
 class ScanSettings(JobLimits):
@@ -40,6 +56,7 @@ class ScanSettings(JobLimits):
     folder: str  # for this run's log, records and reports
     store: str  # for compiles that a later scan can use again
     programs: Sequence[str]  # the paths of the tools, such as ptxas, that the scan's own compiles use
+    max_configs: int | None  # of each autotuner
 
 
 class WriteSettings(TypedDict):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -93,7 +94,7 @@ def _describe(value: Any) -> ValueType | None:
 
     if not isinstance(value, tl.tensor):
         text = literal_text(value)
-        return None if text is None else {"constant": text}
+        return _describe_opaque(value) if text is None else {"constant": text}
     scalar = value.type.scalar
     if scalar.name == "void":
         return None
@@ -101,4 +102,18 @@ def _describe(value: Any) -> ValueType | None:
     if element.is_block():
         return {"opaque": str(scalar)}  # a block pointer
     shape = [int(getattr(size, "value", size)) for size in value.shape]
-    return {"dtype": element.name, "shape": shape, "pointer": scalar.is_ptr()}
+    layout = repr(value.type.layout) if hasattr(value.type, "layout") else ""
+    return {"dtype": element.name, "shape": shape, "pointer": scalar.is_ptr(), "layout": layout}
+
+
+def _describe_opaque(value: Any) -> ValueType | None:
+    """Describe a layout of Gluon's, or a descriptor of a tensor or of a buffer."""
+    import triton.language as tl
+
+    if isinstance(value, tl.constexpr):
+        value = value.value
+    if hasattr(type(value), "_to_ir") and dataclasses.is_dataclass(value):
+        return {"opaque": repr(value)}
+    if "descriptor" in type(value).__name__ and hasattr(value, "handle"):
+        return {"opaque": str(value.type)}
+    return None

@@ -20,16 +20,18 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..protocol import WRITES_VARIABLE
 from . import settings
+from .origins import HOOK_FOLDER, OUR_PACKAGE, module_of, package_of
 
 if TYPE_CHECKING:  # this module loads at the start of every process
     from ..protocol.settings import WriteSettings
 
-_SITE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "site")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _SHARED_MEMORY = "/dev/shm"
 _SHELL_SYNTAX = re.compile(r"[<>|;&`$()\n]")
 # They start compilers, which write into our folders, and tools that only describe the machine.
 _MAY_START_PROGRAMS = ("triton", "torch", "platform", "ctypes", "uuid")
+_RUNS_THE_DISASSEMBLER = f"{__package__}.measures"
+_ONLY_PASS_IT_ON = ("subprocess", "os", OUR_PACKAGE)  # ours wraps Popen, so its frames lie between
 
 
 def install() -> None:
@@ -215,9 +217,11 @@ def _is_started_by_a_compiler() -> bool:
     """Tell whether the code that starts a program, apart from the modules that do the starting, is trusted to."""
     frame: FrameType | None = sys._getframe()
     while frame is not None:
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if frame.f_globals is not globals() and package not in ("subprocess", "os"):
-            return package in _MAY_START_PROGRAMS or package == __name__.partition(".")[0]
+        module = module_of(frame)
+        if module == _RUNS_THE_DISASSEMBLER:
+            return True
+        if package_of(module) not in _ONLY_PASS_IT_ON:
+            return package_of(module) in _MAY_START_PROGRAMS
         frame = frame.f_back
     return False
 
@@ -227,7 +231,7 @@ def keeps_the_hook(command: Sequence[str], env: Mapping[str, str]) -> bool:
     import shlex
     import shutil
 
-    if WRITES_VARIABLE not in env or _SITE not in env.get("PYTHONPATH", "").split(os.pathsep) or not command:
+    if WRITES_VARIABLE not in env or HOOK_FOLDER not in env.get("PYTHONPATH", "").split(os.pathsep) or not command:
         return False
     name, *arguments = command
     if os.path.basename(name) in ("sh", "bash") and len(arguments) == 2 and arguments[0] == "-c":

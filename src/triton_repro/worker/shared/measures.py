@@ -18,7 +18,8 @@ def cuobjdump(asm: dict[str, Any], flag: str) -> str:
         file.write(asm["cubin"])
         file.flush()
         command = [os.path.join(tools, "cuobjdump"), flag, file.name]
-        return subprocess.check_output(command, text=True, env={**os.environ, "NVDISASM_PATH": tools, "PATH": tools})
+        env = {**os.environ, "NVDISASM_PATH": tools, "PATH": tools}
+        return subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, env=env)
 
 
 def read_registers(asm: dict[str, Any]) -> int:
@@ -39,12 +40,27 @@ def read_sass(asm: dict[str, Any]) -> str:
     return cuobjdump(asm, "-sass")
 
 
+_READERS = {"registers": read_registers, "spills": read_spills, "sass": read_sass}
+
+
 def measure(name: str, asm: dict[str, Any], metadata: dict[str, Any], seconds: float) -> object:
     """Return one figure or one stage's output, or None if this compile does not have it."""
-    readers = {"registers": read_registers, "spills": read_spills, "sass": read_sass}
-    if name not in readers:
+    if name not in _READERS:
         return {**asm, "shared": metadata.get("shared"), "seconds": seconds}.get(name)
     try:
-        return readers[name](asm)
+        return _READERS[name](asm)
     except (LookupError, OSError, subprocess.CalledProcessError):
         return None
+
+
+def tool_refusal(name: str, asm: dict[str, Any]) -> "str | None":
+    """Return why the tool that reads a measure gives none, or None if no tool is to blame."""
+    try:
+        _READERS[name](asm)
+    except subprocess.CalledProcessError as error:
+        return " ".join(error.output.strip().rpartition("\n")[2].split()) or f"exit code {error.returncode}"
+    except OSError as error:
+        return error.strerror
+    except LookupError:
+        return None
+    return None

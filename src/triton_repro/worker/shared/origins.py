@@ -6,6 +6,8 @@ import os
 from types import FrameType
 
 OUR_PACKAGE = __name__.partition(".")[0]
+# On PYTHONPATH, this folder makes a Python process load the hook.
+HOOK_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "site")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 

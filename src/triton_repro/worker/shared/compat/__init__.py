@@ -32,6 +32,7 @@ from .front_end import (
     visible_names,
 )
 from .kernels import (
+    allocates,
     build_launcher,
     count_as_a_driver,
     keep_the_cache_in,
@@ -39,8 +40,10 @@ from .kernels import (
     launcher_parameters,
     metadata_of,
     resources_in,
+    resources_in_module,
     skip_hashing_the_library,
     skip_loading,
+    wait_for,
 )
 from .modules import backend_scopes, code_generator, compiler_module, gpu_target, jit_module, native
 from .pipeline import (
@@ -58,6 +61,7 @@ __all__ = [
     "OPTIONS_FROM_KNOBS",
     "SourceFacts",
     "accepts_annotated_globals",
+    "allocates",
     "backend_scopes",
     "build_launcher",
     "case_environment",
@@ -86,6 +90,7 @@ __all__ = [
     "pipeline_text",
     "printed",
     "resources_in",
+    "resources_in_module",
     "skip_hashing_the_library",
     "skip_loading",
     "source_and_options",
@@ -96,6 +101,7 @@ __all__ = [
     "use_environment",
     "variable_text",
     "visible_names",
+    "wait_for",
     "watch_stages",
     "watch_tool_flags",
 ]

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ..limits import may_lack_registers, threads_allowed
 from ..measures import measure
 from .modules import VENDORS
 
@@ -52,7 +53,7 @@ def count_as_a_driver(kernel_type: Any) -> None:
     figures: dict[str, Callable[[Any], int]] = {
         "n_regs": lambda kernel: count(kernel, "registers") or 32,  # programs divide by it, even where no tool can tell
         "n_spills": lambda kernel: count(kernel, "spills") // 4,
-        "n_max_threads": lambda kernel: 1024,
+        "n_max_threads": lambda kernel: min(1024, threads_allowed(kernel.n_regs)) if "cubin" in kernel.asm else 1024,
     }
     for name, compute in figures.items():
         figure = functools.cached_property(compute)
@@ -88,15 +89,48 @@ def build_launcher(kernel: Any, target: Any) -> None:
         launcher(kernel.src, kernel.metadata)
 
 
-def resources_in(metadata: dict[str, Any]) -> KernelResources | None:
+def resources_in(metadata: dict[str, Any], asm: dict[str, Any]) -> KernelResources | None:
     """Return what a compiled kernel asks of the GPU, or None until the back end has laid out its shared memory."""
     if "shared" not in metadata:
         return None
+    is_in_doubt = may_lack_registers(metadata) and "cubin" in asm
     return {
+        "registers": _registers_of(asm["cubin"]) if is_in_doubt else None,
         "shared": metadata["shared"],
         "num_warps": metadata.get("num_warps"),
         "tmem_size": metadata.get("tmem_size"),
     }
+
+
+def allocates(binding: str) -> bool:
+    """Tell whether a pass may change how much memory, or how many warps, a kernel asks of the GPU."""
+    return "alloc" in binding or "shared_memory" in binding
+
+
+def resources_in_module(module: Any, metadata: dict[str, Any]) -> KernelResources | None:
+    """Return what `resources_in` will, from the attributes that the back end copies once it has lowered the module."""
+    shared = module.get_int_attr("ttg.shared")
+    if shared is None:
+        shared = module.get_int_attr("triton_gpu.shared")
+    if shared is None:
+        return None
+    return {
+        "shared": shared,
+        "num_warps": module.get_int_attr("ttg.total-num-warps") or metadata.get("num_warps"),
+        "tmem_size": module.get_int_attr("ttg.tensor_memory_size"),
+    }
+
+
+@functools.lru_cache(maxsize=64)
+def _registers_of(cubin: bytes) -> int | None:
+    """Return the registers of each thread. That runs a tool, and each launch asks."""
+    found = measure("registers", {"cubin": cubin}, {}, 0.0)
+    return found if isinstance(found, int) else None
+
+
+def wait_for(kernel: Any) -> Any:
+    """Return the kernel itself, as a launch does. Under `AsyncCompileMode`, a warm-up gives only a future of it."""
+    return kernel.result() if hasattr(type(kernel), "result") else kernel
 
 
 def metadata_of(kernel: Any) -> dict[str, Any]:
