@@ -407,7 +407,7 @@ def test_a_doubtful_pick_is_put_to_the_wheel(run, tmp_path, monkeypatch):
     monkeypatch.setattr(Releases, "toolchain", lambda *_: Toolchain(folders=(tmp_path,)))
     summary = run(history.write(), history["base"]).summary
     assert "Probably first released in v3.2.0." in summary
-    assert summary[-1].endswith("whether v3.1.0 holds it. The wheel of Triton 3.1.0 compiles the kernel.")
+    assert summary[-1].endswith("whether v3.1.0 includes it. The wheel of Triton 3.1.0 compiles the kernel.")
 
 
 @pytest.mark.parametrize(

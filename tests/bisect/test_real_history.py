@@ -16,6 +16,7 @@ def snapshot(folder):
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_500_commits_with_unbuildable_ones_and_another_crash(tmp_path, bundle):
     history = rough_history(tmp_path / "triton")
     git(history.folder, "bisect", "start", "v1.1.0", "v1.0.0")

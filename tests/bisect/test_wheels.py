@@ -154,7 +154,7 @@ def test_a_culprit_and_its_parent_are_both_built_and_little_else(world, culprit,
 def test_the_window_is_shown_before_the_first_build_and_the_steps_name_their_wheels(world):
     result = world.bisect()
     before = world.said[: world.said.index("A build starts.")]
-    assert [line for line in before if "is hidden among 5" in line]
+    assert [line for line in before if "is one of 5" in line]
     for step in result.steps:
         assert (step.wheel is None) == (world.name_of(step.name) in world.built)
 

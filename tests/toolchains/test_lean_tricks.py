@@ -60,12 +60,12 @@ def history(tmp_path):
     return history
 
 
-def build(history, name, said=None):
+def build(history, name, said=None, speed=False):
     listener = Listener()
     listener.say = ([] if said is None else said).append
     with open_repository(history.folder) as repository:
         origin = repository.origin(history[name], packed=False)
-    commit = Commit(history[name], name, origin, None, None, lean=True, needs=Needs("cuda"))
+    commit = Commit(history[name], name, origin, None, None, lean=True, needs=Needs("cuda", speed))
     with open_build(commit, sys.executable, listener) as (made, _):
         return made
 
@@ -131,3 +131,12 @@ def test_ccache_serves_another_checkout(history, tmp_path, monkeypatch):
     calls = (tmp_path / "calls").read_text().split("# ")
     hits = {Path(call.partition("\n")[0]).name for call in calls if "direct_cache_hit" in call}
     assert hits >= {"core.cpp", "odd.cpp", "main.cc"}
+
+
+@pytest.mark.slow
+def test_a_build_whose_compiles_are_timed_is_optimised(history):
+    tells = "#ifdef __OPTIMIZE__\nint core() { return 7; }\n#else\nint core() { return 0; }\n#endif\n"
+    history.commit("tells", {"lib/core.cpp": tells})
+    history.write()
+    assert run(build(history, "tells")).returncode == 0
+    assert run(build(history, "tells", speed=True)).returncode == 7

@@ -1,4 +1,8 @@
-"""Drives the pure search with real answers, and confirms the point that it ends on."""
+"""Drives the pure search with real answers, and confirms the point that it ends on.
+
+A wheel and a build of one commit can differ in their compiler flags or their LLVM. So a culprit is named only if it and
+its parent were both built. With --no-build, two nightlies will do if the commit changes what a wheel holds.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +19,7 @@ from triton_repro.bisect.tester import Tester
 from triton_repro.bisect.trial import TrialResult
 from triton_repro.model.bisect import MayBeLater, MayBeOlder, Note, ParentBeforeRange, Purpose, Untested, WheelDisagrees
 from triton_repro.model.failure import Verdict
+from triton_repro.model.outcome import Answer
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,16 @@ class Bisection:
         return self.tester.history
 
     def side(self, point: str) -> Side:
-        return self.side_of(self.tester.verdicts.get(point, Verdict.UNKNOWN))
+        verdict = self.tester.verdicts.get(point, Verdict.UNKNOWN)
+        answer = self.tester.answers.get(point)
+        return self.side_of_answer(answer) if answer and verdict is Verdict.OTHER else self.side_of(verdict)
+
+    def side_of_answer(self, answer: Answer) -> Side:
+        """Count an error message in place of a crash as its fix, if the good end has such a message too."""
+        failure = self.tester.question.failure
+        at_the_end = self.tester.answers.get(self.ends.good.point) if self.ends else None
+        ends_in_a_message = self.fixed and failure and failure.is_fatal and at_the_end and at_the_end.is_a_refusal
+        return Side.NEW if ends_in_a_message and answer.is_a_refusal else self.side_of(answer.verdict)
 
     def side_of(self, verdict: Verdict) -> Side:
         if verdict is Verdict.SAME:

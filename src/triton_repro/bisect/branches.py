@@ -1,4 +1,8 @@
-"""Ends on different branches. A release has commits of its own, so its outcome need not hold where it branched off."""
+"""Ends on different branches. A release has commits of its own, so its outcome need not hold where it branched off.
+
+The commit where the branches part is tested only if no later one has the older end's outcome. If the older end owes its
+outcome to a commit of its own branch, the search goes on from that commit's cherry-pick, or from further back.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,7 @@ def find_across_branches(bisection: Bisection, repository: Repository, old: str,
         return bisection.find(bases[0], new)
     if not bisection.may_build and not all(_needs_no_build(bisection, base) for base in bases):
         return _without_the_base(bisection, repository, bases[0] if len(bases) == 1 else old, new)
-    bisection.history.machines.listener.say("The ends are on different branches. Testing where they part.")
+    bisection.history.machines.listener.say("The ends are on different branches. Testing the commit where they split.")
     bisection.need(*bases)
     base = next((base for base in bases if bisection.side(base) is not Side.OLD), None)
     if base is None:

@@ -35,6 +35,7 @@ def search_and_check(tester: Tester, ends: Ends, guess: Guess | None = None, *, 
     """Find the edge. If the original kernel disagrees with it, bisect the original."""
     search = functools.partial(_search, ends=ends, guess=guess, may_build=may_build)
     found = search(tester)
+    _require_a_real_break(found, ends)
     found = replace(found, original_agrees=_original_agrees(found))
     original = tester.question.original
     if found.original_agrees is False and original:
@@ -46,6 +47,22 @@ def answer_of_original(edge: Edge, point: str) -> Answer:
     """Return what the original gave in the confirming run. Where nothing could run, that reason holds for it too."""
     evidence = edge.confirmation[point].evidence[0]
     return evidence.of_original or evidence.answer
+
+
+def _require_a_real_break(found: Found, ends: Ends) -> None:
+    """Raise if the failure is an error message that has only taken the place of a crash."""
+    tester = found.bisection.tester
+    failure = tester.question.failure
+    edge = found.edge
+    if ends.fixed or failure is None or not failure.is_a_clear_error:
+        return
+    before = edge.parent or ends.old.point
+    answer = answer_of_original(edge, before) if before in edge.confirmation else tester.answers.get(before)
+    if answer and answer.is_a_crash:
+        raise NoFailure(
+            f"{tester.history.label(before)} crashes on this kernel, where {ends.new.name} has an error message. "
+            "That is a fix, and not a regression.\nChange the kernel or its launch as the message says."
+        )
 
 
 def _search(tester: Tester, ends: Ends, guess: Guess | None, *, may_build: bool) -> Found:
@@ -80,7 +97,7 @@ def _with_more_tries(tester: Tester, flaky_point: str) -> Tester:
         raise Inconclusive(f"{fact}. Take the majority of more runs, with a larger --repeat.")
     rate = next((rate for rate in _ASSUMED_RATES if rate < question.rate), None)
     if rate is None:
-        raise Inconclusive(f"{fact}, too rarely to bisect. Find a steadier case.")
+        raise Inconclusive(f"{fact}, too rarely to bisect. Find an input that fails more often.")
     question = replace(question, rate=rate)
     tester.history.machines.listener.say(f"{fact}. Starting again, with {question.tries} tries each.")
     return Tester(tester.history, question, tester.logbook, on_original=tester.on_original)
@@ -90,8 +107,8 @@ def _original_agrees(found: Found) -> bool | None:
     edge = found.edge
     if found.bisection.tester.question.original is None or not edge.confirmation or edge.parent is None:
         return None
-    before = found.bisection.side_of(answer_of_original(edge, edge.parent).verdict)
-    after = found.bisection.side_of(answer_of_original(edge, edge.candidates[-1]).verdict)
+    before = found.bisection.side_of_answer(answer_of_original(edge, edge.parent))
+    after = found.bisection.side_of_answer(answer_of_original(edge, edge.candidates[-1]))
     if before is Side.NEW or after is Side.OLD:
         return False
     return True if before is Side.OLD and after is Side.NEW else None

@@ -10,6 +10,7 @@ from triton_repro.bisect.describe import describe_commit
 from triton_repro.bisect.history import Ends
 from triton_repro.bisect.search import Side
 from triton_repro.model.bisect import (
+    BecameAMessage,
     Bisected,
     BisectResult,
     BuildsStopped,
@@ -37,7 +38,9 @@ def conclude(found: Found, ends: Ends, downloads: Callable[[], int] = lambda: 0)
     tester = bisection.tester
     question = tester.question
     commit, wheels = _describe_culprit(bisection, edge)  # before the costs are read, since it may test wheels
-    confirmed = _is_confirmed(bisection, edge)
+    unclear_originals = list(_unclear_originals(found))
+    is_contradicted = any(note.step.verdict is Verdict.OTHER for note in unclear_originals)
+    confirmed = _is_confirmed(bisection, edge) and not is_contradicted
     good_runs = 2 * question.tries if confirmed else question.tries
     result = BisectResult(
         over=f"{tester.history.noun}s",
@@ -60,7 +63,14 @@ def conclude(found: Found, ends: Ends, downloads: Callable[[], int] = lambda: 0)
         downloads=downloads() + tester.logbook.downloads_elsewhere,
     )
     notes = [*tester.history.notes, *_wheel_answers(bisection, edge), *edge.notes, *wheels]
-    notes += [*_unclear_originals(found), *_gaps(bisection, edge), *_doubts_of_lean_builds(bisection, edge)]
+    notes += [*unclear_originals, *_gaps(bisection, edge), *_doubts_of_lean_builds(bisection, edge)]
+    if (
+        ends.fixed
+        and edge.culprit
+        and tester.verdicts[edge.culprit] is Verdict.OTHER
+        and _is_confirmed(bisection, edge)
+    ):
+        notes.insert(0, BecameAMessage(edge.culprit))
     return Bisected(result, notes, question.words, question.rate, question.tries, tester.on_original)
 
 
@@ -115,13 +125,13 @@ def _doubts_of_lean_builds(bisection: Bisection, edge: Edge) -> Iterator[Note]:
         yield RestsOnLeanBuilds()
 
 
-def _unclear_originals(found: Found) -> Iterator[Note]:
+def _unclear_originals(found: Found) -> Iterator[OriginalUnclear]:
     """Say why the original kernel did not confirm a culprit."""
     if not found.edge.culprit or not found.bisection.tester.question.original or found.original_agrees is not None:
         return
     for point, result in found.edge.confirmation.items():
         answer = answer_of_original(found.edge, point)
-        if found.bisection.side_of(answer.verdict) is Side.UNKNOWN:
+        if found.bisection.side_of_answer(answer) is Side.UNKNOWN:
             ran = result.evidence[0].of_original is not None
             detail = outcome_text(answer.outcome, "")
             yield OriginalUnclear(Step(point, answer.verdict, detail, Purpose.ORIGINAL, of_original=ran))

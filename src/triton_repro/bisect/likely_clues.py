@@ -1,4 +1,8 @@
-"""Finds what a commit has to do with a failure: in the names of its files, in its subject, and in its diff."""
+"""Finds what a commit has to do with a failure: in the names of its files, in its subject, and in its diff.
+
+A commit is listed if it changes a file of the stack, names the failing pass in a path or its subject, or moves LLVM
+when LLVM's code generator crashes. The innermost functions, the error's words and a small diff rank it higher.
+"""
 
 from __future__ import annotations
 

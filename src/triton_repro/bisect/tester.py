@@ -14,7 +14,7 @@ from triton_repro.bisect.trial import Trial, TrialResult
 from triton_repro.model.bisect import Purpose, Step
 from triton_repro.model.evidence import evidence_text
 from triton_repro.model.failure import Verdict
-from triton_repro.model.outcome import Evidence
+from triton_repro.model.outcome import Answer, Evidence
 from triton_repro.oracle.survey import Question
 from triton_repro.toolchains.build_errors import BuildError
 from triton_repro.toolchains.sources import Release, TritonRef
@@ -49,6 +49,7 @@ class Tester:
         self.logbook = logbook or Logbook()
         self.on_original = on_original  # whether the original kernel has become the question's case
         self.verdicts: dict[str, Verdict] = {}
+        self.answers: dict[str, Answer] = {}  # those that gave the verdicts
         self.build_errors: dict[str, BuildError] = {}
         self.wheels_used: dict[str, str] = {}  # by point, the version of the wheel that gave its verdict
         self._to_build: set[str] = set()  # although they have a wheel
@@ -62,6 +63,7 @@ class Tester:
         """Return a tester that knows the same, and whose further verdicts leave these as they are."""
         other = copy.copy(self)
         other.verdicts = dict(self.verdicts)
+        other.answers = dict(self.answers)
         other.build_errors = dict(self.build_errors)
         other.wheels_used = dict(self.wheels_used)
         other._to_build = set(self._to_build)
@@ -224,6 +226,7 @@ class Tester:
         self.logbook.steps.append(step)
         if purpose is not Purpose.ORIGINAL:
             self.verdicts[point] = verdict
+            self.answers[point] = evidence.decisive
         if error:
             self.build_errors[point] = error
         remark = " (from an earlier run)" if is_recalled else _REMARKS.get(purpose, "")

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from typing import ClassVar
 from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.settings import Listener
 from triton_repro.system import processes
-from triton_repro.system.cache import Lock, cache_root, digest, partial_of
+from triton_repro.system.cache import Lock, being_made, cache_root, digest
 from triton_repro.system.network import Offline, is_offline, note_download, without_passwords
 from triton_repro.system.text import last_line
 from triton_repro.toolchains.builds import DEFAULT_LIMIT
@@ -92,22 +91,15 @@ class Nightly:
         if is_offline():
             raise Offline(f"the nightly {self.version}")
         listener.say(f"Fetching the nightly {self.version}")
-        folder = self.folder(python)
-        partial = partial_of(folder)
-        shutil.rmtree(partial, ignore_errors=True)  # left by a run that was killed
-        partial.mkdir()
-        try:
-            flags = ["--no-deps", "--no-user", "--target", str(partial / "site")]
-            result = _pip(python, self.index, ["install", *flags, f"triton==={self.version}"], tmp=partial)
+        with being_made(self.folder(python)) as site:
+            flags = ["--no-deps", "--no-user", "--target", str(site)]
+            result = _pip(python, self.index, ["install", *flags, f"triton==={self.version}"], tmp=site.parent)
             if result.returncode:
                 reason = without_passwords(last_line(result.stderr))
                 raise ReproError(f"pip could not fetch the nightly {self.version}: {reason}")
-            if not (partial / "site" / "triton" / "__init__.py").is_file():
+            if not (site / "triton" / "__init__.py").is_file():
                 raise ReproError(f"The nightly {self.version} holds no `triton` package.")
-            (partial / "site").rename(folder)
-            note_download(self.version)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        note_download(self.version)
 
 
 def nightly_index() -> str | None:

@@ -1,4 +1,7 @@
-"""The object files that a checkout keeps between builds. Ninja trusts the files' times, so we make them true."""
+"""The object files that a checkout keeps between builds. Ninja trusts the files' times, so we make them true.
+
+They are dropped when LLVM changes, and when their times lie in the future.
+"""
 
 from __future__ import annotations
 

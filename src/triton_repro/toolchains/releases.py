@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import platform
 import re
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from packaging.version import InvalidVersion, Version
 from triton_repro.model.errors import ReproError
 from triton_repro.model.toolchain import Toolchain, TritonInfo
 from triton_repro.system import processes
-from triton_repro.system.cache import cache_root, lock, partial_of
+from triton_repro.system.cache import being_made, cache_root, lock
 from triton_repro.system.network import Offline, is_offline, note_download
 from triton_repro.system.text import last_line
 from triton_repro.toolchains.back_ends import hide_foreign_back_ends
@@ -100,16 +99,12 @@ class Releases:
             return folder
         if is_offline():
             raise Offline(requirement)
-        partial = partial_of(folder)
         try:
             with lock(folder):
                 if not folder.is_dir():  # another run may have fetched it while we waited
                     self._announce(f"Fetching {requirement} (once; it is kept in {cache_root()})")
-                    try:
-                        self._install(requirement, partial)
-                        (partial / "site").rename(folder)
-                    finally:
-                        shutil.rmtree(partial, ignore_errors=True)
+                    with being_made(folder) as site:
+                        self._install(requirement, site)
                     if requirement != "setuptools":
                         note_download(requirement)
         except OSError as error:
@@ -119,12 +114,10 @@ class Releases:
             ) from None
         return folder
 
-    def _install(self, requirement: str, partial: Path) -> None:
-        shutil.rmtree(partial, ignore_errors=True)  # left by a run that was killed
-        partial.mkdir()
-        target = ("--target", str(partial / "site"))
+    def _install(self, requirement: str, site: Path) -> None:
+        flags = ("--no-deps", "--no-user", "--only-binary=:all:", "--target", str(site))
         exact = requirement.replace("==", "===")  # ==3.6.0 also matches the nightly 3.6.0+git9844da95, and prefers it
-        result = self._pip("install", "--no-deps", "--no-user", "--only-binary=:all:", *target, exact, tmp=partial)
+        result = self._pip("install", *flags, exact, tmp=site.parent)
         if result.returncode == 0:
             return
         listed = re.search(r"\(from versions: (\d[^()\n]*)\)", result.stderr)
@@ -141,7 +134,7 @@ class Releases:
         if not spellings or wanted in spellings:
             usable = ", ".join(map(str, offered))
             raise ReproError(f"pip has no {requirement} for this Python. Choose one of: {usable}.")
-        self._install(f"{name}=={spellings[0]}", partial)  # === tells 3.6 from 3.6.0
+        self._install(f"{name}=={spellings[0]}", site)  # === tells 3.6 from 3.6.0
 
     def _require_a_wheel_for_this_machine(self, complaint: str) -> None:
         """Raise if pip has found no version because every wheel is for another platform or Python."""

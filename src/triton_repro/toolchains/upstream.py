@@ -11,7 +11,7 @@ from pathlib import Path
 from triton_repro.model.errors import Inconclusive, ReproError
 from triton_repro.model.settings import Listener
 from triton_repro.system import processes
-from triton_repro.system.cache import Lock, cache_root, digest, discard, lock, partial_of
+from triton_repro.system.cache import Lock, being_made, cache_root, digest, discard, lock
 from triton_repro.system.network import Offline, is_offline, without_passwords
 from triton_repro.toolchains.checkout import without_repository
 from triton_repro.toolchains.repository import Repository, open_repository
@@ -85,17 +85,13 @@ def _clone(url: str, folder: Path, listener: Listener) -> None:
     shown = without_passwords(url)
     listener.say(f"Cloning the history of {shown} (once; it is kept in {cache_root()})")
     discard(folder)
-    partial = partial_of(folder)
     flags = ["--quiet", "--bare", "--filter=blob:none", "--template=", *(f"--config={each}" for each in _SETTINGS)]
-    try:
-        if error := _git("-c", "clone.defaultRemoteName=origin", "clone", *flags, "--", url, str(partial)):
+    with being_made(folder) as clone:
+        if error := _git("-c", "clone.defaultRemoteName=origin", "clone", *flags, "--", url, str(clone)):
             raise Inconclusive(
                 f"Cannot clone {shown}: {error}\n"
                 "Check the network, or set REPRO_UPSTREAM to a mirror or to the path of a clone."
             )
-        partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _git(*arguments: str) -> str | None:

@@ -1,4 +1,12 @@
-"""The tricks of a lean build, how each is set up, and which of them a failed build can be blamed on."""
+"""The tricks of a lean build, how each is set up, and which of them a failed build can be blamed on.
+
+A lean build makes only libtriton.so, with warnings off, a precompiled header, and no passes of the other vendor or the
+profiler. It keeps assertions and line tables, and edits no file of the tree. A compile that reaches a pass that was
+left out is `unknown`.
+
+A failure in setup.py, in CMake or at the link may be ours, so that commit is built again with fewer tricks. The commits
+of May to August 2024 need the profiler, for example. An error in a source file is the commit's own.
+"""
 
 from __future__ import annotations
 
