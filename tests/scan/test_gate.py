@@ -121,7 +121,8 @@ def test_a_test_that_fails_outside_a_compile_with_the_later_triton_is_a_new_prob
 
 
 def test_a_test_that_is_marked_to_fail_with_the_later_triton_is_no_problem(gate):
-    assert gate(column("1", a1=None), column("2", Stopped("a1", "no"), Xfail("a1", []), a1=None)) == (0, [])
+    stop = Stopped("a1", "no", is_last_check=True)
+    assert gate(column("1", a1=None), column("2", stop, Xfail("a1", []), a1=None)) == (0, [])
 
 
 def test_a_command_that_fails_with_the_later_triton_is_a_new_problem(gate):

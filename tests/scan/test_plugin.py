@@ -25,6 +25,30 @@ def test_it(pytestconfig):
     assert os.environ["PYTEST_PLUGINS"] == "own_plugin"
     assert pytestconfig.pluginmanager.has_plugin("own_plugin")
 """
+LOSES_ERRORS = """
+import subprocess, sys, threading, triton, unittest
+
+def test_thread():
+    thread = threading.Thread(target=lambda: {}[1])
+    thread.start()
+    thread.join()
+
+def test_child():
+    subprocess.run([sys.executable, "-c", "import triton; {}[2]"])
+
+class TestIt(unittest.TestCase):
+    @unittest.expectedFailure
+    def test_marked(self):
+        {}[3]
+"""
+AS_PYTEST_FORKED = """
+import pytest
+
+def pytest_runtest_protocol(item):
+    report = pytest.TestReport(item.nodeid, item.location, {}, "failed", "CRASHED with signal 11", "???")
+    item.ihook.pytest_runtest_logreport(report=report)
+    return True
+"""
 
 
 def test_each_run_is_followed_and_the_users_plugins_stay(tmp_path):
@@ -52,8 +76,24 @@ def test_a_child_is_followed_or_is_a_gap(tmp_path, path, expected):
     assert [event["test"] if event["type"] == "Stop" else event["type"] for event in events] == expected
 
 
+def test_a_death_that_another_plugin_reports_is_noted(tmp_path):
+    (tmp_path / "test_it.py").write_text("def test_it(): pass")
+    (tmp_path / "conftest.py").write_text(AS_PYTEST_FORKED)
+    run, events = scanned(tmp_path, "import pytest\npytest.main(['-p', 'no:cacheprovider', 'test_it.py'])")
+    assert [event["type"] for event in events] == ["Plan", "Start", "Stop", "End"], run.output
+    assert events[2]["ended_its_process"]
+
+
+def test_an_error_that_nobody_looks_at_is_noted(tmp_path):
+    (tmp_path / "test_it.py").write_text(LOSES_ERRORS)
+    run, events = scanned(tmp_path, "import pytest\npytest.main(['-p', 'no:cacheprovider', 'test_it.py'])")
+    lost = {event["test"].rpartition("::")[2]: event["reason"] for event in events if "reason" in event}
+    assert lost == {"test_thread": "KeyError: 1", "test_child": "KeyError: 2", "test_marked": "KeyError: 3"}, run.output
+
+
 def scanned(folder, program, **variables):
     settings = {"folder": str(folder), "store": str(folder), "programs": [], "timeout": 60, "memory": 1 << 32}
+    settings["max_configs"] = None
     (folder / "log").touch()
     run = run_hooked(folder, program, env={"REPRO_SCAN": json.dumps(settings), **variables})
     return run, [json.loads(line) for line in (folder / "log").read_text().splitlines()]

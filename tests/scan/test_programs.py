@@ -1,13 +1,17 @@
 """Whole scans, with the real compiler."""
 
 import json
+import os
 import re
 import shutil
+import signal
+import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
+import psutil
 import pytest
 
 from support import cache_of, repro
@@ -34,6 +38,7 @@ def scan(tmp_path):
         return result.returncode, json.loads(result.stdout)
 
     run.folder = folder
+    run.env = env
     return run
 
 
@@ -74,8 +79,164 @@ def test_each_problem_has_its_tests_and_each_gap_is_named(scan):
     # The launches after a crash and after a fallback are among them.
     assert (code, found["complete"], found["compiles"]) == (1, False, 11)
     assert found == json.loads((scan.folder / "scan/scan.json").read_text())
+    gaps = {gap["name"].partition("::")[2]: gap for gap in found["gaps"]}
+    lines = (LIBRARY / "suite.py").read_text().splitlines()
+    assert {gap["file"] for gap in gaps.values()} == {"suite.py", "kernels.py"}
+    assert [lines[gaps[name]["line"] - 1].strip() for name in ("test_dies", "test_exit")] == [
+        'raise OSError("no driver")',
+        "def test_exit():",
+    ]
+    assert "in test_dies" in gaps["test_dies"]["traceback"]
+    assert "no driver" in (scan.folder / "scan/command.log").read_text()
     assert len(ElementTree.parse(scan.folder / "scan/junit.xml").findall(".//failure")) == 12
-    assert sorted(path.name for path in scan.folder.iterdir()) == ["kernels.py", "scan", "suite.py"]
+    assert sorted(path.name for path in scan.folder.iterdir()) == ["as_on_a_gpu.py", "kernels.py", "scan", "suite.py"]
+
+
+def test_the_scan_changes_no_outcome_of_a_test(scan):
+    code, found = scan("--", "pytest", "-p", "no:xdist", "as_on_a_gpu.py")
+    assert (code, found["gaps"], found["problems"]) == (0, [], [])
+    assert " 10 passed" in (scan.folder / "scan/command.log").read_text()
+    tests = {name.partition("::")[2]: kernels for name, kernels in found["coverage"]["tests"].items()}
+    assert tests["test_a_kept_launcher[1]"] == tests["test_a_kept_launcher[2]"] == ["with_helpers"]
+    assert found["coverage"]["kernels_never_compiled"] == ["decayed_sum", "never_launched"]
+    (passed_over,) = (row for row in found["excused"] if row["kernel"] == "sized")
+    # Only a config that does not win fails, and only for the arguments of a call whose key is known.
+    assert [name.partition("::")[2] for name in passed_over["tests"]] == ["test_a_known_key_with_other_constants"]
+
+
+@pytest.mark.slow
+def test_a_compiled_graph_counts_for_each_test_that_runs_it(scan):
+    pytest.importorskip("torch")
+    (scan.folder / "graphs.py").write_text("""
+import pytest, torch
+compiled = torch.compile(lambda x: x.sin() + 1)
+@pytest.mark.parametrize("turn", ["first", "again", "after a reset"])
+def test_it(turn):
+    if turn == "after a reset":
+        torch._dynamo.reset()
+    compiled(torch.ones(64, device="cuda"))
+""")
+    first, *later = scan("--", "pytest", "graphs.py")[1]["coverage"]["tests"].values()
+    assert len(first) == 1 and later == [first, first]
+
+
+def test_an_operator_that_needs_a_gpu_is_a_gap_even_if_its_error_is_caught(scan):
+    pytest.importorskip("torch")
+    (scan.folder / "fallback.py").write_text("""
+import contextlib, torch
+from kernels import *
+x = torch.ones(1, 2, 2, 2, device="cuda")
+def test_caught():
+    with contextlib.suppress(RuntimeError):
+        torch.cudnn_grid_sampler(x, x)
+        fill[(1,)](Pointer(), 2, 32)
+def test_not_caught():
+    torch.cudnn_grid_sampler(x, x)
+def test_an_error_that_a_gpu_raises_too():
+    with contextlib.suppress(RuntimeError):
+        x + torch.ones(3, device="cuda")
+    fill[(1,)](Pointer(), 2, 16)
+""")
+    code, found = scan("--", "pytest", "fallback.py")
+    assert (code, sorted((gap["kind"], gap["name"], gap["line"]) for gap in found["gaps"])) == (
+        125,
+        [("died", "fallback.py::test_not_caught", 10), ("not-tried", "fallback.py::test_caught", 7)],
+    )
+
+
+@pytest.mark.slow
+def test_padding_that_a_gpu_chooses_by_timing_is_a_gap(scan):
+    pytest.importorskip("torch")
+    (scan.folder / "products.py").write_text("""
+import pytest, torch
+CASES = {"timed": 2049, "aligned": 2048, "small": 9, "forced": 9}
+@pytest.mark.parametrize("case", CASES)
+def test_it(case):
+    x = torch.empty(CASES[case], CASES[case], device="cuda", dtype=torch.float16)
+    torch.compile(lambda x: x @ x, dynamic=False, options={"force_shape_pad": case == "forced"})(x)
+""")
+    found = scan("--", "pytest", "products.py")[1]
+    gaps = [(gap["name"], gap["line"]) for gap in found["gaps"]]
+    launching = [test for test, kernels in found["coverage"]["tests"].items() if kernels]
+    assert (gaps, launching) == ([("products.py::test_it[timed]", 7)], ["products.py::test_it[forced]"])
+
+
+def test_a_launch_waits_for_a_compile_in_a_pool_and_counts_for_each_test(scan):
+    (scan.folder / "pooled.py").write_text("""
+from concurrent.futures import ThreadPoolExecutor
+from kernels import *
+def test_first():
+    with ThreadPoolExecutor(1) as pool, triton.AsyncCompileMode(pool):
+        assert isinstance(fill[(1,)](Pointer(), 2, 16), triton.compiler.CompiledKernel)
+        too_many_threads()
+def test_again():
+    too_many_threads()
+""")
+    found = scan("--", "pytest", "pooled.py")[1]
+    assert (list(map(sorted, failing(found).values())), found["gaps"]) == ([["test_again", "test_first"]], [])
+
+
+def test_max_configs_bounds_an_autotuner(scan):
+    script = "triton.autotune([triton.Config({'B': 16 << n}) for n in range(5)], key=[])(fill)[(1,)](Pointer(), 2)"
+    code, found = scan("--max-configs", "2", script=script)
+    assert (code, found["compiles"], found["trimmed"]) == (
+        0,
+        2,
+        [{"kernel": "fill", "module": "kernels", "configs": 5}],
+    )
+
+
+@pytest.mark.slow
+def test_a_test_that_takes_too_much_memory_is_a_gap_and_the_rest_go_on(scan):
+    (scan.folder / "greedy.py").write_text("""
+import time
+from kernels import *
+def test_greedy():
+    held = b"x" * (1200 << 20)
+    time.sleep(60)
+def test_modest():
+    fill[(1,)](Pointer(), 2, 16)
+""")
+    code, found = scan("--memory", "900", "--", "pytest", "greedy.py")
+    ((name, reason),) = [(gap["name"], gap["reason"]) for gap in found["gaps"]]
+    assert (code, name, found["compiles"]) == (125, "greedy.py::test_greedy", 1) and "--memory" in reason
+
+
+@pytest.mark.slow
+def test_sigterm_leaves_the_reports_and_no_process(scan):
+    (scan.folder / "long.py").write_text("""
+import time
+from kernels import *
+def test_first():
+    too_many_threads()
+def test_slow():
+    time.sleep(600)
+def test_last():
+    pass
+""")
+    command = [
+        sys.executable,
+        "-m",
+        "triton_repro",
+        "scan",
+        "--target=cuda:80",
+        "--triton=3.6.0",
+        "--",
+        "pytest",
+        "long.py",
+    ]
+    env = {**os.environ, **{name: str(value) for name, value in scan.env.items()}}
+    with subprocess.Popen(command, cwd=scan.folder, env=env, stderr=subprocess.PIPE, text=True) as process:
+        for line in process.stderr:
+            if "long.py::test_slow (2 of 3)" in line and any(Path(env["REPRO_CACHE_DIR"]).glob("scans/*/results/*")):
+                break
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGTERM)
+        process.stderr.read()
+    assert (process.returncode, psutil.wait_procs(children, timeout=10)[1]) == (130, [])
+    found = json.loads((scan.folder / "scan/scan.json").read_text())
+    assert [problem["seen"][0]["tests"] for problem in found["problems"]] == [["long.py::test_first"]]
+    assert [gap["name"] for gap in found["gaps"]] == ["long.py::test_slow", "long.py::test_last", "the command"]
 
 
 def test_an_upgrade_that_breaks_working_tests_fails_the_gate(scan):

@@ -6,5 +6,5 @@ In the order in which a scan uses them:
     hits.py       says which failures of a column count; gaps.py, what the column could not see
     novelty.py    compares both with the first Triton
     grouping.py   puts the failures of one bug together
-    summarize.py  makes the Scan of summary.py, which files.py writes
+    summarize.py  makes the Scan of summary.py, with coverage.py; accept.py marks what is known, and files.py writes it
 """

@@ -21,6 +21,8 @@ class Column:
     conditions: Mapping[str, Outcome] = field(default_factory=dict)  # by key: the outcome of --when
     failed_run: Recording | None = None  # a run with this Triton that came to no compile
     fresh: frozenset[str] = frozenset()  # the keys that were compiled in this scan
+    is_stopped: bool = False  # the scan was stopped before this column was finished
+    unmade: frozenset[str] = frozenset()  # the keys that have no outcome because of that
 
     @property
     def is_own(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from triton_repro.inputs.capture.own_failure import agrees
 from triton_repro.model.finding import OriginalFailure
@@ -11,6 +12,7 @@ from triton_repro.oracle.goals.resources import first_problem
 from triton_repro.runners.compile import simple_case
 from triton_repro.runners.context import Context
 from triton_repro.runners.diagnosis import diagnose
+from triton_repro.runners.runner import Runner
 from triton_repro.scan.cluster import Cluster, is_a_release
 from triton_repro.scan.compilers import Compiler
 from triton_repro.scan.events import Compile
@@ -18,7 +20,7 @@ from triton_repro.scan.probe import compile_and_measure
 from triton_repro.scan.recording import Recording
 from triton_repro.scan.store import trimmed
 from triton_repro.scan.wording import progress_bar
-from triton_repro.system.tasks import in_parallel
+from triton_repro.system.tasks import Task, in_parallel
 
 _WAITING_PER_CORE = 4  # compiles wait in line for the servers, so that a slow one leaves no core idle
 
@@ -29,26 +31,43 @@ class Compiled:
     fresh: frozenset[str]  # the keys that were compiled now, and not found in the store
 
 
-@dataclass(frozen=True)
 class Compiling:
     """Compiles with one Triton."""
 
-    compiler: Compiler
-    context: Context
-    cluster: Cluster | None = None
+    def __init__(self, compiler: Compiler, context: Context, cluster: Cluster | None = None) -> None:
+        self.compiler = compiler
+        self.context = context
+        self.usable_cluster = cluster if cluster and is_a_release(compiler.toolchain) else None
+        self._made: set[str] = set()  # the keys of the copies that were compiled in this scan
+        self._ahead: dict[str, Task[Outcome]] = {}  # by key: what was started while the command ran
+        self._running: list[Task[Outcome]] = []  # of those
+        self._requests_seen: dict[Path, int] = {}  # by the folder of a recording
 
-    @property
-    def usable_cluster(self) -> Cluster | None:
-        return self.cluster if self.cluster and is_a_release(self.compiler.toolchain) else None
+    def compile_ahead(self, recording: Recording) -> None:
+        """Start on what a running command has asked for. So a scan that is stopped early has results too."""
+        if self.usable_cluster:  # it takes its work in batches
+            return
+        self._running = [task for task in self._running if not task.ready()]
+        seen = self._requests_seen.get(recording.folder, 0)
+        while seen < len(recording.requests) and len(self._running) < self.context.settings.jobs:
+            for key in recording.requests[seen].keys:
+                is_taken = key in self._ahead or key in recording.compiled_in_program
+                if not is_taken and not self._known(recording.compiles[key], None):
+                    runner = self.compiler.runner(recording.target, self.context)
+                    self._ahead[key] = Task(self._compile_copy, recording, key, runner)
+                    self._running.append(self._ahead[key])
+            seen += 1
+        self._requests_seen[recording.folder] = seen
+
+    def cancel(self) -> None:
+        """Stop what `compile_ahead` has started."""
+        for task in self._running:
+            task.cancel()
 
     def compile_all(self, recording: Recording, *, is_own: bool) -> Compiled:
         """Find each outcome. `is_own` says that the command ran with this Triton, so its own compiles count."""
         in_program = _outcomes_in_program(recording) if is_own else {}
-        outcomes = {}
-        for key, each in recording.compiles.items():
-            if known := self._known(each, in_program.get(key)):
-                outcomes[key] = known
-
+        outcomes = self._known_outcomes(recording, in_program)
         missing = [key for key in recording.compiles if key not in outcomes]
         if missing:
             activity = f"Compiling for {recording.target} with Triton {self.compiler.name}"
@@ -56,11 +75,26 @@ class Compiling:
             for key, outcome in self._compile_copies(missing, recording):
                 outcomes[key] = outcome
                 self.context.listener.working(activity, progress_bar(len(outcomes), len(recording.compiles)))
+        return self._compiled(recording, outcomes, in_program)
 
+    def known_so_far(self, recording: Recording) -> Compiled:
+        """Return the outcomes that need no further compile."""
+        in_program = _outcomes_in_program(recording)
+        return self._compiled(recording, in_program | self._known_outcomes(recording, in_program), in_program)
+
+    def _compiled(
+        self, recording: Recording, copies: Mapping[str, Outcome], in_program: Mapping[str, Outcome]
+    ) -> Compiled:
+        outcomes = {key: copies[key] for key in recording.compiles if key in copies}
         for key, own in in_program.items():
             outcomes[key] = settled(own, outcomes[key], recording.report(key).output)
-        fresh = {*missing, *(key for key in in_program if recording.compiled_in_program[key])}
-        return Compiled({key: outcomes[key] for key in recording.compiles}, frozenset(fresh))
+        fresh = {key for key in outcomes if key in self._made}
+        fresh.update(key for key in in_program if recording.compiled_in_program[key])
+        return Compiled(outcomes, frozenset(fresh))
+
+    def _known_outcomes(self, recording: Recording, in_program: Mapping[str, Outcome]) -> dict[str, Outcome]:
+        known = {key: self._known(each, in_program.get(key)) for key, each in recording.compiles.items()}
+        return {key: outcome for key, outcome in known.items() if outcome}
 
     def _known(self, wanted: Compile, in_program: Outcome | None) -> Outcome | None:
         """Return the outcome if there is no need, or no way, to compile a copy."""
@@ -72,21 +106,28 @@ class Compiling:
 
     def _compile_copies(self, keys: Sequence[str], recording: Recording) -> Iterator[tuple[str, Outcome]]:
         """Yield each key with its outcome. Each is stored at once, so that a killed scan can go on."""
-        store = self.compiler.store
         if cluster := self.usable_cluster:
             for key, outcome in cluster.compile(keys, recording.case_of, self.compiler):
-                store.remember(key, outcome)
+                self._keep(key, outcome)
                 yield key, outcome
             return
 
         runner = self.compiler.runner(recording.target, self.context)
 
         def compile_here(key: str) -> tuple[str, Outcome]:
-            outcome = compile_and_measure(recording.case_of(key), runner)
-            store.remember(key, outcome)
-            return key, outcome
+            started = self._ahead.get(key)
+            return key, started.result() if started else self._compile_copy(recording, key, runner)
 
         yield from in_parallel(compile_here, keys, _WAITING_PER_CORE * self.context.settings.jobs)
+
+    def _compile_copy(self, recording: Recording, key: str, runner: Runner) -> Outcome:
+        outcome = compile_and_measure(recording.case_of(key), runner)
+        self._keep(key, outcome)
+        return outcome
+
+    def _keep(self, key: str, outcome: Outcome) -> None:
+        self._made.add(key)
+        self.compiler.store.remember(key, outcome)
 
 
 def _outcomes_in_program(recording: Recording) -> dict[str, Outcome]:

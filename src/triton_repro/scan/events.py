@@ -1,16 +1,66 @@
 """The events that the command logs while it runs. worker/protocol/scan.py has the writer's side."""
 
 import json
-from collections.abc import Hashable, Iterator
-from pathlib import Path
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Literal
 
 import msgspec
 
 from triton_repro.model.case import Target
 from triton_repro.model.codec import convert
-from triton_repro.worker.protocol.scan import Guard
+from triton_repro.worker.protocol.scan import Guard, ShortfallCause
 
 NO_TEST = ""  # in place of a test's name, for what happens outside any test
+
+
+class Place(msgspec.Struct, frozen=True):
+    """A line of the program's own code."""
+
+    file: str
+    line: int
+    traceback: str = ""
+
+
+class Defined(msgspec.Struct, tag="Define", frozen=True):
+    """The program has a `@triton.jit` function."""
+
+    module: str
+    kernel: str
+    is_compiled: bool = False  # by itself or as a helper; a second event says so
+
+
+class Trimmed(msgspec.Struct, tag="Trim", frozen=True):
+    """An autotuner has more configs than --max-configs."""
+
+    module: str | None
+    kernel: str
+    configs: int
+
+
+class Branched(msgspec.Struct, tag="Branch", frozen=True):
+    """What the program does next depends on values that no kernel wrote."""
+
+    test: str
+    code: str  # of that line
+    place: Place
+
+
+class Shortfall(msgspec.Struct, tag="Shortfall", frozen=True):
+    """The stand-in for the GPU cannot do with an operator what a GPU would."""
+
+    test: str
+    cause: ShortfallCause
+    operator: str
+    place: Place
+
+
+class Uncaught(msgspec.Struct, tag="Uncaught", frozen=True):
+    """An error has ended a thread or a process."""
+
+    test: str
+    ends: Literal["thread", "process"]
+    reason: str
+    place: Place | None = None
 
 
 class Compile(msgspec.Struct, tag="Compile", frozen=True):
@@ -60,6 +110,7 @@ class Collected(msgspec.Struct, tag="Plan", frozen=True):
 
 class Started(msgspec.Struct, tag="Start", frozen=True):
     test: str
+    place: Place | None = None  # of its function
 
 
 class Ended(msgspec.Struct, tag="End", frozen=True):
@@ -82,16 +133,30 @@ class Stopped(msgspec.Struct, tag="Stop", frozen=True):
     is_last_check: bool = False  # it failed in its last statement, so nothing was left to launch
     escaped: tuple[str, ...] = ()  # the compiles whose error ended it
     ended_its_process: bool = False  # the reason is then our own sentence, and not the test's error
+    place: Place | None = None
 
 
-Event = Compile | CompileRequested | CompiledInProgram | Collected | Started | Ended | Xfail | Stopped
+Event = (
+    Defined
+    | Trimmed
+    | Branched
+    | Shortfall
+    | Uncaught
+    | Compile
+    | CompileRequested
+    | CompiledInProgram
+    | Collected
+    | Started
+    | Ended
+    | Xfail
+    | Stopped
+)
 
 
-def read_events(log: Path) -> Iterator[Event]:
-    with log.open("rb") as file:
-        for line in file:
-            try:
-                event: Event = convert(json.loads(line), Event)  # type: ignore[arg-type]
-            except ValueError:
-                continue  # its process was killed as it wrote
-            yield event
+def parse_events(lines: Iterable[bytes]) -> Iterator[Event]:
+    for line in lines:
+        try:
+            event: Event = convert(json.loads(line), Event)  # type: ignore[arg-type]
+        except ValueError:
+            continue  # its process was killed as it wrote
+        yield event

@@ -1,11 +1,11 @@
-"""Writes scan.json, junit.xml and report.html."""
+"""Writes scan.json, junit.xml, report.html and command.log."""
 
 import collections
 import functools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jinja2
@@ -14,11 +14,12 @@ import markupsafe
 from triton_repro import __version__
 from triton_repro.model.errors import ReproError
 from triton_repro.scan import junit, wording
+from triton_repro.scan.column import Column
 from triton_repro.scan.summary import Cell, Scan
 from triton_repro.system.files import write_atomically
 
-_NAMES = ("scan.json", "junit.xml", "report.html")
-_SIGNATURE = re.compile(rb'"written_by": "triton-repro |<!-- Written by triton-repro ')
+_NAMES = ("scan.json", "junit.xml", "report.html", "command.log")
+_SIGNATURE = re.compile(rb'"written_by": "triton-repro |<!-- Written by triton-repro |^Written by triton-repro ')
 _SIGNATURE_WITHIN = 200  # bytes from the start of the file
 # XML has no way to write most of these, and the last ones make text read as something else.
 _NOT_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]")
@@ -35,7 +36,8 @@ def check_folder(folder: Path) -> None:
             raise ReproError(f"-o {folder}: {path} is not a scan's, so it is never replaced. Choose another folder.")
 
 
-def write_files(scan: Scan, folder: Path) -> None:
+def write_files(scan: Scan, folder: Path, columns: Sequence[Column] = ()) -> None:
+    """Write the reports, and what the command printed in each of `columns`."""
     check_folder(folder)  # again, since the command may have written there
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -43,11 +45,20 @@ def write_files(scan: Scan, folder: Path) -> None:
         suites = ((run, junit.cases_of(scan, run)) for run in scan.runs)
         write_atomically(folder / "junit.xml", _render("junit.xml", scan, suites=suites))
         write_atomically(folder / "report.html", _render("scan.html", scan, rows=_matrix_rows(scan)))
+        if columns:
+            write_atomically(folder / "command.log", _outputs_of(columns).encode(errors="replace"))
     except OSError as error:
         raise ReproError(
             f"Cannot write to {folder}: {error.strerror}.\n"
             "Free some space or choose another place with -o; the compiles are cached."
         ) from None
+
+
+def _outputs_of(columns: Sequence[Column]) -> str:
+    parts = [f"Written by triton-repro {__version__}. This is what the command printed, with no GPU."]
+    for column in columns:
+        parts += [f"\n##### {column.target_name}, Triton {column.compiler.name}\n", column.own_run.output]
+    return "\n".join(parts)
 
 
 def _is_ours(path: Path) -> bool:

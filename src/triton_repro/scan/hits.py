@@ -53,12 +53,18 @@ def failed_compiles(column: Column) -> list[Hit]:
     return [hit for hit in hits_in(column) if hit.counts and not hit.is_condition]
 
 
+def has_only_refused_configs(column: Column, request: CompileRequested) -> bool:
+    """Return whether an autotuner passes over all that --max-configs leaves it. One of the others may work."""
+    is_trimmed = column.recording.compiles[request.keys[0]].full_kernel_name in column.recording.trimmed
+    return is_trimmed and request.loads and all(_is_passed_over(column.outcomes[key]) for key in request.keys)
+
+
 def _why_not_counted(column: Column, request: CompileRequested, key: str, failure: Failure) -> WhyNotCounted | None:
     if failure.kind is Kind.RESOURCES and not request.loads:
         return WhyNotCounted.NEVER_LAUNCHED
     if _is_passed_over(column.outcomes[key]):
         has_another_config = not all(_is_passed_over(column.outcomes[config]) for config in request.keys)
-        if has_another_config:
+        if has_another_config or has_only_refused_configs(column, request):
             return WhyNotCounted.PASSED_OVER
     if _matches_xfail(column.recording.xfails.get(request.test), column.outcomes[key]):
         return WhyNotCounted.XFAIL

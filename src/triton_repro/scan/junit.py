@@ -1,14 +1,24 @@
 """The test cases of junit.xml."""
 
 import collections
+import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from triton_repro.scan import wording
 from triton_repro.scan.summary import COMMAND, Gap, NotCounted, Run, Scan, Seen
 
 _MESSAGES_SHOWN = 10
+_ERRORS = ("died", "command", "stopped")  # these kinds of gap
+
+
+class Effect(enum.Enum):
+    """What an entry makes of its case, the worst first. The values are JUnit's tags."""
+
+    FAILURE = "failure"
+    ERROR = "error"
+    SKIP = "skipped"
+    NOTE = "system-out"
 
 
 @dataclass(frozen=True)
@@ -16,31 +26,18 @@ class Entry:
     """One thing to say of a test case."""
 
     case: str
-    effect: Literal["failure", "skip", "note"]
+    effect: Effect
     line: str
-    failure_type: str = ""
+    type: str = ""
     details: str = ""
 
 
 @dataclass(frozen=True)
 class JunitCase:
     name: str
-    entries: Sequence[Entry]
-
-    @property
-    def failures(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.effect == "failure"]
-
-    @property
-    def skipped(self) -> str | None:
-        """Return why the case is skipped, or None if it passes or fails."""
-        if self.failures:
-            return None
-        return next((entry.line for entry in self.entries if entry.effect == "skip"), None)
-
-    @property
-    def notes(self) -> list[str]:
-        return [entry.line for entry in self.entries if entry.effect == "note"]
+    result: str | None  # the tag that says how it ended; None if it passed
+    reasons: Sequence[Entry]  # for that
+    notes: Sequence[Entry]  # all else
 
 
 def cases_of(scan: Scan, run: Run) -> list[JunitCase]:
@@ -48,9 +45,19 @@ def cases_of(scan: Scan, run: Run) -> list[JunitCase]:
     entries: dict[str, list[Entry]] = collections.defaultdict(list, {test: [] for test in run.tests})
     for entry in [*_problems(scan, run), *_gaps(scan, run), *_not_counted(scan, run)]:
         entries[entry.case].append(entry)
-    if not entries:
-        return [JunitCase(COMMAND, ())]
-    return [JunitCase(name, its_entries) for name, its_entries in entries.items()]
+    for test in run.tests_with_no_compile:
+        if not entries[test]:
+            entries[test].append(Entry(test, Effect.SKIP, "It compiles no kernel."))
+    return [_case(name, its_entries) for name, its_entries in (entries or {COMMAND: []}).items()]
+
+
+def _case(name: str, entries: Sequence[Entry]) -> JunitCase:
+    effects = {entry.effect for entry in entries}
+    worst = next((effect for effect in Effect if effect in effects), Effect.NOTE)
+    if worst is Effect.NOTE:
+        return JunitCase(name, None, (), entries)
+    reasons = [entry for entry in entries if entry.effect is worst]
+    return JunitCase(name, worst.value, reasons, [entry for entry in entries if entry.effect is not worst])
 
 
 def _problems(scan: Scan, run: Run) -> Iterator[Entry]:
@@ -61,11 +68,13 @@ def _problems(scan: Scan, run: Run) -> Iterator[Entry]:
                 continue
             place = f"{seen.kernel or 'Outside a compile'} for {seen.target}"
             details = "\n".join([place, *seen.messages[:_MESSAGES_SHOWN]])
-            for name, is_old in _names_with_age(seen).items():
-                if scan.only_new and is_old:
-                    yield Entry(name, "skip", f"{line}. It is not new.")
+            for case in seen.cases:
+                if case.is_accepted:
+                    yield Entry(case.name, Effect.SKIP, f"{line}. It is accepted.", details=details)
+                elif scan.only_new and case.is_old:
+                    yield Entry(case.name, Effect.SKIP, f"{line}. It is not new.", details=details)
                 else:
-                    yield Entry(name, "failure", line, problem.failure.kind.value, details)
+                    yield Entry(case.name, Effect.FAILURE, line, problem.failure.kind.value, details)
 
 
 def _gaps(scan: Scan, run: Run) -> Iterator[Entry]:
@@ -73,10 +82,15 @@ def _gaps(scan: Scan, run: Run) -> Iterator[Entry]:
         if not _belongs_to(run, gap, scan):
             continue
         line = f"{wording.GAPS[gap.kind]}: {gap.reason}"
-        if scan.stops_the_upgrade(gap):
-            yield Entry(gap.name, "failure", line, "gap", f"Triton {scan.tritons[0]} gets further.")
+        details = "\n".join(filter(None, [gap.place, gap.traceback]))
+        if gap.accepted:
+            yield Entry(gap.name, Effect.SKIP, f"{line} (accepted)", details=details)
+        elif scan.stops_the_upgrade(gap):
+            yield Entry(gap.name, Effect.FAILURE, line, "gap", f"Triton {scan.tritons[0]} gets further.\n{details}")
         else:
-            yield Entry(gap.name, "skip", line)
+            yield Entry(gap.name, Effect.ERROR if gap.kind in _ERRORS else Effect.SKIP, line, gap.kind, details)
+        for test in gap.tests:
+            yield Entry(test, Effect.SKIP, line)
 
 
 def _not_counted(scan: Scan, run: Run) -> Iterator[Entry]:
@@ -85,21 +99,11 @@ def _not_counted(scan: Scan, run: Run) -> Iterator[Entry]:
             continue
         line = f"A compile of {row.kernel} fails, and {row.why.value}: {row.message}"
         for test in row.tests:
-            yield Entry(test, "note", line)
+            yield Entry(test, Effect.NOTE, line)
         if not row.tests:
-            yield Entry(row.kernel, "skip", line)
+            yield Entry(row.kernel, Effect.SKIP, line)
 
 
 def _belongs_to(run: Run, row: Seen | Gap | NotCounted, scan: Scan) -> bool:
     """Return whether a row is in the run's suite. One for a target of the program's own choice is in every suite."""
     return row.triton == run.triton and (row.target == run.target or row.target not in scan.targets)
-
-
-def _names_with_age(seen: Seen) -> dict[str, bool]:
-    """Return the names of the row's test cases, and whether each has its problem with the first Triton too."""
-    old_tests = set(seen.old_tests)
-    names = {test: test in old_tests for test in seen.tests}
-    is_new_outside_any_test = all(names.values()) and not seen.old
-    if not names or is_new_outside_any_test:
-        names[seen.kernel] = seen.old
-    return names

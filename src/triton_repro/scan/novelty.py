@@ -2,7 +2,9 @@
 
 import collections
 import enum
+import os
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.kinds import compare, kind_of
@@ -10,7 +12,7 @@ from triton_repro.scan.column import Column
 from triton_repro.scan.events import NO_TEST
 from triton_repro.scan.gaps import Unseen, gaps_in
 from triton_repro.scan.hits import Hit, failed_compiles, hits_in
-from triton_repro.scan.recording import Progress, Recording
+from triton_repro.scan.recording import Halt, Progress, Recording
 from triton_repro.scan.summary import COMMAND, Gap, Problem, Seen
 
 
@@ -65,9 +67,17 @@ def gaps_with_age(column: Column) -> list[Gap]:
     before = _SeenBefore(column.first, column) if column.first else None
     gaps = []
     for gap in gaps_in(column):
-        is_new = before is not None and before.is_hidden_by(gap)
-        gaps.append(Gap(gap.kind, gap.name, column.target_name, column.compiler.name, gap.reason, new=is_new))
+        is_new = before is not None and gap.kind != "stopped" and before.is_hidden_by(gap)
+        row = Gap(gap.kind, gap.name, column.target_name, column.compiler.name, gap.reason, is_new, tests=gap.tests)
+        if place := gap.place:
+            row = replace(row, file=_from_here(place.file), line=place.line, traceback=place.traceback)
+        gaps.append(row)
     return gaps
+
+
+def _from_here(file: str) -> str:
+    """Return a path from the working folder, if the file is in there."""
+    return file.removeprefix(os.getcwd() + os.sep)
 
 
 class _SeenBefore:
@@ -77,6 +87,7 @@ class _SeenBefore:
         self._gap_names = {gap.name for gap in gaps_in(first)}
         self._kernels_before = _kernels_by_test(first.recording)
         self._kernels_now = _kernels_by_test(later.own_run)
+        self._is_cut_short = later.own_run.halt is Halt.INTERRUPT
         self._lost_answers = _lost_answers(first, later)
 
     def is_hidden_by(self, gap: Unseen) -> bool:
@@ -84,7 +95,7 @@ class _SeenBefore:
             return True
         if gap.compile:  # other compiles may share its name, and so does its condition
             return gap.compile.identity in self._lost_answers
-        return bool(self._kernels_before[gap.name] - self._kernels_now[gap.name])
+        return not self._is_cut_short and bool(self._kernels_before[gap.name] - self._kernels_now[gap.name])
 
 
 def _lost_answers(first: Column, later: Column) -> set[Hashable]:
@@ -134,12 +145,13 @@ def _newly_failing(column: Column) -> dict[str, str]:
         *(hit.test for hit in failed_compiles(column.first)),
     }
     has_a_problem = {hit.test for hit in failed_compiles(column)} if column.is_own else set()
+    has_a_problem.update(request.test for request in now.requests if not column.unmade.isdisjoint(request.keys))
     reasons = {
         test: reason
         for test, reason in now.failed_tests().items()
         if test not in did_not_pass_before and test not in has_a_problem
     }
-    command_breaks = before.run.exit_code == 0 and now.run.exit_code != 0
+    command_breaks = before.run.exit_code == 0 and now.run.exit_code != 0 and now.halt is not Halt.INTERRUPT
     has_another_cause = bool(reasons) or NO_TEST in has_a_problem
     if command_breaks and not has_another_cause:
         return {COMMAND: f"The command {now.describe_exit_with_output()}"}

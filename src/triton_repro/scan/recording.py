@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import enum
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,14 +18,20 @@ from triton_repro.model.codec import convert
 from triton_repro.model.finding import Suspect
 from triton_repro.runners.runner import Report
 from triton_repro.scan.events import (
+    Branched,
     Collected,
     Compile,
     CompiledInProgram,
     CompileRequested,
+    Defined,
     Ended,
     Event,
+    Place,
+    Shortfall,
     Started,
     Stopped,
+    Trimmed,
+    Uncaught,
     Xfail,
 )
 from triton_repro.system.protection.writes import Writes
@@ -41,6 +48,14 @@ class Progress(enum.Enum):
     ENDED = enum.auto()
 
 
+class Halt(enum.Enum):
+    """Why we stopped the command. The values are what the reports say."""
+
+    IDLE = "it had asked for no new compile for minutes"
+    MEMORY = "it used more memory than --memory allows"
+    INTERRUPT = "the scan was stopped"
+
+
 @dataclass(frozen=True, eq=False)
 class Recording:
     """Holds only names and keys. The cases and reports are large, so they stay in `folder`."""
@@ -53,19 +68,27 @@ class Recording:
     tests: Mapping[str, Progress] = field(default_factory=dict)
     xfails: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by test: the errors that it expects
     stops: Mapping[str, Sequence[Stopped]] = field(default_factory=dict)  # by test
+    places: Mapping[str, Place] = field(default_factory=dict)  # by test: its function
+    doubts: Sequence[Branched | Shortfall | Uncaught] = ()  # after these, a test may launch less than on a GPU
+    definitions: Sequence[Defined] = ()
+    trimmed: Mapping[tuple[str | None, str], int] = field(default_factory=dict)  # by kernel: all its configs
+    output: str = ""  # of all runs of the command
+    halt: Halt | None = None  # of the last
     writes: Sequence[Writes] = ()  # of each run of the command
     run: ProgramRun = field(default_factory=lambda: ProgramRun(0, "", (), (), skipped_launches=False))  # the last
 
-    def with_run(self, run: ProgramRun) -> Recording:
-        return replace(self, run=run, writes=[*self.writes, run.writes])
+    def with_run(self, run: ProgramRun, halt: Halt | None = None) -> Recording:
+        return replace(self, run=run, halt=halt, writes=[*self.writes, run.writes])
 
-    def with_events(self, events: Iterable[Event]) -> Recording:
+    def with_events(self, events: Sequence[Event]) -> Recording:
+        return self._with_events_of_kernels(events)._with_events_of_tests(events)
+
+    def _with_events_of_kernels(self, events: Sequence[Event]) -> Recording:
         compiles = dict(self.compiles)
         requests = dict.fromkeys(self.requests)
         in_program = dict(self.compiled_in_program)
-        tests = dict(self.tests)
-        xfails = dict(self.xfails)
-        stops = dict(self.stops)
+        definitions = dict.fromkeys(self.definitions)
+        trimmed = dict(self.trimmed)
         for event in events:
             match event:
                 case Compile():
@@ -74,25 +97,43 @@ class Recording:
                     requests[event] = None
                 case CompiledInProgram():
                     in_program[event.key] = event.is_fresh or in_program.get(event.key, False)
+                case Defined():
+                    definitions[event] = None
+                case Trimmed():
+                    name = event.module, event.kernel
+                    trimmed[name] = max(event.configs, trimmed.get(name, 0))
+        return replace(
+            self,
+            compiles=compiles,
+            requests=list(requests),
+            compiled_in_program=in_program,
+            definitions=list(definitions),
+            trimmed=trimmed,
+        )
+
+    def _with_events_of_tests(self, events: Sequence[Event]) -> Recording:
+        tests = dict(self.tests)
+        places = dict(self.places)
+        xfails = dict(self.xfails)
+        stops = dict(self.stops)
+        doubts = dict.fromkeys(self.doubts)
+        for event in events:
+            match event:
                 case Collected():
                     tests.update({test: Progress.COLLECTED for test in event.tests if test not in tests})
                 case Started():
                     tests[event.test] = Progress.STARTED
+                    if event.place:
+                        places[event.test] = event.place
                 case Ended():
                     tests[event.test] = Progress.ENDED
                 case Xfail():
                     xfails[event.test] = event.errors
                 case Stopped():
                     stops[event.test] = [*stops.get(event.test, ()), event]
-        return replace(
-            self,
-            compiles=compiles,
-            requests=list(requests),
-            compiled_in_program=in_program,
-            tests=tests,
-            xfails=xfails,
-            stops=stops,
-        )
+                case Branched() | Shortfall() | Uncaught():
+                    doubts[event] = None
+        return replace(self, tests=tests, places=places, xfails=xfails, stops=stops, doubts=list(doubts))
 
     def target_of(self, key: str) -> Target:
         return self.compiles[key].target or self.target
@@ -115,6 +156,13 @@ class Recording:
     def tests_that_are(self, wanted: Progress) -> list[str]:
         return [test for test, progress in self.tests.items() if progress is wanted]
 
+    def kernels_by_test(self) -> dict[str, set[str]]:
+        """Return the names of the kernels that each test asked for. A test that asked for none is left out."""
+        kernels: dict[str, set[str]] = collections.defaultdict(set)
+        for request in self.requests:
+            kernels[request.test].update(self.compiles[key].kernel for key in request.keys)
+        return dict(kernels)
+
     def failed_tests(self) -> dict[str, str]:
         """Return the reason of each test that failed, except for those that are marked as expected to."""
         reasons: dict[str, str] = {}
@@ -128,7 +176,7 @@ class Recording:
         """Say how the command ended, as in "exited with 1"."""
         code = self.run.exit_code
         if code is None:
-            return "was stopped, since it had asked for no new compile for minutes"
+            return f"was stopped, since {self.halt.value}" if self.halt else "was stopped"
         return f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
 
     def describe_exit_with_output(self) -> str:

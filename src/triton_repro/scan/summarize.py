@@ -10,19 +10,22 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.kinds import words_for
 from triton_repro.scan.changes import find_changes
 from triton_repro.scan.column import Column
+from triton_repro.scan.coverage import coverage_of, trimmed_tuners
 from triton_repro.scan.events import NO_TEST
 from triton_repro.scan.grouping import Group
 from triton_repro.scan.hits import Hit, hits_in
 from triton_repro.scan.novelty import Age, broken_tests, gaps_with_age
+from triton_repro.scan.recording import Progress
 from triton_repro.scan.summary import Category, Cell, NotCounted, Problem, Run, Scan, Seen, WhyNotCounted, distinct
 
 # How Triton and ptxas say that they lack a feature.
 _UNSUPPORTED = re.compile(r"(?i)unsupported|not (?:yet )?(?:be )?support|only support|requires? (?:\.target|sm_?\d)")
 
 
-def summarize(columns: Sequence[Column], groups: Sequence[Group], *, only_new: bool = False) -> Scan:
+def summarize(columns: Sequence[Column], groups: Sequence[Group]) -> Scan:
     """Make the result of a scan. Its first problems are those of `groups`, in that order."""
     not_counted = [row for column in columns for row in _not_counted(column)]
+    own_runs = [column.own_run for column in columns]
     return Scan(
         targets=distinct(column.target_name for column in columns),
         tritons=distinct(column.compiler.name for column in columns),
@@ -34,14 +37,17 @@ def summarize(columns: Sequence[Column], groups: Sequence[Group], *, only_new: b
         excused=sorted(not_counted, key=lambda row: row.why is not WhyNotCounted.CAUGHT),
         matrix=_matrix(columns, groups),
         compiled=len({(column.compiler.name, key) for column in columns for key in column.fresh}),
-        only_new=only_new,
+        coverage=coverage_of(own_runs),
+        trimmed=trimmed_tuners(own_runs),
     )
 
 
 def _run(column: Column, first: Column) -> Run:
     recorded_with = column.compiler if column.is_own else first.compiler
     tests = list(column.recording.tests)
-    return Run(column.target_name, column.compiler.name, recorded_with.name, len(column.outcomes), tests)
+    kernels = column.recording.kernels_by_test()
+    idle = [test for test in column.recording.tests_that_are(Progress.ENDED) if test not in kernels]
+    return Run(column.target_name, column.compiler.name, recorded_with.name, len(column.outcomes), tests, idle)
 
 
 def _problem(group: Group) -> Problem:

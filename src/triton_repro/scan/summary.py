@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from triton_repro import __version__
 from triton_repro.model.codec import Json, encode
@@ -13,14 +13,14 @@ from triton_repro.model.failure import StoredFailure
 COMMAND = "the command"  # in place of a test's name, for a gap or a problem of the whole command
 
 Category = Literal["crash", "unsupported", "error", "limit", "condition", "test", "run"]
-GapKind = Literal["skipped", "died", "not-run", "command", "not-tried"]
+GapKind = Literal["skipped", "died", "unwritten", "fewer", "not-run", "command", "not-tried", "stopped"]
 
 
 class WhyNotCounted(str, enum.Enum):
     """Why a failed compile is no problem. The values are what the reports and scan.json say."""
 
     NEVER_LAUNCHED = "it is compiled and never launched"
-    PASSED_OVER = "the autotuner passes over this config"
+    PASSED_OVER = "the autotuner skips this config"
     XFAIL = "the test is marked as expected to fail"
     EXPECTED = "the test expects this error"
     CAUGHT = "the program catches this error"
@@ -29,6 +29,14 @@ class WhyNotCounted(str, enum.Enum):
 def distinct(names: Iterable[str]) -> list[str]:
     """Return each name once, in the order in which they first come."""
     return list(dict.fromkeys(names))
+
+
+class AffectedCase(NamedTuple):
+    """A test that has a problem. What happens outside any test goes by the name of its kernel."""
+
+    name: str
+    is_old: bool
+    is_accepted: bool
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,18 @@ class Seen:
     module: str | None = None
     old: bool = False  # the first Triton has a problem wherever this row has one
     old_tests: list[str] = field(default_factory=list)  # the tests of which that is true
+    accepted: bool = False  # the file of --accept has all of this row
+    accepted_tests: list[str] = field(default_factory=list)
+
+    @property
+    def cases(self) -> list[AffectedCase]:
+        old = set(self.old_tests)
+        accepted = set(self.accepted_tests)
+        cases = [AffectedCase(test, test in old, test in accepted) for test in self.tests]
+        is_new_outside_any_test = old.issuperset(self.tests) and not self.old
+        if not cases or is_new_outside_any_test:
+            cases.append(AffectedCase(self.kernel, self.old, self.accepted))
+        return cases
 
 
 @dataclass(frozen=True)
@@ -59,6 +79,7 @@ class Problem:
     bundle: str | None = None  # its path within the output folder
     no_bundle: str | None = None  # why --shrink made none
     may_be_new: bool = False  # the first Triton gave no answer for its compiles
+    accepted: bool = False  # the file of --accept has it in all these places
 
     @property
     def tests(self) -> list[str]:
@@ -91,11 +112,20 @@ class Gap:
     """Something that the scan could not see, and that may hide a problem."""
 
     kind: GapKind
-    name: str  # of a test or, for not-tried, of a compile or a check
+    name: str  # of a test or, for not-tried, also of a compile or a check
     target: str
     triton: str
     reason: str
     new: bool = False  # the first Triton has no such gap, or gets further
+    accepted: bool = False  # the file of --accept has it too
+    file: str | None = None  # of the program's own code: where it happened, or else where the test is
+    line: int | None = None
+    traceback: str = ""
+    tests: Sequence[str] = ()  # for a gap that is not named by a test: those that it concerns
+
+    @property
+    def place(self) -> str | None:
+        return f"{self.file}:{self.line}" if self.file else None
 
 
 @dataclass(frozen=True)
@@ -135,6 +165,24 @@ class Run:
     recorded_with: str  # the Triton with which the command ran
     compiles: int
     tests: Sequence[str]
+    tests_with_no_compile: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What the scan has reached, for any target with any Triton."""
+
+    tests: Mapping[str, list[str]] = field(default_factory=dict)  # by each test that ran: the names of its kernels
+    kernels_never_compiled: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class TrimmedTuner:
+    """An autotuner that has more configs than --max-configs."""
+
+    kernel: str
+    module: str | None
+    configs: int
 
 
 @dataclass(frozen=True)
@@ -150,10 +198,24 @@ class Scan:
     compiled: int  # how many of the compiles were made now, and not taken from the cache
     only_new: bool = False
     checksums: Mapping[str, str] = field(default_factory=dict)  # of the bundles that scans wrote to the folder
+    coverage: Coverage = field(default_factory=Coverage)
+    accept: str | None = None  # the file of --accept
+    max_configs: int | None = None
+    trimmed: Sequence[TrimmedTuner] = ()
 
     @property
     def complete(self) -> bool:
         return not self.gaps
+
+    @property
+    def idle_tests(self) -> list[str]:
+        """Return the tests that compiled nothing, and have no gap that says why."""
+        with_a_gap = {gap.name for gap in self.gaps}
+        return [test for test, kernels in self.coverage.tests.items() if not kernels and test not in with_a_gap]
+
+    @property
+    def is_stopped(self) -> bool:
+        return any(gap.kind == "stopped" for gap in self.gaps)
 
     @property
     def compiles(self) -> int:
@@ -161,17 +223,18 @@ class Scan:
 
     def counts(self, problem: Problem) -> bool:
         """Return whether a problem fails the scan."""
-        return not (self.only_new and problem.is_old)
+        cases = (case for seen in problem.seen for case in seen.cases)
+        return any(not case.is_accepted and not (self.only_new and case.is_old) for case in cases)
 
     def stops_the_upgrade(self, gap: Gap) -> bool:
-        """Return whether a gap fails the scan. Nearly every suite has old gaps, so a CI job lets 125 pass."""
-        return self.only_new and gap.new
+        """Return whether a gap fails the scan as a problem does."""
+        return self.only_new and gap.new and not gap.accepted
 
     @property
     def exit_code(self) -> int:
         if any(map(self.counts, self.problems)) or any(map(self.stops_the_upgrade, self.gaps)):
             return 1
-        return 0 if self.complete else Inconclusive.exit_code
+        return 0 if all(gap.accepted for gap in self.gaps) else Inconclusive.exit_code
 
     def to_json(self) -> Json:
         return {
@@ -179,5 +242,8 @@ class Scan:
             "complete": self.complete,
             "compiles": self.compiles,
             **encode(self),
-            "runs": [{**vars(run), "tests": len(run.tests)} for run in self.runs],
+            "runs": [
+                {**vars(run), "tests": len(run.tests), "tests_with_no_compile": len(run.tests_with_no_compile)}
+                for run in self.runs
+            ],
         }

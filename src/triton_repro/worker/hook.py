@@ -14,7 +14,9 @@ from typing import Any, Literal, NamedTuple
 from .protocol import LAUNCHES_VARIABLE, SCAN_VARIABLE, WRITES_VARIABLE
 from .shared import settings
 
-Mode = Literal["record", "record_without_gpu", "test_without_gpu", "scan", "watch_gpu", "record_launches"]
+Mode = Literal[
+    "record", "record_without_gpu", "test_without_gpu", "scan", "watch_gpu", "under_controls", "record_launches"
+]
 
 
 class Patch(NamedTuple):
@@ -30,6 +32,7 @@ _NOTE_ORIGINALS = Patch("triton", "standalone.patches")
 _RECORD_COMPILES = [
     Patch("triton.compiler.compiler", "record.recorder"),
     Patch("triton.compiler.code_generator", "record.recorder", "install_in_front_end"),
+    Patch("subprocess", "record.children"),
     _NOTE_ORIGINALS,
 ]
 _FAKE_THE_GPU = [
@@ -45,7 +48,24 @@ _PASS_OVER_CHECKS = [
     Patch("numpy.testing", "fake_gpu.check_patches", "install_in_numpy_testing"),
     Patch("unittest.case", "fake_gpu.check_patches", "install_in_unittest"),
 ]
-_WATCH_THE_GPU = Patch("torch", "gpu.watchdog")
+_WATCH_THE_GPU = [
+    *_RECORD_COMPILES,
+    Patch("torch", "gpu.watchdog"),
+    Patch(None, "gpu.endings"),
+    Patch("_pytest.config", "gpu.endings", "install_in_pytest"),
+    Patch("unittest.case", "gpu.endings", "install_in_unittest"),
+    Patch(None, "gpu.footprint"),
+    Patch("torch", "gpu.footprint", "install_in_torch"),
+    Patch("torch.distributed.distributed_c10d", "gpu.footprint", "install_in_distributed"),
+    Patch("torch", "gpu.repeatable", "seed_torch"),
+    Patch("numpy.random", "gpu.repeatable", "seed_numpy"),
+    Patch("triton.runtime.autotuner", "gpu.repeatable", "install_in_autotuner"),
+]
+_COMPILE_INDUCTORS_KERNELS_HERE = [
+    Patch(None, "gpu.inductor", "set_variables"),
+    Patch("torch._inductor.async_compile", "gpu.inductor", "compile_in_this_process"),
+    Patch("torch._inductor.runtime.triton_heuristics", "gpu.inductor", "launch_through_triton"),
+]
 _PROTECT_FILES = [
     Patch(None, "shared.file_writes"),
     Patch("torch", "shared.file_writes", "install_in_torch"),
@@ -64,18 +84,26 @@ PATCHES: dict[Mode, list[Patch]] = {
         _NOTE_ORIGINALS,
         *_FAKE_THE_GPU,
         Patch("triton", "scan.launches"),
+        Patch("triton", "scan.tuners"),
+        Patch("triton", "scan.definitions"),
+        Patch("triton", "scan.uncaught"),
+        Patch("triton", "scan.audience"),
+        Patch("torch._inductor.output_code", "scan.inductor"),
+        Patch("triton", "scan.tests", "listen_to_the_device"),
         Patch("_pytest.config", "scan.tests", "offer_the_plugin"),
         Patch("subprocess", "scan.children"),
         Patch("unittest.case", "scan.for_unittest"),
         Patch("unittest.suite", "scan.for_unittest", "install_in_suites"),
     ],
-    "watch_gpu": [*_RECORD_COMPILES, _WATCH_THE_GPU],
+    "watch_gpu": _WATCH_THE_GPU,
+    "under_controls": [
+        *_WATCH_THE_GPU,
+        *_COMPILE_INDUCTORS_KERNELS_HERE,
+        Patch("triton.compiler.compiler", "gpu.controls"),
+    ],
     "record_launches": [
-        *_RECORD_COMPILES,
-        _WATCH_THE_GPU,
-        Patch(None, "gpu.inductor", "set_variables"),
-        Patch("torch._inductor.async_compile", "gpu.inductor", "compile_in_this_process"),
-        Patch("torch._inductor.runtime.triton_heuristics", "gpu.inductor", "launch_through_triton"),
+        *_WATCH_THE_GPU,
+        *_COMPILE_INDUCTORS_KERNELS_HERE,
         Patch("torch._inductor.compile_fx", "gpu.inductor", "launch_without_graphs"),
         Patch("torch._inductor.codegen.triton", "gpu.inductor", "note_model_lines"),
         Patch("triton.compiler.compiler", "gpu.calls"),
@@ -107,7 +135,10 @@ def _mode() -> Mode:
         return "scan" if settings.are_given(SCAN_VARIABLE) else "record_without_gpu"
     if not settings.are_given(LAUNCHES_VARIABLE):
         return "record"
-    return "record_launches" if settings.for_launches()["record"] else "watch_gpu"
+    launches = settings.for_launches()
+    if launches["record"]:
+        return "record_launches"
+    return "under_controls" if launches["controls"] else "watch_gpu"
 
 
 class _PatchingFinder:

@@ -1,4 +1,4 @@
-"""Chooses the kernel for `scaled_dot_product_attention` on fake tensors. torch's own choice asks the driver."""
+"""Chooses the kernel for `scaled_dot_product_attention`. torch's own choice asks the driver."""
 
 from __future__ import annotations
 
@@ -7,19 +7,17 @@ from typing import Any
 
 import torch
 
+_FLASH = 1  # SDPBackend.FLASH_ATTENTION
 _LARGEST_FLASH_HEAD = 256
 _libraries: list[Any] = []  # a registration lasts as long as its library
 
 
-def install(kind: str) -> None:
-    library = torch.library.Library("aten", "IMPL")
+def install() -> None:
+    library = torch._C._dispatch_library("IMPL", "aten", "")
     _libraries.append(library)
-    operator = torch.ops.aten.scaled_dot_product_attention.default
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for key in (kind.upper(), f"Autograd{kind.upper()}"):  # only fake tensors have these keys
-            library.impl("scaled_dot_product_attention", _attention, key)
-            operator.py_impl(getattr(torch._C.DispatchKey, key))(_attention)
+        library.impl("scaled_dot_product_attention", "CompositeImplicitAutograd", _attention)
 
 
 def _attention(*arguments: Any, scale: float | None = None, enable_gqa: bool = False, **keywords: Any) -> Any:
@@ -34,9 +32,13 @@ def _attention(*arguments: Any, scale: float | None = None, enable_gqa: bool = F
         mask = torch.where(mask, 0.0, float("-inf")).to(query.dtype)
 
     aten = torch.ops.aten
+    if query.is_cpu and torch._fused_sdp_choice(*tensors, mask, dropout, is_causal, enable_gqa=enable_gqa) == _FLASH:
+        for_cpu = aten._scaled_dot_product_flash_attention_for_cpu
+        return for_cpu(*tensors, dropout, is_causal, attn_mask=mask, scale=scale)[0]
     can_fuse = _can_fuse(tensors)
-    if can_fuse and mask is None and _suits_flash(query, value):
+    if can_fuse and mask is None and torch.backends.cuda.flash_sdp_enabled() and _suits_flash(query, value):
         return aten._scaled_dot_product_flash_attention(*tensors, dropout, is_causal, scale=scale)[0]
+    can_fuse = can_fuse and torch.backends.cuda.mem_efficient_sdp_enabled()
     if can_fuse and query.dtype is not torch.float64 and query.size(1) == key.size(1):
         bias = None if mask is None else mask.expand(*query.shape[:3], key.size(2))
         trains = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)

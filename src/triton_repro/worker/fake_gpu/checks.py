@@ -7,9 +7,7 @@ function that has read a tensor's values since.
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -17,31 +15,33 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..protocol import SKIPPED_LAUNCH_FILE
-from ..shared import settings
+from ..shared import notes
 from ..shared.origins import OUR_PACKAGE, module_of, package_of
 
 STRICT_PACKAGES = ("torch", "triton", "numpy", "_pytest", OUR_PACKAGE)  # their own checks are never passed over
 _MOST_PASSES = 1000  # for one line, so that a loop which only a check ends does end
 _NAME_OF_A_HELPER = "assert|check|verif|compar|close|expect"
 
-launched = False
+launched = False  # a launch has been skipped, or an operator that the CPU does not compute
 _readers: set[CodeType] = set()  # the functions that were running when a tensor's values were read
 _passes: collections.Counter[tuple[CodeType, int]] = collections.Counter()  # by function and line
 
 
-def note_launch(*_: Any, **__: Any) -> None:
+def note_launch() -> None:
     """Note that a launch was skipped. From here on, the program works with outputs that nobody wrote."""
+    note_uncomputed()
+    _leave_note_of_a_launch()
+
+
+@functools.cache
+def _leave_note_of_a_launch() -> None:
+    notes.leave(SKIPPED_LAUNCH_FILE)
+
+
+def note_uncomputed() -> None:
+    """Note that some values were not computed, so that a check of them may fail."""
     global launched
-    if not launched:
-        launched = True
-        leave_note(SKIPPED_LAUNCH_FILE)
-
-
-def leave_note(name: str, text: str = "") -> None:
-    """Write a file among the records, if the run has a folder for those."""
-    if folder := settings.for_hook()["folder"]:
-        with contextlib.suppress(OSError), open(os.path.join(folder, name), "w") as file:
-            file.write(text)
+    launched = True
 
 
 def note_read() -> None:
@@ -49,15 +49,15 @@ def note_read() -> None:
     _readers.update(frame.f_code for frame in _stack(sys._getframe(1)))
 
 
-def answering(real: Callable[..., Any], *, answer: object, reads: bool = True) -> Callable[..., Any]:
-    """Wrap a comparison so that it gives the program `answer` once a launch has been skipped."""
+def answering(real: Callable[..., Any], instead: Callable[..., Any], *, reads: bool = True) -> Callable[..., Any]:
+    """Wrap a comparison so that the program calls `instead` once a launch has been skipped."""
 
     @functools.wraps(real)
     def compare(*args: Any, **keywords: Any) -> Any:
         if launched and reads:
             note_read()
         if launched and goes_on(sys._getframe(1)):
-            return answer
+            return instead(*args, **keywords)
         return real(*args, **keywords)
 
     return compare

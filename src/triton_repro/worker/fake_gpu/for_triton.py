@@ -9,10 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 from ..shared import compat, settings
 from ..shared.limits import excess
-from . import checks
+from . import checks, unwritten
 
 if TYPE_CHECKING:
     from ..protocol.common import DeviceSpec, KernelResources
+
+# The same for every target.
+CLOCK_KHZ = 1_500_000
+MEMORY_BUS_BITS = 4096
+REGISTERS = 65536
+_BENCHMARK_CACHE_BYTES = 256 << 20
 
 
 def install() -> None:
@@ -24,7 +30,7 @@ def install() -> None:
     drivers.set_active = drivers.reset_active = _do_nothing  # libraries put the real driver back
     for module in (triton.testing, triton.runtime.autotuner):
         module.do_bench = module.do_bench_cudagraph = _run_once
-    triton.testing.assert_close = checks.answering(triton.testing.assert_close, answer=None)
+    triton.testing.assert_close = checks.answering(triton.testing.assert_close, _do_nothing)
 
     kernel_class = compat.compiler_module().CompiledKernel
     kernel_class._init_handles = _load
@@ -63,9 +69,10 @@ def _skip_launches() -> None:
     def compile_only(self: Any, *args: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:
         kernel = real_run(self, *args, grid=grid, warmup=True, **keywords)
         if not warmup:
+            kernel = compat.wait_for(kernel)
             if kernel is not None:  # a hook of the program's may skip the compile
                 _refuse_if_too_large(kernel)
-            checks.note_launch()
+            unwritten.note_launch(self, args, keywords)
         return kernel
 
     function_class.run = compile_only
@@ -73,16 +80,19 @@ def _skip_launches() -> None:
 
 def _load(kernel: Any) -> None:
     _refuse_if_too_large(kernel)
-    compat.skip_loading(kernel, checks.note_launch)
+    compat.skip_loading(kernel, unwritten.note_compiled_launch)
 
 
 def _refuse_if_too_large(kernel: Any) -> None:
-    if error := out_of_resources(compat.resources_in(compat.metadata_of(kernel))):
+    if error := out_of_resources(compat.resources_in(compat.metadata_of(kernel), kernel.asm)):
         raise error
 
 
 def _run_once(function: Callable[[], Any], *_: Any, quantiles: Any = None, **__: Any) -> Any:
     """Stand in for a benchmark, in which everything takes one millisecond."""
+    if unwritten.device and unwritten.device.has_library_kernels():  # clearing the cache launches one of those
+        driver = sys.modules["triton"].runtime.driver.active
+        driver.clear_cache(driver.get_empty_cache_for_benchmark())
     function()
     if quantiles and len(quantiles) > 1:
         return [1.0 for _ in quantiles]
@@ -100,19 +110,20 @@ class _Driver:
         properties = {
             "max_shared_mem": device["shared_memory"],
             "multiprocessor_count": device["processors"],
-            "max_num_regs": 65536,
+            "max_num_regs": REGISTERS,
             "max_threads_per_sm": threads_per_processor(device),
             "warpSize": target.warp_size,
             "arch": target.arch,
-            "sm_clock_rate": 1_500_000,
-            "mem_clock_rate": 1_500_000,
-            "mem_bus_width": 4096,
+            "sm_clock_rate": CLOCK_KHZ,
+            "mem_clock_rate": CLOCK_KHZ,
+            "mem_bus_width": MEMORY_BUS_BITS,
         }
         self.utils = SimpleNamespace(
             get_device_properties=lambda *_: dict(properties),
             fill_1d_tma_descriptor=_do_nothing,
             fill_2d_tma_descriptor=_do_nothing,
             set_printf_fifo_size=_do_nothing,
+            unload_module=_do_nothing,
         )
 
     def get_current_device(self) -> int:
@@ -144,4 +155,12 @@ class _Driver:
     def is_active() -> bool:
         return True
 
-    set_current_device = get_empty_cache_for_benchmark = clear_cache = _do_nothing
+    def get_empty_cache_for_benchmark(self) -> Any:
+        import torch
+
+        return torch.empty(_BENCHMARK_CACHE_BYTES // 4, dtype=torch.int32, device=torch_device_type())
+
+    def clear_cache(self, cache: Any) -> None:
+        cache.zero_()
+
+    set_current_device = _do_nothing

@@ -1,4 +1,4 @@
-"""Computes a graph of `torch.compile` on the CPU, in place of the kernels that were generated for it."""
+"""Computes a graph of `torch.compile` operator by operator, in place of the kernels that were generated for it."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ from typing import Any
 
 import torch
 
-from . import checks
-from .for_torch import OnCpu
+from . import shortfalls, unwritten
 
 
-class GraphOnCpu(torch.fx.Interpreter):  # type: ignore[misc]
-    """What the CPU lacks, such as a Triton kernel or flash attention, gives zeros."""
+class InterpretedGraph(torch.fx.Interpreter):  # type: ignore[misc]
+    """What cannot be computed, such as a Triton kernel, gives unwritten tensors."""
 
     def boxed_run(self, inputs: list[Any]) -> Any:
         placeholders = (node.meta.get("val") for node in self.graph.nodes if node.op == "placeholder")
@@ -25,19 +24,21 @@ class GraphOnCpu(torch.fx.Interpreter):  # type: ignore[misc]
     def run_node(self, node: Any) -> Any:
         if node.op != "call_function":
             return super().run_node(node)
-        with OnCpu():
-            if "triton_kernel" not in str(node.target):
-                with contextlib.suppress(Exception):
-                    return super().run_node(node)
-            checks.note_launch()
-            return torch.fx.node.map_aggregate(node.meta.get("val"), self._zeros_like)
+        if "triton_kernel" not in str(node.target):
+            with contextlib.suppress(Exception), shortfalls.made_up_for():
+                return super().run_node(node)
+        result = torch.fx.node.map_aggregate(node.meta.get("val"), self._zeros_like)
+        _, keywords = self.fetch_args_kwargs_from_env(node)
+        outputs = result.values() if isinstance(result, dict) else [result, *keywords.get("kwargs", {}).values()]
+        unwritten.note_compiled_launch(*outputs)
+        return result
 
     def _zeros_like(self, fake: Any) -> Any:
         if not isinstance(fake, torch.Tensor):
             return self._number(fake)
         shape = [self._number(size) for size in fake.shape]
         strides = [self._number(stride) for stride in fake.stride()]
-        return torch.empty_strided(shape, strides, dtype=fake.dtype, device="cpu").zero_()
+        return torch.empty_strided(shape, strides, dtype=fake.dtype, device=fake.device).zero_()
 
     def _number(self, size: Any) -> Any:
         """Work out a symbolic size, which is a formula over the sizes that the graph was called with."""

@@ -181,7 +181,7 @@ def _add_kernel_case(
     option_sources = {
         name: module.to_source(value)
         for name, value in compiler.chosen(options).items()
-        if name not in compat.OPTIONS_FROM_KNOBS
+        if name not in compat.OPTIONS_FROM_KNOBS and name not in arguments  # a parameter may be called `num_stages`
     }
     text, origins = module.render()
     record["gaps"] = module.gaps + record["gaps"]

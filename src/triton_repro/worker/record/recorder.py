@@ -113,7 +113,7 @@ class _Record:
 
     def succeed(self, kernel: Any) -> None:
         with contextlib.suppress(AttributeError):  # a fork's compiled kernel may be of another kind
-            self._data["resources"] = compat.resources_in(compat.metadata_of(kernel))
+            self._data["resources"] = compat.resources_in(compat.metadata_of(kernel), kernel.asm)
             self._write()
         with contextlib.suppress(OSError):
             os.rename(self._path_in("open"), self._path_in("done"))

@@ -7,14 +7,15 @@ import json
 import os
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..record.describe import describe_or_explain, triton_folder
-from ..shared import settings
+from ..shared import compat, settings
 from ..shared.exceptions import describe_chain
-from . import forked, identity, log
+from . import definitions, forked, identity, log
 
 if TYPE_CHECKING:
     from ..protocol.probe import CompileReport
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _SIGNALS_OF_BUGS = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
 _ERRORS_OF_THE_MACHINE = {"OSError", "MemoryError"}
+_OPTIONS_WITH_FILES = ("ir_override", "extern_libs")
 _lock = threading.RLock()
 
 
@@ -59,8 +61,12 @@ class Compile:
         for name, path in record.get("programs", {}).items():
             if path not in settings.for_scan()["programs"]:
                 record["gaps"].append(f"the program sets {name}")
+        if is_launch:  # the file may be one that only the program sees, and what it holds is not in the key
+            given = record["case"]["options"] if "case" in record else {}
+            record["gaps"] += [f"its option {name} names a file" for name in _OPTIONS_WITH_FILES if name in given]
         if "module" in record:
             record["home"] = identity.home_of(source.fn)
+            definitions.note_compile(source)
         key = identity.key_of(record, source, target, options, is_launch=is_launch)
         return cls(record, key, identity.label_of(source, options or {}), compile_it)
 
@@ -94,6 +100,8 @@ class Compile:
         report = self.report()
         if not report["facts"].get("exception"):
             return None
+        if report["facts"].get("stage") == "frontend" and (error := self._error_of_the_front_end()):
+            return error
         with contextlib.suppress(OSError):
             os.write(2, report.get("output", "").encode())  # tests read the compiler's diagnostics
         return forked.load_error(self._error_file, report)
@@ -104,6 +112,23 @@ class Compile:
             if self._kernel is None and self.report()["facts"].get("ended"):
                 self._kernel = self._compile_in_its_cache()  # where the fork has left it
         return self._kernel
+
+    def compile_in_view(self) -> None:
+        """Compile here and from scratch, for a program that reads the warnings or the output. A fork goes first."""
+        with _lock:
+            if self.report()["facts"].get("ended"):
+                self._kernel = self._compile_with_cache(tempfile.mkdtemp(dir=log.path_in_run()))
+
+    def _error_of_the_front_end(self) -> Exception | None:
+        """Compile here, which the fork has shown to do no harm. A copy of the error would lack its traceback."""
+        if compat.case_environment() != self._environment:
+            return None
+        try:
+            with _lock:
+                self._compile_in_its_cache()
+        except Exception as error:
+            return error
+        return None
 
     @property
     def _report_file(self) -> str:
@@ -120,7 +145,10 @@ class Compile:
         return None
 
     def _compile_in_its_cache(self) -> Any:
-        CACHE.path = self._folder
+        return self._compile_with_cache(self._folder)
+
+    def _compile_with_cache(self, folder: str) -> Any:
+        CACHE.path = folder
         try:
             return self._compile_it()
         finally:

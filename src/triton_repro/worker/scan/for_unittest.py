@@ -23,7 +23,7 @@ def install() -> None:
         if self.id() in tests.already_run():
             return result
         result.failfast = False
-        with tests.running(self.id()):
+        with tests.running(self.id(), _method_of(self)):
             tests.use_fixtures(_module_of(self), type(self))
             if tests.expects_failure(self, _method_of(self)):
                 tests.note_xfail(self.id())
@@ -32,7 +32,7 @@ def install() -> None:
     cases.TestCase.run = run
     result_class.wasSuccessful = lambda _: True  # failures are noted, and a script may have more to run
     _before(result_class, "addSkip", _note_skip)
-    for name in ("addError", "addFailure", "addSubTest"):
+    for name in ("addError", "addFailure", "addExpectedFailure", "addSubTest"):
         _before(result_class, name, _note_error)
 
 

@@ -51,15 +51,24 @@ def compile_in_a_fork(compile_it: Callable[[], Any], environment: dict[str, str]
         }
 
 
+def save_error(error_file: str, error: BaseException, handled: BaseException | None) -> None:
+    """Pickle an exception and its causes, with how each was raised from the next. `pickle` alone drops that."""
+    links = [(each, each.__cause__ is not None, each.__suppress_context__) for each in causes(error, until=handled)]
+    log.save(error_file, pickle.dumps(links))
+
+
 def load_error(error_file: str, report: CompileReport) -> BaseException:
     """Return a new copy of the exception that a fork's compile raised, with its causes."""
     try:
         with open(error_file, "rb") as file:
-            chain: list[BaseException] = pickle.load(file)
+            links: list[tuple[BaseException, bool, bool]] = pickle.load(file)
     except Exception:  # not every exception can be pickled
         return RuntimeError(report["facts"]["exception"][0]["text"])
-    for error, cause in zip(chain, chain[1:]):
-        error.__cause__ = cause
+    chain = [error for error, *_ in links]
+    for (error, has_a_cause, hides_its_context), following in zip(links, [*chain[1:], None]):
+        error.__context__ = following
+        error.__cause__ = following if has_a_cause else None
+        error.__suppress_context__ = hides_its_context
     return chain[0]
 
 
@@ -70,11 +79,11 @@ def _compile(compile_it: Callable[[], Any], journal: Journal, error_file: str) -
         kernel = compile_it()
     except Exception as error:
         journal.note(exception=describe_chain(error, until=handled))
-        log.save(error_file, pickle.dumps(causes(error, until=handled)))
+        save_error(error_file, error, handled)
         return
     metadata = compat.metadata_of(kernel)
     measures = {name: measure(name, kernel.asm, metadata, 0.0) for name in _MEASURES}
-    journal.note(ended="compiled", resources=compat.resources_in(metadata), measures=measures)
+    journal.note(ended="compiled", resources=compat.resources_in(metadata, kernel.asm), measures=measures)
 
 
 def _note_stages(journal: Journal) -> None:

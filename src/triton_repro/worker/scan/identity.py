@@ -31,7 +31,11 @@ def digest(identity: object) -> str:
 
 def home_of(kernel: Any) -> str:
     """Return its module, and the function or class around it: each test of a file may have a `kernel` of its own."""
-    full_name = f"{kernel.fn.__module__}.{kernel.fn.__qualname__.replace('.<locals>', '')}"
+    return home_of_function(kernel.fn)
+
+
+def home_of_function(function: Any) -> str:
+    full_name = f"{function.__module__}.{function.__qualname__.replace('.<locals>', '')}"
     return full_name.rpartition(".")[0]
 
 

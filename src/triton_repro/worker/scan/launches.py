@@ -5,16 +5,15 @@ from __future__ import annotations
 import functools
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
-from ..fake_gpu import checks
-from ..fake_gpu.for_triton import out_of_resources
+from ..fake_gpu import unwritten
+from ..record.callers import Launch, split_call
 from ..shared import compat
-from . import tests
+from . import audience, inductor, tests
 from .compiles import CACHE, Compile
-from .handlers import Handlers
-
-_TUNED_KEYS = "_tuned_with_no_gpu"  # our attribute of an autotuner: what its last call added to its cache
+from .uses import tuning_of, use
 
 
 class _RealMethod:
@@ -35,11 +34,9 @@ class _RealMethod:
 
 class _Thread(threading.local):
     is_launching = False
-    tuning: list[tests.Ask] | None = None  # the uses within one call of an autotuner
 
 
 _real_launch = _RealMethod("run")
-_real_tune = _RealMethod("run")
 _real_load = _RealMethod("_init_handles")
 _by_hash: dict[str, Compile] = {}  # of the real kernels that the program holds
 _thread = _Thread()
@@ -56,11 +53,13 @@ def defer_compiles() -> None:
         own_options = dict(options) if options else options  # the program may change them before we compile
         compile_it = functools.partial(real_compile, src, target, own_options, *rest, **keywords)
         wanted = Compile.of(src, target, options, compile_it, is_launch=_thread.is_launching)
-        stand_in = _DeferredKernel(wanted)
+        if audience.is_listening():
+            wanted.compile_in_view()
+        stand_in = DeferredKernel(lambda: wanted)
         if _thread.is_launching:
             return stand_in
         wanted.is_due = True  # whoever calls `compile` wants its result
-        _use(wanted, loads=False)
+        use(wanted, loads=False)
         return stand_in._real() if wanted.kernel() else stand_in
 
     compiler.compile = deferred  # type: ignore[attr-defined]
@@ -72,20 +71,17 @@ def keep_the_real_launch() -> None:
 
 
 def install() -> None:
-    tuner_class = sys.modules["triton.runtime.autotuner"].Autotuner
     kernel_class = compat.compiler_module().CompiledKernel
-    _real_tune.take_from(tuner_class)
     _real_load.take_from(kernel_class)
     compat.jit_module().JITFunction.run = _launch
-    tuner_class.run = _tune
     kernel_class._init_handles = _load
 
 
-class _DeferredKernel:
+class DeferredKernel:
     """Turns into the real kernel when the program looks inside."""
 
-    def __init__(self, wanted: Compile) -> None:
-        vars(self)["_wanted"] = wanted
+    def __init__(self, find_compile: Callable[[], Compile]) -> None:
+        vars(self)["_find_compile"] = find_compile
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -98,18 +94,20 @@ class _DeferredKernel:
         setattr(self._real(), name, value)
 
     def __getitem__(self, grid: Any) -> Any:
-        _use(self._wanted, loads=True)
-        return checks.note_launch
+        wanted = self._find_compile()
+        use(wanted, loads=True)
+        return _launcher_of(wanted)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._real().__reduce_ex__(protocol)
 
     def _real(self) -> Any:
-        wanted = self._wanted
+        wanted = self._find_compile()
         kernel = wanted.kernel()
         if kernel is None:
-            _use(wanted, loads=False, error=wanted.error())
-            error = wanted.error() or RuntimeError("The compile of this kernel crashed, or did not end.")
+            error = wanted.error()
+            use(wanted, loads=False, error=error)
+            error = error or RuntimeError("The compile of this kernel crashed, or did not end.")
             raise tests.mark_as_from(error, wanted.key)
         _by_hash[kernel.hash] = wanted
         return kernel
@@ -117,75 +115,47 @@ class _DeferredKernel:
 
 def _launch(self: Any, *args: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:
     handled = sys.exc_info()[1]
+    tuning = tuning_of(self.fn)
     _thread.is_launching = True
     try:
         kernel = _real_launch.call(self, *args, grid=grid, warmup=True, **keywords)
     except Exception as error:
-        _use(Compile.refused(self, error, handled), loads=False, error=error)
+        use(Compile.refused(self, error, handled), loads=False, error=error, tuning=tuning)
         kernel = None
     finally:
         _thread.is_launching = False
-    if type(kernel) is _DeferredKernel:
-        _use(kernel._wanted, loads=not warmup)
     if not warmup:
-        checks.note_launch()
+        kernel = compat.wait_for(kernel)
+    if wanted := _compile_of(kernel):
+        use(wanted, loads=not warmup, tuning=tuning)
+    if not warmup:
+        if kernel is not None and callable(grid):  # programs keep what it is told, such as the winner's block size
+            grid(split_call(self, Launch(args, keywords))[0])
+        unwritten.note_launch(self, args, keywords)
     return kernel
+
+
+def _compile_of(kernel: Any) -> Compile | None:
+    """Return the compile behind what a jit function has cached. After `preload`, or from a pool, that is real."""
+    if type(kernel) is DeferredKernel:
+        return kernel._find_compile()  # type: ignore[no-any-return]
+    return _by_hash.get(kernel.hash) if isinstance(kernel, compat.compiler_module().CompiledKernel) else None
 
 
 def _load(kernel: Any) -> None:
     if wanted := _by_hash.get(kernel.hash):
-        _use(wanted, loads=True)
-        compat.skip_loading(kernel, checks.note_launch)
+        use(wanted, loads=True)
+        inductor.note_load(kernel, wanted.key)
+        compat.skip_loading(kernel, _launcher_of(wanted))
     else:
         _real_load.call(kernel)
 
 
-def _tune(self: Any, *args: Any, **kwargs: Any) -> Any:
-    """Run an autotuner so that every call tries all configs, since only a GPU can tell which one wins."""
-    if _thread.tuning is not None or type(self.cache) is not dict:
-        return _real_tune.call(self, *args, **kwargs)
-    for key in vars(self).pop(_TUNED_KEYS, ()):
-        self.cache.pop(key, None)
-    known = set(self.cache)
-    self.cache_results = False
-    uses: list[tests.Ask] = []
-    _thread.tuning = uses
-    try:
-        return _real_tune.call(self, *args, **kwargs)
-    finally:
-        _thread.tuning = None
-        setattr(self, _TUNED_KEYS, self.cache.keys() - known)
-        if uses:
-            tests.ask(_merged(uses))
+def _launcher_of(wanted: Compile) -> Callable[..., None]:
+    """Return a launcher that counts for each test that calls it. Many libraries keep theirs."""
 
+    def launch(*args: Any, **keywords: Any) -> None:
+        tests.ask_unless_asked(wanted.key)
+        unwritten.note_compiled_launch(*args, **keywords)
 
-def _merged(uses: list[tests.Ask]) -> tests.Ask:
-    """Make one ask of all the uses in a call of an autotuner. The last is the launch that the program wanted."""
-    keys = dict.fromkeys(key for use in uses for key in use.keys)
-    raised = dict.fromkeys(key for use in uses for key in use.raised)
-    return uses[-1]._replace(keys=tuple(keys), raised=tuple(raised))
-
-
-def _use(wanted: Compile, *, loads: bool, error: BaseException | None = None) -> None:
-    """Note a use of a compile. Raise what Triton would, but only if the program is ready for it."""
-    handlers = Handlers(is_tuning=_thread.tuning is not None)
-    if error is None and (handlers.guard or wanted.is_due):
-        error = _error_of(wanted, loads=loads)
-    if error and handlers.take(error):
-        _note(tests.Ask((wanted.key,), loads, handlers.guard or "catches", raised=(wanted.key,)))
-        raise tests.mark_as_from(error, wanted.key)
-    _note(tests.Ask((wanted.key,), loads, handlers.guard, raised=()))
-
-
-def _error_of(wanted: Compile, *, loads: bool) -> BaseException | None:
-    """Compile for real, and return what that raises, or what loading the kernel would."""
-    if error := wanted.error():
-        return error
-    return out_of_resources(wanted.report()["facts"].get("resources")) if loads else None
-
-
-def _note(use: tests.Ask) -> None:
-    if _thread.tuning is None:
-        tests.ask(use)
-    else:
-        _thread.tuning.append(use)
+    return launch

@@ -5,19 +5,22 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import linecache
 import os
 import sys
 import traceback
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from ..fake_gpu import shortfalls, unwritten
 from ..protocol import SCAN_TEST_VARIABLE
 from ..shared.exceptions import causes
-from . import log
-from .handlers import is_last_statement
+from ..shared.pytest_plugins import offer_plugin
+from . import log, places
 
 if TYPE_CHECKING:
-    from ..protocol.scan import Guard
+    from ..protocol.scan import Guard, PlaceData, ShortfallCause, StopEvent
 
 _PLUGIN = f"{__package__}.pytest_plugin"
 _REASON_LIMIT = 300
@@ -36,6 +39,8 @@ class Ask(NamedTuple):
 _current: str = json.loads(os.environ.get(SCAN_TEST_VARIABLE, '""'))
 _asked: dict[Ask, None] = {}  # by the current test, in order
 _asked_by_fixture: dict[object, list[Ask]] = {}  # a fixture runs once, and asks for all the tests of its scope
+_branches: set[tuple[str, str, int]] = set()  # each that is noted: its test, file and line
+_shortfalls: set[tuple[str, ShortfallCause, str]] = set()  # each that is noted: its test, cause and operator
 
 
 def ask(wanted: Ask) -> None:
@@ -44,6 +49,12 @@ def ask(wanted: Ask) -> None:
         _asked[wanted] = None
         keys, loads, guard, raised = wanted
         log.write({"type": "Ask", "test": _current, "keys": keys, "loads": loads, "guard": guard, "raised": raised})
+
+
+def ask_unless_asked(key: str) -> None:
+    """Note that the current test launches a kernel which was loaded before, perhaps by another test."""
+    if not any(key in wanted.keys for wanted in _asked):
+        ask(Ask((key,), loads=True, guard=None, raised=()))
 
 
 def current() -> str:
@@ -62,9 +73,9 @@ def enter(name: str) -> str:
 
 
 @contextlib.contextmanager
-def running(name: str) -> Iterator[None]:
+def running(name: str, function: object) -> Iterator[None]:
     outer = enter(name)
-    log.write({"type": "Start", "test": name})
+    log.write({"type": "Start", "test": name, "place": places.of_function(function)})
     try:
         yield
     finally:
@@ -127,49 +138,72 @@ def note_xfail(name: str, errors: tuple[type, ...] = ()) -> None:
     log.write({"type": "Xfail", "test": name, "errors": [kind.__name__ for kind in errors]})
 
 
-def note_skip(name: str, reason: object) -> None:
-    text = str(reason).removeprefix("Skipped: ")[:_REASON_LIMIT]
-    log.write({"type": "Stop", "test": name, "reason": text, "is_skip": True, "is_last_check": False, "escaped": []})
+def note_skip(name: str, reason: object, place: PlaceData | None = None) -> None:
+    log.write({**_stop(name, str(reason).removeprefix("Skipped: "), place), "is_skip": True})
 
 
-def note_failure(name: str, error: BaseException, function: Any = None) -> None:
-    """Note that `error` ended a test. `function` is the test's own, if that is known."""
+def note_failure(name: str, error: BaseException, function: Any = None, *, is_as_marked: bool = False) -> None:
+    """Note that `error` ended a test. `function` is the test's own, if that is known.
+
+    `is_as_marked` says that the test's xfail mark names this error, so the test ends here on a GPU too.
+    """
     shown = error
     if type(error).__name__ == "CollectError":  # pytest's wrapper around an error on import
         shown = error.__cause__ or error
-    words = "".join(traceback.format_exception_only(type(shown), shown)).split()
-    log.write(
-        {
-            "type": "Stop",
-            "test": name,
-            "reason": " ".join(words)[:_REASON_LIMIT],
-            "is_skip": False,
-            "is_last_check": _is_last_check(error, function),
-            "escaped": [key for cause in causes(error) if (key := getattr(cause, _KEY_ATTRIBUTE, None))],
-        }
-    )
+    stop = _stop(name, _in_one_line(shown), places.of_error(shown))
+    stop["is_last_check"] = is_as_marked or places.is_last_check(error, function)
+    stop["escaped"] = [key for cause in causes(error) if (key := getattr(cause, _KEY_ATTRIBUTE, None))]
+    log.write(stop)
 
 
-def _is_last_check(error: BaseException, function: Any) -> bool:
-    """Tell whether `error` is a failed check in the last statement of `function`."""
-    if not isinstance(error, AssertionError) and type(error).__name__ != "Failed":
-        return False
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        if frame.f_code is getattr(function, "__code__", None):
-            return is_last_statement(frame.f_code.co_filename, line)
-    return False
+def note_uncaught(error: BaseException, *, ends: Literal["thread", "process"]) -> None:
+    reason = _in_one_line(error)[:_REASON_LIMIT]
+    log.write({"type": "Uncaught", "test": _current, "ends": ends, "reason": reason, "place": places.of_error(error)})
+
+
+def _in_one_line(error: BaseException) -> str:
+    return " ".join("".join(traceback.format_exception_only(type(error), error)).split())
+
+
+def note_death(name: str) -> None:
+    """Note that a test has ended the process that pytest gave it."""
+    log.write({**_stop(name, "its process ended", None), "ended_its_process": True})
+
+
+def _stop(name: str, reason: str, place: PlaceData | None) -> StopEvent:
+    return {
+        "type": "Stop",
+        "test": name,
+        "reason": reason[:_REASON_LIMIT],
+        "is_skip": False,
+        "is_last_check": False,
+        "escaped": [],
+        "ended_its_process": False,
+        "place": place,
+    }
+
+
+def listen_to_the_device() -> None:
+    unwritten.listeners.append(_note_branch)
+    shortfalls.listeners.append(_note_shortfall)
+
+
+def _note_branch(frame: FrameType) -> None:
+    branch = _current, frame.f_code.co_filename, frame.f_lineno
+    if branch not in _branches:
+        _branches.add(branch)
+        place = places.of_frame(frame)
+        code = linecache.getline(place["file"], place["line"]).strip()[:_REASON_LIMIT]
+        log.write({"type": "Branch", "test": _current, "code": code, "place": place})
+
+
+def _note_shortfall(cause: ShortfallCause, operator: str) -> None:
+    shortfall = _current, cause, operator
+    if shortfall not in _shortfalls:
+        _shortfalls.add(shortfall)
+        place = places.of_frame(sys._getframe())
+        log.write({"type": "Shortfall", "test": _current, "cause": cause, "operator": operator, "place": place})
 
 
 def offer_the_plugin() -> None:
-    """Have each run of pytest in this process load pytest_plugin.py, after the plugins that PYTEST_PLUGINS names.
-
-    The variable itself will not do: a program may overwrite it, and a child without the hook would inherit it.
-    """
-    manager = sys.modules["_pytest.config"].PytestPluginManager
-    real_consider_env = manager.consider_env
-
-    def consider_env(self: Any) -> None:
-        real_consider_env(self)
-        self.import_plugin(_PLUGIN)
-
-    manager.consider_env = consider_env
+    offer_plugin(_PLUGIN)
