@@ -236,6 +236,14 @@ def test_a_loop_is_endless_only_if_its_state_comes_back(launcher, step, loops):
 
 
 @pytest.mark.needs_triton
+@pytest.mark.parametrize(("is_taken", "inexact"), [(True, "8-bit floats"), (False, None)])
+def test_8_bit_floats_count_only_where_they_are_used(launcher, is_taken, inexact):
+    body = f"v = tl.load(x + i)\nif {is_taken}:\n    v = v.to(tl.float8e5).to(tl.float32)\ntl.store(y + i, v)"
+    found = audit(launcher, launch_case(body))
+    assert (found.is_complete, found.inexact) == (True, inexact)
+
+
+@pytest.mark.needs_triton
 def test_an_option_may_not_compile_for_much_longer_than_the_case(monkeypatch):
     def ask(_pool, job, _report_type):
         limits.append(job["timeout"])

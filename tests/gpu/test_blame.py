@@ -10,7 +10,9 @@ from triton_repro.gpu.sanitizer import Sanitized, read_sanitizer
 from triton_repro.gpu.wording import describe_diagnosis
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import Launch
+from triton_repro.model.lead import Lead, LeadKind
 from triton_repro.model.variation import Place, Variation
+from triton_repro.worker.protocol import FREE_ORDER
 
 CASE = replace(
     kernel_case(
@@ -63,6 +65,7 @@ def flawed(kind, *, sure=True):
         (Diagnosis(WRONG, replace(WHOLE, hazards=frozenset({"divides by zero"})), [PTXAS]), "unknown"),
         (Diagnosis(WRONG, WHOLE, [PTXAS], interpreter_confirms=False), "unknown"),
         (Diagnosis(WRONG, WHOLE, [PTXAS], depends_on_order=True), "unknown"),
+        (Diagnosis(WRONG, replace(WHOLE, inexact=FREE_ORDER), [WARPS]), "unknown"),
         (Diagnosis(WRONG, replace(WHOLE, steady=False), [PTXAS]), "unknown"),
         (Diagnosis(WRONG, replace(MASKED, steady=False), [PTXAS], interpreter_confirms=True), "unknown"),
         (Diagnosis(WRONG, replace(MASKED, steady=True), [PTXAS]), "compiler"),
@@ -90,6 +93,18 @@ def test_a_control_alone_does_not_prove_a_compiler_bug(diagnosis, blame):
 def test_a_stage_is_named_only_when_the_later_ones_are_cleared(controls, failing, stage):
     assert Diagnosis(WRONG, WHOLE, controls, failing).stage == stage
     assert Diagnosis(WRONG, WHOLE, controls, failing, is_flaky=True).stage is None
+
+
+def test_a_switch_that_hides_a_flaky_result_is_no_lead_and_no_workaround():
+    passes = [Variation(Place.PASS, name, name) for name in ("tritongpu-pipeline", "tritongpu-reorder-instructions")]
+    stages = CONTROLS["num_stages=1"]
+    diagnosis = Diagnosis(WRONG, WHOLE, [stages, PTXAS], is_flaky=True, passes=passes)
+    assert (diagnosis.stage, diagnosis.likeliest_pass, diagnosis.workarounds) == ("Triton", passes[0], [stages])
+    assert replace(diagnosis, controls=[PTXAS]).stage is None
+
+
+def test_a_combining_function_that_depends_on_the_order_clears_no_kernel():
+    assert Diagnosis(WRONG, replace(WHOLE, leads=(Lead(LeadKind.NOT_ASSOCIATIVE),)), [WARPS]).blame == "unknown"
 
 
 def test_a_control_that_only_differs_is_no_workaround():

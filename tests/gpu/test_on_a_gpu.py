@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import json
 import os
 import subprocess
 import sys
@@ -112,9 +113,13 @@ def test_a_generated_kernel_comes_with_the_models_line(tmp_path):
     said, bundle = shrink(tmp_path, CASES / "generated_lookup.py")
     assert "Inductor generated it from generated_lookup.py, line 8." in said
     assert verdict(bundle) == ("device", "kernel", None)
+    assert "fix the kernel" not in said
 
 
-@pytest.mark.parametrize("script", [CASES / "grouped_gemm.py", *sorted(CASES.glob("sound/*.py"))], ids=lambda p: p.stem)
+SOUND = [CASES / "grouped_gemm.py", CASES / "verdicts/and_between_masks.py", *sorted(CASES.glob("sound/*.py"))]
+
+
+@pytest.mark.parametrize("script", SOUND, ids=lambda p: p.stem)
 def test_a_sound_program_gives_no_finding(tmp_path, script):
     result = repro("shrink", "-j", JOBS, "--check", script, cwd=tmp_path)
     print(result.stdout, result.stderr)
@@ -161,10 +166,84 @@ def test_a_launch_under_pytest_that_needs_its_data(tmp_path, test, line):
     assert verdict(bundle) == ("device", "kernel", None)
 
 
-def test_a_wrong_formula_is_blamed_on_nobody(tmp_path):
-    result = repro("shrink", CASES / "wrong_formula.py", cwd=tmp_path)
-    assert result.returncode == 125
-    assert "1 gave the same result as Triton's interpreter." in result.stderr
+def judge(folder, name, *flags):
+    """Return the exit code of `shrink --json` on a case, what it said, and its JSON."""
+    result = repro("shrink", "-j", JOBS, "--json", CASES / f"{name}.py", *flags, cwd=folder)
+    print(result.stdout, result.stderr)
+    return result.returncode, result.stderr, json.loads(result.stdout)
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel", "line", "words"),
+    [
+        ("wrong_formula", "centre", 12, "the kernels do what their source says"),
+        ("verdicts/autotune_accumulates", "bias_grad", 8, "reset_to_zero"),
+        ("verdicts/bystander_race", "variances", 21, "Side note"),
+        ("verdicts/flat_offset_overflow", "squared_relu", 10, "32-bit offset"),
+        ("verdicts/half_accumulator", "matmul", 16, "float16 accumulator"),
+        ("verdicts/scan_not_associative", "moving_average", 10, "not associative"),
+        ("verdicts/side_stream_not_awaited", "relax", 15, "missing synchronisation"),
+        ("verdicts/softmax_overflows", "softmax_rows", 17, "infinity"),
+        ("verdicts/store_past_a_view", "scale_rotary_part", 12, "`part_ptr`"),
+        ("verdicts/tail_never_written", "swiglu", 12, "848"),
+        ("verdicts/tf32_against_float32", "matmul", 16, "rounding to TF32 explains it"),
+        ("verdicts/transposed_input", "softmax_rows", 11, "not contiguous"),
+        ("more_verdicts/cast_out_of_range", "quantise", 11, "out of range"),
+        ("more_verdicts/fused_multiply_add", "affine", 11, "It is not the compiler"),
+        ("more_verdicts/last_one_wins", "last_positive", 10, "not commutative"),
+        ("more_verdicts/nan_in_a_long_loop", "grow", 11, "infinity"),
+        ("more_verdicts/order_of_atomics", "column_sums", 11, "atomics add floats"),
+        ("more_verdicts/slots_by_atomics", "compact", 13, "order of its atomics"),
+        ("more_verdicts/two_ways_to_sum", "looped", 14, "rounding explains it"),
+        ("more_verdicts/race_after_the_mistake", "means", 13, "Side note"),
+    ],
+)
+def test_a_mistake_of_the_users_gets_a_verdict_and_no_bundle(tmp_path, name, kernel, line, words):
+    code, _, facts = judge(tmp_path, name)
+    assert (code, facts["launch"]["blame"], facts["kernel"]) == (125, "kernel", kernel)
+    assert facts["launch"]["leads"][0]["line"] == line
+    assert words in facts["error"]
+    assert len(facts["error"].splitlines()) <= 10
+    assert not (tmp_path / "repro.zip").exists()
+
+
+def test_a_lead_in_a_generated_kernel_is_at_the_models_line(tmp_path):
+    code, said, facts = judge(tmp_path, "more_verdicts/generated_nan")
+    assert (code, facts["launch"]["blame"], facts["launch"]["leads"][0]["line"]) == (125, "kernel", 8)
+    assert "that kernel is Inductor's" in said
+
+
+def test_a_flaw_that_reaches_the_check_is_reduced_and_names_its_tensor(tmp_path):
+    code, said, facts = judge(tmp_path, "verdicts/unmasked_row_load")
+    assert (code, facts["launch"]["blame"], facts["kernel"]) == (0, "kernel", "rms_norm")
+    lead = facts["launch"]["leads"][0]
+    assert (lead["line"], "`x_ptr`" in lead["what"]) == (11, True)
+    assert said.count("The kernel is the likely cause") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel", "total", "pass_name"),
+    [
+        ("verdicts/direct_launch_with_num_stages", "add_bucket_bias", 1, None),
+        ("verdicts/moments_in_a_pipeline", "cross_moments", 1, "tritongpu-pipeline"),
+        ("verdicts/one_test_of_twelve", "window_sums", 12, "tritongpu-fuse-nested-loops"),
+        ("verdicts/product_sum_in_tf32", "compose", 1, "triton-combine"),
+        ("more_verdicts/compiled_product_sum", "compose", 1, None),
+        ("more_verdicts/one_launch_of_many", "add_bucket_bias", 60, None),
+    ],
+)
+def test_a_miscompile_is_tied_to_the_programs_check(tmp_path, name, kernel, total, pass_name):
+    needs_the_reported_bug()
+    code, said, facts = judge(tmp_path, name, "--budget", "90")
+    launch = facts["launch"]
+    assert (code, launch["blame"], facts["kernel"], launch["total"]) == (0, "compiler", kernel, total)
+    assert "The program's own check passes with" in said
+    assert said.count("The compiler is the likely cause.") == 1
+    if pass_name:
+        assert (launch["stage"], launch["pass"]) == ("Triton", pass_name)
+        (workaround,) = (row for row in facts["workarounds"] if row["where"] == "pass")
+        assert "times as long" in workaround["caution"]
+    assert repro("run", "repro.zip", cwd=tmp_path).returncode == 1
 
 
 @pytest.mark.parametrize(

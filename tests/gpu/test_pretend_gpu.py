@@ -1,19 +1,20 @@
 """Whole runs, with real compiles and the interpreter in place of a GPU; see pretend_gpu/sitecustomize.py."""
 
-import os
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from support import kernel_case, release, repro
+from support.gpu import pretend_to_have_a_gpu
 from triton_repro import api
 from triton_repro.commands.capture import open_suspects
 from triton_repro.commands.context import open_context
+from triton_repro.gpu.compare import check_all
 from triton_repro.gpu.conclusion import pass_diff
 from triton_repro.gpu.configs import verdicts_from_checks
 from triton_repro.gpu.find_wrong import find_wrong
-from triton_repro.gpu.flaws import Audit
 from triton_repro.gpu.runner import GpuRunner
 from triton_repro.inputs.source import classify
 from triton_repro.model.failure import Kind
@@ -70,11 +71,6 @@ def wheels_own(toolchain, triton):
     return [Assembler(path, version_of(path), "the wheel")]
 
 
-def pretend_to_have_a_gpu(patch):
-    patch.setenv("PYTHONPATH", str(HERE / "pretend_gpu"))
-    patch.setattr("triton_repro.model.targets.GPU_DEVICE_FILES", [os.devnull])
-
-
 @pytest.fixture
 def settings(monkeypatch):
     pretend_to_have_a_gpu(monkeypatch)
@@ -90,8 +86,8 @@ def test_a_fault_is_traced_to_its_launch_and_the_kernel(settings):
     assert (finding.failure.kind, finding.failure.message) == ("device", "misaligned address")
     assert finding.case.origins[finding.failure.line].line == 19
     assert finding.suspect.notes[:4] == [
-        "It is launch 2 of `packed_rms`, with grid (6,).",
         "The kernel is the likely cause, not the compiler.",
+        "It is launch 2 of `packed_rms`, with grid (6,).",
         "misaligned.py, line 15: `multiple_of` is false: a value is not a multiple of 8.",
         "misaligned.py, line 19: this load is not aligned to 16 bytes.",
     ]
@@ -174,6 +170,13 @@ def recorded(value, warps=4, hint=""):
     return Suspect(case, "kernel", None, {"num_warps": str(warps)}, configs, sighting=sighting)
 
 
+def examined(suspect, runner):
+    """Compare a launch in full, as one of a program whose check has failed."""
+    with contextlib.ExitStack() as cleanup:
+        failing = replace(suspect, sighting=replace(suspect.sighting, passed=False))
+        return check_all([failing], runner, cleanup, in_full=True)[0]
+
+
 @pytest.fixture(scope="module")
 def runner():
     with pytest.MonkeyPatch.context() as patch:
@@ -195,9 +198,8 @@ def test_the_pass_without_which_it_is_right_is_the_control(runner):
 def test_a_pass_is_left_out_where_the_interpreter_is_no_reference(runner, monkeypatch):
     monkeypatch.setattr("triton_repro.gpu.compare.is_valid_reference", lambda *_: False)
     monkeypatch.setattr("triton_repro.gpu.controls._MOST_VARIANTS", 1)
-    suspect = recorded("tl.sum(x[:, :, None] * x[None, :, :], axis=2)")
-    found = find_wrong([replace(suspect, sighting=replace(suspect.sighting, passed=False))], runner)
-    assert str(found.suspect.case.launch.control) == "pass triton-combine left out"
+    checked = examined(recorded("tl.sum(x[:, :, None] * x[None, :, :], axis=2)"), runner)
+    assert str(checked.control) == "pass triton-combine left out"
 
 
 @pytest.mark.slow
@@ -222,19 +224,16 @@ def test_a_false_hint_that_did_no_harm_is_no_wrong_result(runner):
 
 @pytest.mark.slow
 def test_a_hint_that_the_first_audit_does_not_reach_is_still_named(runner, monkeypatch):
-    monkeypatch.setattr("triton_repro.gpu.compare.audit_of", lambda *_, **__: Audit(of=1))
+    monkeypatch.setattr("triton_repro.gpu.compare.QUICK_AUDIT_SECONDS", 1e-6)
     monkeypatch.setattr("triton_repro.gpu.controls._MOST_VARIANTS", 1)
-    suspect = recorded("x + 1", hint="tl.assume(tl.program_id(0) > 0)")
-    with pytest.raises(api.Inconclusive, match="`assume` is false"):
-        find_wrong([replace(suspect, sighting=replace(suspect.sighting, passed=False))], runner)
+    checked = examined(recorded("x + 1", hint="tl.assume(tl.program_id(0) > 0)"), runner)
+    assert [flaw.text for flaw in checked.audit.flaws] == ["`assume` is false"]
 
 
 def test_where_all_references_agree_nothing_is_blamed(runner):
-    suspect = recorded("x + 1")
-    with pytest.raises(api.NoFailure, match="1 gave the same result as Triton's interpreter"):
-        find_wrong([suspect], runner)
-    with pytest.raises(api.Inconclusive, match="still fails, and we do not know why"):
-        find_wrong([replace(suspect, sighting=replace(suspect.sighting, passed=False))], runner)
+    with pytest.raises(api.NoFailure, match="1 gave the same result as Triton's interpreter") as raised:
+        find_wrong([recorded("x + 1")], runner)
+    assert raised.value.facts == {"kernel": None, "launch": {"blame": None, "leads": [], "checked": 1, "total": 1}}
 
 
 def test_a_program_with_a_bug_of_its_own_is_not_run_again(settings, tmp_path):

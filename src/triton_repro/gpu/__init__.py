@@ -3,7 +3,8 @@
 The commands call it at three points:
 
     find_launch.watch_launches   runs the user's program, and returns the launches that may be the problem
-    confirm.confirm_launch       replays them, and tells whether the kernel or the compiler is at fault
+    confirm.confirm_launch       replays them, and tells whether the kernel or the compiler is at fault.
+                                 If the program's own check fails, verdict.py ties a launch to it first
     plan.launch_plan             reduces one, and says what goes into its bundle
 
 Three words are used throughout:

@@ -5,21 +5,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from triton_repro.gpu.buffers import with_buffers
 from triton_repro.gpu.flaws import Audit, Flaw, FlawKind
 from triton_repro.gpu.hints import has_hints, without_hints
 from triton_repro.gpu.reports import FAILED_ASSERTION
 from triton_repro.gpu.runner import GpuRunner
 from triton_repro.lang.python.editing import statement_line, statements_around
-from triton_repro.model.case import KernelCase
+from triton_repro.model.case import KernelCase, launch_of
+from triton_repro.model.dtypes import element_bytes
 from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.launch import STAGE, TensorArgument
 from triton_repro.oracle.goal import Goal
 from triton_repro.oracle.oracle import Oracle
 from triton_repro.oracle.policy import FINISH
+from triton_repro.worker.protocol.gpu import LeadSettings, ViewSpec
 
 AUDIT_SECONDS = 8.0
 QUICK_AUDIT_SECONDS = 3.0
 
 _AUDIT_SECONDS_WITH_HINTS = 45.0  # a hint may be false in one program only
+_RERUN_SECONDS = 1.0  # a grid that took longer is not run twice, but only its first program
 
 
 def audit_of(
@@ -35,7 +40,42 @@ def audit_of(
 
     `first` is the program of the grid to begin with. `results` is a file for what the interpreter computes.
     """
-    audit = runner.audit(case, seconds, first, results)
+    return _bearing_on(failure, case, runner.audit(case, seconds, first, results))
+
+
+def audit_with_leads(
+    case: KernelCase, tensors: Sequence[TensorArgument], runner: GpuRunner, seconds: float, results: Path | None = None
+) -> Audit:
+    """Audit a recorded launch for a wrong result, as `audit_of` does, and look for leads too."""
+    settings = LeadSettings(views=_views(case, tensors), twice=0, restored=())
+    return _bearing_on(Failure(Kind.MISMATCH, STAGE), case, runner.audit(case, seconds, (), results, settings))
+
+
+def audit_with_reruns(
+    case: KernelCase, tensors: Sequence[TensorArgument], restored: Sequence[str], earlier: Audit, runner: GpuRunner
+) -> Audit:
+    """Run programs twice, to find the tensors that change again. The arguments in `restored` are put back between."""
+    programs = earlier.of if earlier.is_complete and earlier.seconds < _RERUN_SECONDS else 1
+    settings = LeadSettings(views=_views(case, tensors), twice=programs, restored=restored)
+    return runner.audit(case, AUDIT_SECONDS, (), None, settings)
+
+
+def _views(case: KernelCase, tensors: Sequence[TensorArgument]) -> list[ViewSpec]:
+    names = [buffer.name for buffer in launch_of(with_buffers(case)).buffers]
+    return [
+        ViewSpec(
+            argument=tensor.argument,
+            buffer=names.index(tensor.buffer),
+            width=element_bytes(tensor.dtype),
+            offset=tensor.offset,
+            shape=tensor.shape,
+            strides=tensor.strides,
+        )
+        for tensor in tensors
+    ]
+
+
+def _bearing_on(failure: Failure, case: KernelCase, audit: Audit) -> Audit:
     assertions_count = failure.message == FAILED_ASSERTION  # without `debug`, the GPU checks none
     flaws = [
         replace(flaw, line=statement_line(case.source, flaw.line))

@@ -7,12 +7,13 @@ import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from triton_repro.gpu.controls import LLVM_SWITCH, PTXAS_SWITCH, likeliest_pass
+from triton_repro.gpu.controls import LLVM_SWITCH, PTXAS_SWITCH, is_a_stage_switch, likeliest_pass
 from triton_repro.gpu.flaws import Audit, FlawKind
 from triton_repro.gpu.sanitizer import Sanitized
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.variation import Place, Variation
 from triton_repro.toolchains.assemblers import Assembler
+from triton_repro.worker.protocol import FREE_ORDER
 
 
 class Blame(str, enum.Enum):
@@ -39,6 +40,9 @@ class Doubt(enum.Enum):
     INTERPRETER_DISAGREES = enum.auto()
     ROUNDING = enum.auto()
     ORDER_OF_ATOMICS = enum.auto()
+    ORDER_OF_COMBINING = enum.auto()
+    ORDER_OF_ELEMENTS = enum.auto()
+    SMALL_DIFFERENCE = enum.auto()
     UNFINISHED_AUDIT = enum.auto()
     SANITIZER_DISAGREES = enum.auto()
 
@@ -62,6 +66,9 @@ class Diagnosis:
     assembler: Assembler | None = None  # another ptxas, with which the same PTX is right
     sources: Mapping[Variation, str] = field(default_factory=dict)  # where a reader gets each other ptxas
     passes: Sequence[Variation] = ()  # without any one of these it is right
+    audited_grid: tuple[int, ...] | None = None  # a smaller one with which it fails too, if the audit is of that
+    mends_the_check: str | None = None  # the control with which the program's own check passes
+    is_generated: bool = False  # by Inductor
 
     @property
     def blame(self) -> Blame:
@@ -102,13 +109,17 @@ class Diagnosis:
         """List the controls that the user can compile with, and that are known to be right."""
         if self.blame is Blame.KERNEL or not self.controls_are_right:
             return []
-        return [control for control in self.controls if control.place not in (Place.RELEASE, Place.INTERPRETER)]
+        usable = [control for control in self.controls if control.place not in (Place.RELEASE, Place.INTERPRETER)]
+        only_hides_it = [control for control in usable if self.is_flaky and is_a_stage_switch(control)]
+        return [control for control in usable if control not in only_hides_it]
 
     @property
     def stage(self) -> Stage | None:
         """Return the latest stage that makes the difference. A stage is named only if the later ones are cleared."""
-        if self.blame is not Blame.COMPILER or self.is_flaky:  # slower code hides a race, whoever made it
+        if self.blame is not Blame.COMPILER:
             return None
+        if self.is_flaky:  # slower code hides a race, whoever made it
+            return self._stage_of_a_flaky_failure()
         if self.assembler:
             return Stage.PTXAS
         working = {control.name for control in self.controls if control.place is not Place.RELEASE}
@@ -121,7 +132,7 @@ class Diagnosis:
 
     @property
     def likeliest_pass(self) -> Variation | None:
-        return likeliest_pass(self.passes) if self.stage is Stage.TRITON else None
+        return likeliest_pass([*self.passes, *self._switches()]) if self.stage is Stage.TRITON else None
 
     @property
     def line(self) -> int | None:
@@ -132,7 +143,19 @@ class Diagnosis:
         flaws = sorted(self.audit.flaws, key=lambda flaw: flaw.kind is FlawKind.HINT)
         return flaws[0].line if flaws else None
 
+    def _switches(self) -> list[Variation]:
+        return [control for control in self.controls if control.place is not Place.PASS]
+
+    def _stage_of_a_flaky_failure(self) -> Stage | None:
+        if self.assembler:
+            return Stage.PTXAS
+        return Stage.TRITON if likeliest_pass([*self.passes, *self._switches()]) else None
+
     def _doubt_of_the_results(self) -> Doubt | None:
+        if self.audit.has_open_order:
+            return Doubt.ORDER_OF_COMBINING
+        if self.audit.inexact == FREE_ORDER:
+            return Doubt.ORDER_OF_ELEMENTS
         if self.audit.undefined:
             return Doubt.UNDEFINED_VALUES
         if self.audit.steady is False and not self.interpreter_confirms:

@@ -2,6 +2,9 @@
 
 Candidates are audited and compiled side by side. The GPU takes only the one whose answer is needed next,
 since a fault costs its context.
+
+Unless the kernel is to blame, a candidate must be right under the control, and may bring in no race, stray access or
+undefined value. If it is to blame, the flaw must stay at the same statement, fed by the same tensors and arguments.
 """
 
 import collections

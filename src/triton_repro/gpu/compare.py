@@ -1,19 +1,21 @@
 """Compares one recorded launch with its references: Triton's interpreter first, and then controls."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from triton_repro.gpu.audit import QUICK_AUDIT_SECONDS, audit_of, full_audit
+from triton_repro.gpu.audit import AUDIT_SECONDS, QUICK_AUDIT_SECONDS, audit_with_leads
 from triton_repro.gpu.controls import likeliest_pass, optional_passes, other_assemblers, switches, under
 from triton_repro.gpu.flaws import Audit, depends_on_order, is_valid_reference
-from triton_repro.gpu.hints import has_hints
+from triton_repro.gpu.leads import leads_of, leads_without_data
 from triton_repro.gpu.runner import GpuRunner
 from triton_repro.model.case import KernelCase, kernel_of, launch_of, with_launch
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Suspect
-from triton_repro.model.launch import STAGE
+from triton_repro.model.launch import STAGE, RecordedLaunch
+from triton_repro.model.lead import Lead, LeadKind
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import REPEAT, Place, Variation
 from triton_repro.runners.runner import Request
@@ -25,6 +27,8 @@ MANY_WARPS = Variation(Place.OPTION, "num_warps", 32)  # each thread has fewer e
 
 _MOST_CONTROLS = 5  # for a program whose own checks passed
 _FEW = 0.005  # where a float decides something, its last bit can change this share of the elements
+_ANY_RESULT = (LeadKind.NOT_ASSOCIATIVE, LeadKind.NOT_COMMUTATIVE, LeadKind.CAST)
+_TOO_LARGE = "its tensors are too large to copy"
 
 
 @dataclass(frozen=True)
@@ -33,70 +37,111 @@ class Checked:
 
     suspect: Suspect
     audit: Audit
+    leads: Sequence[Lead] = ()
     verdict: Verdict = Verdict.UNKNOWN  # SAME: it is wrong. OK: it agrees with a reference, and with all that ran
     control: Variation | None = None  # from which it differs; None if that is the interpreter
-    by_the_interpreter: bool = False  # all of its results agree with the interpreter's
+    results: Path | None = None  # the interpreter's, if it differs from them
+    by_the_interpreter: bool = False  # it agrees with the interpreter, as far as that got
+    trouble: str | None = None  # why it could not be replayed
 
     @property
     def case(self) -> KernelCase:
         return kernel_of(self.suspect.case)
 
     @property
+    def kernel(self) -> str:
+        return self.suspect.kernel or self.case.kernel
+
+    @property
+    def sighting(self) -> RecordedLaunch:
+        assert self.suspect.sighting is not None
+        return self.suspect.sighting
+
+    @property
     def is_wrong(self) -> bool:
         return self.verdict is Verdict.SAME
 
     @property
-    def program_failed(self) -> bool:
-        """Return whether the program that made this launch exited with an error."""
-        return not (self.suspect.sighting and self.suspect.sighting.passed)
+    def is_flawed(self) -> bool:
+        return any(flaw.sure for flaw in self.audit.flaws)
+
+    @property
+    def has_any_result(self) -> bool:
+        """Return whether the audit has seen it do something for which the language allows any of several results."""
+        return any(lead.kind in _ANY_RESULT for lead in self.leads)
+
+    @property
+    def is_checked(self) -> bool:
+        return self.verdict is not Verdict.UNKNOWN or self.is_flawed or self.has_any_result
 
     def differing_from(self, control: Variation) -> "Checked":
         return replace(self, verdict=Verdict.SAME, control=control)
 
 
+def check_all(
+    suspects: Sequence[Suspect], runner: GpuRunner, cleanup: contextlib.ExitStack, *, in_full: bool = False
+) -> list[Checked]:
+    """Compare launches side by side. The interpreter's results last until `cleanup` is closed."""
+    files = [cleanup.enter_context(runner.results_file()) for _ in suspects]
+
+    def check_one(at: int) -> Checked:
+        checked = check(suspects[at], files[at], runner, in_full=in_full)
+        return check_further(checked, runner) if in_full else checked
+
+    return list(in_parallel(check_one, range(len(suspects)), runner.processes))
+
+
 def check(suspect: Suspect, results: Path, runner: GpuRunner, *, in_full: bool = False) -> Checked:
-    """Compare a launch. If it differs from the interpreter, the interpreter's results stay in `results`."""
+    """Compare a launch. `in_full` is for one that a control is known to change, and takes longer."""
+    assert suspect.sighting is not None
+    if not suspect.sighting.is_whole:
+        return Checked(suspect, Audit(), leads_without_data(suspect, runner), trouble=_TOO_LARGE)
     case = with_launch(kernel_of(suspect.case), control=REPEAT)
     compiling = Task(runner.compile, case)
-    if in_full:
-        audit = full_audit(case, WRONG_RESULT, runner, results=results)
-    else:
-        audit = audit_of(case, WRONG_RESULT, runner, QUICK_AUDIT_SECONDS, results=results)
-    undecided = Checked(suspect, audit)
-    agrees = False
-    if is_valid_reference(audit, case) and compiling.result().passed:
-        outcome = runner.launch(case, against=results)
+    seconds = AUDIT_SECONDS if in_full else QUICK_AUDIT_SECONDS
+    audit = audit_with_leads(case, suspect.sighting.tensors, runner, seconds, results)
+    undecided = Checked(suspect, audit, leads_of(suspect, audit, runner), trouble=compiling.result().unknown)
+    if undecided.trouble or undecided.has_any_result:
+        return undecided
+    if is_valid_reference(audit, case):
+        outcome = runner.launch(case, Request(repeat=1 if suspect.sighting.passed else SAMPLES), results)
         if _is_a_wrong_result(outcome):
-            return replace(undecided, verdict=Verdict.SAME)
-        agrees = outcome.passed
+            return replace(undecided, verdict=Verdict.SAME, results=results)
+        if outcome.passed and _is_enough_to_agree(undecided, in_full=in_full):
+            results.unlink()
+            return replace(undecided, verdict=Verdict.OK, by_the_interpreter=True)
     results.unlink(missing_ok=True)
-    if agrees and audit.is_complete:
-        return replace(undecided, verdict=Verdict.OK, by_the_interpreter=True)
-    if any(flaw.sure for flaw in audit.flaws):
+    if undecided.is_flawed:
         control = _control_that_shows_the_flaw(case, runner)
         return undecided.differing_from(control) if control else undecided
+    if depends_on_order(case) and not suspect.sighting.passed and _varies(case, runner):
+        return undecided.differing_from(REPEAT)
     return _compare_with_controls(undecided, switches(case), runner)
 
 
-def check_further(checked: Checked, results: Path, runner: GpuRunner) -> Checked:
-    """Look harder at a launch of a program whose failure nothing explains yet.
-
-    A hint may be false in a program of the grid that was not audited, and many a miscompile ignores every switch.
-    """
-    if checked.by_the_interpreter or not checked.program_failed:
+def check_further(checked: Checked, runner: GpuRunner) -> Checked:
+    """Try the other assemblers and leave out each pass, since many a miscompile ignores every switch."""
+    if checked.by_the_interpreter or checked.is_wrong or checked.trouble or checked.has_any_result:
         return checked
-    if has_hints(checked.case) and checked.audit.programs < checked.audit.of:
-        checked = check(checked.suspect, results, runner, in_full=True)
-        if checked.by_the_interpreter or checked.is_wrong:
-            return checked
     controls = [*other_assemblers(checked.case, runner), *optional_passes(checked.case, runner)]
-    further = _compare_with_controls(Checked(checked.suspect, checked.audit), controls, runner)
+    further = _compare_with_controls(checked, controls, runner)
     return further if further.is_wrong else checked
+
+
+def _is_enough_to_agree(launch: Checked, *, in_full: bool) -> bool:
+    """Return whether the programs that the interpreter has run can speak for the whole grid."""
+    if launch.audit.is_complete:
+        return True
+    if launch.sighting.passed or launch.is_flawed:
+        return False
+    if in_full:  # what the control changes is as small as what rounding does
+        return launch_of(launch.case).tolerance is not None and launch.audit.steady is False
+    return True  # the program's own runs under controls cover the rest
 
 
 def _compare_with_controls(undecided: Checked, controls: Sequence[Variation], runner: GpuRunner) -> Checked:
     """Decide by the controls alone, where the interpreter could not."""
-    if not undecided.program_failed:
+    if undecided.sighting.passed:
         controls = controls[:_MOST_CONTROLS]
     trials = [with_launch(undecided.case, control=control) for control in controls]
     shares = list(in_parallel(functools.partial(_share_that_differs, runner), trials, runner.processes))
@@ -107,7 +152,7 @@ def _compare_with_controls(undecided: Checked, controls: Sequence[Variation], ru
     differing = [control for control, share in zip(controls, shares, strict=True) if share and share > allowed]
     if not differing:
         return undecided
-    if undecided.program_failed:
+    if not undecided.sighting.passed:
         return undecided.differing_from(likeliest_pass(differing) or differing[0])
     if _may_differ_by_design(undecided) or not _another_agrees(undecided.case, differing, runner):
         return undecided
@@ -138,10 +183,19 @@ def _share_that_differs(runner: GpuRunner, trial: KernelCase) -> float | None:
 
 def _control_that_shows_the_flaw(case: KernelCase, runner: GpuRunner) -> Variation | None:
     """Return a control from which the outputs of a flawed launch differ. A race may need only a second launch."""
-    for control in [REPEAT, *switches(case), MANY_WARPS]:
-        if _is_a_wrong_result(runner.run(with_launch(case, control=control), Request(repeat=SAMPLES))):
-            return control
-    return None
+
+    def if_it_shows(control: Variation) -> Variation | None:
+        outcome = runner.run(with_launch(case, control=control), Request(repeat=SAMPLES))
+        return control if _is_a_wrong_result(outcome) else None
+
+    others = [*switches(case), MANY_WARPS]
+    if _varies(case, runner):
+        return REPEAT
+    return next(filter(None, in_parallel(if_it_shows, others, runner.processes)), None)
+
+
+def _varies(case: KernelCase, runner: GpuRunner) -> bool:
+    return _is_a_wrong_result(runner.launch(with_launch(case, control=REPEAT), Request(repeat=SAMPLES)))
 
 
 def _is_a_wrong_result(outcome: Outcome) -> bool:

@@ -7,15 +7,16 @@ from dataclasses import replace
 
 from triton_repro.gpu.blame import Blame, Diagnosis
 from triton_repro.gpu.buffers import with_buffers
+from triton_repro.gpu.controls import under
 from triton_repro.gpu.diagnose import ptx_that_is_right_with
 from triton_repro.gpu.goal import DiagnosedLaunch
 from triton_repro.gpu.recheck import Rechecker
 from triton_repro.gpu.runner import GpuRunner
-from triton_repro.gpu.summary import PTX_FILE, ReducedLaunch, launch_row
+from triton_repro.gpu.summary import PTX_FILE, ReducedLaunch, Times, launch_row
 from triton_repro.gpu.tensors import can_embed, sealed
 from triton_repro.model.case import KernelCase, kernel_of
 from triton_repro.model.conclusion import Conclusion
-from triton_repro.model.variation import Variation
+from triton_repro.model.variation import Place, Variation
 from triton_repro.reducer.plan import Reduced
 from triton_repro.runners.trace import Trace
 
@@ -43,6 +44,8 @@ def conclude(launch: DiagnosedLaunch, rechecker: Rechecker, runner: GpuRunner, r
         is_complete=reduced.complete,
         may_include_data=include_data,
         pass_diff=pass_diff(likeliest_pass, runner.trace(best)) if likeliest_pass else None,
+        launch=launch,
+        times=_times_without_passes(launch.case, diagnosis.workarounds, runner),
     )
     has_a_control = diagnosis.controls and diagnosis.blame is not Blame.KERNEL
     return Conclusion(
@@ -68,6 +71,16 @@ def pass_diff(left_out: Variation, trace: Trace) -> str | None:
     return "\n".join(lines) or None
 
 
+def _times_without_passes(case: KernelCase, controls: Sequence[Variation], runner: GpuRunner) -> dict[Variation, Times]:
+    """Measure what it costs to leave out each of the passes among `controls`."""
+    passes = [control for control in controls if control.place is Place.PASS]
+    as_it_is = runner.seconds_of(case) if passes else None
+    if not as_it_is:
+        return {}
+    measured = {control: runner.seconds_of(under(control, case)) for control in passes}
+    return {control: Times(as_it_is, seconds) for control, seconds in measured.items() if seconds}
+
+
 def _original(chain: Sequence[KernelCase]) -> KernelCase:
     """Return the user's kernel, with the data that it had when the reduction of its code began."""
     return [case for case in chain if case.source == chain[0].source][-1]
@@ -82,6 +95,12 @@ def _with_users_places(case: KernelCase, given: KernelCase) -> KernelCase:
 def _advice(diagnosis: Diagnosis) -> str | None:
     if diagnosis.assembler:
         return f"use {diagnosis.assembler}, or send the bundle to NVIDIA."
+    if diagnosis.blame is Blame.KERNEL and diagnosis.is_generated:
+        return (
+            "check the data that reaches that line of your model, and try it in eager mode. The kernel is Inductor's."
+        )
     if diagnosis.blame is Blame.KERNEL:
         return "fix the kernel; this does not look like a compiler bug."
+    if diagnosis.blame is Blame.UNKNOWN:
+        return "look for a mistake in the reduced kernel first; this is not shown to be a compiler bug."
     return None

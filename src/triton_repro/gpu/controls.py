@@ -32,6 +32,7 @@ _TURN_CHECKS_OFF = ("debug", "TRITON_DEBUG", "sanitize_overflow", "launch_cooper
 _MOST_VARIANTS = 16
 _MOST_ASSEMBLERS = 5
 _LAUNCHES = 3  # under a control, all of which must be right
+_LAUNCHES_IF_FLAKY = 24
 # Without these the IR is not ready for the next stage, or is right only by luck. The two halves of the pipeliner's
 # plan are of use only with the pipeliner.
 _NEEDED_PASS = re.compile(
@@ -39,6 +40,13 @@ _NEEDED_PASS = re.compile(
 )
 # These shape all that follows, so that leaving them out hides many a bug of another pass.
 _BROAD_PASS = re.compile(r"canonicalize|cse|sccp|licm|coalesce$|remove-layout-conversions|accelerate-\w*-?matmul")
+# An option or keyword, and the pass that it steers. If both mend a launch, they point at each other.
+_STEERED_PASSES = {
+    "num_stages": "pipeline",
+    "flatten": "fuse-nested-loops",
+    "warp_specialize": "warp-spec",
+    "loop_unroll_factor": "loop-unroll",
+}
 
 Tried = dict[Variation, Outcome]
 
@@ -55,6 +63,8 @@ def nearby(case: KernelCase) -> list[Variation]:
 def _is_a_control(knob: Knob, case: KernelCase) -> bool:
     if knob.cost is not Cost.SPEED or knob.place is Place.DECORATOR or knob.name in _TURN_CHECKS_OFF:
         return False
+    if knob.place is Place.OPTION and knob.name in dict(case.arguments):  # it would change that argument too
+        return False
     return knob.name != "num_stages" or bool(re.search(r"\b(for|while)\b", case.source))
 
 
@@ -63,7 +73,9 @@ def _stage_rank(knob: Knob) -> int:
 
 
 def _values(knob: Knob) -> Sequence[object]:
-    """List the values to try. One warp has no other to race with, so that tells more than half as many do."""
+    """List the values to try. One warp has no other to race with, and one stage no pipeline, so those tell most."""
+    if (knob.sets or knob.name) == "num_stages":
+        return [stages for stages in (1, 2) if stages != knob.value]
     if knob.name != "num_warps":
         return knob.others
     counts = dict.fromkeys([*knob.others[:1], 1, *knob.others])
@@ -112,10 +124,13 @@ def _is_optional(binding: str) -> bool:
     return "layout_conversions" in function or not _NEEDED_PASS.search(function)
 
 
-def likeliest_pass(passes: Sequence[Variation]) -> Variation | None:
-    """Choose among the passes without which a launch is right. Where several are as likely, name none."""
+def likeliest_pass(controls: Sequence[Variation]) -> Variation | None:
+    """Choose a pass among the controls with which a launch is right. Where several are as likely, name none."""
+    passes = [each for each in controls if each.place is Place.PASS]
     narrow = [each for each in passes if not _BROAD_PASS.search(each.name)]
-    likely = narrow or passes
+    steered = [_STEERED_PASSES.get(control.sets or control.name) for control in controls]
+    confirmed = [each for each in narrow if any(name and name in each.name for name in steered)]
+    likely = confirmed or narrow or passes
     return likely[0] if len(likely) == 1 else None
 
 
@@ -142,7 +157,8 @@ class ControlTrials:
         compiled = self.runner.compile(trial, is_a_guess=control.place is Place.OPTION)
         if not compiled.passed:
             return compiled
-        return self.runner.launch(trial, Request(self.timeout, repeat=_LAUNCHES), self.against)
+        repeat = _LAUNCHES_IF_FLAKY if is_flaky(self.case) else _LAUNCHES
+        return self.runner.launch(trial, Request(self.timeout, repeat=repeat), self.against)
 
     def try_each(self, controls: Sequence[Variation]) -> Tried:
         outcomes = in_parallel(self.try_one, controls, self.runner.processes)
@@ -150,12 +166,11 @@ class ControlTrials:
 
     def try_further(self, tried: Tried) -> Tried:
         """Try the other assemblers, and then leave out each pass, unless ptxas or LLVM makes the difference."""
-        is_flaky = launch_of(self.case).tries > 1
         listing_passes = None
-        if not is_flaky and not any(map(is_a_stage_switch, working(tried))):
+        if not is_settled_by_a_stage(self.case, tried):
             listing_passes = Task(optional_passes, self.case, self.runner)
         more = self.try_each(list(other_assemblers(self.case, self.runner)))
-        if listing_passes and not working(more):
+        if listing_passes and (is_flaky(self.case) or not working(more)):
             more |= self.try_each(listing_passes.result())
         return more
 
@@ -174,6 +189,16 @@ def is_a_stage_switch(control: Variation) -> bool:
     return control.name in _STAGE_SWITCHES
 
 
+def is_flaky(case: KernelCase) -> bool:
+    """Return whether its launches do not all end alike."""
+    return launch_of(case).tries > 1
+
+
+def is_settled_by_a_stage(case: KernelCase, tried: Mapping[Variation, Outcome]) -> bool:
+    """Return whether the optimiser of ptxas or LLVM makes the difference. Slower code hides any flaky failure."""
+    return not is_flaky(case) and any(map(is_a_stage_switch, working(tried)))
+
+
 def working(tried: Mapping[Variation, Outcome]) -> list[Variation]:
     return [control for control, outcome in tried.items() if outcome.passed]
 
@@ -182,14 +207,16 @@ def working_passes(tried: Mapping[Variation, Outcome]) -> list[Variation]:
     return [control for control in working(tried) if control.place is Place.PASS]
 
 
-def in_order_of_use(tried: Mapping[Variation, Outcome], own: Variation | None = None) -> list[Variation]:
-    """List the controls that work. The first is the one to reduce with: the case's `own`, or the one that says most."""
-    likeliest = likeliest_pass(working_passes(tried))
+def in_order_of_use(case: KernelCase, tried: Mapping[Variation, Outcome]) -> list[Variation]:
+    """List the controls that work. The first is the one to reduce with: the case's own, or the one that says most."""
+    likeliest = likeliest_pass(working(tried))
     # Of the passes, only the likeliest is kept, unless that leaves no control at all.
     controls = [control for control in working(tried) if control.place is not Place.PASS or control == likeliest]
     controls = controls or working(tried)
-    if own is None:
-        return sorted(controls, key=lambda control: control != likeliest)
-    if own != REPEAT and own not in map(as_switch, controls):
+    controls.sort(key=lambda control: (control != likeliest, is_flaky(case) and is_a_stage_switch(control)))
+    own = launch_of(case).control
+    if own is None or own == REPEAT:
+        return controls
+    if own not in map(as_switch, controls):
         controls.append(own)
     return sorted(controls, key=lambda control: as_switch(control) != own)

@@ -1,5 +1,6 @@
 """Runs the checks that tell the kernel's faults from the compiler's: the audit, the controls and the sanitizer."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from triton_repro.gpu.controls import (
     Tried,
     assembler_control,
     in_order_of_use,
+    is_flaky,
     nearby,
     other_assemblers,
     under,
@@ -29,6 +31,10 @@ from triton_repro.runners.context import Context
 from triton_repro.system.tasks import Task, in_parallel
 from triton_repro.toolchains.assemblers import Assembler
 
+_SMALL_GRID_SIDE = 4
+_FEW_PROGRAMS = 64
+_SYNCHRONISES = re.compile("atomic_|volatile")
+
 
 @dataclass(frozen=True)
 class _Controls:
@@ -42,8 +48,9 @@ class _Controls:
 def diagnose(case: KernelCase, failure: Failure, runner: GpuRunner, context: Context) -> Diagnosis:
     """Gather the facts about a launch that fails. The audit and the sanitizer run beside the controls."""
     own_control = launch_of(case).control
+    audited = _with_fewer_programs(case, runner) or case
     with runner.results_file() as results:
-        auditing = Task(lambda: full_audit(case, failure, runner, results=results if own_control else None))
+        auditing = Task(lambda: full_audit(audited, failure, runner, results=results if own_control else None))
         sanitizing = Task(sanitize, case, runner.toolchain) if failure.kind is Kind.DEVICE else None
         controls = _find_controls(case, failure, runner, context, auditing)
         sanitizing_control = None
@@ -53,7 +60,7 @@ def diagnose(case: KernelCase, failure: Failure, runner: GpuRunner, context: Con
         audit = auditing.result()
         if sanitized and sanitized.program and not audit.is_complete and not audit.flaws:
             audit = full_audit(case, failure, runner, first=sanitized.program)
-        confirms = interpreter_confirms(case, audit, results, runner)
+        confirms = interpreter_confirms(audited, audit, results, runner)
     assemblers = _working_assemblers(controls.working, case, runner)
     return Diagnosis(
         failure,
@@ -62,15 +69,32 @@ def diagnose(case: KernelCase, failure: Failure, runner: GpuRunner, context: Con
         failing=[control.name for control, outcome in controls.tried.items() if outcome.failure],
         sanitized=sanitized,
         has_hints=has_hints(case),
-        synchronises=bool(re.search("atomic_|volatile", case.source)),
-        is_flaky=launch_of(case).tries > 1,
+        synchronises=bool(_SYNCHRONISES.search(case.source)),
+        is_flaky=is_flaky(case),
         depends_on_order=depends_on_order(case),
         interpreter_confirms=confirms,
         assembler=_first_that_gets_the_same_ptx(assemblers.values(), case, runner),
         sources={control: assembler.source for control, assembler in assemblers.items()},
         passes=working_passes(controls.tried),
         sanitized_control=sanitizing_control.result() if sanitizing_control else None,
+        audited_grid=launch_of(audited).grid if audited != case else None,
     )
+
+
+def small_grid(case: KernelCase) -> tuple[int, ...]:
+    return tuple(min(size, _SMALL_GRID_SIDE) for size in launch_of(case).grid)
+
+
+def _with_fewer_programs(case: KernelCase, runner: GpuRunner) -> KernelCase | None:
+    """Return a wrong launch with a grid that an audit can finish, if it is still wrong. That settles the blame."""
+    launch = launch_of(case)
+    # With another number of programs, such a kernel may do other work, or none that is valid.
+    depends_on_the_grid = "num_programs" in case.source or _SYNCHRONISES.search(case.source)
+    if launch.control in (None, REPEAT, INTERPRETER) or math.prod(launch.grid) <= _FEW_PROGRAMS or depends_on_the_grid:
+        return None
+    smaller = with_launch(case, grid=small_grid(case))
+    failure = runner.run(smaller).failure
+    return smaller if failure and failure.kind is Kind.MISMATCH else None
 
 
 def _find_controls(
@@ -83,13 +107,13 @@ def _find_controls(
         return _Controls({}, [], was_cut_short=False)
     # Each control that hangs costs a whole wait and a new context, and says little of a flawed kernel.
     if is_hang and auditing.result().explains(failure):
-        return _Controls({}, in_order_of_use({}, own_control), was_cut_short=True)
+        return _Controls({}, in_order_of_use(case, {}), was_cut_short=True)
     trials = ControlTrials(case, runner, runner.short_wait(2) if is_hang else runner.limits.timeout)
     tried = trials.try_each(nearby(case))
     has_a_flaw = auditing.ready() and auditing.result().explains(failure)
     if not has_a_flaw:
         tried |= trials.try_further(tried)
-    controls = in_order_of_use(tried, own_control)
+    controls = in_order_of_use(case, tried)
     if not controls and not auditing.result().flaws and (release := trials.working_release(context)):
         controls = [release]
     return _Controls(tried, controls, was_cut_short=has_a_flaw)

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from triton_repro.lang.python.syntax import called_name
 from triton_repro.model.case import KernelCase
 from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.lead import Lead
+
+_UPDATE = "writes what it read"  # the worker's name for that hazard
 
 
 class FlawKind(str, enum.Enum):
@@ -36,6 +39,19 @@ class Flaw:
 
 
 @dataclass(frozen=True)
+class TensorUse:
+    """How a launch uses one of its tensors. worker/protocol/gpu.py explains the fields."""
+
+    tensor: int
+    line: int
+    steps: tuple[int, ...] = ()
+    is_read: bool = False
+    store_line: int | None = None
+    last_written: tuple[int, ...] = ()
+    written: int | None = None
+
+
+@dataclass(frozen=True)
 class Audit:
     """What Triton's interpreter saw when it ran a launch on the CPU. worker/protocol/gpu.py explains the fields."""
 
@@ -51,6 +67,10 @@ class Audit:
     decides: bool = False
     inexact: str | None = None
     steady: bool | None = None  # whether small changes of rounding leave its results alone; None if not tried
+    leads: tuple[Lead, ...] = ()
+    uses: tuple[TensorUse, ...] = ()
+    limits: tuple[int, ...] = ()
+    lost_track: str | None = None
 
     @property
     def is_complete(self) -> bool:
@@ -71,6 +91,15 @@ class Audit:
                 return hazard
         return None
 
+    @property
+    def has_open_order(self) -> bool:
+        """Return whether a scan or a reduction gives other results in another order, which a GPU is free to choose."""
+        return any(lead.kind.is_about_combining for lead in self.leads)
+
+    def updates_in_place(self, case: KernelCase) -> bool:
+        """Return whether what the launch writes may depend on what was there before."""
+        return _UPDATE in self.hazards or "atomic_" in case.source
+
     def explains(self, failure: Failure) -> bool:
         """Return whether it has proved a flaw that can cause `failure`.
 
@@ -82,7 +111,7 @@ class Audit:
 
 def is_valid_reference(audit: Audit, case: KernelCase) -> bool:
     """Return whether the GPU's results can be compared with those that the audit has left."""
-    if audit.steady is None or audit.inexact or audit.misled or audit.gave_up:
+    if audit.steady is None or audit.inexact or audit.misled or audit.gave_up or audit.has_open_order:
         return False
     # The comparison allows for masked lanes.
     if any(hazard.value in audit.hazards for hazard in Undefined if hazard is not Undefined.MASKED_LANES):
@@ -95,7 +124,13 @@ def is_valid_reference(audit: Audit, case: KernelCase) -> bool:
 
 def depends_on_order(case: KernelCase) -> bool:
     """Return whether the kernel uses what an atomic returns, or exchanges. Then it matters which thread is first."""
+    return bool(order_dependent_lines(case))
+
+
+def order_dependent_lines(case: KernelCase) -> list[int]:
+    """Return the lines of the atomics for which `depends_on_order` holds."""
     nodes = list(ast.walk(ast.parse(case.source)))
     unused = {node.value for node in nodes if isinstance(node, ast.Expr)}
-    atomics = [node for node in nodes if called_name(node).startswith("atomic_")]
-    return any(node not in unused or called_name(node) in ("atomic_xchg", "atomic_cas") for node in atomics)
+    atomics = [node for node in nodes if isinstance(node, ast.Call) and called_name(node).startswith("atomic_")]
+    exchanges = ("atomic_xchg", "atomic_cas")
+    return sorted(node.lineno for node in atomics if node not in unused or called_name(node) in exchanges)

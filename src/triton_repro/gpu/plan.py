@@ -1,9 +1,11 @@
 """The plan that reduces a launch: first its real data, then its source, then its grid and buffers."""
 
 import functools
+import math
 import time
 from dataclasses import dataclass, replace
 
+from triton_repro.gpu.blame import Blame
 from triton_repro.gpu.buffers import with_buffers
 from triton_repro.gpu.candidates import CandidateTest
 from triton_repro.gpu.conclusion import conclude
@@ -22,8 +24,10 @@ from triton_repro.reducer.plan import Plan
 from triton_repro.reducer.search import Rules, Search
 from triton_repro.reducer.source import reduce_source
 from triton_repro.runners.runner import Request, Runner
+from triton_repro.system.deadline import Deadline
 
 _REAL_DATA_SECONDS = 20.0
+_CHECK_SECONDS = 10.0  # a fresh process must import torch and open the GPU
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +52,25 @@ def launch_plan(job: Job) -> Plan:
     rules = Rules(
         _FailsForTheSameReason(launch.failure, test),
         accepts=lambda case: case == start or test.keeps_the_flaws(kernel_of(case)),
+        check_seconds=_CHECK_SECONDS,
         to_save=lambda case: sealed(kernel_of(case), include_data=False),
         from_saved=lambda case: unsealed(kernel_of(case), launch.case),
     )
+    end = _end_of_the_search(launch, job.context.deadline)
     return Plan(
         [start],
-        [_replace_real_data, reduce_source, _reduce_data],
+        [_replace_real_data, lambda search: search.end_by(end), reduce_source, _reduce_data],
         rules,
         guard=lambda case: rechecker.holds(kernel_of(case)),
         conclude=functools.partial(conclude, launch, rechecker, runner),
     )
+
+
+def _end_of_the_search(launch: DiagnosedLaunch, deadline: Deadline) -> float:
+    """A flawed kernel needs a fix and no report, so it gets as long as its verdict took, unless a budget says more."""
+    if launch.diagnosis.blame is Blame.KERNEL and not deadline.has_budget:
+        return time.monotonic() + deadline.seconds_used
+    return math.inf
 
 
 def _diagnosed(job: Job, runner: GpuRunner) -> DiagnosedLaunch:
@@ -67,7 +80,10 @@ def _diagnosed(job: Job, runner: GpuRunner) -> DiagnosedLaunch:
     case = kernel_of(job.finding.case)
     if case == launch.case:
         return launch
-    return replace(launch, case=case, diagnosis=diagnose(case, launch.failure, runner, job.context))
+    old = launch.diagnosis
+    diagnosis = diagnose(case, launch.failure, runner, job.context)
+    diagnosis = replace(diagnosis, mends_the_check=old.mends_the_check, is_generated=old.is_generated)
+    return replace(launch, case=case, diagnosis=diagnosis, leads=())  # they have the old names
 
 
 def _numbered(case: KernelCase) -> KernelCase:
@@ -77,8 +93,9 @@ def _numbered(case: KernelCase) -> KernelCase:
 
 
 def _replace_real_data(search: Search) -> None:
-    """Make up data in place of the user's. A bundle is of no use until then, so this may overrun the budget."""
-    search.overtime = time.monotonic() + _REAL_DATA_SECONDS
+    """Make up data in place of the user's. A bundle is of no use until then, so this may use the budget's grace."""
+    deadline = search.job.context.deadline
+    search.overtime = time.monotonic() + min(_REAL_DATA_SECONDS, deadline.seconds_left + deadline.grace / 2)
     _reduce_data(search, keeps_room=True)
     search.overtime = 0.0
 

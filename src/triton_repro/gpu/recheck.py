@@ -70,7 +70,9 @@ class Rechecker:
             return diagnosis
         if confirms is None:
             confirms = diagnosis.interpreter_confirms
-        return replace(diagnosis, audit=audit, has_hints=has_hints(case), interpreter_confirms=confirms)
+        return replace(
+            diagnosis, audit=audit, audited_grid=None, has_hints=has_hints(case), interpreter_confirms=confirms
+        )
 
     def _checks(self) -> Iterator[Callable[[KernelCase], bool]]:
         """Yield the checks that the original passes."""

@@ -40,6 +40,8 @@ class LaunchReport(Report):
     phase: str | None = None
     types: Sequence[Sequence[object]] | None = None
     wrong: Sequence[str] | None = None
+    buffers: Sequence[str] = ()
+    launch_seconds: float | None = None
     rate: float = 0.0
     unsteady: bool = False
     share: float = 0.0

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import psutil
 
-from triton_repro.gpu.buffers import as_compile
+from triton_repro.gpu.buffers import as_compile, buffers_in
 from triton_repro.gpu.flaws import Audit
 from triton_repro.gpu.reports import LaunchReport, outcome_of
-from triton_repro.gpu.script import launch_offset, launch_script
+from triton_repro.gpu.script import launch_offset, launch_script, variable_names
 from triton_repro.gpu.tensors import files_left_out, total_bytes
 from triton_repro.lang.ir.debug_info import without_debug_info
-from triton_repro.model.case import Case, KernelCase, kernel_of, launch_of
+from triton_repro.model.case import Case, KernelCase, kernel_of, launch_of, with_launch
 from triton_repro.model.outcome import Facts, Outcome
 from triton_repro.model.settings import LAUNCH_TIMEOUT
 from triton_repro.model.targets import machine_has_gpu
@@ -31,7 +31,7 @@ from triton_repro.runners.servers import ServerPool
 from triton_repro.runners.trace import Trace
 from triton_repro.system.files import new_scratch_folder
 from triton_repro.toolchains.bytecode import SharingBytecode
-from triton_repro.worker.protocol.gpu import AuditJob, CompileJob, InterpretJob, LaunchJob, ScriptJob
+from triton_repro.worker.protocol.gpu import AuditJob, CompileJob, InterpretJob, LaunchJob, LeadSettings, ScriptJob
 
 _COMPILE_SECONDS = 60.0
 # A guess is given up after so many seconds, or so many times the slowest real compile if that is longer.
@@ -66,7 +66,7 @@ class GpuRunner(Runner):
 
     def make_room_for(self, cases: Sequence[KernelCase]) -> None:
         """Allow only as many audits at once as there is memory for, with the largest of these launches."""
-        bytes_each = _COPIES_IN_AN_AUDIT * max(map(total_bytes, cases))
+        bytes_each = _COPIES_IN_AN_AUDIT * max(map(total_bytes, cases), default=0)
         self._audit_slots = threading.Semaphore(_as_many_as_fit(self.processes, bytes_each))
 
     def short_wait(self, scale: float = 1) -> float:
@@ -119,12 +119,29 @@ class GpuRunner(Runner):
             return None
         return report.share
 
+    def parameters_that_differ(self, case: KernelCase, repeat: int) -> list[str]:
+        """Launch so often, and name the parameters whose buffers have differed from the control's."""
+        differing = self._launch(case, Request(repeat=repeat), None).buffers
+        buffers = {buffer for buffer, name in variable_names(case).items() if name in differing}
+        return [parameter for parameter, text in case.arguments if buffers.intersection(buffers_in(text))]
+
+    def seconds_of(self, case: KernelCase) -> float | None:
+        """Return how long the kernel takes on the GPU, or None if that cannot be measured."""
+        return self._launch(with_launch(case, control=None, tries=1), PLAIN, None, timed=True).launch_seconds
+
     def interprets_alike(self, case: KernelCase, audited: Path) -> bool:
         """Return whether the script's interpreter gives an audit's results. An audit fixes more of its faults."""
         with self.results_file() as results:
             return self._interpret(case, PLAIN, results, audited).wrong == []
 
-    def audit(self, case: KernelCase, seconds: float, first: tuple[int, ...], results: Path | None) -> Audit:
+    def audit(
+        self,
+        case: KernelCase,
+        seconds: float,
+        first: tuple[int, ...],
+        results: Path | None,
+        leads: LeadSettings | None = None,
+    ) -> Audit:
         """Run the launch in the interpreter, for so much CPU time. Lines are counted in `case.source`."""
         request = Request(timeout=60 + 10 * seconds)  # the clock on the wall allows for a busy machine
         job: AuditJob = {
@@ -135,6 +152,7 @@ class GpuRunner(Runner):
             "seconds": seconds,
             "first": first,
             "results": str(results) if results else None,
+            "leads": leads,
         }
         with self._audit_slots:
             report = self._cpus.ask(job, LaunchReport)
@@ -162,11 +180,12 @@ class GpuRunner(Runner):
         self._cpus.close()
         shutil.rmtree(self._cache, ignore_errors=True)
 
-    def _launch(self, case: KernelCase, request: Request, against: Path | None) -> LaunchReport:
+    def _launch(self, case: KernelCase, request: Request, against: Path | None, *, timed: bool = False) -> LaunchReport:
         job: LaunchJob = {
             **self._job(case, request),
             "do": "launch",
             "runs": max(launch_of(case).tries, request.repeat),
+            "timed": timed,
             "against": str(against) if against else None,
         }
         return self._gpu.ask(job, LaunchReport)
@@ -192,6 +211,7 @@ class GpuRunner(Runner):
             "target": target_spec(case.target),
             "cache": str(self._cache),
             "timeout": self.limited(request)["timeout"],
+            "tolerance": launch_of(case).tolerance,
         }
 
 

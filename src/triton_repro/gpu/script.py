@@ -36,7 +36,7 @@ if __name__ == "__main__":
     runs = {runs}
     want = control()
     for got in runs:
-        if wrong := differences(got, want):
+        if wrong := differences(got, want{tolerance}):
             raise SystemExit({heading!r} + "\\n".join(wrong))
 """
 
@@ -229,4 +229,5 @@ def _main(case: KernelCase) -> str:
     if launch.control is None:
         return _MAIN_THAT_REPEATS.format(tries=launch.tries) if is_flaky else _MAIN
     runs = f"[launch() for _ in range({launch.tries})]  # it is flaky" if is_flaky else "[launch()]"
-    return _MAIN_THAT_COMPARES.format(runs=runs, heading=f"{launch.complaint}:\n")
+    tolerance = f", tolerance={launch.tolerance:g}" if launch.tolerance else ""
+    return _MAIN_THAT_COMPARES.format(runs=runs, tolerance=tolerance, heading=f"{launch.complaint}:\n")

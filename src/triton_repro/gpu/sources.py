@@ -14,6 +14,7 @@ from triton_repro.lang.python.syntax import called_name
 from triton_repro.model.case import KernelCase
 
 _DECIDED_BY_THE_FIRST_ARGUMENT = re.compile(r"load|store|atomic_\w+|device_assert|assume|multiple_of|max_con\w+")
+_WRITES = re.compile(r"store|scatter|atomic_\w+")
 
 Definitions = Mapping[str, Sequence[ast.expr]]  # all that each name is given
 
@@ -86,7 +87,7 @@ def _bindings(function: ast.FunctionDef, helpers: Mapping[str, ast.FunctionDef])
                 yield from ((keyword.arg, keyword.value) for keyword in node.keywords if keyword.arg)
 
 
-def _all_that_feeds(roots: Iterable[ast.expr], definitions: Definitions) -> set[ast.AST]:
+def _all_that_feeds(roots: Iterable[ast.expr], definitions: Definitions, *, through_loads: bool = True) -> set[ast.AST]:
     """Return the nodes of `roots`, those of the definitions of their names, and so on."""
     seen: set[ast.AST] = set()
     pending: list[ast.AST] = list(roots)
@@ -97,10 +98,30 @@ def _all_that_feeds(roots: Iterable[ast.expr], definitions: Definitions) -> set[
         seen.add(node)
         if isinstance(node, ast.Name):
             pending += definitions.get(node.id, ())
-        else:
+        elif through_loads or called_name(node) != "load":
             pending += ast.iter_child_nodes(node)
     return seen
 
 
 def _names(nodes: Iterable[ast.AST]) -> frozenset[str]:
     return frozenset(node.id for node in nodes if isinstance(node, ast.Name))
+
+
+def line_that_writes(case: KernelCase, parameter: str) -> int | None:
+    """Return the line of the last store or atomic whose address comes from `parameter`, if there is one."""
+    tree = ast.parse(case.source)
+    definitions = _definitions(tree)
+    lines = []
+    for call in _calls_with_arguments(ast.walk(tree)):
+        if _WRITES.fullmatch(called_name(call)):
+            feeding = _all_that_feeds([_destination(call)], definitions, through_loads=False)
+            if parameter in _names(feeding):
+                lines.append(call.lineno)
+    return max(lines, default=None)
+
+
+def _destination(write: ast.Call) -> ast.expr:
+    """Return `p` for `tl.store(p, x)`, and `descriptor` for `descriptor.store([0, 0], x)`."""
+    if isinstance(write.func, ast.Attribute) and isinstance(write.args[0], ast.List | ast.Tuple):
+        return write.func.value
+    return write.args[0]

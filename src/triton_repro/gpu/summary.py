@@ -2,10 +2,14 @@
 
 import enum
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
 
 from triton_repro.gpu.blame import Diagnosis
+from triton_repro.gpu.goal import DiagnosedLaunch
 from triton_repro.gpu.tensors import EMBEDDED_LIMIT, real_tensors
 from triton_repro.gpu.wording import describe_diagnosis
 from triton_repro.lang.python.editing import statement_line
@@ -20,6 +24,7 @@ from triton_repro.toolchains.assemblers import VARIABLES
 PTX_FILE = "kernel.ptx"
 
 _LONGEST_QUOTE = 80
+_INDUCTORS_MODULES = "torch._inductor."
 _BLACKWELL = 100  # from this architecture on, Triton has a second ptxas, with a variable of its own
 
 
@@ -31,6 +36,13 @@ class DataState(str, enum.Enum):
     LEFT_OUT = "left out"
 
 
+class Times(NamedTuple):
+    """How long the original launch takes."""
+
+    as_it_is: float
+    under_the_control: float
+
+
 @dataclass(frozen=True)
 class ReducedLaunch:
     case: KernelCase  # sealed; its origins lead to the lines that `diagnosis` counts
@@ -39,6 +51,8 @@ class ReducedLaunch:
     is_complete: bool
     may_include_data: bool
     pass_diff: str | None
+    launch: DiagnosedLaunch
+    times: Mapping[Variation, Times] = field(default_factory=dict)  # under each pass that a workaround leaves out
 
     @property
     def data(self) -> DataState:
@@ -58,12 +72,23 @@ def launch_row(reduced: ReducedLaunch) -> LaunchRow:
         stage=diagnosis.stage.value if diagnosis.stage else None,
         data=reduced.data.value,
         tensors=_tensors_that_are_left(reduced),
-        workarounds=[_workaround(control, reduced) for control in diagnosis.workarounds],
+        workarounds=[_workaround(control, reduced) for control in _usable_workarounds(diagnosis, reduced.suspect)],
         summary=list(_sentences(reduced)),
         advice=_advice_on_data(reduced),
         pass_name=diagnosis.likeliest_pass.name if diagnosis.likeliest_pass else None,
         pass_diff=reduced.pass_diff,
+        leads=reduced.launch.leads,
+        checked=reduced.launch.checked,
+        total=reduced.launch.total,
     )
+
+
+def _usable_workarounds(diagnosis: Diagnosis, suspect: Suspect) -> list[Variation]:
+    """Leave out what the user cannot change. Inductor compiles its own copy of a kernel, and writes some itself."""
+    if diagnosis.is_generated:
+        return [control for control in diagnosis.workarounds if control.place in (Place.ENVIRONMENT, Place.ASSEMBLER)]
+    is_a_copy = (suspect.module or "").startswith(_INDUCTORS_MODULES)
+    return [control for control in diagnosis.workarounds if not (is_a_copy and control.place is Place.PASS)]
 
 
 def _grid_in_the_program(suspect: Suspect) -> tuple[int, ...]:
@@ -81,11 +106,22 @@ def _tensors_that_are_left(reduced: ReducedLaunch) -> list[TensorArgument]:
 
 
 def _workaround(control: Variation, reduced: ReducedLaunch) -> WorkaroundRow:
+    if control.place is Place.PASS:
+        return msgspec.structs.replace(as_workaround(control), caution=_describe_cost(reduced.times.get(control)))
     if control.place is not Place.ASSEMBLER:
         return as_workaround(control)
     variables = VARIABLES[:2] if int(reduced.case.target.arch) >= _BLACKWELL else VARIABLES[:1]
     change = dict.fromkeys(variables, str(control))
     return WorkaroundRow(change, "program", source=reduced.diagnosis.sources.get(control))
+
+
+def _describe_cost(times: Times | None) -> str:
+    """Word what follows "This"."""
+    if times is None:
+        return "may make the kernel much slower; its cost could not be measured"
+    before, after = (f"{seconds * 1e6:,.1f} µs" for seconds in times)
+    ratio = times.under_the_control / times.as_it_is
+    return f"made the launch take {ratio:.2f} times as long: {after} in place of {before}"
 
 
 def _sentences(reduced: ReducedLaunch) -> Iterator[str]:

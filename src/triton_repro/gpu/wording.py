@@ -10,6 +10,8 @@ from triton_repro.model.variation import INTERPRETER
 
 NameLine = Callable[[int], str | None]  # names a line of the diagnosed case for the reader, if it can
 
+CANNOT_TELL = "Cannot tell whether the kernel or the compiler is at fault"
+
 _CONTROLS_NAMED = 4
 _DOUBTS: Mapping[Doubt, str] = {
     Doubt.NO_CONTROL: "no nearby way to compile avoids it, and no flaw is proven in the kernel",
@@ -18,6 +20,10 @@ _DOUBTS: Mapping[Doubt, str] = {
     Doubt.INTERPRETER_DISAGREES: "Triton's interpreter does not agree with the control",
     Doubt.ROUNDING: "rounding alone changes this kernel's results",
     Doubt.ORDER_OF_ATOMICS: "its results depend on the order of its atomics",
+    Doubt.ORDER_OF_COMBINING: "its results depend on the order in which a scan or a reduction combines elements",
+    Doubt.ORDER_OF_ELEMENTS: "the kernel lets Triton reorder elements or break ties",
+    Doubt.SMALL_DIFFERENCE: "the difference is small, and Triton's interpreter cannot tell it from rounding",
+    Doubt.UNDEFINED_VALUES: "the kernel computes with undefined values",
     Doubt.UNFINISHED_AUDIT: "a race is not ruled out",
     Doubt.SANITIZER_DISAGREES: "the checks disagree",
 }
@@ -42,13 +48,16 @@ _ONLY_THE_INTERPRETER = (
 
 
 def describe_diagnosis(diagnosis: Diagnosis, name_line: NameLine) -> list[str]:
-    """Say who is at fault, then what was seen, then which part of the compiler it points at."""
+    return [describe_verdict(diagnosis), *describe_evidence(diagnosis, name_line)]
+
+
+def describe_evidence(diagnosis: Diagnosis, name_line: NameLine) -> list[str]:
+    """Say what was seen, and which part of the compiler it points at. What matters most comes first."""
     return [
-        _verdict(diagnosis),
         *_what_is_wrong(diagnosis, name_line),
         *_what_the_controls_do(diagnosis),
-        *_what_else_was_checked(diagnosis, name_line),
         *_where_to_look(diagnosis),
+        *_what_else_was_checked(diagnosis, name_line),
     ]
 
 
@@ -61,25 +70,38 @@ def place_of(case: KernelCase, line: int) -> str | None:
 def format_flaw(case: KernelCase, flaw: Flaw) -> str:
     """Word one flaw, with its place in the user's files."""
     place = place_of(case, flaw.line) or f"In `{case.kernel}`"
-    text = flaw.text if flaw.sure else f"perhaps {flaw.text}"
-    return f"{place}: {text}."
+    return f"{place}: {describe_flaw(flaw)}."
 
 
-def _verdict(diagnosis: Diagnosis) -> str:
+def describe_flaw(flaw: Flaw) -> str:
+    return flaw.text if flaw.sure else f"perhaps {flaw.text}"
+
+
+def describe_verdict(diagnosis: Diagnosis) -> str:
+    if diagnosis.blame is Blame.KERNEL and diagnosis.is_generated:
+        return "The data that your model gives to this kernel is the likely cause, not Triton's compiler."
     if diagnosis.blame is Blame.KERNEL:
         return "The kernel is the likely cause, not the compiler."
     if doubt := diagnosis.doubt:
-        return f"Cannot tell whether the kernel or the compiler is at fault: {_describe_doubt(doubt, diagnosis)}."
+        return f"{CANNOT_TELL}: {_describe_doubt_in_detail(doubt, diagnosis)}."
     return "The compiler is the likely cause."
 
 
-def _describe_doubt(doubt: Doubt, diagnosis: Diagnosis) -> str:
+def describe_doubt(doubt: Doubt) -> str:
+    return _DOUBTS[doubt]
+
+
+def describe_undefined(undefined: Undefined) -> str:
+    return f"the kernel {_UNDEFINED[undefined]}, which gives undefined values"
+
+
+def _describe_doubt_in_detail(doubt: Doubt, diagnosis: Diagnosis) -> str:
     undefined = diagnosis.audit.undefined
     if doubt is Doubt.UNDEFINED_VALUES and undefined:
-        return f"the kernel {_UNDEFINED[undefined]}, which gives undefined values"
+        return describe_undefined(undefined)
     if doubt is Doubt.UNFINISHED_AUDIT and diagnosis.has_hints:
         return "a false hint or a race is not ruled out"
-    return _DOUBTS[doubt]
+    return describe_doubt(doubt)
 
 
 def _what_is_wrong(diagnosis: Diagnosis, name_line: NameLine) -> Iterator[str]:
@@ -100,6 +122,8 @@ def _what_the_controls_do(diagnosis: Diagnosis) -> Iterator[str]:
         if diagnosis.failing and not diagnosis.is_a_wrong_result:
             yield "No nearby option or switch of the compiler avoids it."
         return
+    if diagnosis.mends_the_check:
+        yield f"The program's own check passes with {diagnosis.mends_the_check}."
     names = ", or ".join(map(str, controls[:_CONTROLS_NAMED]))
     if diagnosis.blame is Blame.KERNEL:
         yield f"The failure is hidden with {names}."
@@ -107,17 +131,20 @@ def _what_the_controls_do(diagnosis: Diagnosis) -> Iterator[str]:
         yield f"The same launch is right with {names}."
     else:
         yield f"The same launch gives other results with {names}."
-    if diagnosis.interpreter_confirms and controls[0] != INTERPRETER:
-        yield f"Triton's interpreter gives the results of {controls[0]}."
+    if diagnosis.is_flaky and diagnosis.is_a_wrong_result and diagnosis.blame is not Blame.KERNEL:
+        yield "It is flaky: the results differ from one launch to the next, so slower code may only hide it."
 
 
 def _what_else_was_checked(diagnosis: Diagnosis, name_line: NameLine) -> Iterator[str]:
+    if diagnosis.interpreter_confirms and diagnosis.controls and diagnosis.controls[0] != INTERPRETER:
+        yield f"Triton's interpreter gives the results of {diagnosis.controls[0]}."
     if diagnosis.controls:
         yield from _sanitizer_under_the_control(diagnosis, name_line)
     audit = diagnosis.audit
     if not audit.flaws:
         saw_nothing = ", and saw no false hint, stray access or race" if audit.programs else ""
-        yield f"{_coverage(audit)}{saw_nothing}."
+        smaller = f"It is wrong with grid {diagnosis.audited_grid} too. There, " if diagnosis.audited_grid else ""
+        yield f"{smaller}{_coverage(audit)}{saw_nothing}."
 
 
 def _sanitizer_under_the_control(diagnosis: Diagnosis, name_line: NameLine) -> Iterator[str]:
@@ -155,7 +182,7 @@ def _where_to_look(diagnosis: Diagnosis) -> Iterator[str]:
         )
     elif list(diagnosis.controls) == [INTERPRETER]:
         yield _ONLY_THE_INTERPRETER
-    else:
+    elif not diagnosis.likeliest_pass:
         yield _STAGES[stage]
     if stage is Stage.TRITON:
         yield from _passes(diagnosis)

@@ -5,7 +5,11 @@ It tests the plumbing around a GPU, and nothing about a real one. Its planted fa
 - `tl.cos` gives the sine unless ptxas is told not to optimise, or is the one for Blackwell;
 - `tl.sum` has the wrong sign where the real compiler has made a dot of it;
 - `tl.floor` rounds up, however it is compiled;
-- `tl.sqrt` does nothing with two warps.
+- `tl.sqrt` does nothing with two warps;
+- `tl.exp2` is a thousandth too large unless LLVM is told not to optimise;
+- `tl.log2` has random errors in a pipelined loop, unless ptxas is told not to optimise.
+
+A launch ends only when somebody waits for it, so a program that does not wait reads stale values.
 """
 
 import importlib.abc
@@ -63,8 +67,9 @@ def patch_torch(torch):
     torch.set_num_threads(1)
     cuda = torch.cuda
     cuda.synchronize, cuda.empty_cache, cuda.is_current_stream_capturing = synchronize, bool, bool
-    cuda.current_stream = lambda: types.SimpleNamespace(query=settled)
-    cuda.device_count = cuda.memory_reserved = lambda *_: 1
+    cuda.current_stream = cuda.default_stream = lambda: types.SimpleNamespace(query=settled)
+    cuda.device_count = cuda.memory_reserved = cuda.max_memory_reserved = lambda *_: 1
+    cuda.mem_get_info = lambda: (80 << 30, 80 << 30)
     cuda._lazy_call = lambda start: start()
 
 
@@ -72,13 +77,13 @@ def patch_triton(triton):
     from triton.backends.compiler import GPUTarget
     from triton.runtime.jit import JITFunction
 
-    def start(kernel, grid, args, kwargs):
+    def start(kernel, grid, args):
         synchronize()
-        tensors = [each for each in (*args, *kwargs.values()) if hasattr(each, "data_ptr")]
+        tensors = [each for each in args if hasattr(each, "data_ptr")]
         ours, theirs = multiprocessing.Pipe()
         if (child := os.fork()) == 0:
             try:
-                interpret(kernel, grid, args, kwargs)
+                interpret(kernel, grid, args)
                 theirs.send([raw(tensor).numpy() for tensor in tensors])
             except Exception as error:
                 theirs.send("misaligned address" if "misaligned" in str(error) else str(error))
@@ -89,11 +94,14 @@ def patch_triton(triton):
     def run(self, *args, grid, warmup, **kwargs):
         kernel = compile_only(self, *args, grid=grid, warmup=True, **kwargs)
         if not warmup:
-            start(kernel, grid, args, kwargs)
+            bound = self.signature.bind(*args, **{name: kwargs[name] for name in self.arg_names if name in kwargs})
+            bound.apply_defaults()
+            sizes = (*(grid(bound.arguments) if callable(grid) else grid), 1, 1)[:3]
+            kernel.run(*sizes, *[None] * 6, *bound.arguments.values())
         return kernel
 
     def load(kernel):
-        kernel._run = kernel._run or (lambda *args: start(kernel, args[:3], args[9:], {}))
+        kernel._run = kernel._run or (lambda *args: start(kernel, args[:3], args[9:]))
 
     def bench(launch, **_):
         launch()
@@ -108,7 +116,7 @@ def patch_triton(triton):
     compile_only, JITFunction.run = JITFunction.run, run
 
 
-def interpret(kernel, grid, args, kwargs):
+def interpret(kernel, grid, args):
     import numpy as np
     from triton.runtime import interpreter
 
@@ -121,6 +129,12 @@ def interpret(kernel, grid, args, kwargs):
             raise RuntimeError("misaligned")
         return load(pointers, mask, *rest)
 
+    def patch_lang(function, real=interpreter._patch_lang):
+        scope = real(function)
+        interpreter.tl.tensor.__index__ = lambda tensor: int(tensor.handle.data.item())  # for newer releases of NumPy
+        return scope
+
+    interpreter._patch_lang = patch_lang
     builder.create_masked_load = aligned_load
     builder.create_floor, builder.create_assume = builder.create_ceil, lambda _: None
     if kernel.metadata.num_warps == 2:
@@ -128,10 +142,16 @@ def interpret(kernel, grid, args, kwargs):
     if "tt.dot" in kernel.asm["ttir"] and "tl.dot" not in function.src:
         add_up = interpreter.ReduceOps.sum
         interpreter.ReduceOps.sum = lambda this, terms: -add_up(this, terms)
-    if "DISABLE_PTXAS_OPT" not in os.environ and "blackwell" not in os.environ.get("TRITON_PTXAS_PATH", ""):
+    if not hasattr(kernel.metadata, "DISABLE_LLVM_OPT"):
+        builder.create_exp2 = lambda value: builder.unary_op(value, lambda x: np.exp2(x) * np.float32(1.001))
+    is_optimised = not hasattr(kernel.metadata, "DISABLE_PTXAS_OPT")
+    if is_optimised and "async_copy" in kernel.asm["ttgir"]:
+        error = np.float32(1 + 100 * np.random.default_rng().random())
+        builder.create_log2 = lambda value: builder.unary_op(value, lambda x: np.log2(x) + error)
+    if is_optimised and "blackwell" not in os.environ.get("TRITON_PTXAS_PATH", ""):
         builder.create_cos = lambda value: builder.unary_op(value, np.sin)
     type(function).__call__ = lambda this, *given, **named: interpreted(this.fn)(*given, **named)
-    interpreted(function.fn)[grid](*args, **kwargs)
+    interpreted(function.fn)[grid](*args)
 
 
 class AfterImport(importlib.abc.MetaPathFinder):

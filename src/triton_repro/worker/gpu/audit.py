@@ -16,10 +16,14 @@ import numpy as np
 import torch
 import triton.language as tl
 
+from ..protocol import FREE_ORDER
 from . import hints, reference
 from .interpreter import Condition, Interpreter
+from .leads.events import Access, Notes, mask_data
+from .leads.values import out_of_range
+from .leads.watch import Watch, check_combining_functions
 from .loops import Loops
-from .memory import BadAccess, Memory, Race
+from .memory import BadAccess, Memory, Race, lazy_zeros
 
 if TYPE_CHECKING:
     from ..protocol.gpu import AuditJob, AuditReport, FlawKind
@@ -28,9 +32,10 @@ _ALIGNMENT = 512  # of a GPU's allocations, on which hints about pointers may re
 _SLACK = 1 << 20  # bytes; they keep an access just past one buffer from landing in the next
 _IMPLIES_A_BARRIER = re.compile(r"\.(dot|sum|max|min|reduce|cumsum|sort|\w+_scan)\(")
 _VECTOR = 16  # bytes in the widest access
+_FLOAT8 = "8-bit floats"
 _INEXACT = {
-    "8-bit floats": r"float8|fp8|dot_scaled",
-    "an order that Triton is free to choose": r"can_reorder=True|tie_break_left=False|\.cat\(",
+    _FLOAT8: "dot_scaled",
+    FREE_ORDER: r"can_reorder=True|tie_break_left=False|\.cat\(",
 }
 
 
@@ -47,6 +52,8 @@ class Audit:
         self._interpreter = Interpreter()
         self._memory = Memory(self._on_race)
         self._loops = Loops(source)
+        self._notes = Notes(self._interpreter, lambda: self._lines()[-1])
+        self._watch = Watch(job, self._interpreter, self._memory, self._notes) if job["leads"] else None
         self._has_atomics = "atomic_" in source
         self._synchronises = self._has_atomics or "volatile" in source  # so programs may wait for each other
         self._has_barriers_of_its_own = bool(_IMPLIES_A_BARRIER.search(source))
@@ -67,14 +74,15 @@ class Audit:
 
         def allocate(dtype: Any, count: int, *args: Any, **kwargs: Any) -> Any:
             size = count * dtype.itemsize
-            room = torch.from_numpy(np.zeros(size + _SLACK, np.uint8))
+            is_filled = fill.__name__ != "zeros"  # pages that nothing touches cost nothing
+            room = torch.from_numpy((np.zeros if is_filled else lazy_zeros)(size + _SLACK, "u1"))
             start = -room.data_ptr() % _ALIGNMENT + _ALIGNMENT
             tensor = room[start : start + size].view(dtype)
-            if fill.__name__ != "zeros":  # pages that nothing touches cost nothing
+            if is_filled:
                 tensor.copy_(fill(dtype, count, *args, **kwargs))
             self._memory.add(tensor)
             if "float8" in str(dtype):
-                self._report["inexact"] = "8-bit floats"
+                self._report["inexact"] = _FLOAT8
             if fill.__name__ == "addresses":
                 self._tables.append(tensor)
             return tensor
@@ -85,6 +93,7 @@ class Audit:
         """Make the run compute differently wherever a GPU may."""
         reference.shake(self._interpreter.module)
         self._runs_backwards = self._has_atomics
+        self._watch = None
 
     def results(self) -> list[reference.Expected]:
         """Return what is settled of the buffers that `launch` returns."""
@@ -100,6 +109,9 @@ class Audit:
         return found
 
     def run(self, script: Any) -> AuditReport:
+        check_combining_functions(self._interpreter, self._path, self._notes)
+        if self._watch:
+            self._watch.install()
         self._watch_memory()
         self._watch_arithmetic()
         self._interpreter.on_condition = self._on_condition
@@ -116,6 +128,11 @@ class Audit:
         report.setdefault("seconds", time.process_time() - self._started)
         if self._interpreter.rough:
             report["inexact"] = "a function of libdevice"
+        if self._watch:
+            self._watch.add_to(report)
+        report["leads"] = self._notes.leads
+        if any(lead["kind"] in ("not associative", "not commutative") for lead in report["leads"]):
+            self._memory.hazards.add("combines in an order that matters")
         report["hazards"] = sorted(self._memory.hazards)
         report["extents"] = self._memory.extents()
         report["misled"] = self._interpreter.misled
@@ -160,10 +177,16 @@ class Audit:
         """Make the interpreter run the programs of `grid` in our order, and return the flat grid to give it."""
         builder = self._interpreter.builder
         sizes = (*grid, 1, 1)[:3]
-        total = self._report["of"] = math.prod(sizes)
+        total = math.prod(sizes)
         builder.set_grid_dim(*sizes)
         set_index = builder.set_grid_idx
         order = self._order_of_programs(sizes)
+        if twice := self._job["leads"] and self._job["leads"]["twice"]:
+            order = itertools.chain(range(twice), range(twice))
+            total = 2 * twice
+        self._report["of"] = total
+        if self._watch:
+            self._watch.on_launch()
 
         def start_program(turn: int, *_: int) -> None:
             self._program_started = time.process_time()
@@ -174,6 +197,8 @@ class Audit:
             number = next(order)
             self._report["programs"] = turn
             self._memory.next_program()
+            if self._watch:
+                self._watch.on_program(turn)
             set_index(number % sizes[0], number // sizes[0] % sizes[1], number // (sizes[0] * sizes[1]))
 
         builder.set_grid_dim = lambda *_: None
@@ -188,6 +213,8 @@ class Audit:
             early.insert(0, int(np.ravel_multi_index(self._job["first"], sizes, "clip", "F")))
         if self._synchronises:  # a program may wait for those before it
             early = []
+        if self._memory.is_past_32_bits() and not self._job["first"] and not self._loops.exist:
+            early.insert(0, len(numbers) - 1)  # its offsets wrap first, and one program may take all the time
         rest = reversed(numbers) if self._runs_backwards else iter(numbers)
         return itertools.chain(dict.fromkeys(early), (number for number in rest if number not in early))
 
@@ -195,18 +222,21 @@ class Audit:
         builder = self._interpreter.builder
 
         def load(pointers: Any, mask: Any, other: Any, *_: Any, **__: Any) -> None:
-            if other is None and not np.all(_data(mask)):
+            if other is None and not np.all(mask_data(mask)):
                 self._memory.hazards.add("masked lanes have no value")
-            with self._access("load", pointers, mask):
-                self._memory.read(*_touched(pointers, mask))
+            access = Access("load", pointers, mask)
+            with self._checking(access):
+                self._memory.read(*_touched(access))
 
         def store(pointers: Any, values: Any, mask: Any, *_: Any, **__: Any) -> None:
-            with self._access("store", pointers, mask):
-                self._memory.write(*_touched(pointers, mask), _lanes(values.data, pointers, mask))
+            access = Access("store", pointers, mask, values)
+            with self._checking(access):
+                self._memory.write(*_touched(access), access.active(values.data))
 
-        def atomic(pointers: Any, mask: Any) -> None:
-            with self._access("atomic", pointers, mask):
-                self._memory.locate(*_touched(pointers, mask)[:2])
+        def atomic(operation: Any, pointers: Any, values: Any, mask: Any, *_: Any) -> None:
+            access = Access("atomic", pointers, mask, values, adds_floats=str(operation).endswith("FADD"))
+            with self._checking(access):
+                self._memory.locate(*_touched(access)[:2])
             self._memory.changes += 1
 
         def assume(condition: Any) -> None:
@@ -215,17 +245,22 @@ class Audit:
 
         _before(builder, "create_masked_load", load)
         _before(builder, "create_masked_store", store)
-        _before(builder, "create_atomic_cas", lambda pointers, *_: atomic(pointers, mask=True))
-        _before(builder, "create_atomic_rmw", lambda _, pointers, __, mask, *___: atomic(pointers, mask))
+        _before(
+            builder, "create_atomic_cas", lambda pointers, _, values, *__: atomic("cas", pointers, values, mask=True)
+        )
+        _before(builder, "create_atomic_rmw", atomic)
         builder.create_assume = assume
         builder.create_barrier = self._memory.barrier
 
     @contextlib.contextmanager
-    def _access(self, what: str, pointers: Any, mask: Any) -> Iterator[None]:
-        """Note the flaws of an access, and stop the run if it would fault."""
+    def _checking(self, access: Access) -> Iterator[None]:
+        """Note the flaws and leads of an access, and stop the run if it would fault."""
+        what = access.what
+        if self._watch:
+            self._watch.on_access(access)
         kinds = {flaw["kind"] for flaw in self._report["flaws"]}
         if "hint" in kinds and "alignment" not in kinds:
-            addresses = _lanes(pointers.data, pointers, mask)
+            addresses = access.active(access.pointers.data)
             if addresses.size > 1 and int(addresses[0]) % _VECTOR:
                 self._flaw("alignment", f"this {what} is not aligned to {_VECTOR} bytes", sure=False)
         try:
@@ -242,9 +277,17 @@ class Audit:
             _before(builder, name, self._on_shift)
         for name in ("create_fp_to_si", "create_fp_to_ui"):
             _before(builder, name, self._on_conversion)
+        for name in ("cast_impl", "create_fp_to_fp", "create_bitcast", "create_dot"):
+            _before(builder, name, self._on_change_of_type)
         for name in dir(builder):
             if re.fullmatch(r"create_(fcmp\w+|fp_to_[su]i|floor|ceil|frem)", name):
                 _before(builder, name, self._on_decision)
+
+    def _on_change_of_type(self, *operands: Any) -> None:
+        """Note a use of 8-bit floats. Many a kernel names them only in a branch that it does not take."""
+        kinds = (getattr(operand, "dtype", operand) for operand in operands)
+        if any(isinstance(kind, tl.dtype) and kind.scalar.is_fp8() for kind in kinds):
+            self._report["inexact"] = self._report["inexact"] or _FLOAT8
 
     def _on_division(self, _: Any, divisor: Any) -> None:
         if not divisor.data.all():
@@ -255,11 +298,7 @@ class Audit:
             self._memory.hazards.add("shifts too far")
 
     def _on_conversion(self, value: Any, kind: Any) -> None:
-        if value.dtype.scalar.is_bf16():
-            value = self._interpreter.builder.cast_impl(value, tl.float32)
-        whole = np.trunc(value.data.astype(np.float64))
-        fits = (whole >= kind.scalar.get_int_min_value()) & (whole <= kind.scalar.get_int_max_value())
-        if not fits.all():
+        if out_of_range(value, kind).any():
             self._memory.hazards.add("converts a float that does not fit")
 
     def _on_decision(self, *_: Any) -> None:
@@ -306,22 +345,12 @@ def _as_list(values: Any) -> list[Any]:
     return list(values) if isinstance(values, (list, tuple)) else [values]
 
 
-def _data(mask: Any) -> Any:
-    """Return the values of a mask, which comes as a handle or as an array."""
-    return mask if isinstance(mask, (np.ndarray, bool)) else mask.data
-
-
-def _lanes(data: Any, pointers: Any, mask: Any) -> Any:
-    """Return the elements of `data` in the lanes that are not masked off."""
-    shape = pointers.data.shape
-    return np.broadcast_to(data, shape)[np.broadcast_to(_data(mask), shape).astype(bool)]
-
-
 def _width(pointers: Any) -> int:
     return int(max(1, pointers.get_element_ty().primitive_bitwidth // 8))
 
 
-def _touched(pointers: Any, mask: Any) -> tuple[Any, int, Any]:
+def _touched(access: Access) -> tuple[Any, int, Any]:
     """Return the addresses, the bytes at each, and each one's place in its tensor."""
+    pointers = access.pointers
     places = np.arange(pointers.data.size).reshape(pointers.data.shape)
-    return _lanes(pointers.data, pointers, mask).astype(np.uint64), _width(pointers), _lanes(places, pointers, mask)
+    return access.active(pointers.data).astype(np.uint64), _width(pointers), access.active(places)

@@ -18,13 +18,15 @@ from ..record.describe import describe_compile, triton_folder
 from ..shared import compat
 from ..standalone.arguments import argument_source
 from ..standalone.module import StandaloneModule
-from . import inductor
+from . import inductor, repeatable, tuning
 
 if TYPE_CHECKING:
     from ..protocol.records import KernelCaseData, LaunchRecordData, TensorLayout
     from .snapshot import Snapshot
 
 Arguments = dict[str, Any]  # the value of each of a kernel's parameters
+
+_BEYOND_INT32 = 1 << 31
 
 
 class _Compile(NamedTuple):
@@ -61,9 +63,17 @@ class Call:
     def __init__(self, name: str, arguments: Arguments, variant: object) -> None:
         self.name = name
         self._arguments = arguments
-        dtypes = tuple(str(getattr(value, "dtype", "")) for value in arguments.values())
-        self.variant = (variant, dtypes)
+        cuda = sys.modules["torch"].cuda
+        self.is_trial = repeatable.is_in_a_trial()
+        self._on_side_stream = cuda.current_stream() != cuda.default_stream()
+        self.variant = (variant, tuple(map(_kind_of, arguments.values())), self.is_trial, self._on_side_stream)
         self.shape = tuple(value for value in arguments.values() if isinstance(value, int))
+
+    def tensors(self) -> list[tuple[str, Any]]:
+        """List the tensors among the arguments, each with its parameter."""
+        from .snapshot import tensors_in, unwrapped  # here, since it imports torch
+
+        return [(name, unwrapped(tensor)) for name, value in self._arguments.items() for tensor in tensors_in(value)]
 
     def snapshot(self, *, in_graph: bool = False) -> Snapshot | None:
         from .snapshot import Snapshot  # here, since it imports torch
@@ -78,6 +88,8 @@ class Call:
         try:
             record = self._describe_without_tensors(kernel)
             record["tensors"] = self._place_tensors(record["case"], snapshot) if "case" in record else []
+            record["on_side_stream"] = self._on_side_stream
+            record["is_whole"] = snapshot.is_whole
             record["python"] = sys.executable
             record["triton"] = os.path.dirname(triton_folder())
         except Exception as error:  # the kernel's name and the launch's number are still worth telling
@@ -115,6 +127,7 @@ class JitCall(Call):
         configs = zip(record.get("configs", ()), record.get("config_arguments", ()))
         record["grids"] = [self._grid_under(config, derived) for config, derived in configs]
         record["grid"] = self._grid_for(self._arguments)
+        record["trial_runs"] = tuning.trial_runs(self._function)
         return record
 
     def _grid_for(self, arguments: Arguments) -> list[int]:
@@ -177,6 +190,18 @@ class DirectCall(Call):
             if _would_be_specialised(value) and "tt.divisibility" not in facts.hints.get((index,), ()):
                 unhinted.append(name)
         return unhinted
+
+
+def options_of(kernel: Any) -> dict[str, Any]:
+    """Return the options with which a kernel was compiled. Raise KeyError if another process did that."""
+    return _compiles[kernel].options
+
+
+def _kind_of(argument: Any) -> object:
+    """Return what sets an argument apart, so that the first launch with one like it is worth recording."""
+    if hasattr(argument, "is_contiguous") and hasattr(argument, "numel"):
+        return str(argument.dtype), argument.is_contiguous(), argument.numel() >= _BEYOND_INT32
+    return str(getattr(argument, "dtype", ""))
 
 
 def _as_compiled(source: Any, target: Any, kernel: Any) -> LaunchRecordData:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import dataclasses
 import functools
 import importlib
 import inspect
@@ -30,6 +31,7 @@ class Condition(NamedTuple):
 
     frame: FrameType
     holds: bool
+    lanes: int
 
 
 class _Number:
@@ -72,6 +74,11 @@ class Interpreter:
             raise RuntimeError("this Triton's interpreter does not work with this NumPy")
         np.seterr(all="ignore")
         self.on_condition: Callable[[Condition], None] = lambda _: None
+        # These take handles: of a pointer argument, of what decides a branch or a loop, and of a call of libdevice.
+        self.on_pointer: Callable[[Any], None] = lambda _: None
+        self.on_control: Callable[[Any], None] = lambda _: None
+        self.on_libdevice: Callable[[tuple[Any, ...], Any], None] = lambda *_: None
+        self._save_time()
         parts.fix_bfloat16()
         self._pass_over_nan()
         self._spell_out_logic()
@@ -83,6 +90,20 @@ class Interpreter:
         addresses = np.array([values.ctypes.data, values.ctypes.data + 4], np.uint64)
         loaded = self.module._interpreter.load(addresses, np.ones(2, bool), np.zeros_like(values), values.dtype)
         return bool((loaded == values).all())
+
+    def _save_time(self) -> None:
+        """Leave out overflow checks whose results nothing reads, and multiply float16 matrices with BLAS."""
+        if hasattr(self.builder.options, "sanitize_overflow"):
+            self.builder.options = dataclasses.replace(self.builder.options, sanitize_overflow=False)
+        real_dot = self.builder.create_dot
+
+        def dot(left: Any, right: Any, total: Any, *rest: Any) -> Any:
+            if not left.data.dtype == right.data.dtype == total.data.dtype == np.float16:
+                return real_dot(left, right, total, *rest)
+            product = left.data.astype(np.float32) @ right.data.astype(np.float32)
+            return self.module.TensorHandle(product.astype(np.float16) + total.data, total.dtype.scalar)
+
+        self.builder.create_dot = dot
 
     def _pass_over_nan(self) -> None:
         """Make `tl.maximum` and `tl.minimum` ignore a NaN, as they do unless they are told otherwise."""
@@ -124,7 +145,10 @@ class Interpreter:
             """Type a number. The interpreter ignores annotations, leaves floats to Python, and keeps 3e9 in 32 bits."""
             number = _Number(argument) if isinstance(argument, (int, float)) else argument
             if not isinstance(number, _Number):
-                return convert(argument)
+                converted = convert(argument)
+                if hasattr(argument, "data_ptr"):
+                    self.on_pointer(converted.handle)
+                return converted
             handle = interpreter.TensorHandle(np.array([number.value], number.widest), getattr(tl, number.widest))
             return tl.tensor(handle, handle.dtype).to(number.dtype)
 
@@ -175,7 +199,9 @@ class Interpreter:
                 )
                 data = getattr(torch, plain)(*operands).numpy().astype(first.handle.data.dtype)
                 if data.shape == first.handle.data.shape:
-                    return tl.tensor(self.module.TensorHandle(data, first.dtype.scalar), first.type)
+                    result = self.module.TensorHandle(data, first.dtype.scalar)
+                    self.on_libdevice(tuple(getattr(each, "handle", each) for each in (first, *rest)), result)
+                    return tl.tensor(result, first.type)
             self.rough = True
             self.misled |= not first.dtype.is_floating()
             return first
@@ -188,15 +214,20 @@ class Interpreter:
 
     def _fix_language(self) -> None:
         def truth(tensor: Any) -> bool:
-            if sys._getframe(1).f_code.co_filename.endswith(("/semantic.py", "/core.py")):
+            if sys._getframe(1).f_code.co_filename.endswith(("/semantic.py", "/core.py", "/runtime/interpreter.py")):
                 return True  # Triton asks whether an argument was given
             self.misled |= tensor.handle.data.size > 1
             holds = bool(tensor.handle.data.all())
-            self.on_condition(Condition(sys._getframe(1), holds))
+            self.on_control(tensor.handle)
+            self.on_condition(Condition(sys._getframe(1), holds, tensor.handle.data.size))
             return holds
 
+        def index(tensor: Any) -> int:
+            self.on_control(tensor.handle)
+            return int(tensor.handle.data.item())
+
         tl.range = self._range
-        tl.tensor.__index__ = lambda tensor: int(tensor.handle.data.item())
+        tl.tensor.__index__ = index
         tl.tensor.__bool__ = truth
 
 

@@ -114,7 +114,9 @@ def _audit(job: AuditJob, path: str) -> GpuReport:
     report = audit.run(script)
     os.waitpid(second_run, 0)
     if os.path.exists(results):
-        agreement = reference.agreed(audit.results(), reference.load(results), a_float_decides=report["decides"])
+        agreement = reference.agreed(
+            audit.results(), reference.load(results), job["tolerance"], a_float_decides=report["decides"]
+        )
         report["steady"] = agreement.is_steady
         reference.save(agreement.expected, results)
     return {"audit": report}
@@ -125,7 +127,7 @@ def _interpret(job: InterpretJob, path: str) -> GpuReport:
     script = _load_for_the_cpu(path)
     results = list(script.control().values())
     reference.save([reference.Expected(values) for values in results], job["results"])
-    if job["against"] and reference.contradicts(results, reference.load(job["against"])):
+    if job["against"] and reference.contradicts(results, reference.load(job["against"]), job["tolerance"]):
         return {"wrong": ["interpreter"]}
     return {"wrong": []}
 
@@ -172,6 +174,8 @@ class _Launcher:
     def __init__(self, announce: Callable[[Phase | None], None]) -> None:
         self._announce = announce
         self._phase: Phase = "launch"
+        self._is_timing = False
+        self._seconds = 0.0
         self._fills: dict[str, Callable[..., Any]] = {
             name: functools.lru_cache(maxsize=16)(getattr(parts, name)) for name in _FILLS
         }
@@ -182,6 +186,8 @@ class _Launcher:
         def run_and_announce(*args: Any, **kwargs: Any) -> None:
             real_run(*args, **kwargs)
             announce(self._phase)  # from here on, the time is the kernel's own
+            if self._is_timing:
+                self._seconds = _seconds_of(functools.partial(real_run, *args, **kwargs))
 
         function.run = run_and_announce
         _context_is_sound()  # makes the context now, before the first job
@@ -194,11 +200,14 @@ class _Launcher:
             return {"error": f"it needs a {job['target']['name']} GPU, not {present.backend}:{present.arch}"}
         script = _load(path)
         vars(script).update(self._fills)
+        self._is_timing = job["timed"]
         runs = [self._in_phase("launch", script.launch) for _ in range(job["runs"])]
+        if job["timed"]:
+            return {**_all_right(), "launch_seconds": self._seconds}
         if job["against"]:
-            return _compare_with_file(runs, job["against"])
+            return _compare_with_file(runs, job["against"], job["tolerance"])
         if hasattr(script, "control"):
-            return self._compare_with_control(runs, script.control)
+            return self._compare_with_control(runs, script.control, job["tolerance"])
         return _all_right()
 
     def clean_up_after(self, script: str) -> None:
@@ -208,17 +217,20 @@ class _Launcher:
         if "use_ptxas(" in script:
             compat.use_environment({name: "" for name in os.environ if name.startswith("TRITON_PTXAS")})
 
-    def _compare_with_control(self, runs: list[Results], control: Callable[[], Results]) -> GpuReport:
+    def _compare_with_control(
+        self, runs: list[Results], control: Callable[[], Results], tolerance: float | None
+    ) -> GpuReport:
         want = self._in_phase("control", control)
-        wrong_runs = [got for got in runs if parts.differences(got, want)]
+        wrong_runs = [got for got in runs if parts.differences(got, want, tolerance)]
         if not wrong_runs:
             return _all_right()
-        counts = reference.wrong_counts(list(wrong_runs[0].values()), list(want.values()))
+        counts = reference.wrong_counts(list(wrong_runs[0].values()), list(want.values()), tolerance)
         return {
-            "wrong": parts.differences(wrong_runs[0], want),
+            "wrong": parts.differences(wrong_runs[0], want, tolerance),
+            "buffers": sorted({name for got in wrong_runs for name, *_ in parts.wrong_elements(got, want, tolerance)}),
             "rate": len(wrong_runs) / len(runs),
             "share": max(count / max(1, len(buffer)) for count, buffer in zip(counts, want.values())),
-            "unsteady": bool(parts.differences(self._in_phase("control", control), want)),
+            "unsteady": bool(parts.differences(self._in_phase("control", control), want, tolerance)),
         }
 
     def _in_phase(self, phase: Phase, launch: Callable[[], Results]) -> Results:
@@ -228,12 +240,18 @@ class _Launcher:
         return results
 
 
-def _compare_with_file(runs: list[Results], path: str) -> GpuReport:
+def _compare_with_file(runs: list[Results], path: str, tolerance: float | None) -> GpuReport:
     expected = reference.load(path)
-    wrong_runs = sum(reference.contradicts(list(got.values()), expected) for got in runs)
+    wrong_runs = sum(reference.contradicts(list(got.values()), expected, tolerance) for got in runs)
     if not wrong_runs:
         return _all_right()
     return {"wrong": ["interpreter"], "rate": wrong_runs / len(runs), "unsteady": False}
+
+
+def _seconds_of(launch: Callable[[], object]) -> float:
+    """Time a launch as an autotuner does. A low quantile suffers least from others who use the GPU."""
+    get_benchmarker = getattr(triton.runtime.driver.active, "get_benchmarker", lambda: triton.testing.do_bench)
+    return float(get_benchmarker()(launch, quantiles=(0.2, 0.5))[0]) / 1000
 
 
 def _all_right() -> GpuReport:

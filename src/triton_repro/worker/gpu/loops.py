@@ -20,6 +20,11 @@ class Loops:
         self._deciding = {loop.lineno: sorted(_deciding(loop)) for loop in loops}
         self._histories: dict[int, _History] = {}  # by line
 
+    @property
+    def exist(self) -> bool:
+        """Tell whether the kernel has a `while` loop. With none, no program can wait for another."""
+        return bool(self._deciding)
+
     def repeats(self, frame: FrameType, line: int, *, holds: bool, writes: int) -> bool:
         """Tell whether the condition that was just tested is a loop's, in a state that it had before.
 

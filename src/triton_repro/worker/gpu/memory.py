@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import ctypes
 import math
+import mmap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 _MANY = -1  # as a reader: more than one program
+_CHUNK = 1 << 16  # elements
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python names Linux's flag only since 3.13
+
+
+def lazy_zeros(count: int, dtype: str) -> Any:
+    """Return zeros that cost memory only where they are touched, so that there may be more than the machine holds."""
+    size = max(1, count * np.dtype(dtype).itemsize)
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | _NO_RESERVE), dtype, count)
 
 
 class BadAccess(Exception):
@@ -29,6 +38,7 @@ class _Elements(NamedTuple):
     readers: Any
     write_stamps: Any  # the stretch between barriers in the upper half, and the lane in the lower
     read_stamps: Any
+    written_chunks: set[int]  # so that a huge buffer need not be searched whole
 
 
 class _Region:
@@ -45,14 +55,18 @@ class _Region:
         if width not in self._views:
             count = self.size // width
             contents = np.frombuffer((ctypes.c_char * self.size).from_address(self.start), f"u{width}", count)
-            self._views[width] = _Elements(contents, *(np.zeros(count, kind) for kind in ("i4", "i4", "i8", "i8")))
+            writers, readers, *stamps = (lazy_zeros(count, kind) for kind in ("i4", "i4", "i8", "i8"))
+            self._views[width] = _Elements(contents, writers, readers, stamps[0], stamps[1], set())
         return self._views[width]
 
     def written_before(self, program: int) -> Any:
         """Return the indices of the elements that earlier programs wrote last."""
-        elements = self._views.get(self.element_size)
-        writers = np.zeros(0, "i4") if elements is None else elements.writers
-        return np.flatnonzero((writers > 0) & (writers < program))
+        elements = self.by_width(self.element_size)
+        found: list[Any] = [np.zeros(0, np.int64)]
+        for chunk in sorted(elements.written_chunks):
+            writers = elements.writers[chunk * _CHUNK : (chunk + 1) * _CHUNK]
+            found.append(chunk * _CHUNK + np.flatnonzero((writers > 0) & (writers < program)))
+        return np.concatenate(found)
 
 
 class Memory:
@@ -66,6 +80,17 @@ class Memory:
 
     def add(self, tensor: Any) -> None:
         self._regions.append(_Region(tensor))
+
+    def buffer(self, index: int) -> Any:
+        return self._regions[index].tensor
+
+    def writers(self, index: int, width: int) -> Any:
+        """Return the program that last wrote each element of a buffer, or 0."""
+        return self._regions[index].by_width(width).writers
+
+    def is_past_32_bits(self) -> bool:
+        """Tell whether some buffer has elements that no 32-bit offset reaches."""
+        return any(region.size // region.element_size > 2**31 for region in self._regions)
 
     def next_program(self) -> None:
         self._program += 1
@@ -117,6 +142,7 @@ class Memory:
                     self._race(f"it changes what another lane {verb}, with no barrier between", within_a_program=True)
             elements.writers[index] = self._program
             elements.write_stamps[index] = stamps
+            elements.written_chunks.update(np.unique(index // _CHUNK).tolist())
 
     def locate(self, addresses: Any, width: int) -> list[tuple[_Elements, Any, Any]]:
         """Return, for each buffer that is touched: its elements, the indices in it, and which `addresses` those are."""

@@ -145,7 +145,7 @@ def fix_bfloat16():
         return value
 
     def narrowed(data):
-        bits = np.array(data, np.float32).view(np.uint32)
+        bits = np.where(np.isnan(data), np.nan, data).astype(np.float32).view(np.uint32)  # no carry out of a NaN
         return handle(((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16), tl.bfloat16)
 
     def in_float32(real, like):
@@ -192,11 +192,12 @@ def sum_in_float32():
         setattr(kind, name, summing(getattr(kind, name)))
 
 
-def wrong_elements(got, want):
+def wrong_elements(got, want, tolerance=None):
     """Find where two runs differ by more than rounding in the narrowest float type and reordered sums explain."""
     steps = [torch.finfo(tensor.dtype).eps for tensor in want.values() if tensor.is_floating_point()]
     step = max(steps, default=0)
-    tolerance = 1e-9 if step < 1e-9 else min(0.25, max(4 * step, 2**-8))  # a float32 dot may round to TF32
+    usual = 1e-9 if step < 1e-9 else min(0.25, max(4 * step, 2**-8))  # a float32 dot may round to TF32
+    tolerance = min(usual, tolerance or usual)
     for name in want:
         if torch.equal(got[name].view(torch.uint8), want[name].view(torch.uint8)):
             continue
@@ -214,9 +215,9 @@ def wrong_elements(got, want):
             yield name, a, b, wrong
 
 
-def differences(got, want):
+def differences(got, want, tolerance=None):
     found = []
-    for name, a, b, wrong in wrong_elements(got, want):
+    for name, a, b, wrong in wrong_elements(got, want, tolerance):
         first = wrong.byte().argmax().item()
         found.append(
             f"{name}: {wrong.sum().item()} of {wrong.numel()} elements differ; "

@@ -1,33 +1,29 @@
 """Waits for each launch of the user's program on a GPU, and records the first that goes wrong.
 
-LaunchSettings says which other launches it records.
+sampling.py says which other launches it records.
 """
 
 from __future__ import annotations
 
-import atexit
 import collections
+import contextlib
 import functools
-import json
 import os
 import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..protocol import LAUNCH_COUNT_FILE
 from ..shared import compat, settings
-from . import calls, watchdog
+from . import calls, endings, run_folder, watchdog
+from .sampling import Sampler
+from .store import MOST_BYTES, Seen, Store
 
 if TYPE_CHECKING:
-    from ..protocol.records import LaunchFailure, LaunchRecordData
-    from .snapshot import Snapshot
+    from ..protocol.records import LaunchFailure
 
-_COPY_SECONDS = 30.0  # after this much copying we only wait, and one more run fetches the tensors
-_SHAPES_KEPT = 3  # of one compiled kernel
-_LATEST_KEPT = 6  # a check usually follows the launch that it is about
-_MOST_KEPT = 256
-_MOST_BYTES = 8 << 30  # for all kept launches, and again for all launches in graphs
 _BEFORE_ARGUMENTS = 9  # a launcher takes the grid, the stream, the function, two of metadata and two hooks first
 _BEGAN_AND_NEVER_ENDED = [1, 0]  # as the marks of a _Node
 _thread = threading.local()
@@ -100,27 +96,27 @@ class _WatchedLauncher:
 
     def __call__(self, *args: Any) -> Any:
         make_call = functools.partial(calls.DirectCall, self._kernel, args[_BEFORE_ARGUMENTS:], args[:3])
-        return self._watcher.launch(make_call, functools.partial(self._real, *args))
+        return self._watcher.launch(make_call, functools.partial(self._start, *args))
+
+    def _start(self, *args: Any) -> Any:
+        """Launch the kernel, or else the same one as its control compiles it."""
+        if not getattr(_thread, "wants_the_twin", False):
+            return self._real(*args)
+        from .comparison import twin_of
+
+        _thread.wants_the_twin = False
+        twin = twin_of(self._kernel)
+        grid_and_stream = args[:4]
+        return twin.run(*grid_and_stream, twin.function, twin.packed_metadata, *args[6:])
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_real"), name)
 
 
-class _Seen:
-    """A launch, which no longer holds the program's tensors."""
-
-    def __init__(self, call: calls.Call, snapshot: Snapshot | None, kernel: Any) -> None:
-        self.name = call.name
-        self.variant = call.variant
-        self.shape = call.shape
-        self.snapshot = snapshot
-        self.record: LaunchRecordData = call.describe(snapshot, kernel) if snapshot else {}
-
-
 class _Node(NamedTuple):
     """A launch in a graph."""
 
-    seen: _Seen
+    seen: Seen
     marks: Any  # two integers on the host; the GPU sets the first before the kernel, and the second after it
 
 
@@ -133,76 +129,13 @@ class _Graph:
         torch.cuda.synchronize()
 
 
-class _Entry(NamedTuple):
-    """A launch that is to be written."""
-
-    folder_name: str
-    seen: _Seen
-    number: int  # among the launches of its kernel
-    kind: LaunchFailure | Literal["mismatch"]
-
-
-class _Store:
-    """Chooses the launches to keep for a later check, and writes launches down."""
-
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-        self._shapes: dict[object, set[object]] = collections.defaultdict(set)  # that are kept, by variant
-        self._latest: dict[object, _Entry] = {}  # by variant, the oldest first
-        self._kept = 0
-        self._bytes_written = 0
-        atexit.register(self._save_the_latest)
-
-    def is_new(self, launch: calls.Call | _Seen) -> bool:
-        shapes = self._shapes[launch.variant]
-        return launch.shape not in shapes and len(shapes) < _SHAPES_KEPT
-
-    def keep(self, seen: _Seen, number: int) -> None:
-        """Keep a launch that has ended well. A new one is written at once, since a rank may end without `atexit`."""
-        entry = _Entry(f"seen-{time.monotonic_ns():020}-{os.getpid()}", seen, number, "mismatch")
-        is_whole = seen.snapshot and seen.snapshot.is_whole
-        self._latest.pop(seen.variant, None)
-        if self.is_new(seen):
-            self._shapes[seen.variant].add(seen.shape)
-            self._kept += 1
-            if not is_whole or self._kept > _MOST_KEPT or self._bytes_written > _MOST_BYTES:
-                seen.snapshot = None  # it is still counted, as one that was not checked
-            self.save(entry)
-        elif is_whole:
-            self._latest = dict([*self._latest.items(), (seen.variant, entry)][-_LATEST_KEPT:])
-
-    def save(self, entry: _Entry) -> None:
-        folder = os.path.join(self._folder, entry.folder_name)
-        try:
-            os.mkdir(folder)
-        except FileExistsError:
-            return  # another rank got there first
-        seen = entry.seen
-        record: LaunchRecordData = {
-            **seen.record,
-            "kernel": seen.name,
-            "number": entry.number,
-            "kind": entry.kind,
-            "buffers": None,
-        }
-        if seen.snapshot:
-            record["buffers"] = seen.snapshot.save(folder)
-            self._bytes_written += seen.snapshot.bytes_written
-        with open(os.path.join(folder, "partial"), "w") as file:
-            json.dump(record, file)
-        os.rename(file.name, os.path.join(folder, "launch.json"))
-
-    def _save_the_latest(self) -> None:
-        for entry in self._latest.values():
-            self.save(entry)
-
-
 class _Watcher:
     def __init__(self) -> None:
         self._settings = settings.for_launches()
-        self._store = _Store(self._settings["folder"])
+        self._store = Store(self._settings["folder"])
+        self._sampler = Sampler(self._store)
         self._launches: collections.Counter[str] = collections.Counter()  # by kernel
-        self._seconds_copying = 0.0
+        self._gaps: dict[str, float] = collections.defaultdict(float)  # the greatest so far, by kernel
         self._bytes_pinned = 0
         self.capturing: _Graph | None = None
 
@@ -230,35 +163,73 @@ class _Watcher:
             node.marks.fill(0)
         _, failure = self._run_to_its_end(start)
         for seen, marks in graph.nodes:
-            self._launches[seen.name] += 1
+            number = self._count(seen.name)
             if failure and marks.tolist() == _BEGAN_AND_NEVER_ENDED:
                 self._record_and_exit(seen, failure)
-            if not failure and self._settings["keep"]:
-                self._store.keep(seen, self._launches[seen.name])
+            if not failure and self._settings["keep"] and not endings.is_in_another_test():
+                self._store.keep(seen, number)
         if failure == "hang":  # in a kernel that is not Triton's
             watchdog.exit_as_stuck(self._settings["folder"])
+
+    def _count(self, kernel: str) -> int:
+        """Count a launch, and return its number among those of its kernel."""
+        run_folder.append(LAUNCH_COUNT_FILE, b".")
+        self._launches[kernel] += 1
+        return self._launches[kernel]
 
     def _launch_now(self, make_call: Callable[[], calls.Call], start: Callable[[], Any]) -> Any:
         sys.modules["torch"].cuda.synchronize()  # a fault from before is not this launch's
         call = make_call()
-        started = time.monotonic()
-        self._launches[call.name] += 1
-        is_wanted = self._wants_tensors_of(call)
-        snapshot = call.snapshot() if is_wanted else None
-        self._seconds_copying += time.monotonic() - started
+        number = self._count(call.name)
+        if endings.is_in_another_test():
+            return start()
+        if self._settings["compare"]:
+            return self._launch_and_compare(call, number, start)
+        is_wanted = self._sampler.wants_tensors_of(call, number)
+        with self._sampler.copying():
+            snapshot = call.snapshot() if is_wanted else None
         kernel, failure = self._run_to_its_end(start)
         if failure:
-            self._record_and_exit(_Seen(call, snapshot, kernel), failure)
-        if self._settings["keep"] and is_wanted:
-            started = time.monotonic()
-            self._store.keep(_Seen(call, snapshot, kernel), self._launches[call.name])
-            self._seconds_copying += time.monotonic() - started
+            self._record_and_exit(Seen(call, snapshot, kernel), failure)
+        if self._settings["keep"]:
+            with self._sampler.copying():
+                self._sampler.after_launch(call, Seen(call, snapshot, kernel) if is_wanted else None, number)
+        self._after_launch(call)
         return kernel
 
-    def _wants_tensors_of(self, call: calls.Call) -> bool:
-        if only := self._settings["only"]:
-            return call.name == only["kernel"] and self._launches[call.name] >= only["number"]
-        return self._seconds_copying < _COPY_SECONDS or (self._settings["keep"] and self._store.is_new(call))
+    def _after_launch(self, call: calls.Call) -> None:
+        from . import compared, comparison  # here, since they import torch
+
+        with contextlib.suppress(Exception):  # an odd kind of tensor must not end the program
+            tensors = call.tensors()
+            compared.note_launch(call.name, tensors)
+            for parameter, tensor in tensors:
+                if parameter in self._settings["spoil"].get(call.name, ()):
+                    comparison.spoil(tensor)
+
+    def _launch_and_compare(self, call: calls.Call, number: int, start: Callable[[], Any]) -> Any:
+        """Keep the launch if its control changes the results more than in any earlier launch of its kernel."""
+        from .comparison import gap_between
+
+        def start_the_twin() -> None:
+            _thread.wants_the_twin = True
+            try:
+                start()
+            finally:
+                _thread.wants_the_twin = False
+
+        gap = 0.0
+        if not call.is_trial:
+            with contextlib.suppress(Exception):  # there may be no room for the copies
+                gap = gap_between([tensor for _, tensor in call.tensors()], [start, start_the_twin])
+        snapshot = call.snapshot() if gap > self._gaps[call.name] else None
+        kernel = start()
+        sys.modules["torch"].cuda.synchronize()
+        if snapshot:
+            seen = Seen(call, snapshot, kernel)
+            seen.record["gap"] = self._gaps[call.name] = gap
+            self._store.keep_the_latest(call.name, seen, number)
+        return kernel
 
     def _add_to_graph(self, make_call: Callable[[], calls.Call], start: Callable[[], Any]) -> Any:
         import torch
@@ -268,7 +239,7 @@ class _Watcher:
             return start()
         call = make_call()
         only = self._settings["only"]
-        is_wanted = self._bytes_pinned < _MOST_BYTES and (not only or call.name == only["kernel"])
+        is_wanted = self._bytes_pinned < MOST_BYTES and (not only or call.name == only["kernel"])
         snapshot = call.snapshot(in_graph=True) if is_wanted else None
         if snapshot:
             self._bytes_pinned += snapshot.bytes_copied
@@ -276,7 +247,8 @@ class _Watcher:
         marks[:1].copy_(graph.one, non_blocking=True)
         kernel = start()
         marks[1:].copy_(graph.one, non_blocking=True)
-        graph.nodes.append(_Node(_Seen(call, snapshot, kernel), marks.numpy()))
+        self._after_launch(call)
+        graph.nodes.append(_Node(Seen(call, snapshot, kernel), marks.numpy()))
         return kernel
 
     def _run_to_its_end(self, start: Callable[[], Any]) -> tuple[Any, LaunchFailure | None]:
@@ -303,6 +275,6 @@ class _Watcher:
             return "device"
         return None
 
-    def _record_and_exit(self, seen: _Seen, failure: LaunchFailure) -> None:
-        self._store.save(_Entry("launch", seen, self._launches[seen.name], failure))
+    def _record_and_exit(self, seen: Seen, failure: LaunchFailure) -> None:
+        self._store.save_failure(seen, self._launches[seen.name], failure)
         os._exit(1)

@@ -90,10 +90,12 @@ def _around(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
         setattr(owner, name, lambda *args, **keywords: wrapper(real, *args, **keywords))
 
 
-def agreed(plain: list[Expected], shaken: list[Expected], *, a_float_decides: bool) -> Agreement:
+def agreed(
+    plain: list[Expected], shaken: list[Expected], tolerance: float | None, *, a_float_decides: bool
+) -> Agreement:
     """Compare the two runs, and allow the GPU to differ where they do."""
     pairs = [_common(*pair) for pair in zip(plain, shaken)]
-    counts = wrong_counts([other.values for _, other in pairs], [own.values for own, _ in pairs])
+    counts = wrong_counts([other.values for _, other in pairs], [own.values for own, _ in pairs], tolerance)
     expected = []
     for (own, _), count in zip(pairs, counts):
         allowed = _MARGIN * count
@@ -121,18 +123,18 @@ def picked(tensor: Any, index: Any) -> Any:
     return tensor if index is None else tensor.view(plain)[index.to(tensor.device)].view(tensor.dtype)
 
 
-def wrong_counts(got: list[Any], want: list[Any]) -> list[int]:
+def wrong_counts(got: list[Any], want: list[Any], tolerance: float | None) -> list[int]:
     """Return how many elements of each buffer differ, by the rule that a script has."""
     counts = [0 for _ in want]
-    for position, _, _, wrong in parts.wrong_elements(dict(enumerate(got)), dict(enumerate(want))):
+    for position, _, _, wrong in parts.wrong_elements(dict(enumerate(got)), dict(enumerate(want)), tolerance):
         counts[position] = wrong.sum().item()
     return counts
 
 
-def contradicts(got: list[Any], expected: list[Expected]) -> bool:
+def contradicts(got: list[Any], expected: list[Expected], tolerance: float | None) -> bool:
     """Tell whether more elements of some buffer differ than is allowed."""
     want = [each.values.to(tensor.device) for tensor, each in zip(got, expected)]
-    counts = wrong_counts([picked(tensor, each.index) for tensor, each in zip(got, expected)], want)
+    counts = wrong_counts([picked(tensor, each.index) for tensor, each in zip(got, expected)], want, tolerance)
     return any(count > each.allowed for count, each in zip(counts, expected))
 
 

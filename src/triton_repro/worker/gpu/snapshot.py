@@ -59,7 +59,7 @@ class Snapshot:
         self.bytes_written = 0
         self._buffers: dict[int, _Buffer] = {}  # by address
         for tensor in tensors_in(tuple(arguments)):
-            self._buffer_of(_unwrapped(tensor))
+            self._buffer_of(unwrapped(tensor))
         if not in_graph:  # there, nothing is copied until a replay
             for buffer in list(self._buffers.values()):
                 self._follow_addresses(buffer)
@@ -74,7 +74,7 @@ class Snapshot:
 
     def view(self, argument: Any) -> str:
         """Return Python text for `argument`, over the buffers' names."""
-        tensor = _unwrapped(argument)
+        tensor = unwrapped(argument)
         buffer = self._buffer_of(tensor)
         start = tensor.storage_offset() * tensor.element_size()
         if tensor.dtype == buffer.like.dtype:
@@ -89,7 +89,7 @@ class Snapshot:
         return f"triton.reinterpret({text}, {module}.{dtype})"
 
     def layout(self, parameter: str, argument: Any) -> TensorLayout:
-        tensor = _unwrapped(argument)
+        tensor = unwrapped(argument)
         return {
             "argument": parameter,
             "dtype": _dtype_name(tensor),
@@ -180,7 +180,7 @@ def _from(offset: int) -> str:
     return f"[{offset}:]" if offset else ""
 
 
-def _unwrapped(tensor: Any) -> Any:
+def unwrapped(tensor: Any) -> Any:
     """Return the real tensor, which `triton.reinterpret` may have wrapped."""
     return tensor if isinstance(tensor, torch.Tensor) else tensor.base
 

@@ -1,0 +1,92 @@
+"""Finds the tensors that a failed check has compared, and the kernels that were given them."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import itertools
+import linecache
+import sys
+import traceback
+import weakref
+from collections.abc import Iterable
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+
+if TYPE_CHECKING:
+    from ..protocol.records import CheckEnding
+
+_MOST_DIGESTED = 1 << 28  # bytes of one tensor
+_turns = itertools.count()
+
+
+class _Uses(NamedTuple):
+    storage: weakref.ref[Any]  # once it is freed, its address may be another's
+    turns: dict[tuple[str, str], int]  # by kernel and parameter: when it was last passed
+
+
+_uses: dict[int, _Uses] = {}  # by address
+_callers: list[tuple[CodeType, int]] = []  # of the latest launch, each with its line
+
+
+def note_launch(kernel: str, tensors: Iterable[tuple[str, Any]]) -> None:
+    _callers[:] = [(frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe())]
+    for parameter, tensor in tensors:
+        storage = tensor.untyped_storage()
+        if not _turns_of(tensor):
+            _uses[storage.data_ptr()] = _Uses(weakref.ref(storage), {})
+        _uses[storage.data_ptr()].turns[kernel, parameter] = next(_turns)
+
+
+def describe(error: BaseException, frame: FrameType, line: int, inner_frames: list[FrameType]) -> CheckEnding:
+    """Describe the check at this line of the program. `inner_frames` are those of a library that made it."""
+    statement = _statement_at(frame.f_code.co_filename, line)
+    inner_values = [value for inner in inner_frames for value in inner.f_locals.values()]
+    passed = _tensors_among(inner_values)
+    is_launched_here = any(code is frame.f_code and _holds(statement, at) for code, at in _callers)
+    named = _values_named_in(statement, frame)
+    if is_launched_here:  # then the names are the kernel's inputs, and its result has none
+        named = []
+    tensors = [*passed, *_tensors_among(named)]
+    turns = {use: turn for tensor in tensors for use, turn in _turns_of(tensor).items()}
+    ending: CheckEnding = {"compared": sorted(turns, key=lambda use: -turns[use])}
+    if (passed or turns) and all(tensor.nbytes <= _MOST_DIGESTED for tensor in tensors):
+        numbers = [value for value in named if isinstance(value, (int, float))]
+        ending["digest"] = _digest(f"{error} {numbers}", tensors)
+    return ending
+
+
+def _turns_of(tensor: Any) -> dict[tuple[str, str], int]:
+    uses = _uses.get(tensor.untyped_storage().data_ptr())
+    return uses.turns if uses and uses.storage() is not None else {}
+
+
+def _statement_at(file: str, line: int) -> ast.stmt:
+    """Return the innermost statement that holds `line`."""
+    tree = ast.parse("".join(linecache.getlines(file)))
+    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and _holds(node, line)][-1]
+
+
+def _holds(statement: ast.stmt, line: int) -> bool:
+    return statement.lineno <= line <= (statement.end_lineno or 0)
+
+
+def _values_named_in(statement: ast.stmt, frame: FrameType) -> list[Any]:
+    """List the values that decide a check. What only goes into the message of an `assert` does not."""
+    deciding = statement.test if isinstance(statement, ast.Assert) else statement
+    variables = {**frame.f_globals, **frame.f_locals}
+    return [variables.get(node.id) for node in ast.walk(deciding) if isinstance(node, ast.Name)]
+
+
+def _tensors_among(values: Iterable[Any]) -> list[Any]:
+    items = itertools.chain.from_iterable(value if type(value) in (list, tuple) else [value] for value in values)
+    return [item for item in items if type(item) in (torch.Tensor, torch.nn.Parameter) and item.layout == torch.strided]
+
+
+def _digest(message: str, tensors: list[Any]) -> str:
+    digest = hashlib.sha256(message.encode(errors="replace"))
+    for tensor in tensors:
+        digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+    return digest.hexdigest()
