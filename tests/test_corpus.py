@@ -14,6 +14,8 @@ from triton_repro.toolchains.releases import Releases
 pytestmark = pytest.mark.needs_triton
 
 CRASHES = corpus_crashes()
+# For cases that have no `small.py`.
+MOST_TOKENS = {"amd-scalar-scale-pipeline": 70, "async-copy-two-bytes": 85, "wide-tile-register-limit": 45}
 each_crash = pytest.mark.parametrize("case", CRASHES, ids=lambda case: case.name)
 
 
@@ -52,7 +54,7 @@ def test_the_kernel_is_small(case, shrunk):
     bundle = read_bundle(shrunk(case.name))
     after = source_tokens(bundle.script)
     assert bundle.manifest["size"]["source_tokens"] == [source_tokens(case.script.read_text()), after]
-    assert after <= (source_tokens(case.small.read_text()) if case.small.exists() else 200)
+    assert after <= (source_tokens(case.small.read_text()) if case.small.exists() else MOST_TOKENS.get(case.name, 200))
 
 
 @each_crash
@@ -75,9 +77,16 @@ def test_the_script_passes_where_the_bug_is_fixed(case, shrunk, run_with_only_tr
 def test_a_segfault_in_the_front_end_keeps_only_what_leads_to_it(shrunk):
     assert read_bundle(shrunk("gluon-permute-swizzled")).case.source.endswith(
         "def to_planes_kernel():\n"
-        "    swizzled: gl.constexpr = gl.SwizzledSharedLayout(4, 1, 8, [1, 0])\n"
-        "    gl.allocate_shared_memory(tl.float32, [64, 32], swizzled).permute((1, 0))\n"
+        "    gl.allocate_shared_memory(\n"
+        "        gl.float32, [64, 32], gl.SwizzledSharedLayout(1, 1, 1, [1, 0])\n"
+        "    ).permute((1, 0))\n"
     )
+
+
+@pytest.mark.slow
+def test_the_sink_does_not_make_the_ptx_grow(shrunk):
+    before, after = read_bundle(shrunk("wide-tile-register-limit")).manifest["size"]["ir_ops"]
+    assert after < before
 
 
 def test_the_autotune_config_is_recorded(shrunk):
@@ -101,6 +110,7 @@ def test_a_hang_is_reduced(tmp_path):
     assert after < before
 
 
+@pytest.mark.slow
 def test_a_hang_that_there_is_no_time_to_verify_stays_whole(tmp_path):
     """The search's short wait lets through kernels that are only slow."""
     case = CorpusCase("wide-sort-compile-cliff")

@@ -14,7 +14,7 @@ from triton_repro.reducer.engine import Reduction
 from triton_repro.reducer.passes import Tier
 from triton_repro.reducer.python.kernel import Kernel
 from triton_repro.reducer.python.schedule import reduce_kernel
-from triton_repro.reducer.python.types import Constant, Tensor
+from triton_repro.reducer.python.types import Constant, Opaque, Tensor
 
 EXPRESSIONS_BY_TYPE = {
     Tensor("int1"): ["flag"],
@@ -24,14 +24,15 @@ EXPRESSIONS_BY_TYPE = {
     Tensor("int1", (16,)): ["m"],
     Tensor("int32", (16,)): ["offsets", "offsets * n", "tl.arange(0, 16)"],
     Tensor("int32", (128,)): ["tl.arange(0, 128)"],
-    Tensor("fp16", (16,)): ["x.to(tl.float16)"],
+    Tensor("fp16", (16,)): ["x.to(tl.float16)", "tl.full([16], 1, tl.float16)"],
     Tensor("fp32", (16,)): [
         *("x", "y", "x + y", "x * 2", "x * 2 + 1", "tl.exp(x)"),
-        *("tl.load(pointers)", "x + tl.load(pointers)"),
+        *("tl.load(pointers)", "tl.load(p + offsets)", "tl.where(m, x, 0)", "x + tl.load(pointers)"),
     ],
     Tensor("fp32", (16,), pointer=True): ["pointers", "p + offsets", "p + offsets * n", "p + tl.arange(0, 16)"],
     Tensor("fp32", (1, 16)): ["x[None, :]"],
     Tensor("fp32", (16, 16)): ["a", "b", "c", "f(a)", "g(b)", "tl.dot(a, b)"],
+    Opaque("a layout"): ["layout"],
     Constant("64"): ["BLOCK"],
     Constant("32"): ["BLOCK // 2"],
     Constant("True"): ["HAS_BIAS"],
@@ -46,13 +47,14 @@ class Body:
 
     around: str = "{}"
     fails: bool = False  # the front end stops at its first statement
+    decorator: str = "triton.jit"
 
     def kernel(self, example):
         body = self.expected(example)
         nodes = list(ast.walk(ast.parse(body)))
         assigned = {ast.unparse(node.targets[0]) for node in nodes if isinstance(node, ast.Assign)}
         names = sorted({node.id for node in nodes if isinstance(node, ast.Name) and node.id in TYPES} - assigned)
-        source = f"@triton.jit\ndef k({', '.join(names)}):\n{textwrap.indent(body, '    ')}\n"
+        source = f"@{self.decorator}\ndef k({', '.join(names)}):\n{textwrap.indent(body, '    ')}\n"
         kernel = Kernel.of(kernel_case(source, **dict.fromkeys(names, "None")))
         return replace(kernel, failing=place(kernel.entry.body[0])) if self.fails else kernel
 
@@ -80,15 +82,18 @@ class Module:
         return normal(case.source.removeprefix(IMPORTS))
 
 
+@dataclass(frozen=True)
 class Launch:
     """The example is the call of a kernel."""
+
+    decorator: str = "triton.jit"
 
     def kernel(self, example):
         given = {keyword.arg: ast.unparse(keyword.value) for keyword in ast.parse(example).body[0].value.keywords}
         options = {name: text for name, text in given.items() if name not in TYPES}
         arguments = {name: text for name, text in given.items() if name in TYPES}
         names = ", ".join(arguments)
-        source = f"@triton.jit\ndef k({names}):\n    print('', {names})\n"
+        source = f"@{self.decorator}\ndef k({names}):\n    print('', {names})\n"
         return Kernel.of(kernel_case(source, options=options, **arguments))
 
     def expected(self, example):
@@ -108,18 +113,20 @@ LOADED = Body("print('', tl.load({}))")
 UPDATE = Body("x = tl.exp(y); print('', x); {}; print('', x)")
 LOOP = Body("for i in {}: f(i)")
 LAUNCH = Launch()
+IN_GLUON = [Body("f({})", decorator="gluon.jit"), Launch("gluon.jit")]
 KERNEL = "@triton.jit\ndef k(x):\n    "
 
 # For each pass, where each of its examples stands.
 SETTINGS = {
     "branch_on_a_number": [WHOLE],
+    "combine_by_adding": [PRINTED, PRINTED],
     "delete_alone": [WHOLE],
     "delete_effects": [WHOLE],
     "delete_statements": [WHOLE],
     "derive_from_variables": [LOADED],
     "drop_arguments": [PRINTED],
     "drop_dead_code": [WHOLE],
-    "drop_dimensions": [Body("print('', tl.zeros({}, tl.int32))")],
+    "drop_dimensions": [Body("print('', tl.zeros({}, tl.int32))"), PRINTED],
     "drop_helper_parameters": [
         Module(
             "@triton.jit\n{} print('', x)\n" + KERNEL + "helper(x, 1)",
@@ -128,8 +135,10 @@ SETTINGS = {
     ],
     "drop_hints": [LAUNCH, LAUNCH, Module("{}\ndef k(x): print('', x)")],
     "drop_keywords": [PRINTED],
+    "drop_layout_arguments": IN_GLUON,
     "drop_masks": [PRINTED],
     "drop_options": [LAUNCH],
+    "drop_sinks": [WHOLE],
     "drop_targets": [WHOLE],
     "drop_unused_parameters": [Module("@triton.jit\n{}")],
     "end_at_the_failure": [Body(fails=True)],
@@ -141,27 +150,36 @@ SETTINGS = {
     ],
     "inline_updates": [WHOLE],
     "inline_variables": [WHOLE],
+    "join_prints": [WHOLE],
     "merge_variables": [WHOLE, WHOLE],
     "name_repeats": [WHOLE],
     "repeat_an_operand": [WHOLE],
     "scalars_to_parameters": [PRINTED],
     "shorten_loops": [LOOP, LOOP],
-    "shorter_spellings": [PRINTED, PRINTED, PRINTED, PRINTED, UPDATE],
+    "shorter_spellings": [PRINTED, PRINTED, UPDATE, PRINTED],
     "shrink_shapes": [PRINTED],
+    "simplify_layouts": IN_GLUON,
     "sink_a_source": [WHOLE],
     "sink_where_computed": [WHOLE],
     "skip_plain_operations": [PRINTED],
     "split_tuples": [Body("{}; f(a, b)")],
-    "store_for_a_load": [WHOLE],
+    "store_for_a_load": [WHOLE, WHOLE],
     "unwrap_blocks": [WHOLE, WHOLE],
     "use_a_constant": [PRINTED],
     "use_a_load": [WHOLE],
     "use_a_scalar": [WHOLE],
+    "use_a_splat": [LOADED],
     "use_a_variable": [PRINTED],
     "use_an_operand": [PRINTED, UPDATE],
+    "use_an_operator": [PRINTED],
     "use_any_operand": [PRINTED, PRINTED, LOADED],
+    "use_any_variable": [WHOLE],
+    "use_float32": [PRINTED],
+    "use_methods": [PRINTED, PRINTED, PRINTED, PRINTED],
     "use_one_element": [LOADED],
     "use_plain_floats": [LAUNCH],
+    "use_the_offsets": [PRINTED],
+    "use_zeros": [PRINTED],
 }
 
 

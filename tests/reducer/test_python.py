@@ -23,10 +23,10 @@ from triton_repro.reducer.python.passes import (
     calls,
     constants,
     helpers,
+    retype,
     settings,
     sinks,
     statements,
-    substitute,
     variables,
 )
 from triton_repro.reducer.python.schedule import reduce_kernel
@@ -43,7 +43,7 @@ def runner():
 
 @pytest.fixture
 def shrink(runner):
-    def shrink(case, *wanted, only=None):
+    def shrink(case, *wanted, only=None, failure=CRASH):
         def ends(case):
             """Any kernel that the front end accepts fails, as long as it has all that is wanted."""
             if not all(text in case.source for text in wanted):
@@ -57,7 +57,7 @@ def shrink(runner):
         if only:
             reduction.run([Pass(each, EVERYTHING) for each in only])
         else:
-            reduce_kernel(reduction, Keep.NOTHING, CRASH)
+            reduce_kernel(reduction, Keep.NOTHING, failure)
         return reduction.best.case
 
     return shrink
@@ -193,9 +193,37 @@ def k(p):
     tile = p + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
     tl.store(tile, tl.dot(tl.load(tile), tl.load(tile)))
 """
-    assert body(shrink(kernel_case(source, p=f"Pointer('{dtype}')"), "tl.dot")) == (
-        f"def k():\n    x = tl.full([{size}, {size}], 1, tl.{dtype})\n    print('', tl.dot(x, x))\n"
+    assert body(shrink(kernel_case(source, p=f"Pointer('{dtype}')"), "tl.dot", "tl.load")) == (
+        f"def k(p):\n    x = tl.load(p.broadcast_to({size}, {size}))\n    print('', tl.dot(x, x))\n"
     )
+
+
+@pytest.mark.needs_triton
+def test_a_large_tensor_is_summed_before_it_is_printed_where_that_makes_assembly(shrink):
+    source = (
+        "@triton.jit\ndef k(p):\n    tl.store(p + tl.arange(0, 4096), tl.flip(tl.load(p + tl.arange(0, 4096)), 0))\n"
+    )
+    case = shrink(kernel_case(source, p=FLOATS), "flip", "4096", failure=replace(CRASH, stage="cubin"))
+    assert body(case) == "def k(scale):\n    print('', tl.sum(tl.flip(scale.broadcast_to(4096), 0)))\n"
+
+
+GLUON = """from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+
+
+@gluon.jit
+def k(p):
+    layout: gl.constexpr = gl.BlockedLayout(size_per_thread=[4], threads_per_warp=[32], warps_per_cta=[4], order=[0])
+    offsets = gl.arange(0, 512, layout=layout)
+    gl.store(p + offsets, gl.exp(gl.load(p + offsets * 2 + 1).to(gl.float32) * 3))
+"""
+
+
+@pytest.mark.needs_triton
+def test_gluon_gets_constants_with_their_layout_and_a_plain_layout(shrink):
+    case = shrink(kernel_case(GLUON, p="Pointer('float16')"), "gl.exp", "Blocked")
+    kernel = case.source.partition("@gluon.jit\n")[2]
+    assert kernel == "def k():\n    gl.exp(gl.zeros([16], gl.float32, gl.BlockedLayout([1], [32], [4], [0])))\n"
 
 
 @pytest.mark.needs_triton
@@ -292,14 +320,14 @@ def test_a_store_takes_the_place_of_a_load_whose_address_matters(shrink):
     source = "@triton.jit\ndef k(p):\n    print('', tl.load(p + tl.arange(0, 4)))\n"
     case = shrink(kernel_case(source, p=FLOATS), "arange", only=[sinks.store_for_a_load])
     assert body(case) == "def k(p):\n    tl.store(p + tl.arange(0, 4), 1)\n"
-    assert body(shrink(case, "store", only=[substitute.use_one_element])) == "def k(p):\n    tl.store(p[None], 1)\n"
+    assert body(shrink(case, "store", only=[retype.use_one_element])) == "def k(p):\n    tl.store(p[None], 1)\n"
 
 
 @pytest.mark.needs_triton
 def test_a_branch_tests_a_number_that_is_at_hand_and_an_update_joins_its_reader(shrink):
     source = "@triton.jit\ndef k(p, n, flag):\n    x = n * n\n    if flag:\n        x -= 2\n"
     source += "    x *= n\n    tl.store(p, x)\n"
-    passes = [substitute.branch_on_a_number, variables.inline_updates]
+    passes = [retype.branch_on_a_number, variables.inline_updates]
     case = shrink(kernel_case(source, p=FLOATS, n="3", flag="True"), "if", only=passes)
     assert body(case) == "def k(p, n):\n    x = n * n\n    if n:\n        x -= 2\n    tl.store(p, x * n)\n"
 

@@ -19,7 +19,7 @@ FLOATS = "Pointer('float32')"
 @pytest.mark.parametrize("jobs", [1, 4])
 def test_the_table_shows_every_probe_of_the_search(jobs):
     section = PAGE.read_text().partition("## One round of the search")[2].partition("\n## ")[0]
-    source = re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
+    source = re.search(r"```python not-run\n(.*?)```", section, re.DOTALL)[1]
     table = [line.split(" | ")[:5] for line in re.findall(r"(?m)^\| (\d.*)", section.replace("`", ""))]
     rows = []
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from packaging.version import Version
+
 from triton_repro import __version__
 from triton_repro.model.case import Case
 from triton_repro.model.description import describe_run
@@ -31,6 +33,7 @@ class Job:
     context: Context
     contrast: Runner | None = None  # for a property: a Triton under which the kernel lacks it
     replayed: Mapping[Case, Outcome] = field(default_factory=dict)  # with their types, when the problem was confirmed
+    on_releases: dict[Version, dict[Case, Outcome]] = field(default_factory=dict)  # so that no stage asks again
     # Controls and workarounds ask for the same whole compiles of the original, which are the dearest of all.
     _whole_compiles: dict[object, dict[Case, Answer]] = field(default_factory=dict)
 
@@ -46,6 +49,11 @@ class Job:
     def min_hang_seconds(self) -> float:
         """Return how many seconds `repro.py` must run to count as a hang, or 0 if this is not a hang."""
         return min_hang_seconds(self.finding.failure, self.finding.timeout)
+
+    @property
+    def seconds_to_fail(self) -> float:
+        """Return the CPU time that the original took when the problem was confirmed."""
+        return max((outcome.facts.cpu_seconds for outcome in self.replayed.values()), default=0.0)
 
     def wait(self, patience: float) -> float:
         """Return the seconds that a search of this patience gives one run."""

@@ -19,7 +19,7 @@ class Neighbours(NearbyReleases):
     def __init__(self, job: Job) -> None:
         super().__init__(job.runner, job.context, job.finding.triton)
         self._job = job
-        self._outcomes: dict[Version, dict[Case, Outcome]] = {}
+        self._outcomes = job.on_releases
 
     def outcome(self, version: Version, case: Case) -> Outcome:
         """Run the case on that release, once.

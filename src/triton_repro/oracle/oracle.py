@@ -33,7 +33,10 @@ def judge(wanted: Failure | None, outcome: Outcome) -> Answer:
     """Say whether an outcome, from any toolchain, is the `wanted` failure. With none, any failure is."""
     if outcome.failure is None:
         return Answer(Verdict.OK if outcome.passed else Verdict.UNKNOWN, outcome)
-    return Answer(compare(wanted, outcome.failure) if wanted else Verdict.SAME, outcome)
+    if wanted is None:
+        return Answer(Verdict.SAME, outcome)
+    replaces_a_crash = wanted.is_fatal and outcome.failure.is_a_clear_error
+    return Answer(compare(wanted, outcome.failure), outcome, replaces_a_crash=replaces_a_crash)
 
 
 class Oracle:
@@ -179,4 +182,4 @@ def _is_final(answer: Answer) -> bool:
 def _log_probe(runner: Runner, answer: Answer) -> None:
     if _log.isEnabledFor(logging.DEBUG):
         seconds = answer.outcome.facts.cpu_seconds
-        _log.debug("probe of %s, try %d, %.2f s: %s", runner.name, answer.tries, seconds, describe_answer(answer))
+        _log.debug("run with %s, try %d, %.2f s: %s", runner.name, answer.tries, seconds, describe_answer(answer))

@@ -86,6 +86,8 @@ def _has_drifted(neighbours: Neighbours, version: Version, original: Case, case:
     judge = job.oracle(ELSEWHERE, runner=neighbours.runner(version)).judge
     if job.finding.rate < 1:  # where it is flaky, only another failure tells something
         return wanted.passed and judge(seen).verdict is Verdict.OTHER
+    if job.finding.failure.is_a_clear_error and wanted.failure and wanted.failure.is_fatal:
+        return seen.passed  # the error message has replaced that crash, and must not look like a regression
     verdict = judge(wanted).verdict
     return verdict in (Verdict.OK, Verdict.SAME) and judge(seen).verdict is not verdict
 

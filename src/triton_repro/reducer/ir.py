@@ -1,4 +1,7 @@
-"""Reduces the IR that enters the failing pass, from as close before the failure as its text allows."""
+"""Reduces the IR that enters the failing pass, from as close before the failure as its text allows.
+
+An earlier pass stays if the IR that it leaves does not fail once it is printed and read back.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,6 +9,7 @@ from dataclasses import dataclass, replace
 from triton_repro.lang.ir.debug_info import is_llvm, without_debug_info, without_folders
 from triton_repro.lang.ir.lit import with_check
 from triton_repro.model.case import Case, IrCase, ir_of
+from triton_repro.model.errors import OutOfTime
 from triton_repro.model.failure import Failure
 from triton_repro.model.kinds import is_same
 from triton_repro.model.outcome import Outcome
@@ -47,9 +51,9 @@ def reduce_given_ir(job: Job, goal: Goal) -> tuple[Reduced, ReducedIr]:
     try:
         if deadline.has_time():
             job = job.with_measured_rate(case)
-        traced = _trace(case, job, is_hurried=not deadline.has_time())
+        traced = _trace(case, job, None if deadline.has_time() else job.wait(_PATIENCE))
         start = _first_that_shows_it(starts(case, traced), job, goal) or case
-    except KeyboardInterrupt as cause:
+    except (OutOfTime, KeyboardInterrupt) as cause:
         deadline.note_stop(cause)
     rules = Rules(goal, patience=_PATIENCE, waits=_WAITS_FOR_GIVEN_IR)
     reduced = reduce(job, _plan(case, start, rules))
@@ -58,7 +62,7 @@ def reduce_given_ir(job: Job, goal: Goal) -> tuple[Reduced, ReducedIr]:
     try:
         ir = _described(best, traced, job.runner.trace(best, job.wait(_PATIENCE)), job.runner)
         ir = _with_sizes(ir, start, best, job.runner)
-    except KeyboardInterrupt as cause:
+    except (OutOfTime, KeyboardInterrupt) as cause:
         deadline.note_stop(cause)
     return reduced, ir
 
@@ -76,7 +80,9 @@ def reduce_ir_of_kernel(kernel: Case, failure: Failure, job: Job, goal: Goal) ->
     result = None
     try:
         tracing_original = Task(runner.trace, original, job.wait(_PATIENCE)) if original != kernel else None
-        traced = _trace(kernel, job, is_hurried=is_spread or not deadline.has_time())
+        # A compile that is stuck in one place need only get there, which is slower while it is traced.
+        stuck_at = failure.slowest.began if failure.slowest and not is_spread and deadline.has_time() else 0.0
+        traced = _trace(kernel, job, job.wait(_PATIENCE) + 2 * stuck_at)
         if is_spread:
             start = next(filter(_runs_to_the_end, starts(kernel, traced)), None)
         else:
@@ -91,9 +97,15 @@ def reduce_ir_of_kernel(kernel: Case, failure: Failure, job: Job, goal: Goal) ->
         unreduced = starts(original, tracing_original.result()) if tracing_original else ()
         before = next((each for each in unreduced if each.stage == start.stage), start)
         return replace(result, ir=_with_sizes(result.ir, before, best, runner))
-    except KeyboardInterrupt as cause:
+    except (OutOfTime, KeyboardInterrupt) as cause:
         deadline.note_stop(cause)
         return result
+
+
+def reduce_from(start: IrCase, traced: Trace, job: Job, rules: Rules) -> ReducedIr:
+    """Reduce IR that is known to show the job's problem. It was cut from the compile `traced`."""
+    best = ir_of(reduce(job, _plan(start, start, rules)).best)
+    return _with_sizes(_described(best, traced, traced, job.runner), start, best, job.runner)
 
 
 def starts(case: Case, traced: Trace) -> Iterator[IrCase]:
@@ -149,9 +161,8 @@ def _plan(fallback: IrCase, start: IrCase, rules: Rules) -> Plan:
     return Plan(cases, [reduce_passes_and_text], rules, present=readable)
 
 
-def _trace(case: Case, job: Job, *, is_hurried: bool) -> Trace:
+def _trace(case: Case, job: Job, timeout: float | None) -> Trace:
     """Trace a run that shows the problem. The trace is empty if no run does."""
-    timeout = job.wait(_PATIENCE) if is_hurried else None
 
     def shows_it(traced: Trace) -> bool:
         failure = first_problem(case, traced.outcome).failure
@@ -186,7 +197,7 @@ def _described(case: IrCase, traced: Trace, shown: Trace, runner: Runner) -> Red
     pipeline = runner.pipeline(case, traced)
     lines = case.text.strip().count("\n") + 1
     text = with_check(runner.ir_file(case, pipeline, traced, onward=case.to_the_end and not case.passes))
-    return ReducedIr(_file_name(case), text, pipeline, (lines, lines), shown.dumps("passes/"), {})
+    return ReducedIr(_file_name(case), text, pipeline, (lines, lines), shown.dumps("passes/"), {}, case)
 
 
 def _with_sizes(ir: ReducedIr, before: IrCase, after: IrCase, runner: Runner) -> ReducedIr:

@@ -27,6 +27,8 @@ class Reduced:
     rounds: Mapping[type, int]  # by type of program
     other_failures: Sequence[tuple[Case, Failure]]  # that candidates met: the first case for each
     nearby: OutcomesByRelease  # what the controls have learned on other releases
+    has_stopped_early: bool = False  # since more time would have bought almost nothing
+    seconds_in_rounds: float | None = None  # the slowest probe of each round, and our own work between them
 
     @property
     def best(self) -> Case:

@@ -27,6 +27,9 @@ START_SECONDS = 3.0  # of a fresh process
 # An extra case is left as it is once so many answers leave so much of it.
 _STALL_ANSWERS = 200
 _STALL_SHARE = 0.9
+# With no budget, so is the bundle's own case. Answers are counted, and not seconds, so that any -j stops alike.
+_LITTLE_GAIN_ANSWERS = 400
+_LITTLE_GAIN_SHARE = 0.98
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +40,10 @@ class SearchOver(OutOfTime):
     """The search has reached a limit of its own. Unlike the end of the budget, that leaves it complete."""
 
 
+class _LittleGain(Exception):
+    """More time in this phase would buy almost nothing."""
+
+
 @dataclass(frozen=True)
 class Rules:
     """What a candidate must meet, and how long the search may take."""
@@ -45,6 +52,7 @@ class Rules:
     accepts: Callable[[Case], bool] = lambda _: True  # for a candidate that shows the problem
     patience: float = 1.0  # scales the wait for a hang
     waits: float = math.inf  # for a hang: how many of those the whole search may take
+    check_seconds: float = 0.0  # that a check of the result takes beyond its compiles
     is_extra: bool = False  # the bundle's case is another, so this one is not worth a long search or check
     to_save: Callable[[Case], Case] = lambda case: case  # drops what lasts only as long as this run
     from_saved: Callable[[Case], Case] = lambda case: case  # puts that back
@@ -74,9 +82,13 @@ class Search(Reduction[Any]):
         self._phases = phases
         self._activity = "Reducing"
         self._has_resumed = False
-        self._latest_sizes: collections.deque[int] = collections.deque(maxlen=_STALL_ANSWERS)
+        self.has_stopped_early = False  # for too little gain
+        self.slowest_of_round: dict[int, float] = {}  # the CPU seconds of one probe
+        window = _STALL_ANSWERS if rules.is_extra else _LITTLE_GAIN_ANSWERS
+        self._latest_sizes: collections.deque[int] = collections.deque(maxlen=window)
         self._end = math.inf
-        self._reserved_seconds = 0.0
+        seconds_to_verify = 2 * job.seconds_to_fail + START_SECONDS + rules.check_seconds
+        self._reserved_seconds = max(0.0, seconds_to_verify - job.context.deadline.grace)
         if job.min_hang_seconds:
             wait = job.wait(rules.patience)
             self._end = time.monotonic() + rules.waits * wait
@@ -114,7 +126,15 @@ class Search(Reduction[Any]):
     def reduce(self) -> None:
         """Run every phase."""
         for phase in self._phases:
-            phase(self)
+            try:
+                phase(self)
+            except _LittleGain:
+                self.has_stopped_early = True
+                self._latest_sizes.clear()
+
+    def end_by(self, end: float) -> None:
+        """Let the search be over at this time of `time.monotonic`, at the latest."""
+        self._end = min(self._end, end)
 
     def require(self, holds: Callable[[Case], object]) -> None:
         """Walk back to a case for which `holds` is true, and reduce again through such cases only."""
@@ -158,13 +178,19 @@ class Search(Reduction[Any]):
             _log.debug("%s proposes %s: %s", pass_name, candidate.extent, _describe_fate(answer, has_won=has_won))
         size = candidate.size[0] if has_won else self.best.size[0]
         self._latest_sizes.append(size)
-        has_stalled = len(self._latest_sizes) == _STALL_ANSWERS and size > _STALL_SHARE * self._latest_sizes[0]
-        if has_stalled and self.rules.is_extra:
+        this_round = self.rounds.total()
+        seconds = answer.outcome.facts.cpu_seconds
+        self.slowest_of_round[this_round] = max(seconds, self.slowest_of_round.get(this_round, 0.0))
+        if len(self._latest_sizes) != self._latest_sizes.maxlen:
+            return
+        if self.rules.is_extra and size > _STALL_SHARE * self._latest_sizes[0]:
             raise SearchOver
+        if size > _LITTLE_GAIN_SHARE * self._latest_sizes[0] and not (has_won or self.job.context.deadline.has_budget):
+            raise _LittleGain
 
     def tick(self) -> None:
         context = self.job.context
-        counts = [self.best.extent, f"{context.runners.probes:,} probes", f"{context.deadline.seconds_used:.0f} s"]
+        counts = [self.best.extent, f"{context.runners.probes:,} tries", f"{context.deadline.seconds_used:.0f} s"]
         context.listener.working(self._activity, ", ".join(filter(None, counts)))
         now = time.monotonic()
         if now >= self._end:

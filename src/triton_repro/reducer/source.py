@@ -4,6 +4,8 @@ import functools
 import itertools
 from dataclasses import replace
 
+from packaging.version import Version
+
 from triton_repro.model.case import KernelCase, kernel_of
 from triton_repro.model.outcome import Outcome
 from triton_repro.oracle.goal import Goal
@@ -14,6 +16,7 @@ from triton_repro.reducer.python.kernel import Kernel
 from triton_repro.reducer.python.schedule import reduce_kernel
 from triton_repro.reducer.search import Rules, Search
 from triton_repro.runners.runner import Request, StopPoint
+from triton_repro.system.tasks import Task, in_parallel
 
 
 def source_plan(job: Job, goal: Goal | None = None) -> Plan:
@@ -22,11 +25,17 @@ def source_plan(job: Job, goal: Goal | None = None) -> Plan:
 
 
 def start_controls(job: Job) -> None:
-    """Start the releases that the controls will ask, so that they import Triton while the search runs."""
-    if job.context.deadline.has_time():
-        neighbours = Neighbours(job)
-        for version in itertools.chain(*neighbours.sides()):
-            neighbours.start(version)
+    """Start the releases that the controls will ask, on all cores but one."""
+    neighbours = Neighbours(job)
+
+    def start(version: Version) -> None:
+        if runner := neighbours.start(version):
+            runner.wait_until_started()
+
+    if job.runner.jobs > 1 and job.context.deadline.has_time():
+        versions = list(itertools.chain(*neighbours.sides()))
+        starting = Task(lambda: list(in_parallel(start, versions, job.runner.jobs - 1)))
+        job.context.cleanup.callback(starting.cancel)
 
 
 def source_rounds(reduced: Reduced) -> int:
@@ -36,12 +45,19 @@ def source_rounds(reduced: Reduced) -> int:
 
 def reduce_source(search: Search) -> None:
     """Run the source passes on the best case of the search."""
+    read_kernel(search)
+    reduce_kernel(search, search.job.kind.keep, search.job.finding.failure)
+
+
+def read_kernel(search: Search) -> Kernel:
+    """Return the best case of the search as a kernel with its types."""
     job = search.job
     if not isinstance(search.best, Kernel):
         case = kernel_of(search.case)
         look = functools.partial(_learn_types, case, job) if job.kind.shows_in_ir else None
         search.read(Kernel.of(case), "Reducing the kernel", look)
-    reduce_kernel(search, job.kind.keep, job.finding.failure)
+    kernel: Kernel = search.best
+    return kernel
 
 
 def _learn_types(case: KernelCase, job: Job) -> Outcome:

@@ -19,6 +19,8 @@ from triton_repro.runners.trace import TEXT_LIMIT, Trace
 from triton_repro.system.tasks import Task
 from triton_repro.worker.protocol.probe import ProbeJob, StopAfter
 
+_FOLDERS_OF_A_LAUNCH = ("triton/runtime/", "triton/compiler/", "triton/backends/")
+
 # Touches the parts of the front end that most kernels use, and nothing that is known to break a back end.
 _SIMPLE_KERNEL = """\
 import triton
@@ -69,6 +71,11 @@ class CompileRunner(Runner):
         outcome = diagnose(report)
         if outcome.failure is None:
             return outcome
+        if _is_our_scripts_error(report.facts):
+            unknown = Outcome.no_answer(
+                "our copy of the kernel does not load with this Triton", outcome.failure.message
+            )
+            return replace(unknown, facts=replace(outcome.facts, copy_is_faulty=True))
         line = _source_line(kernel_of(case), outcome.failure, report.facts)
         return replace(outcome, failure=replace(outcome.failure, line=line))
 
@@ -107,7 +114,9 @@ class CompileRunner(Runner):
         stage = case.stage if isinstance(case, IrCase) and case.by_name else None
         stop_after = None
         if stop := request.stop_after:
-            stop_after = StopAfter(stage=stop.stage, binding=stop.binding, occurrence=stop.occurrence)
+            stop_after = StopAfter(
+                stage=stop.stage, binding=stop.binding, occurrence=stop.occurrence, once_allocated=stop.once_allocated
+            )
         return {
             **self.limited(request),
             "script": script,
@@ -122,6 +131,22 @@ class CompileRunner(Runner):
             "measure": list(request.measure),
             "warm_up": False,
         }
+
+
+def _is_our_scripts_error(facts: Facts) -> bool:
+    """Tell whether an error comes from how we wrote the kernel's constants and arguments, and not from the kernel.
+
+    All that runs before the launch is our spelling, but for the imports, which the user's program needs too.
+    """
+    if facts.stage or not facts.exception:
+        return False
+    error = facts.exception[0]
+    if "ImportError" in error.types:
+        return False
+    is_in_the_launch = any(place.startswith(_FOLDERS_OF_A_LAUNCH) for _, place, _ in error.frames)
+    reads_the_kernel = any(function.startswith("visit") for function, _, _ in error.frames)
+    stand_in_lacks_something = "AttributeError" in error.types and not reads_the_kernel
+    return stand_in_lacks_something or not is_in_the_launch
 
 
 def _source_line(case: KernelCase, failure: Failure, facts: Facts) -> int | None:

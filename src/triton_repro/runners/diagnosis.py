@@ -14,6 +14,7 @@ from triton_repro.model.failure import MESSAGE_LIMIT, Failure, Frame, Kind, Pass
 from triton_repro.model.identity import DAMAGED_MEMORY, FAILED_ALLOCATION, PASS_FAILED
 from triton_repro.model.outcome import LEFT_OUT_NOTICE, Outcome, Raised
 from triton_repro.runners.runner import Report
+from triton_repro.runners.surroundings import further_lines, reason_in
 
 _SITE = re.compile(r"(?<![^\s:])(?P<file>[^\s:]+):(?P<line>\d+): ")
 _START_OF_ASSERTION = re.compile(r"Assertion [`']")
@@ -30,9 +31,10 @@ _LIBRARY_HEADER = re.compile(r"/(?:llvm|mlir|c\+\+)[/-]")
 _MISSING_TOOL = re.compile(r"ld\.lld\b.{0,500}not found|Cannot find \S+|No space left on device")
 _MISSING_FROM_MACHINE = {"OSError", "MemoryError", "ImportError"}
 _MLIR_FAILED = (PASS_FAILED, "error encountered during parsing")
+_PTXAS_ERRORS_KEPT = 4
 
 _STOPPED = {
-    "cancelled": "the probe was cancelled",
+    "cancelled": "the compile was cancelled",
     "memory": "the compile went past the memory limit",
     "output": "the compile printed more than 1 GB",
 }
@@ -51,8 +53,29 @@ def diagnose(report: Report) -> Outcome:
     if facts.timed_out:
         failure = _where_it_was_slowest(replace(place, kind=Kind.HANG, addresses=()), report)
     else:
-        failure = _from_output(place, report.output) or _from_ending(place, report)
-    return Outcome(replace(failure, message=without_paths(failure.message)[:MESSAGE_LIMIT].strip()), facts=facts)
+        failure = _with_surroundings(_from_output(place, report.output) or _from_ending(place, report), report.output)
+    failure = replace(
+        failure,
+        message=without_paths(failure.message)[:MESSAGE_LIMIT].strip(),
+        reason=without_paths(failure.reason),
+        further_lines=without_paths(failure.further_lines),
+    )
+    return Outcome(failure, facts=facts)
+
+
+def _with_surroundings(failure: Failure, output: str) -> Failure:
+    """Add what was printed before and after the message."""
+    if failure.kind is Kind.PTXAS:  # Triton prints the whole PTX around it
+        return failure
+    # We write the place of an assertion in another way.
+    printed = failure.message.rpartition(": ")[2] if failure.kind is Kind.ASSERTION else failure.message
+    start = output.find(printed) if printed else -1
+    if start < 0:
+        return replace(failure, reason=reason_in(output))
+    failure = replace(failure, reason=reason_in(output[:start].rpartition("\n")[0]))
+    if failure.kind in (Kind.ASSERTION, Kind.SIGNAL):
+        return failure
+    return replace(failure, further_lines=further_lines(printed, output[start:].partition("\n")[2]))
 
 
 def _name_of(step: PassRun | None) -> str | None:
@@ -98,7 +121,7 @@ def killer_of_ptxas(report: Report) -> str | None:
 def _why_unknown(report: Report) -> Outcome | None:
     """Say why this run tells nothing about the compiler, or return None if it does."""
     if report.stopped == "server":
-        return Outcome.no_answer("the probe itself broke", report.reason)
+        return Outcome.no_answer("triton-repro's compile process broke", report.reason)
     if report.stopped in _STOPPED:
         return Outcome.no_answer(_STOPPED[report.stopped])
     if LEFT_OUT_NOTICE in report.output:
@@ -189,7 +212,8 @@ def _from_ending(place: Failure, report: Report) -> Failure:
     if place.stage == "frontend":
         return _front_end_failure(place, chain)
     if "ptxas" in raised.text.lower() or "PTX codegen" in raised.text:
-        return replace(place, kind=Kind.PTXAS, message=_ptxas_message(raised, report.output), addresses=())
+        message, *others = _ptxas_messages(raised, report.output)[:_PTXAS_ERRORS_KEPT]
+        return replace(place, kind=Kind.PTXAS, message=message, further_lines="\n".join(others), addresses=())
     thrown = replace(place, kind=Kind.EXCEPTION, message=str(raised), generic=bool(place.addresses))
     return thrown if place.addresses else _with_python_stack(thrown, raised)
 
@@ -201,11 +225,14 @@ def _from_diagnostic(place: Failure, output: str, kind: Kind, *, otherwise: str)
     return replace(place, kind=Kind.EXCEPTION, message=otherwise, addresses=())
 
 
-def _ptxas_message(raised: Raised, output: str) -> str:
-    if found := _PTXAS.search(raised.text) or _PTXAS.search(output):
-        return found[1]
-    first_line = raised.text.partition("\n")[0]
-    return re.sub(r"`ptxas [^`]+`", "`ptxas`", first_line)  # up to 3.1, it names a scratch file
+def _ptxas_messages(raised: Raised, output: str) -> list[str]:
+    """Return each distinct error of ptxas or, if it named none, what Triton says of how it ended."""
+    if errors := _PTXAS.findall(raised.text) or _PTXAS.findall(output):
+        first, *others = dict.fromkeys(errors)
+        return [first, *(error for error in others if "aborted due to errors" not in error)]
+    first, *others = raised.text.split("\n")
+    endings = [line for line in others if line.startswith(("`ptxas` failed", "`ptxas` raised"))]
+    return [re.sub(r"`ptxas [^`]+`", "`ptxas`", first), *endings]  # up to 3.1, it names a scratch file
 
 
 def _front_end_failure(place: Failure, chain: Sequence[Raised]) -> Failure:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from triton_repro import worker
@@ -17,6 +18,8 @@ from triton_repro.worker.protocol import HOOK_VARIABLE
 from triton_repro.worker.protocol.settings import HookSettings
 
 _SITE = Path(worker.__file__).with_name("site")
+_SMI = Path(worker.__file__).with_name("fake_gpu") / "smi.py"
+_VENDORS_TOOLS = {"cuda": ("nvidia-smi",), "hip": ("rocm-smi", "amd-smi", "rocminfo"), "xpu": ("xpu-smi",)}
 
 
 def program_for(target: Target | None, own_folders: Sequence[Path], *, allow_writes: bool) -> Program:
@@ -28,13 +31,17 @@ def program_for(target: Target | None, own_folders: Sequence[Path], *, allow_wri
 
 
 def program_environment(
-    toolchain: Toolchain, target: Target | None, scratch: Path, records: Path | None = None
+    toolchain: Toolchain,
+    target: Target | None,
+    scratch: Path,
+    records: Path | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
     """Return the variables under which the user's program finds this Triton and our hook.
 
     With `records`, each compile is noted there, and checks of results that no GPU wrote are passed over.
     """
-    env = {**toolchain.environment(scratch), "PATH": _search_path(toolchain)}
+    env = {**toolchain.environment(scratch), "PATH": _search_path(toolchain), **(variables or {})}
     if target or records:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_SITE), env.get("PYTHONPATH")]))
         settings: HookSettings = {
@@ -44,7 +51,21 @@ def program_environment(
             "device": device_spec(target) if target else None,
         }
         env[HOOK_VARIABLE] = json.dumps(settings)
+    if target:
+        env["PATH"] = os.pathsep.join([str(_write_vendors_tools(toolchain, target, scratch)), env["PATH"]])
     return env
+
+
+def _write_vendors_tools(toolchain: Toolchain, target: Target, scratch: Path) -> Path:
+    """Write stand-ins for the programs that describe the target's GPUs, and return their folder."""
+    folder = scratch / "gpu-tools"
+    folder.mkdir(parents=True, exist_ok=True)
+    facts = [target.name.partition(":")[2], json.dumps(device_spec(target))]
+    for name in _VENDORS_TOOLS.get(target.backend, ()):
+        command = shlex.join([toolchain.python, "-I", "-S", str(_SMI), name, *facts])
+        (folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (folder / name).chmod(0o700)
+    return folder
 
 
 def _search_path(toolchain: Toolchain) -> str:

@@ -25,6 +25,7 @@ from triton_repro.worker.protocol.common import JobLimits
 
 R = TypeVar("R", bound="Runner")
 
+_MANY_JOBS = 4  # with fewer, work beside the reduction slows it
 ATTEMPTS = 3  # for a run whose process the machine killed
 
 
@@ -41,6 +42,7 @@ class StopPoint:
     stage: str
     binding: str | None = None
     occurrence: int = 0
+    once_allocated: bool = False  # stop earlier in that stage, as soon as the kernel's resources are known
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,10 @@ class Runner(abc.ABC):
     @abc.abstractmethod
     def triton(self) -> TritonInfo:
         """Describe the Triton that is run. Raise BrokenToolchain if it does not import."""
+
+    @property
+    def has_cores_to_spare(self) -> bool:
+        return self.jobs >= _MANY_JOBS
 
     @property
     def name(self) -> str:

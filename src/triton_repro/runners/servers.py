@@ -21,7 +21,7 @@ from triton_repro.model.toolchain import Toolchain, TritonInfo, without_working_
 from triton_repro.runners.runner import ATTEMPTS, Report
 from triton_repro.system import processes
 from triton_repro.system.files import new_scratch_folder, read_tail, require_space
-from triton_repro.system.tasks import Task, check_cancelled, in_parallel, on_cancel, retry
+from triton_repro.system.tasks import check_cancelled, in_parallel, on_cancel, retry, unlimited_task
 from triton_repro.system.text import last_line
 from triton_repro.worker.protocol import CANCEL
 from triton_repro.worker.protocol.probe import ProbeJob
@@ -57,7 +57,9 @@ class ServerPool:
         for _ in range(size - start_now):
             self._idle.put(None)
         # One core is left to the user's program, which most often runs meanwhile.
-        self._starting = Task(lambda: list(in_parallel(self._fill_a_place, range(start_now), max(1, size - 1))))
+        at_once = max(1, size - 1)
+        # If the budget could end a runner's constructor, nobody would close the pools that it has made already.
+        self._starting = unlimited_task(lambda: list(in_parallel(self._fill_a_place, range(start_now), at_once)))
 
     @property
     def triton(self) -> TritonInfo:
@@ -80,6 +82,7 @@ class ServerPool:
             self._drop(server)
 
     def _ask_once(self, job: ProbeJob | GpuJob, model: type[R]) -> R:
+        check_cancelled()
         server = self._idle.get()
         is_busy = False
         try:

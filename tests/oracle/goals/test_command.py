@@ -53,6 +53,7 @@ def test_a_test_takes_no_input(folder):
 
 
 @pytest.mark.needs_triton
+@pytest.mark.slow
 def test_a_scripts_own_assertion_drives_a_bisect_with_no_gpu(folder):
     folder(READS_THE_KERNEL, "3.2.0", "3.3.0")
     ran = repro("bisect", "3.2.0..3.3.0", "--target", "cuda:75", "--test", "python k.py", "--json")

@@ -72,6 +72,7 @@ def test_binding_the_baseline_keeps_the_value():
 
 
 @pytest.mark.needs_triton
+@pytest.mark.slow
 def test_lost_tensor_cores_are_reduced_rerun_and_bisected(folder):
     folder(SQUARE, "3.2.0", "3.3.0")
     flags = ["--triton", "3.3.0", "--target", "cuda:75", "--no-explain", "--baseline", "3.2.0", "--when", LOST]

@@ -23,7 +23,7 @@ def waits(reaches_the_pass_after):
 
 
 def test_the_wait_shrinks_only_for_kernels_that_get_to_the_slow_pass_quickly():
-    assert (waits(0.1), waits(0.9)) == ([4, 1], [4, 4])
+    assert (waits(0.1), waits(0.9)) == ([4, 0.5], [4, 4])
 
 
 def test_a_hang_is_where_most_time_went_and_not_where_it_was_stopped():

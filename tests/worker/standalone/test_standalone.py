@@ -170,7 +170,9 @@ def test_descriptors_tuples_functions_and_closures(capture):
 def test_gluon(capture):
     case = capture(GLUON).case
     assert "@gluon.jit" in case.source
-    assert dict(case.arguments)["LAYOUT"].startswith("gl.BlockedLayout(size_per_thread=[1], ")
+    assert dict(case.arguments)["LAYOUT"] == (
+        "gl.BlockedLayout(size_per_thread=[1], threads_per_warp=[32], warps_per_cta=[4], order=[0])"
+    )
 
 
 def test_a_direct_compile(capture):

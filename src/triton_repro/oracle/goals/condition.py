@@ -68,6 +68,10 @@ class ConditionHolds(Goal):
         expression = expression_of(self.failure)
         values = outcome.facts.measures
         base = _base_values(self, case) or {}
+        for name, refusal in outcome.facts.tool_refusals.items():
+            if refusal and name in expression.names:
+                reason = f"the disassembler of this Triton release cannot read the {name} for {case.target}"
+                return replace(Outcome.no_answer(reason, refusal), facts=outcome.facts)
         try:
             if missing := [name for name in expression.names if values.get(name) is None]:
                 raise ValueError(f"this compile has no {missing[0]}")

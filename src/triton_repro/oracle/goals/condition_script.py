@@ -27,9 +27,14 @@ def script_ending(stated: Expression, bound: Expression) -> str:
 
 def _helpers(reads: list[str], bound: Expression) -> list[str]:
     """Return the imports and the functions that these lines and the expression need."""
+    return readers_for("".join(reads)) or (["import re\n"] if "re." in str(bound) else [])
+
+
+def readers_for(code: str) -> list[str]:
+    """Return the functions with which `code` measures a kernel, after their imports."""
     functions = functions_in("shared/measures.py")
-    called = [name for name in functions if f"{name}(asm)" in "".join(reads)]
+    called = [name for name in functions if f"{name}(asm)" in code]
     if not called:
-        return ["import re\n"] if "re." in str(bound) else []
+        return []
     texts = [functions[name].replace(": dict[str, Any]", "") for name in ["cuobjdump", *called]]
     return ["import os\nimport re\nimport subprocess\nimport tempfile\n", *(f"\n{text}\n\n" for text in texts)]

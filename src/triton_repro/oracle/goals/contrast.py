@@ -20,9 +20,11 @@ class OnlyHere(Goal):
         return self.goal.stop_after
 
     def observe(self, runner: Runner, case: Case, request: Request) -> Outcome:
+        if self.contrast is None:
+            return self.goal.observe(runner, case, request)
         request = replace(request, known_ir=None)  # the same IR here may be other IR there
         outcome = self.goal.observe(runner, case, request)
-        if outcome.failure is None or self.contrast is None:
+        if outcome.failure is None:
             return outcome
         if self.goal.observe(self.contrast, case, replace(request, types=False)).passed:
             return outcome

@@ -5,6 +5,7 @@ that is only slow, and nothing that it finds counts until it has outlasted the t
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from triton_repro.model.case import Case
@@ -16,8 +17,9 @@ from triton_repro.runners.runner import Request, Runner, StopPoint
 
 _WAIT_SHARE = 1 / 15
 _WAIT_LEAST = 2.0
-_WAIT_LEAST_WITH_A_CONTROL = 1.0
+_WAIT_LEAST_WITH_A_CONTROL = 0.5
 _TIMES_THE_CONTROL = 4
+_LATE_ARRIVAL = 1.5  # a candidate may take so much longer than the original to get to the slow place
 _STUCK_SHARE = 0.75  # of the compile's time, in one place
 
 
@@ -51,7 +53,7 @@ class StillSlow(Goal):
     All that comes before that place is a control: a kernel that is quick there needs less of a wait.
     """
 
-    _control: _Control = field(default_factory=_Control)
+    _control: _Control = field(default_factory=_Control, kw_only=True)
 
     def observe(self, runner: Runner, case: Case, request: Request) -> Outcome:
         if self.failure.slowest is None:
@@ -68,6 +70,60 @@ class StillSlow(Goal):
             if _TIMES_THE_CONTROL * self._control.seconds <= wait:
                 break
         return outcome
+
+
+@dataclass(frozen=True)
+class Timing:
+    """How a compile that was to stop after the slow place has spent its CPU seconds."""
+
+    outcome: Outcome
+    before: float = 0.0
+    inside: float = 0.0  # 0 if it did not get there, or failed in another way
+
+
+def time_the_slow_place(hang: Failure, runner: Runner, case: Case, request: Request) -> Timing:
+    """Compile the case as far as the place in which `hang` was slowest."""
+    assert hang.slowest is not None
+    place = _place_of(hang.slowest)
+    outcome = runner.run(case, replace(request, stop_after=place))
+    facts = outcome.facts
+    if not (outcome.passed or facts.timed_out):
+        return Timing(outcome)
+    whole = request.timeout if facts.timed_out and request.timeout else facts.cpu_seconds
+    ends = [*(lap.began for lap in facts.laps[1:]), whole]
+    inside = ((lap, end) for lap, end in zip(facts.laps, ends, strict=False) if _place_of(lap) == place)
+    return next((Timing(outcome, lap.began, end - lap.began) for lap, end in inside), Timing(outcome))
+
+
+@dataclass(frozen=True, eq=False)
+class SlowWhenSmaller(StillSlow):
+    """Tests each candidate at smaller sizes, where the slow place takes a fraction of a second."""
+
+    scale: Callable[[Case], Case]
+    seconds_before: float  # in which the original, at those sizes, gets to that place
+    seconds_inside: float  # that a candidate must spend there
+
+    def observe(self, runner: Runner, case: Case, request: Request) -> Outcome:
+        wait = _LATE_ARRIVAL * self.seconds_before + self.seconds_inside
+        timing = time_the_slow_place(self.failure, runner, self.scale(case), replace(request, timeout=wait))
+        outcome = timing.outcome
+        if timing.inside >= self.seconds_inside:
+            return _with_true_types(replace(outcome, failure=self.failure), runner, case, request)
+        if outcome.facts.ended == "known":
+            return _with_true_types(outcome, runner, case, request)
+        if outcome.facts.timed_out:  # before that place
+            return Outcome(facts=replace(outcome.facts, timed_out=False))
+        if outcome.failure and outcome.failure.stage == "frontend":  # its sizes may no longer match each other
+            return super().observe(runner, case, request)
+        return outcome
+
+
+def _with_true_types(scaled: Outcome, runner: Runner, case: Case, request: Request) -> Outcome:
+    """Give the outcome at smaller sizes the types of the case itself, unless the front end refuses that."""
+    true = runner.run(case, replace(request, stop_after=StopPoint("frontend")))
+    if not (true.passed or true.facts.timed_out):
+        return true
+    return replace(scaled, facts=replace(scaled.facts, types=true.facts.types))
 
 
 def _seconds_to_reach(place: StopPoint, outcome: Outcome) -> float:

@@ -37,8 +37,14 @@ def varied(case: KernelCase, variation: Variation) -> KernelCase:
         case Place.ASSEMBLER:
             return with_launch(case, ptxas=value)
         case Place.DTYPE:
+            case = _with_float_accumulators(case, variation)
             arguments = tuple((key, _with_dtype(text, name, value)) for key, text in case.arguments)
             return replace(case, source=_with_dtype(case.source, name, value), arguments=arguments)
+        case Place.CAST:
+            case = _with_float_accumulators(case, variation)
+            named = re.compile(rf"(?<=\.){re.escape(name)}\b")
+            arguments = tuple((key, named.sub(value, text)) for key, text in case.arguments)
+            return replace(case, source=named.sub(value, case.source), arguments=arguments)
     return replace(case, source=splice(case.source, source_edits(case, variation)))
 
 
@@ -75,6 +81,18 @@ def source_edits(case: KernelCase, variation: Variation) -> Iterator[tuple[Span,
             call = old if isinstance(old, ast.Call) else ast.Call(old, [], [])
             kept = [ast.unparse(keyword) for keyword in call.keywords if keyword.arg != name]
             yield Span.of(old), f"{ast.unparse(call.func)}({', '.join([*kept, f'{name}={value}'])})"
+
+
+def integer_accumulators(case: KernelCase, variation: Variation) -> list[ast.Attribute]:
+    """Return the dtypes of accumulators that must become `float32`, since this change gives a dot floats."""
+    if variation.place in (Place.DTYPE, Place.CAST) and "int8" in variation.name and "float" in variation.value:
+        return KernelModule(case).accumulator_dtypes("int32")
+    return []
+
+
+def _with_float_accumulators(case: KernelCase, variation: Variation) -> KernelCase:
+    edits = [(Span.of(node), f"{ast.unparse(node.value)}.float32") for node in integer_accumulators(case, variation)]
+    return replace(case, source=splice(case.source, edits))
 
 
 def _with_setting(settings: Pairs, variation: Variation, text: str) -> Pairs:

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from triton_repro.lang.python.constants import SHAPE, Constant, KernelModule, is_size, literal
+from triton_repro.lang.python.constants import SHAPE, STEP, TILE, Constant, KernelModule, is_size, literal
 from triton_repro.model.case import KernelCase
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.kinds import Keep, kind_of
 from triton_repro.model.manifest import WorkaroundRow
 from triton_repro.model.toolchain import TritonInfo
-from triton_repro.model.variation import Cost, Place, Variation
+from triton_repro.model.variation import DTYPES_KEPT_IN_SOURCE, Cost, Place, Variation
 from triton_repro.toolchains.vocabulary import reads_variable
 
 
@@ -28,6 +28,7 @@ class Knob:
     cost: Cost = Cost.SPEED
     sets: str | None = None  # the keyword of Triton's that this constant is passed to
     farther: Sequence[Any] = ()  # for a workaround, when the others fall short
+    is_tile: bool = False  # a size that splits the work. Another may be a size of the data
 
     @property
     def shortens_compiles(self) -> bool:
@@ -60,10 +61,13 @@ _DTYPES = {
     "int32": ("int64",),
     "int64": ("int32",),
 }
+_NAMED_DTYPE = re.compile(r"\.(b?float\d\w*|u?int(?:8|16|32|64))\b")
+_MOST_STAGES = 8
+_SMALLEST_TILE = 16  # that a dot accepts
 _CAUTIONS = {
     Cost.ALIGNMENT: "may be much slower: loads are no longer known to be aligned",
     Cost.ROUNDING: "may alter results: it changes the rounding",
-    Cost.GRID: "may need a new grid, and alters results if this is a size of the data and not of a block",
+    Cost.GRID: "may need a new grid, and changes the results unless this is a block size",
     Cost.DATA: "alters results, and the tensors must be converted",
 }
 _TARGETS = {"cuda": ("cuda:80", "cuda:90", "cuda:100"), "hip": ("hip:gfx90a", "hip:gfx942", "hip:gfx1100")}
@@ -83,10 +87,10 @@ def knobs_of(
     past_front_end = failure.stage != "frontend"
     knobs = [
         *(_options(case, failure) if past_front_end else ()),
-        *_keywords(module, failure, [each for each in constants if not (has_heuristics and each.is_argument)]),
+        *_keywords(case, module, failure, [each for each in constants if not (has_heuristics and each.is_argument)]),
         *(_switches(case, module, failure, triton) if past_front_end else ()),
         *_hints(case, module),
-        *_sizes(module, constants, wants_less=wants_less),
+        *_sizes(module, constants, failure),
         *_dtypes(case),
         *_flags(constants),
         Knob(Place.TARGET, "target", case.target.name, _other_targets(case), Cost.EVERYTHING),
@@ -96,11 +100,15 @@ def knobs_of(
     )
 
 
-def _values_to_try(failure: Failure, name: str, value: object, usual: Sequence[object]) -> Sequence[object]:
-    """List other values of an option or keyword, the nearest first. Each stage takes a buffer of its own."""
-    if failure.kind is Kind.RESOURCES and name == "num_stages" and isinstance(value, int | None):
-        return range((value or 3) - 1, 0, -1)
-    return usual
+def _values_to_try(case: KernelCase, failure: Failure, name: str, value: object) -> list[Any]:
+    """List other values of an option or keyword, the nearest first."""
+    if name != "num_stages" or not isinstance(value, int | None) or Keep.SIZES in kind_of(failure).keep:
+        return _without(value, _KEYWORDS[name])
+    default = 2 if case.target.backend == "hip" else 3
+    stages = value or default
+    fewer = range(min(stages - 1, _MOST_STAGES), 1, -1)
+    more = [] if failure.kind is Kind.RESOURCES else [stages + 1]  # each stage takes a buffer of its own
+    return _without(stages, [*fewer, *more, 1])  # with 1, the loop is not pipelined at all
 
 
 def _options(case: KernelCase, failure: Failure) -> Iterator[Knob]:
@@ -110,9 +118,7 @@ def _options(case: KernelCase, failure: Failure) -> Iterator[Knob]:
     if type(warps) is int:
         yield _warps(warps, failure)
     stages = given.pop("num_stages", None)
-    yield Knob(
-        Place.OPTION, "num_stages", stages, _without(stages, _values_to_try(failure, "num_stages", stages, (1, 2)))
-    )
+    yield Knob(Place.OPTION, "num_stages", stages, _values_to_try(case, failure, "num_stages", stages))
     ctas = given.pop("num_ctas", 1)
     if ctas != 1:
         yield Knob(Place.OPTION, "num_ctas", ctas, [1])
@@ -134,9 +140,11 @@ def _warps(warps: int, failure: Failure) -> Knob:
     return Knob(Place.OPTION, "num_warps", warps, others, farther=farther)
 
 
-def _keywords(module: KernelModule, failure: Failure, constants: Sequence[Constant]) -> Iterator[Knob]:
+def _keywords(
+    case: KernelCase, module: KernelModule, failure: Failure, constants: Sequence[Constant]
+) -> Iterator[Knob]:
     """Yield the keywords that steer the compiler. A constant that only sets one is the knob, and needs no edit."""
-    for name, plain in _KEYWORDS.items():
+    for name in _KEYWORDS:
         uses = module.keywords(name)
         feeders = [constant for constant in constants if constant.roles == {name}]
         for feeder in feeders:
@@ -144,16 +152,14 @@ def _keywords(module: KernelModule, failure: Failure, constants: Sequence[Consta
                 _place_of(feeder),
                 feeder.name,
                 feeder.value,
-                _without(feeder.value, _values_to_try(failure, name, feeder.value, plain)),
+                _values_to_try(case, failure, name, feeder.value),
                 _cost_of(name),
                 sets=name,
             )
         if uses and not any(len(feeder.uses) == len(uses) for feeder in feeders):
             values = list(dict.fromkeys(literal(keyword.value) for keyword in uses))
             value = values[0] if len(values) == 1 else ", ".join(map(str, values))
-            yield Knob(
-                Place.KEYWORD, name, value, _without(value, _values_to_try(failure, name, value, plain)), _cost_of(name)
-            )
+            yield Knob(Place.KEYWORD, name, value, _values_to_try(case, failure, name, value), _cost_of(name))
 
 
 def _switches(case: KernelCase, module: KernelModule, failure: Failure, triton: TritonInfo | None) -> Iterator[Knob]:
@@ -172,8 +178,8 @@ def _switches(case: KernelCase, module: KernelModule, failure: Failure, triton: 
         ("TRITON_HIP_USE_ASYNC_COPY", "0", on_amd and has_dot),
         ("TRITON_HIP_USE_BLOCK_PINGPONG", "0", on_amd and has_dot),
         ("DISABLE_PTXAS_OPT", "1", generation > 0 and failure.stage not in ("ttir", "ttgir", "llir", "ptx")),
-        ("DISABLE_LLVM_OPT", "1", past_mlir and failure.step is None),
-        ("TRITON_F32_DEFAULT", "ieee", has_dot and ("float32" in _pointer_dtypes(case) or "float32" in case.source)),
+        ("DISABLE_LLVM_OPT", "1", past_mlir and failure.step is None and failure.kind is not Kind.RESOURCES),
+        ("TRITON_F32_DEFAULT", "ieee", has_dot and _has_float32(case)),
     ]:
         if can_act and name not in given and (triton is None or reads_variable(triton, name)):
             yield Knob(Place.ENVIRONMENT, name, None, [value], _cost_of(name))
@@ -191,26 +197,39 @@ def _hints(case: KernelCase, module: KernelModule) -> Iterator[Knob]:
     yield Knob(Place.DECORATOR, "do_not_specialize", None, others, Cost.ALIGNMENT)
 
 
-def _sizes(module: KernelModule, constants: Sequence[Constant], *, wants_less: bool) -> Iterator[Knob]:
-    """Yield the sizes of blocks, whether they have names or not."""
+def _sizes(module: KernelModule, constants: Sequence[Constant], failure: Failure) -> Iterator[Knob]:
+    """Yield the sizes of blocks, whether they have names or not. The step of a loop is first: it needs no new grid."""
+    wants_less = Keep.SIZES in kind_of(failure).keep
 
     def nearby(size: int) -> list[int]:
-        return [max(1, size // 16)] if wants_less else [size // 2, size * 2]
+        if wants_less:
+            return [max(1, size // 16)]
+        return [size // 2] if failure.kind is Kind.RESOURCES else [size // 2, size * 2]
 
-    for constant in constants:
-        if SHAPE in constant.roles and is_size(constant.value):
-            farther = [constant.value // 4] if constant.value >= 64 and not wants_less else []
-            yield Knob(
-                _place_of(constant), constant.name, constant.value, nearby(constant.value), Cost.GRID, farther=farther
-            )
+    for constant in sorted(constants, key=lambda constant: STEP not in constant.roles):
+        size = constant.value
+        if SHAPE in constant.roles and is_size(size):
+            farther = [] if wants_less else [size // part for part in (4, 8) if size // part >= _SMALLEST_TILE]
+            is_tile = bool(constant.roles & {STEP, TILE})
+            yield Knob(_place_of(constant), constant.name, size, nearby(size), Cost.GRID, None, farther, is_tile)
     for size in sorted({node.value for node in module.literal_sizes() if isinstance(node.value, int)}):
         yield Knob(Place.SIZE, str(size), size, nearby(size), Cost.EVERYTHING)
 
 
 def _dtypes(case: KernelCase) -> Iterator[Knob]:
-    for dtype in _pointer_dtypes(case):
-        narrow = ("float16",) if re.search(r"(?:float|fp|int)8", dtype) else ("int32",)
-        yield Knob(Place.DTYPE, dtype, dtype, _DTYPES.get(dtype, narrow), Cost.DATA)
+    """Yield the dtypes of the tensors, and then those that only the kernel or a constexpr names."""
+    of_tensors = _pointer_dtypes(case)
+    for dtype in of_tensors:
+        yield Knob(Place.DTYPE, dtype, dtype, _other_dtypes(dtype), Cost.DATA)
+    texts = [case.source, *(text for _, text in case.arguments)]
+    for dtype in dict.fromkeys(name for text in texts for name in _NAMED_DTYPE.findall(text)):
+        if dtype not in (*of_tensors, *DTYPES_KEPT_IN_SOURCE):
+            yield Knob(Place.CAST, dtype, dtype, _other_dtypes(dtype), Cost.DATA)
+
+
+def _other_dtypes(dtype: str) -> Sequence[str]:
+    is_narrow = re.search(r"(?:float|fp|int)8", dtype)
+    return _DTYPES.get(dtype, ("float16",) if is_narrow else ("int32",))
 
 
 def _flags(constants: Sequence[Constant]) -> Iterator[Knob]:
@@ -221,6 +240,13 @@ def _flags(constants: Sequence[Constant]) -> Iterator[Knob]:
 
 def _other_targets(case: KernelCase) -> list[str]:
     return _without(case.target.name, _TARGETS.get(case.target.backend, ()))
+
+
+def _has_float32(case: KernelCase) -> bool:
+    """Return whether a tensor has that dtype. A reduced kernel may make one by stretching a float argument."""
+    stretched = (text for name, text in case.arguments if f"{name}.broadcast_to(" in case.source)
+    is_named = "float32" in _pointer_dtypes(case) or "float32" in case.source
+    return is_named or any(isinstance(literal(text), float) for text in stretched)
 
 
 def _pointer_dtypes(case: KernelCase) -> list[str]:
@@ -243,4 +269,5 @@ def _without(current: Any, values: Sequence[Any]) -> list[Any]:
 def as_workaround(variation: Variation, shared_memory: int | None = None) -> WorkaroundRow:
     sets = {variation.sets: variation.value} if variation.sets else None
     change = {variation.name: variation.value}
-    return WorkaroundRow(change, variation.place.value, sets, _CAUTIONS.get(variation.cost), shared_memory)
+    caution = "may alter results" if variation.place is Place.CAST else _CAUTIONS.get(variation.cost)
+    return WorkaroundRow(change, variation.place.value, sets, caution, shared_memory)

@@ -89,6 +89,15 @@ class Kernel:
     def entry(self) -> ast.FunctionDef:
         return self.functions[0]
 
+    @property
+    def is_gluon(self) -> bool:
+        return "gluon" in text(self.entry.decorator_list[0])
+
+    @property
+    def language(self) -> str:
+        """Return the name of the module from which new code takes its functions."""
+        return "gl" if self.is_gluon else "tl"
+
     def statements(self) -> Iterator[tuple[Flow, ast.stmt]]:
         """Yield every statement of the jit functions, also the nested ones, with the flow of its function."""
         for function in self.functions:
@@ -154,7 +163,7 @@ class Kernel:
 
     def apply(self, edits: Sequence[Edit]) -> Kernel | None:
         """Return the edited kernel, which has no types yet. Return None if it would read a name that is gone."""
-        edit = _combined(edits)
+        edit = combined(edits)
         old = self.case
         old_arguments = dict(old.arguments)
         tree = rebuilt(self.tree, dict(edit.nodes))
@@ -219,7 +228,7 @@ class Kernel:
         return self.origins.get(line) or self.origins.get(own_line)
 
 
-def _combined(edits: Sequence[Edit]) -> Edit:
+def combined(edits: Sequence[Edit]) -> Edit:
     """Return one edit that does the work of all. An edit is left out if an earlier one changes one of its nodes."""
     nodes: dict[ast.AST, Replacement] = {}
     arguments: dict[str, str] = {}

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from triton_repro.lang.python.syntax import unused_name
-from triton_repro.reducer.python.types import Tensor
+from triton_repro.lang.python.syntax import text, unused_name
+from triton_repro.reducer.python.types import Opaque, Tensor
 from triton_repro.reducer.python.values import Value, Values
 
 # A name and a value for a new scalar parameter. Triton makes a constant of 1, and a hint of 16.
@@ -30,6 +30,8 @@ class Synthesis:
     """Writes values from what is in scope where `at` stands. A method returns None if it finds no way."""
 
     def __init__(self, values: Values, at: Value) -> None:
+        self._values = values
+        self._at = at
         self._kernel = values.kernel
         self._in_entry = at.flow.function is self._kernel.entry
         self._variables = [(name, kind) for name, kind in values.variables(at) if isinstance(kind, Tensor)]
@@ -65,45 +67,78 @@ class Synthesis:
         return Code(name, {name: value})
 
     def constant(self, wanted: Tensor) -> Code | None:
-        """Return a value that depends on no variable, except that a pointer starts from a parameter."""
+        """Return a value that depends on nothing but a parameter. A vector of offsets or pointers counts up."""
+        counts_up = len(wanted.shape) == 1 and (wanted.pointer or wanted.dtype == "int32")
+        if not counts_up and (splat := self.splat(wanted)):
+            return splat
         if wanted.pointer:
-            base = self.parameter(replace(wanted, shape=()))
-            if base and wanted.shape and (offsets := self.constant(Tensor("int32", wanted.shape))):
-                return base.inside(f"{{}} + {offsets.text}")
-            return base
-        if wanted.dtype == "int32" and len(wanted.shape) == 1:
-            return Code(f"tl.arange(0, {wanted.shape[0]})")
-        if wanted.dtype == "int32" and wanted.shape:
-            return Code(f"tl.zeros({list(wanted.shape)}, tl.int32)")
+            base = self.parameter(wanted.scalar)
+            if not wanted.shape:
+                return base
+            offsets = self.constant(_offsets_for(wanted))
+            return base and offsets and base.inside(f"{{}} + {offsets.text}")
+        if counts_up:
+            return self._made("arange", f"0, {wanted.shape[0]}", wanted)
         # Not zeros: arithmetic on them folds away, and the operation that fails may go with it.
-        return Code(f"tl.full({list(wanted.shape)}, 1, tl.{wanted.dtype_name})")
+        return self._made("full", f"{list(wanted.shape)}, 1, {self._dtype(wanted)}", wanted)
 
-    def loaded(self, wanted: Tensor) -> Code | None:
-        """Return a load through the cheapest pointers of the right type."""
-        if wanted.pointer:
+    def splat(self, wanted: Tensor) -> Code | None:
+        """Return a parameter that is stretched to a shape. That is shorter than a constant, and does not fold away."""
+        if not wanted.shape or self._kernel.is_gluon:  # a scalar has no layout to keep
             return None
+        scalar = self.parameter(wanted.scalar)
+        return scalar and scalar.inside(f"{{}}.broadcast_to({', '.join(map(str, wanted.shape))})")
+
+    def _made(self, function: str, arguments: str, wanted: Tensor) -> Code | None:
+        """Return a call that makes a tensor. In Gluon it takes the layout too, unless the compiler is to choose."""
+        if wanted.layout and not wanted.layout.startswith("AutoLayout"):
+            layout = self._layout(Opaque(wanted.layout))
+            if layout is None:
+                return None
+            arguments += f", {layout}"
+        return Code(f"{self._kernel.language}.{function}({arguments})")
+
+    def _layout(self, wanted: Opaque) -> str | None:
+        """Return the shortest way in which the function already writes a layout."""
+        at = self._at
+        alike = (value for value in self._values.costliest_first if value.type == wanted and value.flow is at.flow)
+        usable = (value for value in alike if at.flow.means_the_same(value.node, value.statement, at.statement))
+        return min((text(value.node) for value in usable), key=len, default=None)
+
+    def _dtype(self, kind: Tensor) -> str:
+        return f"{self._kernel.language}.{kind.dtype_name}"
+
+    def loaded(self, wanted: Tensor) -> list[Code]:
+        """Return a load through pointers that are at hand. With none, return two: of one element, and of many."""
+        if wanted.pointer:
+            return []
         address = replace(wanted, pointer=True)
-        pointers = self.variable(address) or next(self.derived(address), None) or self.constant(address)
-        return pointers and pointers.inside("tl.load({})")
+        at_hand = self.variable(address)
+        choices = [at_hand] if at_hand else [self.constant(address), next(self.derived(address), None)]
+        return [pointers.inside(self._kernel.language + ".load({})") for pointers in choices if pointers]
 
     def derived(self, wanted: Tensor) -> Iterator[Code]:
         """Yield ways to compute a tensor from variables of other types."""
         if not wanted.shape:
             return
         if wanted.pointer:
-            if base := self.parameter(replace(wanted, shape=())):
-                yield from (base.inside(f"{{}} + {offsets}") for offsets in self._offsets(wanted.shape))
+            if base := self.parameter(wanted.scalar):
+                yield from (base.inside(f"{{}} + {offsets}") for offsets in self._offsets(wanted))
+            *outer, columns = wanted.shape
+            if outer and (rows := self.splat(replace(wanted, shape=(*outer, 1)))):  # contiguous along each row
+                yield rows.inside(f"{{}} + tl.arange(0, {columns})")
             return
         if wanted.dtype == "int32":
-            yield from map(Code, self._offsets(wanted.shape))
+            yield from map(Code, self._offsets(wanted))
         for name, kind in self._variables:
-            if kind.shape == wanted.shape and not kind.pointer and kind != wanted:
-                yield Code(f"{name}.to(tl.{wanted.dtype_name})")
+            if kind != wanted and replace(kind, dtype=wanted.dtype) == wanted:
+                yield Code(f"{name}.to({self._dtype(wanted)})")
                 return
 
-    def _offsets(self, shape: tuple[int, ...]) -> Iterator[str]:
+    def _offsets(self, like: Tensor) -> Iterator[str]:
         """Yield integer tensors of that shape: a variable, and the sum of a column and a row."""
-        yield from self.variables(Tensor("int32", shape))[:1]
+        yield from self.variables(_offsets_for(like))[:1]
+        shape = like.shape
         if len(shape) == 2:
             rows = self.variables(Tensor("int32", shape[:1]))
             columns = self.variables(Tensor("int32", shape[1:]))
@@ -111,3 +146,7 @@ class Synthesis:
                 down = rows[0] if rows else f"tl.arange(0, {shape[0]})"
                 across = columns[0] if columns else f"tl.arange(0, {shape[1]})"
                 yield f"{down}[:, None] + {across}"
+
+
+def _offsets_for(kind: Tensor) -> Tensor:
+    return replace(kind, dtype="int32", pointer=False)

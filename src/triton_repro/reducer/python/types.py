@@ -14,6 +14,12 @@ class Tensor:
     dtype: str  # Triton's short name (fp16, int32); for a pointer, of what it points to
     shape: tuple[int, ...] = ()
     pointer: bool = False
+    layout: str = ""  # in Gluon: the name of the Opaque that stands for its layout
+
+    @property
+    def scalar(self) -> Tensor:
+        """Return the type of one element."""
+        return Tensor(self.dtype, pointer=self.pointer)
 
     @property
     def is_integer(self) -> bool:
@@ -38,7 +44,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class Opaque:
-    """A block pointer. One can stand in for another of its type, but we cannot make one."""
+    """A block pointer, a descriptor or a layout. One can stand in for another of its type, but we cannot make one."""
 
     name: str
 
@@ -54,10 +60,6 @@ def is_scalar(kind: Type | None) -> bool:
     return isinstance(kind, Tensor) and not kind.shape
 
 
-def has_dimensions(kind: Type | None) -> bool:
-    return isinstance(kind, Tensor) and bool(kind.shape)
-
-
 def is_data(kind: Type | None) -> TypeGuard[Tensor]:
     """Say whether it is a tensor or scalar of numbers, which can be printed or stored."""
     return isinstance(kind, Tensor) and not kind.pointer
@@ -68,4 +70,4 @@ def type_from_json(data: Mapping[str, Any]) -> Type:
         return Constant(data["constant"])
     if "opaque" in data:
         return Opaque(data["opaque"])
-    return Tensor(data["dtype"], tuple(data["shape"]), data["pointer"])
+    return Tensor(data["dtype"], tuple(data["shape"]), data["pointer"], data.get("layout", ""))

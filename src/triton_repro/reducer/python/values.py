@@ -92,7 +92,7 @@ class Values:
         if kind is not None or not isinstance(node, ast.Name | ast.Attribute):
             return False
         names = names_in(node)
-        return bool(names) and all(name.id in ("tl", "triton") for name in names)
+        return bool(names) and all(name.id in ("tl", "gl", "triton") for name in names)
 
     def _value(self, node: ast.expr, parent: ast.AST, statement: ast.stmt, flow: Flow) -> Value:
         roots = {definition for name in names_in(node) for definition in flow.definitions(statement, name.id)}

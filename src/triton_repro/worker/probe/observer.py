@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ..shared import compat
 from ..shared.expression_types import TypeRecorder
 from ..shared.journal import Journal
-from ..shared.measures import measure
+from ..shared.measures import measure, tool_refusal
 from ..shared.usage import own_cpu_seconds
 from .dumper import Dumper
 from .passes import Pass, PassRecorder, PassRunner
@@ -60,6 +60,7 @@ class Observer:
         self._stage_names: list[str] = []
         self._stop_stage = job["stop_after"]["stage"] if job["stop_after"] else None
         self._runs: collections.Counter[str] = collections.Counter()  # of each binding in this stage
+        self._metadata: dict[str, Any] = {}  # that the stages fill in
         self._outputs: dict[str, str | bytes] = {}  # by stage
         self._tool_flags: dict[str, list[str]] = {}  # by stage
         self._dumper = Dumper(journal, folder, job["dump"]) if job["dump"] else None
@@ -104,6 +105,7 @@ class Observer:
 
     def _run_stage(self, name: str, run: Callable[..., Any], module: Any, metadata: dict[str, Any]) -> Any:
         self._start_stage(name, module)
+        self._metadata = metadata
         result = run(module, metadata)
         self._keep_output(name, result)
         is_last = name == self._stage_names[-1]
@@ -135,14 +137,15 @@ class Observer:
     def _note_measures(self, metadata: dict[str, Any]) -> None:
         seconds = own_cpu_seconds() - self._started
         measures = {name: measure(name, self._outputs, metadata, seconds) for name in self._job["measure"]}
-        resources = compat.resources_in(metadata)
+        resources = compat.resources_in(metadata, self._outputs)
         assembly = self._outputs.get("ptx") or self._outputs.get("amdgcn")
         if isinstance(assembly, str):
             resources = resources or {}
             resources["matrix_instructions"] = [
                 word for word in _MATRIX_INSTRUCTIONS if f"\t{word}" in assembly or f" {word}" in assembly
             ]
-        self._journal.note(resources=resources, measures=measures)
+        refusals = {name: tool_refusal(name, self._outputs) for name, value in measures.items() if value is None}
+        self._journal.note(resources=resources, measures=measures, tool_refusals=refusals)
 
     def _end_if_known(self, module: Any) -> None:
         """End the compile if this IR was seen before. Many edits leave it as it was, and later stages are slow."""
@@ -158,6 +161,9 @@ class Observer:
         if self._job["stage"]:
             self._start_stage(self._job["stage"], runner.module)
         self.has_run_passes = True
+        stop = self._job["stop_after"]
+        if stop and stop["once_allocated"] and stop["stage"] == self._stage:
+            passes = self._end_once_allocated(passes, runner)
         for alone, group in itertools.groupby(passes, self._must_run_alone):
             if alone:
                 for each in group:
@@ -166,6 +172,19 @@ class Observer:
                 runner.run(runner.manager_of(list(group)))
         if self._dumper and passes:
             self._dumper.note(self._stage, None, runner.module)
+
+    def _end_once_allocated(self, passes: list[Pass], runner: PassRunner) -> list[Pass]:
+        """Run up to the last pass that allocates, and end the compile: lowering a large kernel takes far longer.
+
+        Return the passes that are left, for a back end whose resources cannot be read at that point.
+        """
+        count = max((number for number, each in enumerate(passes, 1) if compat.allocates(each.binding)), default=0)
+        if count:
+            runner.run(runner.manager_of(passes[:count]))
+            if resources := compat.resources_in_module(runner.module, self._metadata):
+                self._journal.note(resources=resources)
+                self._end("stopped")
+        return passes[count:]
 
     def _must_run_alone(self, each: Pass) -> bool:
         """Tell whether the job asks about this very pass. One run of many passes is cheaper than many runs."""

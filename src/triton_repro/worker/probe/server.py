@@ -14,6 +14,7 @@ from ..shared.channel import Channel
 from ..shared.forks import WORK_RAISED, Exit, Fork
 from ..shared.journal import read_journal
 from .jobs import JOURNAL_FILE, run_job
+from .memory import release_unused_pages
 from .observer import Observer
 from .tracer import Tracer
 from .waiter import TracingWaiter
@@ -38,6 +39,7 @@ def main(scratch: str) -> None:
     gc.freeze()
     gc.enable()
     channel.send(triton)
+    release_unused_pages(triton["library"])
     while True:
         job = channel.receive_job()
         channel.send(server.warm_up(job) if job["warm_up"] else server.probe(job))
@@ -46,6 +48,7 @@ def main(scratch: str) -> None:
 class _Server:
     def __init__(self, channel: Channel[Any, Any], scratch: str, library: str) -> None:
         self._scratch = scratch
+        self._library = library
         self._tracer = Tracer(library)
         self._observer = Observer()
         self._observer.install()
@@ -58,6 +61,7 @@ class _Server:
         self._observer.types.watch("")
         gc.collect()  # an MLIR context keeps its threads until it is freed
         gc.freeze()
+        release_unused_pages(self._library)
         return {"can_fork": _thread_count() <= threads}
 
     def probe(self, job: ProbeJob) -> CompileReport:

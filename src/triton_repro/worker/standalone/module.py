@@ -166,7 +166,10 @@ class StandaloneModule:
         is_kernel_code = hasattr(value, "__triton_builtin__") or compat.is_aggregate(value) or compat.is_jit(value)
         if text.isidentifier() and (is_named_tuple or is_kernel_code):
             return True
-        names = {node.id for node in ast.walk(expression(text)) if isinstance(node, ast.Name)}
+        nodes = list(ast.walk(expression(text)))
+        if any(isinstance(node, ast.keyword) for node in nodes):
+            return False  # a release that lacks our keyword must fail outside the kernel, where it is not blamed
+        names = {node.id for node in nodes if isinstance(node, ast.Name)}
         return names <= {"float", *self._names.module_names()}
 
     def _import(self, module: ModuleType) -> str:

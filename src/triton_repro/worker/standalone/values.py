@@ -155,15 +155,29 @@ def _instance(value: Any, writer: SourceWriter) -> str | None:
 
 
 def _tested_arguments(kind: Any, state: Attributes) -> Attributes | None:
-    """Return the arguments with which a class of Triton's gets this state. It is called to find out."""
+    """Return the fewest arguments with which a class of Triton's gets this state. It is called to find out.
+
+    Optional parameters come and go between releases, so one that the constructor fills in alike is left out.
+    """
     parameters = [each for each in _constructor_parameters(kind) if each.name in state]
-    if not dataclasses.is_dataclass(kind):  # other releases may lack a parameter that has its default
-        parameters = [each for each in parameters if state[each.name] is not each.default]
     arguments = {each.name: state[each.name] for each in parameters}
+    for parameter in reversed(parameters):
+        fewer = {name: value for name, value in arguments.items() if name != parameter.name}
+        if _is_optional_everywhere(kind, parameter) and _gives_state(kind, fewer, state):
+            arguments = fewer
+    return arguments if _gives_state(kind, arguments, state) else None
+
+
+def _is_optional_everywhere(kind: Any, parameter: inspect.Parameter) -> bool:
+    """Tell whether a parameter can be left out. A layout's size, such as `rank=2`, was required in older releases."""
+    is_a_size = dataclasses.is_dataclass(kind) and type(parameter.default) is int and parameter.default > 0
+    return parameter.default is not parameter.empty and not is_a_size
+
+
+def _gives_state(kind: Any, arguments: Attributes, state: Attributes) -> bool:
     with contextlib.suppress(Exception):
-        if _state(kind(**arguments)) == state:
-            return arguments
-    return None
+        return _state(kind(**arguments)) == state
+    return False
 
 
 def _dataclass_arguments(kind: Any, state: Attributes) -> Attributes | None:

@@ -28,13 +28,15 @@ def fold_constants(kernel: Kernel) -> Iterator[Edit]:
             yield swap(node, taken)
             pending += reversed(taken) if isinstance(taken, list) else [taken]
         elif isinstance(value, Constant) and count_tokens(value.text) <= count_tokens(text(node)):
-            if value.text != text(node) and not _is_written_out(node):
+            if value.text != text(node) and not _is_written_out(node, value):
                 yield swap(node, expression(value.text, node))
         else:
             pending += reversed(list(ast.iter_child_nodes(node)))
 
 
-def _is_written_out(node: ast.AST) -> bool:
+def _is_written_out(node: ast.AST, value: Constant) -> bool:
+    if text(node) == value.text.replace("tl.", "gl."):
+        return True
     return not names_in(node) and not isinstance(node, ast.BinOp)
 
 

@@ -6,10 +6,13 @@ import ast
 from collections.abc import Iterator
 
 from triton_repro.lang.python.flow import flow_of, reads
-from triton_repro.lang.python.syntax import Replacement, parameters, text
+from triton_repro.lang.python.syntax import Replacement, changed, language_function, parameters, text
 from triton_repro.reducer.python.inliner import Inliner
-from triton_repro.reducer.python.kernel import Edit, Kernel
+from triton_repro.reducer.python.kernel import Edit, Kernel, swap
 from triton_repro.reducer.python.sweep import without_parameters
+from triton_repro.reducer.python.types import Tensor
+
+_SUMS = {"reduce": "sum", "associative_scan": "cumsum"}
 
 
 def inline_helpers(kernel: Kernel) -> Iterator[Edit]:
@@ -32,6 +35,19 @@ def _inline(kernel: Kernel, helpers: list[ast.FunctionDef]) -> Edit:
         if inlined is not function:
             nodes[function] = inlined
     return Edit(tuple(helper.name for helper in helpers), nodes)
+
+
+def combine_by_adding(kernel: Kernel) -> Iterator[Edit]:
+    """Replace a reduction or a scan that has a helper by Triton's own sum.
+
+    tl.reduce(x, 0, combine) → tl.sum(x, 0)
+    tl.associative_scan(x, 0, combine) → tl.cumsum(x, 0)
+    """
+    for call in kernel.calls():
+        name = _SUMS.get(language_function(call))
+        if name and call.args and isinstance(kernel.types.get(call.args[0]), Tensor):
+            keywords = [keyword for keyword in call.keywords if keyword.arg != "combine_fn"]
+            yield swap(call, changed(call, func=changed(call.func, attr=name), args=call.args[:2], keywords=keywords))
 
 
 def drop_helper_parameters(kernel: Kernel) -> Iterator[Edit]:

@@ -11,8 +11,11 @@ from triton_repro.lang.python.syntax import (
     Replacement,
     call_arguments,
     called_name,
+    changed,
     expression,
     is_constexpr,
+    is_layout,
+    operands,
     parameters,
 )
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
@@ -21,7 +24,8 @@ from triton_repro.reducer.python.refusals import takes_an_axis
 from triton_repro.reducer.python.types import Tensor
 
 _TAKE_SHAPES = ("zeros", "full", "broadcast_to", "make_block_ptr", "advance")
-_TAKE_SIZES = ("arange", "reshape", "broadcast_to", "view", "histogram")  # as plain arguments, outside any list
+# As plain arguments, outside any list.
+_TAKE_SIZES = ("arange", "reshape", "broadcast_to", "view", "histogram", "static_range")
 
 
 def shrink_shapes(kernel: Kernel) -> Iterator[Edit]:
@@ -31,28 +35,33 @@ def shrink_shapes(kernel: Kernel) -> Iterator[Edit]:
 
     tl.arange(0, 128) → tl.arange(0, 16), or tl.arange(0, 64)
     """
-    tensors = [kind for kind in kernel.types.values() if isinstance(kind, Tensor)]
-    has_narrow_dot = "dot(" in kernel.case.source and any(kind.has_8_bits for kind in tensors)
-    floor = NARROW_DOT_FLOOR if has_narrow_dot else DOT_FLOOR
-    sizes = sorted({size for kind in tensors for size in kind.shape if size > floor}, reverse=True)
+    sizes, floor = sizes_and_floor(kernel)
     if not sizes:
         return
     if len(sizes) > 1:
-        yield _resized(kernel, dict.fromkeys(sizes, floor))
+        yield resized(kernel, dict.fromkeys(sizes, floor))
     for size, next_smaller in itertools.pairwise([*sizes, floor]):  # equal sizes let variables merge
         for new in dict.fromkeys([floor, next_smaller, size // 2]):
-            yield _resized(kernel, {size: new})
+            yield resized(kernel, {size: new})
     yield from _halved_with_the_warps(kernel, sizes[0])
+
+
+def sizes_and_floor(kernel: Kernel) -> tuple[list[int], int]:
+    """Return the sizes of dimensions that could be smaller, the largest first, and how small they may get."""
+    tensors = [kind for kind in kernel.types.values() if isinstance(kind, Tensor)]
+    has_narrow_dot = "dot(" in kernel.case.source and any(kind.has_8_bits for kind in tensors)
+    floor = NARROW_DOT_FLOOR if has_narrow_dot else DOT_FLOOR
+    return sorted({size for kind in tensors for size in kind.shape if size > floor}, reverse=True), floor
 
 
 def _halved_with_the_warps(kernel: Kernel, size: int) -> Iterator[Edit]:
     """Halve a size and `num_warps` together, so that each warp keeps as much work."""
     warps = dict(kernel.case.options).get("num_warps", "")
     if warps.isdigit() and int(warps) > 4:
-        yield _resized(kernel, {size: size // 2}, num_warps=str(int(warps) // 2))
+        yield resized(kernel, {size: size // 2}, num_warps=str(int(warps) // 2))
 
 
-def _resized(kernel: Kernel, sizes: dict[int, int], **options: str) -> Edit:
+def resized(kernel: Kernel, sizes: dict[int, int], **options: str) -> Edit:
     """Return the edit that changes these sizes, in the source and in the arguments."""
     numbers: dict[ast.AST, Replacement] = {}
     for node in _possible_sizes(kernel):
@@ -66,13 +75,13 @@ def _resized(kernel: Kernel, sizes: dict[int, int], **options: str) -> Edit:
     arguments = {
         name: re.sub(r"\b\d+\b", resize, value)
         for name, value in kernel.case.arguments
-        if name in constants or "block_shape" in value
+        if (name in constants and "Layout(" not in value) or "block_shape" in value
     }
     return Edit((tuple(sizes.items()), tuple(options)), numbers, arguments, options)
 
 
 def _possible_sizes(kernel: Kernel) -> Iterator[ast.expr]:
-    for call in kernel.calls():
+    for call in itertools.filterfalse(is_layout, kernel.calls()):
         for argument in call_arguments(call):
             if isinstance(argument, ast.Tuple | ast.List):
                 yield from argument.elts
@@ -84,18 +93,35 @@ def drop_dimensions(kernel: Kernel) -> Iterator[Edit]:
     """Remove dimensions from every shape at once, and from a block pointer's strides and offsets.
 
     [8, 16] → [], or [16], or [8]
+    n.broadcast_to(8, 16) → n, or n.broadcast_to(16), or n.broadcast_to(8)
     """
-    calls = (call for call in kernel.calls() if called_name(call) in _TAKE_SHAPES)
-    shapes = [each for call in calls for each in call_arguments(call) if isinstance(each, ast.Tuple | ast.List)]
-    rank = max((len(shape.elts) for shape in shapes), default=0)
-    highest = [shape for shape in shapes if len(shape.elts) == rank]
+    if kernel.is_gluon:  # a layout fixes the rank
+        return
+    shapes = dict(_shapes(kernel))
+    rank = max(map(len, shapes.values()), default=0)
     least = _least_rank(kernel)
     for kept in (slice(0), slice(1, None), slice(-1)):  # none, all but the first, all but the last
         if len(range(rank)[kept]) >= least:
             nodes: dict[ast.AST, Replacement] = {
-                shape: ast.copy_location(ast.List(shape.elts[kept], ast.Load()), shape) for shape in highest
+                node: _with_sizes(node, sizes[kept]) for node, sizes in shapes.items() if len(sizes) == rank
             }
             yield Edit((rank, kept.start, kept.stop), nodes)
+
+
+def _shapes(kernel: Kernel) -> Iterator[tuple[ast.expr, list[ast.expr]]]:
+    """Yield each list that has an item for each dimension, or the call that takes those as its arguments."""
+    for call in kernel.calls():
+        if called_name(call) in _TAKE_SHAPES:
+            lists = [each for each in call_arguments(call) if isinstance(each, ast.Tuple | ast.List)]
+            yield from ((each, each.elts) for each in lists)
+            if called_name(call) == "broadcast_to" and all(isinstance(each, ast.Constant) for each in call.args):
+                yield call, call.args
+
+
+def _with_sizes(shape: ast.expr, sizes: list[ast.expr]) -> ast.expr:
+    if isinstance(shape, ast.Call):
+        return changed(shape, args=sizes) if sizes else operands(shape)[0]
+    return ast.copy_location(ast.List(sizes, ast.Load()), shape)
 
 
 def _least_rank(kernel: Kernel) -> int:

@@ -6,44 +6,65 @@ The compiler drops a value unless it ends in a side effect, which we call its si
 from __future__ import annotations
 
 import ast
+import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from triton_repro.lang.python.flow import Flow, flow_of, writes
 from triton_repro.lang.python.syntax import (
     Replacement,
     blocks,
+    call_arguments,
     called_name,
+    changed,
     descendants,
+    expression,
     is_key_call,
+    language_function,
     place,
     statements,
-    text,
 )
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
 from triton_repro.reducer.python.synthesis import Code, Synthesis
-from triton_repro.reducer.python.types import Tensor, is_data
+from triton_repro.reducer.python.types import Tensor, Type, is_data
 from triton_repro.reducer.python.values import Value, Values, values_of
 
 Sink = Callable[[Values, Value, Tensor], Code | None]  # writes a statement that uses VALUE
 
 _CUTS_PER_ROUND = 8
 _SOURCES_PER_SINK = 3
+_MOST_PRINTED = 1024  # elements: eight for each thread of four warps
 
 
 def print_sink(values: Values, at: Value, kind: Tensor) -> Code | None:
     """Write a print, which is the shortest sink, and takes any shape."""
-    is_gluon = "gluon" in text(values.kernel.entry.decorator_list[0]) and "gl" in values.kernel.names
-    return Code(f"{'gl.device_print' if is_gluon else 'print'}('', VALUE)")
+    return Code("print('', VALUE)")
+
+
+def short_sink(values: Values, at: Value, kind: Tensor) -> Code | None:
+    """Write a sink that adds little assembly. A print becomes a call for each element, so a large tensor is summed."""
+    if not is_too_large_to_print(kind):
+        return print_sink(values, at, kind)
+    if kind.has_8_bits or values.kernel.is_gluon:  # not every release can sum those
+        return store_sink(values, at, kind)
+    return Code("print('', tl.sum(VALUE))")
+
+
+def is_too_large_to_print(kind: Type | None) -> bool:
+    return isinstance(kind, Tensor) and math.prod(kind.shape) > _MOST_PRINTED
+
+
+def is_print(node: ast.AST) -> bool:
+    return called_name(node) in ("print", "device_print")
 
 
 def store_sink(values: Values, at: Value, kind: Tensor) -> Code | None:
     """Write a store, for where a print would do harm: it is slow to compile for a large tensor, and floods a GPU."""
     synthesis = Synthesis(values, at)
-    address = Tensor(kind.dtype, kind.shape, pointer=True)
+    address = replace(kind, pointer=True)
     pointers = synthesis.variable(address) or synthesis.constant(address)
-    return pointers and pointers.inside("tl.store({}, VALUE)")
+    return pointers and pointers.inside(values.kernel.language + ".store({}, VALUE)")
 
 
 @dataclass(frozen=True)
@@ -166,13 +187,55 @@ def _sources_to_sink(values: Values, value: Value) -> list[Value]:
     return list(reversed(cheapest.values()))[:_SOURCES_PER_SINK]
 
 
+def drop_sinks(kernel: Kernel) -> Iterator[Edit]:
+    """Leave a value with no sink, for failures that come before dead code is removed.
+
+    print('', x * 2) → x * 2
+    """
+    for _, statement in kernel.statements():
+        if printed := _printed_by(statement):
+            yield swap(statement, [ast.copy_location(ast.Expr(value), statement) for value in printed])
+
+
+def join_prints(kernel: Kernel) -> Iterator[Edit]:
+    """Print two values in one call.
+
+    print('', x); print('', y) → print('', x, y)
+    """
+    prints = [(flow, statement) for flow, statement in kernel.statements() if _printed_by(statement)]
+    for (flow, first), (_, second) in itertools.pairwise(prints):
+        moved = _printed_by(first)
+        if second in flow.block[first] and all(flow.means_the_same(value, first, second) for value in moved):
+            call = changed(expression("print()", second), args=[expression("''", second), *moved, *_printed_by(second)])
+            yield Edit(place(first), {first: (), second: changed(second, value=call)})
+
+
+def _printed_by(statement: ast.stmt) -> list[ast.expr]:
+    match statement:
+        case ast.Expr(ast.Call(args=[_, *values]) as call) if is_print(call):
+            return values
+    return []
+
+
 def store_for_a_load(kernel: Kernel) -> Iterator[Edit]:
     """Store to an address and do not load from it, for where the address is what matters.
 
     print('', tl.load(p)) → tl.store(p, 1)
+    print('', tl.load(p) * x) → tl.store(p, x)
     """
     for _, statement in kernel.statements():
-        match statement:
-            case ast.Expr(ast.Call(ast.Name("print"), [_, ast.Call(args=[address], keywords=[]) as call])):
-                if text(call.func) == "tl.load":
-                    yield swap(statement, statements("tl.store(ADDRESS, 1)", statement, ADDRESS=address))
+        for address, stored in _loads_and_partners(_printed_by(statement), statement):
+            new = statements(f"{kernel.language}.store(ADDRESS, VALUE)", statement, ADDRESS=address, VALUE=stored)
+            yield swap(statement, new, label=place(address))
+
+
+def _loads_and_partners(printed: list[ast.expr], at: ast.stmt) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """Yield the address of each plain load in a printed value, with what the load is combined with, or else with 1."""
+    match printed:
+        case [ast.BinOp(left, _, right)]:
+            pairs = [(left, right), (right, left)]
+        case _:
+            pairs = [(value, expression("1", at)) for value in printed[:1]]
+    for load, partner in pairs:
+        if isinstance(load, ast.Call) and language_function(load) == "load" and len(call_arguments(load)) == 1:
+            yield call_arguments(load)[0], partner

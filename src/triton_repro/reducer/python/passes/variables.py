@@ -25,6 +25,7 @@ from triton_repro.lang.python.syntax import (
     unused_name,
 )
 from triton_repro.reducer.python.kernel import Edit, Kernel
+from triton_repro.reducer.python.refusals import is_receiver
 from triton_repro.reducer.python.types import Tensor, Type, is_data
 from triton_repro.reducer.python.values import Value, values_of
 
@@ -102,11 +103,13 @@ def inline_variables(kernel: Kernel) -> Iterator[Edit]:
     for variable, value in _assignments(kernel):
         tokens = count_tokens(text(value))
         tokens_added = len(variable.reads) * (tokens - 1)
-        if tokens_added >= tokens + _ASSIGNMENT_TOKENS:
+        if tokens_added >= count_tokens(text(variable.definition)):
             continue
+        # A constant costs its annotation too, which is worth a line that is wrapped.
+        width = 2 * LINE_WIDTH if isinstance(variable.definition, ast.AnnAssign) else LINE_WIDTH
         growth = len(f"({text(value)})") + widened[variable.definition] - len(variable.name)
         readers = {read.statement for read in variable.reads}
-        if all(_width(reader, variable.flow) + widened[reader] + growth <= LINE_WIDTH for reader in readers):
+        if all(_width(reader, variable.flow) + widened[reader] + growth <= width for reader in readers):
             for reader in readers:
                 widened[reader] += growth
             yield variable.inlined(value)
@@ -145,7 +148,9 @@ def merge_variables(kernel: Kernel) -> Iterator[Edit]:
         if first is None or len(variable.reads) < 2:
             continue
         alike = [name for name, kind in values.variables(first) if kind == first.type and name != variable.name]
-        for other in alike[:1] + _numbers_for(first.type):
+        readers = (values.by_node.get(read.node) for read in variable.reads)
+        numbers = [] if any(each and is_receiver(each) for each in readers) else _numbers_for(first.type)
+        for other in alike[:1] + numbers:
             nodes: dict[ast.AST, Replacement] = {read.node: expression(other, read.node) for read in variable.reads}
             yield Edit((place(variable.definition), other), nodes)
 
@@ -165,7 +170,8 @@ def name_repeats(kernel: Kernel) -> Iterator[Edit]:
     for value, _ in values_of(kernel).tensors():
         repeats[value.flow, text(value.node)].append(value)
     for (flow, code), found in repeats.items():
-        tokens_saved = (len(found) - 1) * count_tokens(code)
+        brackets = 2 * sum(is_receiver(value) and isinstance(value.node, ast.BinOp | ast.Compare) for value in found)
+        tokens_saved = (len(found) - 1) * count_tokens(code) + brackets
         if tokens_saved <= len(found) + _ASSIGNMENT_TOKENS:
             continue
         name = _name_for(found[0], kernel.names)
