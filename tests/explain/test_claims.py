@@ -10,13 +10,12 @@ from support import compiler, kernel_case
 from support.fakes import CRASH, TRITON, FakeRunner, fake_job
 from triton_repro.explain.configs import as_launched, try_configs
 from triton_repro.explain.costs import losses
-from triton_repro.explain.workarounds import find_workarounds
+from triton_repro.explain.first import FirstAnswer
 from triton_repro.model.codec import convert
 from triton_repro.model.evidence import merged_rows
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Suspect
 from triton_repro.model.identity import compare_by_name
-from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import Manifest, ReleaseRow, WorkaroundRow
 from triton_repro.model.outcome import Resources, Subject
 from triton_repro.model.variation import REPEAT, Place, Variation
@@ -36,17 +35,22 @@ ORIGINAL = kernel_case(SOURCE, options={"num_warps": "4"}, p="Pointer('int8')", 
 REDUCED = kernel_case("@triton.jit\ndef k():\n    pass\n")
 
 
-def claims(outcomes, *, is_ir=False, program="reduced", problem=CRASH, **more):
+def claims(outcomes, *, is_ir=False, program="reduced", problem=CRASH, known="", **more):
     keys = ("version", "outcome", "original")
     rows = [{**dict(zip(keys, row.split("="), strict=False)), "program": program} for row in outcomes.split()]
     rows[-1].update(more)
-    return ReleaseWording(verbs=words_for(problem).verbs, is_ir=is_ir).claims(
-        convert(rows, list[ReleaseRow]), "3.2.0+git1a2b3c4d"
-    )
+    said = ReleaseWording.of(Manifest(failure=problem.stored, known_releases=known.split()), is_ir=is_ir)
+    return said.claims(convert(rows, list[ReleaseRow]), "3.2.0+git1a2b3c4d")
 
 
 def job_of(ends, suspect=None, triton=TRITON):
     return fake_job(suspect or Suspect(ORIGINAL, "k"), ends, triton=triton)
+
+
+def first_answer(job):
+    first = FirstAnswer(job, job.finding.case, lambda _: None)
+    first.wait()
+    return first.found
 
 
 @pytest.mark.parametrize(
@@ -75,6 +79,39 @@ def job_of(ends, suspect=None, triton=TRITON):
 )
 def test_what_is_said_of_releases(outcomes, expected):
     assert claims(outcomes).text == expected
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "expected"),
+    [
+        ("3.3.0=ok=ok", "Fixed in 3.3.0: the original kernel compiles there."),
+        (
+            "3.5.0=ok=ok",
+            "Fixed in 3.5.0 or earlier: the original kernel compiles with 3.5.0. "
+            "Releases 3.3.0 and 3.4.0 were not tried.",
+        ),
+        (
+            "3.9.0=ok=ok",
+            "Fixed in 3.9.0 or earlier: the original kernel compiles with 3.9.0. "
+            "The 5 releases from 3.3.0 to 3.7.0 were not tried.",
+        ),
+        ("3.4.0=same 3.5.0=ok=ok", "Fixed in 3.5.0: the original kernel compiles there."),
+        (
+            "3.0.0=ok=ok",
+            "The original kernel compiles with 3.0.0, so this is a regression. Release 3.1.0 was not tried.",
+        ),
+    ],
+)
+def test_releases_that_the_cache_lacks_are_named(outcomes, expected):
+    assert claims(outcomes, known="3.0.0 3.1.0 3.2.0 3.3.0 3.4.0 3.5.0 3.6.0 3.7.0 nonsense").text == expected
+
+
+def test_an_error_message_in_place_of_a_crash_is_no_regression():
+    refusal = Failure(Kind.VERIFIER, "ttgir", "num_ctas must be 1")
+    said = claims("3.0.0=ok=ok 3.1.0=other=other", problem=refusal, original_crashed=True)
+    assert said.text == "3.1.0 crashes on the original kernel, where 3.2.0 has an error message. That is a fix."
+    assert claims("3.1.0=ok=ok 3.0.0=other=other", problem=refusal, original_crashed=True).was_a_crash_in is None
+    assert claims("3.1.0=other=other", original_crashed=True).was_a_crash_in is None
 
 
 def test_ir_and_old_rows_say_nothing_of_a_kernel():
@@ -175,9 +212,9 @@ def test_a_workaround_names_the_configs_that_it_does_not_cure():
     configs = [{"N": size, "num_warps": "4"} for size in ("64", "128")]
     suspect = Suspect(ORIGINAL, "k", None, configs[0], configs)
     job = job_of(lambda case: ("num_warps", "8") not in case.options or ("N", "128") in case.arguments, suspect)
-    (row,) = find_workarounds(ORIGINAL, [], dict(try_configs(ORIGINAL, job)), job)
+    (row,) = first_answer(job).workarounds
     assert wording.workaround(row, Manifest(failure=CRASH.stored, tuned=list(configs[0]))) == (
-        "Set `num_warps=8` in each `triton.Config` of the autotuner that fails, "
+        "Set `num_warps=8` in each failing `triton.Config` of the autotuner, "
         'and remove `triton.Config({"N": 128}, num_warps=4)` from the configs.'
     )
     derived = Manifest(failure=CRASH.stored, derived=["num_warps"])

@@ -35,7 +35,7 @@ def knobs(case, *places):
 def test_constants_are_followed_through_helpers():
     case = kernel_case(THROUGH_A_HELPER, p="Pointer('int8')", n="7", DEPTH="3", BLOCK="64")
     assert knobs(case, Place.ARGUMENT, Place.KEYWORD) == [
-        (Place.ARGUMENT, "DEPTH", [1, 2], "num_stages"),
+        (Place.ARGUMENT, "DEPTH", [2, 4, 1], "num_stages"),
         (Place.ARGUMENT, "BLOCK", [32, 128], None),
     ]
     assert [k.cost for k in knobs_of(case, CRASH) if k.name == "BLOCK"] == [Cost.GRID]
@@ -113,3 +113,46 @@ def test_a_change_of_dtype_is_worded_with_all_that_it_changes():
     known = read_bundle(FROZEN_BUNDLES / "format-1-kernel.zip").typed_manifest
     assert "write `int32` wherever the kernel names `int64`" in workaround(as_workaround(variation), known)
     assert "wherever" not in workaround(as_workaround(Variation(Place.DTYPE, "float32", "float16")), known)
+    assert "wherever" not in workaround(as_workaround(Variation(Place.DTYPE, "float8_e4m3fn", "float16")), known)
+
+
+@pytest.mark.parametrize(
+    ("target", "given", "kind", "expected"),
+    [
+        ("cuda:90", "5", Kind.SIGNAL, [4, 3, 2, 6, 1]),
+        ("cuda:90", "5", Kind.RESOURCES, [4, 3, 2, 1]),
+        ("cuda:90", "1", Kind.SIGNAL, [2]),
+        ("cuda:90", None, Kind.SIGNAL, [2, 4, 1]),
+        ("hip:gfx942", None, Kind.SIGNAL, [3, 1]),
+    ],
+)
+def test_stage_counts_are_tried_from_the_nearest_to_no_pipelining(target, given, kind, expected):
+    case = kernel_case("@triton.jit\ndef k():\n    pass\n", target, {"num_stages": given} if given else {})
+    assert [k.others for k in knobs_of(case, Failure(kind, "llir")) if k.name == "num_stages"] == [expected]
+
+
+def test_a_dtype_that_no_tensor_has_is_varied_in_the_source_and_in_constexprs():
+    source = "@triton.jit\ndef k(p, OUT: tl.constexpr):\n    tl.load(p).to(tl.float64).to(tl.float32).to(OUT)\n"
+    case = kernel_case(source, p="Pointer('float16')", OUT="tl.float8e5")
+    assert knobs(case, Place.CAST) == [
+        (Place.CAST, "float64", ["float32"], None),
+        (Place.CAST, "float8e5", ["float16"], None),
+    ]
+    assert dict(varied(case, Variation(Place.CAST, "float8e5", "float16")).arguments)["OUT"] == "tl.float16"
+    assert "float64" not in varied(case, Variation(Place.CAST, "float64", "float32")).source
+
+
+@pytest.mark.parametrize(("value", "is_tried"), [("1.0", True), ("2", False)])
+def test_a_dot_of_a_stretched_float_is_tried_with_ieee_precision(value, is_tried):
+    source = "@triton.jit\ndef k(scale):\n    x = scale.broadcast_to(16, 16)\n    print('', tl.dot(x, x))\n"
+    names = [knob.name for knob in knobs_of(kernel_case(source, scale=value), CRASH)]
+    assert ("TRITON_F32_DEFAULT" in names) == is_tried
+
+
+def test_a_dot_that_gets_floats_in_place_of_int8_sums_in_float32():
+    source = (
+        "@triton.jit\ndef k(p):\n    at = tl.zeros([16, 16], tl.int32)\n    total = tl.zeros([16, 16], {0})\n"
+        "    total += tl.dot(tl.load(p + at), tl.load(p + at), out_dtype={0})\n"
+    )
+    case = kernel_case(source.format("tl.int32"), p="Pointer('int8')")
+    assert varied(case, Variation(Place.DTYPE, "int8", "float16")).source == IMPORTS + source.format("tl.float32")

@@ -156,3 +156,11 @@ def test_a_file_with_no_gpu_gets_one(run, context):
     with pytest.raises(NoFailure):
         run("-tritonamdgpu-reorder-instructions", IDLE)
     assert "names no GPU, so it is taken to be for hip:gfx942" in context.listener.said[-1]
+
+
+@pytest.mark.needs_triton
+def test_a_pass_that_needs_a_target_gets_ours(run):
+    suspect = run("--convert-triton-amdgpu-to-llvm", SWAP)
+    assert str(suspect.case.target) == "hip:gfx942"
+    with pytest.raises(NoFailure):
+        run("--convert-triton-amdgpu-to-llvm", IDLE)

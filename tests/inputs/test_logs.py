@@ -142,12 +142,13 @@ def test_switches_that_only_print_are_no_difference(log_of, saved):
 )
 def test_a_reproducer_file(log_of, tmp_path, name, version, file, stage):
     log_of(name, version, TRITON_REPRODUCER_PATH=str(tmp_path / "out"))
-    assert file.replace("_early", "") in (Path(__file__).parents[2] / "docs/ir.md").read_text()
+    assert file.replace("_early", "") in (Path(__file__).parents[2] / "docs/inputs.md").read_text()
     finding = api.capture(tmp_path / f"out{file}", Settings(triton=version, jobs=1))
     assert (finding.case.stage, finding.failure.kind.value) == (stage, CorpusCase(name).facts["kind"])
 
 
 @pytest.mark.needs_triton
+@pytest.mark.slow
 def test_the_ptx_that_ptxas_refused_is_found_in_the_traceback(shrunk, saved):
     ptx = api.read_bundle(shrunk("cache-hint-conflict")).files["crash.ptx"].decode()
     log = f"Traceback (most recent call last):\n====\nInternal Triton PTX codegen error\n{ptx}====\nmore words\n"
@@ -227,6 +228,7 @@ def test_the_limits_of_size(saved):
 
 
 @pytest.mark.needs_triton
+@pytest.mark.slow
 def test_a_log_is_read_as_a_stream(log_of, saved, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_SIZE", 16 << 10)
     log, noise = log_of("decayed-row-sum", "3.6.0"), "step 1, loss 0.5\n" * 300_000

@@ -1,6 +1,7 @@
 """An input of which a part was left out never gets the answer "does not fail"."""
 
 import ast
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ from triton_repro.inputs.read.excerpts import read_excerpts
 from triton_repro.inputs.read.logs import chunks
 from triton_repro.inputs.read.table import read_document
 from triton_repro.inputs.source import classify
-from triton_repro.model.errors import Inconclusive, NoFailure
+from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.settings import Listener, Settings
 from triton_repro.model.targets import parse_target
@@ -81,6 +82,10 @@ def test_code_that_is_in_no_program_is_named():
 def test_the_python_of_an_issue_that_is_too_large_is_named(monkeypatch):
     monkeypatch.setattr(issue, "SIZE_LIMIT", 100)
     assert "any Python in issue.md" in left_out("issue.md", FAILS + NOISE)[0]
+    assert "any Python in issue.txt" in left_out("issue.txt", NOISE * 2 + FAILS)[0]
+    assert "any Python in issue.json" in left_out("issue.json", json.dumps({"body": FAILS + NOISE}))[0]
+    with pytest.raises(ReproError, match=r"were not read:\n  any Python in issue\.md: a text over"):
+        api.capture("issue.md", Settings(python=sys.executable))
 
 
 @pytest.mark.needs_triton

@@ -3,11 +3,14 @@
 import random
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from support import compiler
 from triton_repro import api
+from triton_repro.inputs.capture.back_end import CompileGuess
+from triton_repro.inputs.capture.choose import IrChooser
 from triton_repro.inputs.capture.quoted_failures import QuotedFailures
 from triton_repro.inputs.read.excerpts import read_excerpts
 from triton_repro.inputs.read.quotes import quotes_in
@@ -15,9 +18,10 @@ from triton_repro.lang.ir.commands import parse_command
 from triton_repro.model.case import IrCase, case_from_json
 from triton_repro.model.errors import Inconclusive, NoFailure
 from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.outcome import Outcome
 from triton_repro.model.settings import Settings
 from triton_repro.model.targets import parse_target
-from triton_repro.runners.runner import Request
+from triton_repro.runners.runner import Limits, Request
 
 INPUTS = Path(__file__).with_name("samples")
 REPORT = (INPUTS / "report.md").read_text()
@@ -114,3 +118,40 @@ def test_a_new_field_is_stored_only_when_it_is_set():
 def test_the_attributes_of_a_module_have_no_limit(saved):
     module = f'module attributes {{a.b = "{"x" * 100_000}"}} {{\n}}\n'
     assert read_excerpts(saved(f"It printed\n{module}"))[0].text == module
+
+
+TO_FP8 = """I ran `triton-opt a.mlir --cse`.
+```
+module {
+  tt.func public @k(%p: !tt.ptr<f8E4M3FN>, %x: f32) {
+    %y = tt.fp_to_fp %x, rounding = rtne : f32 -> f8E4M3FN
+    tt.store %p, %y : !tt.ptr<f8E4M3FN>
+    tt.return
+  }
+}
+```
+"""
+
+
+@pytest.mark.needs_triton
+def test_an_error_for_a_target_that_we_guessed_is_no_finding(saved):
+    with pytest.raises(Inconclusive, match="has an error for cuda:80, which is our guess, and not for cuda:90"):
+        api.capture(saved(TO_FP8, "a.md"), Settings(triton="3.6.0", jobs=1))
+    asked = Settings(triton="3.6.0", target=parse_target("cuda:80"), jobs=1)
+    assert api.capture(saved(TO_FP8, "a.md"), asked).failure.is_an_error
+
+
+@pytest.mark.parametrize(("quoted", "is_found"), [("LLVM ERROR: Fatal pipeliner error", True), ("", False)])
+def test_an_error_with_an_option_that_we_guessed_counts_only_if_it_is_quoted(saved, quoted, is_found):
+    excerpts = read_excerpts(saved("module {\n  tt.func public @k() {\n    tt.return\n  }\n}\n", "k.mlir"))
+    case = IrCase(excerpts[0].text, "ttgir", (("num_stages", "4"),), (), parse_target("cuda:80"))
+    outcome = Outcome(Failure(Kind.LLVM_ERROR, "ttgir", "LLVM ERROR: Fatal pipeliner error"))
+    runner = SimpleNamespace(run=lambda *_: outcome, limits=Limits(60))
+    guess = CompileGuess(case, guessed_option="num_stages=4")
+    chooser = IrChooser(excerpts, lambda _: [guess], QuotedFailures(quotes_in(quoted)), runner)
+    context = SimpleNamespace(settings=Settings())
+    if is_found:
+        assert [suspect.case for suspect in chooser.suspects(context, keep_passing=False)] == [case]
+    else:
+        with pytest.raises(Inconclusive, match="fails only with num_stages=4, which is our guess"):
+            chooser.suspects(context, keep_passing=False)

@@ -6,6 +6,7 @@ from triton_repro.model.bisect import (
     Bisected,
     BisectResult,
     BuildsStopped,
+    Difference,
     FullBuilds,
     LeftUntested,
     MayBeLater,
@@ -49,7 +50,7 @@ def bisected(result, *notes):
 def test_a_range_comes_with_its_notes_in_order():
     found = bisected(A_RANGE, FullBuilds("main"), MayBeLater(LAST), LeftUntested(3), BuildsStopped(2))
     assert with_summary(found).summary == [
-        "The first commit with the failure is hidden among 2, from aaaaaaaaaa to bbbbbbbbbb.",
+        "The first commit with the failure is one of 2, from aaaaaaaaaa to bbbbbbbbbb.",
         "Full builds are used, since main does not show the failure in a lean build.",
         "Nothing up to bbbbbbbbbb shows the new outcome, so the change may be later still.",
         "3 of them were left out, since they lie between others that cannot be tested.",
@@ -74,3 +75,9 @@ def test_only_what_the_original_said_is_left_out():
     assert stored.summary[0] == with_summary(found).summary[0]
     assert stored.summary[1].endswith(f"main fails in another way: {left_out}")
     assert stored.summary[2] == f"The original kernel does not confirm it. On bbbbbbbbbb: {left_out}"
+
+
+def test_the_sentence_about_the_difference_comes_just_before_it():
+    result = replace(A_RANGE, culprit=LAST, first_difference=Difference("ttgir", "tritongpu-pipeline", "-a\n+b"))
+    summary = with_summary(bisected(result, FullBuilds("main"))).summary
+    assert summary[-1].startswith("The first output that differs")

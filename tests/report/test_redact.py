@@ -9,10 +9,11 @@ from packaging.version import Version
 
 from support import FROZEN_BUNDLES, kernel_case
 from support.fakes import CRASH, TRITON, FakeRunner, idle_context
-from triton_repro.cli.summary import print_summary
+from triton_repro.cli.summary import Summary
 from triton_repro.cli.terminal import Terminal
+from triton_repro.commands.parts import ShrinkResult
 from triton_repro.commands.saving import save_releases
-from triton_repro.commands.shrink import ShrinkResult
+from triton_repro.model.case import IrCase
 from triton_repro.model.evidence import release_row
 from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Finding, Suspect
@@ -35,7 +36,10 @@ from triton_repro.runners.runner import Limits
 ORIGINAL = kernel_case("@triton.jit\ndef k():\n    acme = 1\n")
 REDUCED = kernel_case("@triton.jit\ndef k():\n    x = 1\n")
 SMALLER = kernel_case("@triton.jit\ndef k():\n    pass\n")
-REFUSAL = Failure(Kind.FRONTEND, "frontend", "acme is not allowed", blames_kernel=True)
+IR = IrCase("", "llir", (), (), REDUCED.target)
+REFUSAL = Failure(
+    Kind.FRONTEND, "frontend", "acme is not allowed", blames_kernel=True, reason="acme", further_lines="acme"
+)
 PASSED = Answer(Verdict.OK, Outcome())
 ANOTHER_FAILURE = Answer(Verdict.OTHER, Outcome(Failure(Kind.VERIFIER, "ttir", "no")))
 # The reduced kernel fails in another way, so the row has the message of the original.
@@ -91,7 +95,7 @@ def leaks(bundle):
     ("fields", "file"),
     [
         ({}, "original/repro.py"),
-        ({"ir": ReducedIr("crash.mlir", "", (), (2, 1), (), {"in.mlir": "acme"})}, "original/in.mlir"),
+        ({"ir": ReducedIr("crash.mlir", "", (), (2, 1), (), {"in.mlir": "acme"}, IR)}, "original/in.mlir"),
         ({"explanation": Explanation(side_finds=[SideFind(CRASH, "acme", reduced=False)])}, "side-finds/1.py"),
         ({"explanation": on_release(ORIGINAL_ANSWERS)}, "manifest.json"),
     ],
@@ -124,9 +128,9 @@ def test_a_refusal_of_the_original_is_in_the_bundle_and_its_reason_on_the_termin
     bundle = bundle_of(result)
     assert leaks(bundle) == []
     assert b"3.9.0 refuses the original kernel on purpose." in bundle.files["issue.md"]
-    print_summary(ShrinkResult("repro.zip", bundle, result), Terminal())
+    Summary(Terminal()).written(ShrinkResult("repro.zip", bundle, result))
     assert (
-        "With Triton 3.9.0, your original kernel fails with: Error in the front end: acme is not allowed\n"
+        "With Triton 3.9.0, your original kernel fails with: Error in the front end: acme; acme is not allowed\n"
         "  This message is not saved in repro.zip.\n"
     ) in capsys.readouterr().out
 
@@ -140,7 +144,7 @@ def test_no_path_and_no_private_problem_reaches_a_bundle():
     result = shrunk(
         failure=failure,
         explanation=explanation,
-        ir=ReducedIr("crash.mlir", 'loc("/srv/acme/k.py")', (), (2, 1), (), {}),
+        ir=ReducedIr("crash.mlir", 'loc("/srv/acme/k.py")', (), (2, 1), (), {}, IR),
         files={"first-difference.diff": "at /srv/acme/k.py"},
         problems=[Problem("acme is set.", "Unset it.", private=True), Problem("Old.", "Run /srv/acme/pip.")],
     )

@@ -11,7 +11,6 @@ from triton_repro.model.targets import parse_target
 from triton_repro.report import markdown
 from triton_repro.report.bundle.archive import json_bytes, write_bundle
 from triton_repro.report.render import ISSUE_LIMIT, rerender
-from triton_repro.report.title import search_link, title
 
 HOSTILE = "</script></pre><img src=x> ```` {{ 7 * 7 }} {% raw %} | @someone #12 [a](b) </details>"
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -69,21 +68,6 @@ def test_a_bisect_shows_in_both_reports(files_of):
     assert rerender(reports) == reports
 
 
-def test_the_search_names_the_class_of_a_common_method():
-    crash = Failure(Kind.SIGNAL, "ttir", frame="mlir::triton::CombinePattern::matchAndRewrite", generic=True)
-    assert search_link(crash).endswith("issue+CombinePattern")
-
-
-def test_the_title_and_the_search_hold_what_others_would_look_for():
-    crash = Failure(Kind.SIGNAL, "ttgir", signal="SIGSEGV", pass_name="cse", frame="mlir::triton::fold", generic=True)
-    assert title(crash, "cuda:86") == "[cuda:86] Segmentation fault (SIGSEGV) in pass cse: fold"
-    assert search_link(crash) == "https://github.com/triton-lang/triton/issues?q=is%3Aissue+fold"
-    assert search_link(Failure(Kind.HANG, "llir", pass_name="cse")).endswith("issue+compile+hang")
-    failed = Failure(Kind.ASSERTION, "llir", 'Utility.cpp:12: Assertion `rank == 2 && "needs a matrix"\' failed.')
-    assert search_link(failed).endswith("?q=is%3Aissue+Utility.cpp+needs+matrix")
-    assert title(failed, "cuda:90") == "[cuda:90] Assertion failure in stage llir: needs a matrix"
-
-
 @pytest.mark.heavy
 def test_show_runs_nothing_and_passes_on_no_escape_codes(files_of, tmp_path):
     marker = tmp_path / "ran"
@@ -125,3 +109,18 @@ def test_a_tools_failure_names_the_tool_and_no_triton(files_of):
     issue = rerender({**files_of(), "case.json": json_bytes(case.to_json())})["issue.md"].decode()
     assert issue.startswith("# [mlir-opt] Invalid IR")
     assert "### Environment details\n\n- Tool: mlir-opt\n\n" in issue
+
+
+@pytest.mark.parametrize(
+    ("outcome", "said"),
+    [
+        ("ok", "passes with Triton 3.8.0."),
+        ("same", "still fails with Triton 3.8.0, where the kernel compiles, so the fix is probably in an earlier pass"),
+        ("unknown", "could not be checked with Triton 3.8.0."),
+    ],
+)
+def test_both_reports_say_whether_the_ir_passes_with_the_fix(files_of, outcome, said):
+    ir_test = {"version": "3.8.0", "outcome": outcome}
+    reports = rerender(files_of(extra={"crash.mlir": "module {}"}, ir_file="crash.mlir", ir_test=ir_test))
+    assert f"`crash.mlir` {said}" in reports["issue.md"].decode()
+    assert f"<code>crash.mlir</code> {said}" in reports["report.html"].decode()

@@ -55,6 +55,11 @@ def under_other_configs(
     return msgspec.structs.replace(row, remove=remove, unchecked=unchecked + _count_unknown(affected, after))
 
 
+def unchecked_under_other_configs(row: WorkaroundRow, job: Job) -> WorkaroundRow:
+    """Add to a workaround that none of the autotuner's other configs has been compiled with it."""
+    return msgspec.structs.replace(row, unchecked=len(_other_configs(job.finding.suspect)))
+
+
 def as_launched(original: KernelCase, suspect: Suspect, config: Config, variation: Variation) -> KernelCase | None:
     """Return the compile that the program would make with this config and this change.
 

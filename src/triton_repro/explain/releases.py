@@ -1,6 +1,6 @@
 """Is it fixed already? Asks as few of the cached releases as can say so; `repro versions` asks them all."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 
 from packaging.version import Version
@@ -12,11 +12,12 @@ from triton_repro.model.evidence import release_row
 from triton_repro.model.failure import Verdict
 from triton_repro.model.manifest import ReleaseRow
 from triton_repro.model.outcome import Evidence, Outcome
+from triton_repro.model.torch_pins import pinned_tritons
 from triton_repro.oracle.job import Job
 from triton_repro.oracle.neighbours import OutcomesByRelease
 from triton_repro.oracle.survey import Question
 from triton_repro.oracle.variations.releases import NearbyReleases
-from triton_repro.toolchains.releases import Releases
+from triton_repro.toolchains.releases import package_of
 
 _FEW = 3  # with no more others than these in the cache, all are asked
 
@@ -37,13 +38,34 @@ def search(current: Version, others: Sequence[Version], compiles: Callable[[Vers
     return newer[good]
 
 
-def fetch_newest(job: Job) -> None:
-    try:
-        releases = Releases.of(job.finding.toolchain, job.finding.triton, job.context.listener.say)
-        for newest in releases.offered()[-1:]:
-            releases.toolchain(newest)
-    except ReproError as error:  # not worth losing the reduction for
-        job.context.listener.say(f"The newest release was not tried. {error}")
+def known_releases(job: Job) -> list[Version]:
+    """List the releases that are known to exist without asking the network, oldest first."""
+    if not job.runner.uses_triton:
+        return []
+    cached = NearbyReleases(job.runner, job.context, job.finding.triton).others()
+    is_upstream = package_of(job.finding.triton.distribution) == "triton"
+    return sorted({*cached, *pinned_tritons()}) if is_upstream else cached
+
+
+def ask_about_original(original: Case, job: Job) -> Iterator[tuple[Version, Evidence]]:
+    """Yield how the user's own kernel fares on the newest cached release and, unless that helps, before ours.
+
+    These are at most two compiles, however many releases the cache has.
+    """
+    releases = NearbyReleases(job.runner, job.context, job.finding.triton)
+    newer, older = releases.sides()
+    question = replace(question_about(original, original, job), case_is_original=True)
+    versions = [*newer[-1:], *older[:1]] if job.kind.is_quick else newer[-1:]
+    for version in versions:
+        try:
+            evidence = question.examine(releases.runner(version), tick=job.context.deadline.check)
+        except ReproError as error:
+            evidence = question.unanswered(error.cause)
+        if evidence.answer.verdict is not Verdict.UNKNOWN:
+            job.on_releases.setdefault(version, {})[original] = evidence.answer.outcome
+        yield version, evidence
+        if evidence.answer.verdict is Verdict.OK:
+            return
 
 
 def question_about(case: Case, original: Case | None, job: Job) -> Question:
@@ -77,11 +99,13 @@ class ReleaseSurvey:
         if not current or not others:
             return
         self._recall(current, others)
+        if others[-1] > current and self._job.kind.is_quick:  # the original decides whether an upgrade helps
+            self._row(others[-1], (Verdict.OK, Verdict.SAME, Verdict.OTHER))
         # A release that turns the kernel down says nothing of the bug.
         while others and others[-1] > current and self._row(others[-1]).refused:
             others.pop()
         has_original = self._question.original is not None
-        fixed = search(current, others, lambda version: self._row(version).outcome is Verdict.OK)
+        fixed = search(current, others, self._compiles)
         if fixed and has_original and not self._original_compiles(fixed):  # it may meet a second bug there
             search(fixed, others, self._original_compiles)
         if self._job.kind.is_quick:
@@ -94,14 +118,18 @@ class ReleaseSurvey:
             self._original_compiles(max(older))
 
     def _recall(self, current: Version, others: Sequence[Version]) -> None:
-        """Enter what is known without a run: of our own release, and of those that the controls asked."""
+        """Enter what is known without a run: of our own release, and of those that earlier stages asked."""
         finding = self._job.finding
         if str(current) == finding.triton.version:
             here = self._question.recalled(Outcome(finding.failure))
             self._found[current] = replace(here, of_original=here.answer if self._question.original else None)
         for version in others:
-            if self._question.case in self._known.get(version, {}):
+            if self._known.get(version):
                 self._row(version)
+
+    def _compiles(self, version: Version) -> bool:
+        row = self._row(version)
+        return Verdict.OK in (row.outcome, row.original)
 
     def _original_compiles(self, version: Version) -> bool:
         return self._row(version, (Verdict.OK, Verdict.OTHER)).original is Verdict.OK

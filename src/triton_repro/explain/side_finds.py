@@ -28,6 +28,8 @@ def confirm_side_finds(
             is_like_ours = isinstance(case, KernelCase) and case.target == finding.case.target
             if not is_like_ours or not _is_a_crash(failure) or failure.family in seen or len(seen) > _MOST:
                 continue
+            if failure.names_a_limit:  # we asked for it, with an option or an edit that the user never had
+                continue
             again = oracle.answer(case, job.context.deadline.check).outcome.failure
             if again and again.family == failure.family:
                 seen.add(failure.family)

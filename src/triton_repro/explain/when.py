@@ -15,8 +15,8 @@ from triton_repro.runners.runner import PLAIN, Runner
 
 _EMPTY_KERNEL = "import triton\n\n\n@triton.jit\ndef empty():\n    pass\n"
 _HOLDS_FOR_NOTHING = (
-    "The condition holds for an empty kernel too, so the reduced kernel may have lost the point. "
-    "Say also what it must keep, or compare with a --baseline."
+    "The condition holds for an empty kernel too, so the reduced kernel may not show your problem. "
+    "Add to --when what it must keep, or compare with a --baseline."
 )
 
 
@@ -43,14 +43,19 @@ def conclude(job: Job, chain: Sequence[Case]) -> Conclusion:
     """Compare the reduced kernel, which is the last of `chain`, on the two Tritons."""
     original = chain[0]
     best = chain[-1]
-    if job.contrast is None:
-        return Conclusion(best, original)
-    sides = compare_sides(best, original, job.runner, job.contrast)
+    if job.contrast:
+        with job.context.deadline.if_there_is_time():
+            return _compare(job, job.contrast, best, original)
+    return Conclusion(best, original)
+
+
+def _compare(job: Job, contrast: Runner, best: Case, original: Case) -> Conclusion:
+    sides = compare_sides(best, original, job.runner, contrast)
     expression = expression_of(job.goal.failure)
     summary = []
     if expression.base_names:
         summary.append(f"`base` is {sides.control}.")
-    elif values := job.goal.observe(job.contrast, best, PLAIN).facts.measures:
+    elif values := job.goal.observe(contrast, best, PLAIN).facts.measures:
         there = [f"`{term}` is {repr(term.evaluate(values))[:SHOWN]}" for term in expression.terms()]
         summary.append(f"For the reduced kernel with {sides.control}, {', and '.join(there)}.")
     return replace(sides, summary=[*summary, *sides.summary])

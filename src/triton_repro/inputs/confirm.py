@@ -54,7 +54,9 @@ def confirm_compile(source: Input, suspects: Sequence[Suspect], runner: Runner, 
     for replay in replays:
         if replay.suspect.in_program and not replay.outcome.failure:
             own = in_words(replay.suspect.in_program.failure)
-            context.listener.say(f"`{replay.suspect.kernel}` failed in the program too, but not in our replay: {own}")
+            context.listener.say(
+                f"`{replay.suspect.kernel}` failed in the program too, but not when compiled alone: {own}"
+            )
     if pick > len(failures):
         raise ReproError(f"--pick {pick}: there are only {len(failures)} distinct failures. Pick one of those.")
 
@@ -136,7 +138,10 @@ def _those_that_show_it(answers: Sequence[tuple[Suspect, Answer]], goal: Goal, r
     for suspect, answer in answers:
         if answer.verdict is not Verdict.OK:
             reason = outcome_text(answer.outcome, "")
-            raise Inconclusive(f"Cannot tell of `{suspect.kernel}`: {reason}.\nFix that first, or check the condition.")
+            advice = "Fix that first, or check the condition."
+            if any(answer.outcome.facts.tool_refusals.values()):
+                advice = "Choose another release with --triton, or test the `ptx` instead."
+            raise Inconclusive(f"Cannot check `{suspect.kernel}`: {reason}.\n{advice}")
     success = words_for(goal.failure).success
     raise NoFailure(
         f"With Triton {runner.triton.version}, {success} for any kernel of the input.\n{_measures(answers)}"
@@ -162,13 +167,14 @@ def _as_in_the_program(replay: _Replay, runner: Runner) -> _Replay:
     suspect = replay.suspect
     seen = suspect.in_program
     failure = replay.outcome.failure
-    if seen is None or replay.outcome.unknown or (failure and agrees(seen, failure)):
+    is_faulty = replay.outcome.facts.copy_is_faulty
+    if seen is None or (replay.outcome.unknown and not is_faulty) or (failure and agrees(seen, failure)):
         return replay
     if better := _with_fallback(replay, seen, runner):
         return better
-    if failure is None:
+    if replay.outcome.passed:
         return replay
-    if "frontend" in (failure.stage, seen.failure.stage):
+    if failure is None or "frontend" in (failure.stage, seen.failure.stage):
         return _Replay(suspect, Outcome(unknown=_why_not_standalone(replay)), copy_is_faulty=True)
     # Both are the compiler's. Damaged memory shows in several ways, so this may yet be the same bug.
     note = f"In the program, this compile ended with: {in_words(seen.failure)}"
@@ -196,7 +202,8 @@ def _with_fallback(replay: _Replay, seen: OriginalFailure, runner: Runner) -> _R
 def _why_not_standalone(replay: _Replay) -> str:
     failure = replay.outcome.failure
     difference = f"its copy fails with {in_words(failure)}" if failure else "its copy compiles"
-    return f"the kernel cannot be made standalone ({'; '.join(replay.suspect.gaps) or difference})"
+    reason = "; ".join(replay.suspect.gaps) or replay.outcome.unknown or difference
+    return f"the kernel cannot be copied out of the program ({reason})"
 
 
 def _try_again(replay: _Replay, runner: Runner, tries: int) -> _Replay:
@@ -233,6 +240,8 @@ def _not_reproduced(replay: _Replay, runner: Runner, *, is_captured: bool) -> Re
             advice = "Give your GPU's limit in bytes, as in --when 'shared > 65536'."
         if replay.copy_is_faulty:
             advice = "Try it without that part."
+        elif replay.outcome.facts.copy_is_faulty:
+            advice = "Choose the release that it was written for with --triton VERSION."
         return Inconclusive(f"{own}Cannot tell how {what} fails{where}: {replay.outcome.unknown}.\n{advice}")
     if found := script_with_earlier_compile(suspect, runner):
         earlier, script = found
@@ -240,7 +249,7 @@ def _not_reproduced(replay: _Replay, runner: Runner, *, is_captured: bool) -> Re
         if path := keep_script(script):
             advice += f" To report it, attach this script, which makes both compiles and is not reduced: {path}"
         return Inconclusive(
-            f"{own}It compiles alone, and fails so after the earlier compile of `{earlier.kernel}` for "
+            f"{own}It compiles alone. It fails only after the earlier compile of `{earlier.kernel}` for "
             f"{earlier.case.target} in the same process.\n{advice}"
         )
     if is_captured:

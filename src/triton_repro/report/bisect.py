@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from triton_repro.model.bisect import (
     AfterTheTurn,
+    BecameAMessage,
     Bisected,
     BisectResult,
     BranchTurn,
@@ -62,6 +63,7 @@ class _Summary:
         self._result = bisected.result
         self._words = bisected.words
         self._noun = "commit" if self._result.is_over_commits else "release"
+        self._is_a_refusal = any(isinstance(note, BecameAMessage) for note in bisected.notes)
 
     def sentences(self) -> Iterator[str]:
         result = self._result
@@ -77,12 +79,12 @@ class _Summary:
                 f"The failure is flaky (about {self._bisected.rate:.0%} of compiles), so a good {self._noun} had to "
                 f"compile {self._bisected.tries} times in a row. Confidence: {result.confidence:.2%}."
             )
-        if result.first_difference:
-            yield f"The first output that differs from the parent's is that of {_place_of(result.first_difference)}."
         notes = self._bisected.notes
         yield from (self._note(note) for note in notes if not isinstance(note, RankingNote))
         yield from likely_sentences(result)
         yield from (ranking_note(note) for note in notes if isinstance(note, RankingNote))
+        if result.first_difference:  # last, since the terminal shows the difference below it
+            yield f"The first output that differs from the parent's is that of {_place_of(result.first_difference)}."
 
     def _label(self, point: str) -> str:
         return point[:10] if self._result.is_over_commits else point
@@ -94,7 +96,7 @@ class _Summary:
             return f"{self._result.culprit} is the {sought}."
         if len(candidates) > 1:
             span = f"from {self._label(candidates[0])} to {self._label(candidates[-1])}"
-            return f"The {sought} is hidden among {len(candidates)}, {span}."
+            return f"The {sought} is one of {len(candidates)}, {span}."
         if candidates and self._result.parent and self._stops_before_builds():
             return f"The {sought} is probably {self._label(candidates[0])}, the only one left. It is not confirmed."
         return f"No {self._noun} in the range could be named."
@@ -110,18 +112,24 @@ class _Summary:
             return self._words.on("which", has_problem=not self._result.fixed)
         if not self._result.fixed:
             return "with the failure"
+        if self._is_a_refusal:
+            return "without the crash"
         if self._words.verbs == Verbs():
             return "that compiles the kernel"
         return f"with which the kernel {self._words.verbs.good}"
 
     def _confirmation(self, culprit: str) -> str:
         result = self._result
+        if not result.confirmed and any(isinstance(note, OriginalUnclear) for note in self._bisected.notes):
+            return "That holds only for the reduced kernel."
         if not result.confirmed or result.parent is None:
             return "It is not confirmed: a second run could not test both it and its parent."
         bad, good = (result.parent, culprit) if result.fixed else (culprit, result.parent)
         original = ", with the original kernel too" if result.confirmed_with_original else ""
         with_it = self._words.on(self._label(bad), has_problem=True)
         without_it = self._words.on(self._label(good), has_problem=False)
+        if self._is_a_refusal:
+            without_it = f"{self._label(good)} does not crash"
         return f"Confirmed in a second run{original}: {with_it}, and {without_it}."
 
     def _edges_of_a_fix(self, edges: Mapping[str, str | None]) -> str:
@@ -161,7 +169,7 @@ class _Summary:
                 seen = self._what_a_wheel_does(of_wheel)
                 return f"The wheel {version} {seen}, but the build of its commit {self._label(point)} disagrees."
             case NotNarrowedByBuilds():
-                return "The builds on this machine could not narrow it down, so no answer of theirs is used."
+                return "The builds on this machine could not narrow it down, so their results are not used."
             case BuildsLeft(count):
                 return f"Going on to the commit takes about {count} {'build' if count == 1 else 'builds'}."
 
@@ -177,6 +185,8 @@ class _Summary:
 
     def _range_note(self, note: RangeNote) -> str:
         match note:
+            case BecameAMessage(culprit):
+                return f"{self._label(culprit)} refuses the kernel with an error message. That is a fix."
             case MayBeOlder(first):
                 return f"Nothing from {self._label(first)} on shows the old outcome, so the change may be older still."
             case MayBeLater(last):
@@ -184,7 +194,7 @@ class _Summary:
             case ParentBeforeRange(parent, child):
                 return (
                     f"{self._label(parent)}, a parent of {self._label(child)}, is older than the range and already "
-                    "has the new outcome. Give an older first end."
+                    "has the new outcome. Start the range at an older commit."
                 )
             case BranchTurn():
                 return f"{self._turn(note)} {self._after_the_turn(note)}"
@@ -192,9 +202,8 @@ class _Summary:
     def _turn(self, turn: BranchTurn) -> str:
         state, change = ("compiles", "breaks") if self._result.fixed else ("has the failure", "fixes")
         cause = f"{self._label(turn.commit)} ({turn.subject})" if turn.commit else "a commit"
-        return (
-            f"The ends part at {self._label(turn.base)}, which {state}; {cause} {change} it on the older end's branch."
-        )
+        split = f"The two branches split at {self._label(turn.base)}, which {state}"
+        return f"{split}; {cause} {change} it on the older end's branch."
 
     def _after_the_turn(self, turn: BranchTurn) -> str:
         match turn.then:
@@ -232,12 +241,12 @@ class _Summary:
                 return f"Full builds are used, since {end} does not show the failure in a lean build."
             case RestsOnLeanBuilds():
                 return (
-                    "This rests on lean builds, in which a crash that needs the optimiser can hide. "
-                    "To rule that out, run this again with TRITON_BUILD_WITH_O1=0."
+                    "This rests on lean builds, which are not optimised. Some crashes show only in an optimised "
+                    "build. To be sure, run this again with TRITON_BUILD_WITH_O1=0."
                 )
             case WheelTried(tag, version, verdict):
                 seen = self._what_a_wheel_does(verdict)
-                return f"The history leaves it open whether {tag} holds it. The wheel of Triton {version} {seen}."
+                return f"The history does not show whether {tag} includes it. The wheel of Triton {version} {seen}."
             case LeftUntested(count):
                 return f"{count} of them were left out, since they lie between others that cannot be tested."
             case BuildsStopped(count):
@@ -256,7 +265,7 @@ def _describe_commit(commit: CommitFacts) -> Iterator[str]:
     if commit.pull_request:
         yield f"Pull request: {commit.url or f'#{commit.pull_request}'}"
     if commit.first_release is None:
-        yield "No release tag holds it." if commit.release_is_sure else "Probably no release tag holds it."
+        yield "No release tag includes it." if commit.release_is_sure else "Probably no release tag includes it."
     else:
         first = "First" if commit.release_is_sure else "Probably first"
         pick = f", as the cherry-pick {commit.released_as[:10]}" if commit.released_as else ""

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from triton_repro import __version__
 from triton_repro.lang.python.size import source_tokens
 from triton_repro.model.case import Case, KernelCase
+from triton_repro.model.evidence import release_row
 from triton_repro.model.failure import Verdict
+from triton_repro.model.finding import Finding, Suspect
 from triton_repro.model.manifest import ConfigRow, Machine, Manifest, NightlyRow, OriginRow, Sizes
 from triton_repro.model.outcome import Evidence, Subject
-from triton_repro.model.shrunk import Shrunk, SideFind
+from triton_repro.model.shrunk import Explanation, Shrunk, SideFind
 from triton_repro.report.bundle.previous import Inherited, PreviousBundle
 
 
@@ -53,6 +55,22 @@ def contents_of(shrunk: Shrunk, previous: PreviousBundle | None = None) -> Conte
     )
 
 
+def first_manifest(finding: Finding, explanation: Explanation) -> Manifest:
+    """Return what is known before the reduction has ended. It is for the user's eyes, and never stored."""
+    suspect = finding.suspect
+    return Manifest(
+        kernel=suspect.kernel,
+        tuned=list(suspect.config or ()),
+        derived=suspect.derived,
+        triton=finding.triton.stored,
+        failure=finding.failure.stored,
+        workarounds=explanation.workarounds,
+        autotune=_config_rows(suspect, explanation),
+        releases=[release_row(str(version), evidence) for version, evidence in explanation.releases.items()],
+        known_releases=[str(version) for version in explanation.known_releases],
+    )
+
+
 def _ir_files(shrunk: Shrunk) -> dict[str, str]:
     if shrunk.ir is None:
         return {}
@@ -90,11 +108,13 @@ def _manifest(shrunk: Shrunk) -> Manifest:
         ir_file=ir.file_name if ir else None,
         pipeline=ir.pipeline if ir else None,
         passes=[dump.row for dump in ir.passes] if ir else [],
+        ir_test=ir.with_the_fix if ir else None,
         control=shrunk.control,
         conditions=explanation.conditions,
         workarounds=shrunk.launch.workarounds if shrunk.launch else explanation.workarounds,
         launch=shrunk.launch,
-        autotune=_config_rows(shrunk),
+        autotune=_config_rows(suspect, explanation),
+        known_releases=[str(version) for version in explanation.known_releases],
         nightlies=_own_nightly(shrunk),
         problems=shrunk.problems,
         caveats=suspect.caveats,
@@ -103,7 +123,10 @@ def _manifest(shrunk: Shrunk) -> Manifest:
         probes=shrunk.probes,
         rounds=shrunk.rounds,
         seconds=round(shrunk.seconds, 1),
-        seconds_to_script=None if shrunk.seconds_to_script is None else round(shrunk.seconds_to_script, 1),
+        seconds_to_script=_rounded(shrunk.seconds_to_script),
+        seconds_to_workaround=_rounded(shrunk.seconds_to_workaround),
+        seconds_by_stage={stage: round(seconds, 2) for stage, seconds in shrunk.seconds_by_stage.items()},
+        seconds_in_rounds=_rounded(shrunk.seconds_in_rounds),
         seconds_explaining=round(explanation.seconds, 1),
         complete=shrunk.complete,
         explained=explanation.complete,
@@ -112,6 +135,10 @@ def _manifest(shrunk: Shrunk) -> Manifest:
         anonymized=shrunk.old_names is not None,
         original_key=shrunk.original_key,
     )
+
+
+def _rounded(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds, 1)
 
 
 def _own_nightly(shrunk: Shrunk) -> list[NightlyRow]:
@@ -139,10 +166,9 @@ def _sizes(shrunk: Shrunk) -> Sizes:
     return Sizes(tokens, shrunk.ir.operations if shrunk.ir else None)
 
 
-def _config_rows(shrunk: Shrunk) -> list[ConfigRow]:
-    suspect = shrunk.finding.suspect
+def _config_rows(suspect: Suspect, explanation: Explanation) -> list[ConfigRow]:
     derived = {index: dict(values) for index, values in enumerate(suspect.config_arguments) if values}
     return [
-        ConfigRow(dict(config), shrunk.explanation.configs.get(index), derived.get(index))
+        ConfigRow(dict(config), explanation.configs.get(index), derived.get(index))
         for index, config in enumerate(suspect.configs)
     ]

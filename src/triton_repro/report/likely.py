@@ -44,7 +44,7 @@ def likely_sentences(result: BisectResult) -> Iterator[str]:
     if result.url:
         yield f"The commits: {result.url}"
     if result.likely:
-        yield "These are likely, the likeliest first. They are guesses, and it may be none of them."
+        yield "These are guesses, the most likely first. It may be none of them."
     for commit in result.likely:
         yield f"Likely: {commit.hash[:10]} ({commit.subject}). {commit.why}"
 

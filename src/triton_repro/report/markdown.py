@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-# No more than must be, since people copy the title from the raw text.
 _SPECIAL = re.compile(r"([\\`*<>|~$]|\](?=[(:]|$)|&(?=#?\w+;)|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9]))")
 _NOTIFIES = re.compile(r"(?<!\w)(@\w[\w/-]*|#\d+)")  # GitHub would ping that user, or link that issue
+# What may be more than text in a heading. A star or an angle bracket between spaces is not.
+_ACTIVE = re.compile(r"[\\`~$]|\*(?! )|(?<! )\*|<(?![ =])|\][(\[]|&#?\w|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|#$")
 
 
 def text(value: object) -> str:
@@ -22,6 +23,12 @@ def code(value: object) -> str:
     line = " ".join(str(value).split()) or " "
     ticks = _longer_than_any_in(line, 1)
     return f"{ticks} {line} {ticks}" if "`" in line else f"{ticks}{line}{ticks}"
+
+
+def unescaped(value: object) -> str:
+    """Write `value` with no backslash added, for a title that people copy from the raw text. It is code if need be."""
+    line = " ".join(str(value).split())
+    return code(line.replace("`", "'")) if _ACTIVE.search(line) or _NOTIFIES.search(line) else line
 
 
 def cell(value: object) -> str:

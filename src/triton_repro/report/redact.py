@@ -28,7 +28,7 @@ _DETAIL_LEFT_OUT = {
     Verdict.OTHER: "another failure, whose words are left out with the original kernel",
     Verdict.UNKNOWN: "no answer, for a reason that is left out with the original kernel",
 }
-_PLACES_WITHOUT_NAMES = ("option", "keyword", "environment", "dtype", "program")  # of a workaround
+_PLACES_WITHOUT_NAMES = ("option", "keyword", "environment", "dtype", "cast", "program")  # of a workaround
 _VERSION_AT_THE_END = re.compile(r" [\d.]+$")
 
 
@@ -119,7 +119,7 @@ def _without_message(answer: Answer) -> Answer:
     """Drop what the compiler said, since it may quote the kernel. The kind of failure and its place in Triton stay."""
     outcome = answer.outcome
     if failure := outcome.failure:
-        bare = replace(failure, message="", line=None, blames_kernel=failure.is_deliberate)
+        bare = replace(failure, message="", reason="", further_lines="", line=None, blames_kernel=failure.is_deliberate)
         outcome = replace(outcome, failure=bare)
     if outcome.unknown:
         outcome = replace(outcome, unknown=outcome.bare_reason or _REASON_LEFT_OUT)

@@ -54,6 +54,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters.update(
         md_text=markdown.text,
+        md_unescaped=markdown.unescaped,
         md_code=markdown.code,
         md_cell=markdown.cell,
         md_sentence=markdown.sentence,

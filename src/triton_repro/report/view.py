@@ -13,8 +13,9 @@ from triton_repro.model.kinds import words_for
 from triton_repro.model.manifest import ConditionRow, PassRow
 from triton_repro.report import wording
 from triton_repro.report.bundle.archive import Bundle
+from triton_repro.report.construct import Construct, construct_of
 from triton_repro.report.releases import ReleaseClaims, ReleaseWording
-from triton_repro.report.title import title
+from triton_repro.report.title import search_link, title
 
 _DIFFED_LINES = 4000  # difflib is quadratic
 _IR_LANGUAGES = {".mlir": "mlir", ".ll": "llvm"}
@@ -46,11 +47,14 @@ class View:
         self.is_kernel = isinstance(bundle.case, KernelCase)
         self.words = words_for(bundle.failure)
         self.run = describe_run(bundle.case, self.manifest.triton)
-        self.title = title(self.failure, self.run.name)
-        self.kernel = _case_text(bundle.case)
-        self.original = _case_text(bundle.original) if bundle.original else None
+        is_reduced = self.manifest.complete is not False
+        construct = construct_of(bundle.case, self.manifest.conditions) if is_reduced else Construct()
+        self.title = title(self.failure, self.run.name, construct)
+        self.search_link = search_link(self.failure, construct)
+        self.kernel = case_text(bundle.case)
+        self.original = case_text(bundle.original) if bundle.original else None
         self.ir = self.file_text(self.manifest.ir_file)
-        self.release_wording = ReleaseWording(verbs=self.words.verbs, is_ir=not self.is_kernel)
+        self.release_wording = ReleaseWording.of(self.manifest, is_ir=not self.is_kernel)
         self.releases = self._release_claims()
         self.workarounds = [wording.workaround(row, self.manifest) for row in self.manifest.workarounds if row.change]
 
@@ -84,6 +88,12 @@ class View:
     def ir_language(self) -> str:
         """Return the language of the reduced IR, as GitHub names it."""
         return _IR_LANGUAGES.get(PurePosixPath(self.manifest.ir_file or "").suffix, "text")
+
+    @property
+    def ir_test(self) -> str | None:
+        """Say how the reduced IR ends with a release that has the fix."""
+        row = self.manifest.ir_test
+        return wording.ir_test(row, self.manifest.ir_file) if row and self.manifest.ir_file else None
 
     @property
     def measurements(self) -> list[str]:
@@ -191,7 +201,7 @@ class View:
         return [_pass_view(row, before, after) for row, before, after in zip(rows, inputs, outputs, strict=False)]
 
 
-def _case_text(case: Case) -> str:
+def case_text(case: Case) -> str:
     """Return the IR, or the kernel's source without its imports of Triton."""
     if not isinstance(case, KernelCase):
         return ir_of(case).text

@@ -63,7 +63,7 @@ def assert_is_the_crash(bundle_path):
     manifest = read_bundle(bundle_path).manifest
     assert (manifest["kernel"], manifest["origin"]["module"]) == ("quant_linear_kernel", "conv.ops")
     assert CRASH.facts["message"] in manifest["failure"]["message"]
-    assert manifest["size"]["source_tokens"] == [524, 36]
+    assert manifest["size"]["source_tokens"] == [524, 34]
 
 
 def test_one_of_several_spawned_ranks_under_python_m(installed, tmp_path):

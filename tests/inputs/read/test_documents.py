@@ -141,12 +141,27 @@ def test_a_log_in_an_issue_needs_no_trust():
         ("[pip3] torch==2.8.0\n[pip3] triton-windows==3.5.1.post24", ["3.5.1"], []),
         ("[pip3] torch==2.8.0\n[pip3] pytorch-triton-xpu==3.5.0", ["3.5.0"], []),
         ("I ran it with --triton 3.2.0", ["3.2.0"], []),
+        ("$ pip show torch triton\nName: torch\nVersion: 2.8.0\n---\nName: triton\nVersion: 3.6.0", ["3.6.0"], []),
+        ("Name: torch\nVersion: 2.9.1+cu128\nRequires: triton\n---\nName: numpy\nVersion: 2.1.0", ["3.5.1"], []),
+        ("Name: another-triton\nVersion: 3.9.1", [], []),
+        ('name = "triton"\nversion = "3.4.0"', ["3.4.0"], []),
+        ("### Triton version\n\n```\n3.5.1\n```\n### GPU\n\n8xH100", ["3.5.1"], ["cuda:90"]),
+        ('$ python -c "import triton; print(triton.__version__)"\n3.3.1', ["3.3.1"], []),
+        ("Training on an A100\nstep 3090 loss 0.4\n 4090/5000 [00:03]\nsaved 5090 rows", [], ["cuda:80"]),
+        ("On my 4090: layer L20 is slow\nt4: i32 = add t2\nA10 = 3", [], ["cuda:89"]),
+        ("GPU: 3090", [], ["cuda:86"]),
+        ("It fails with 2x 5090 cards", [], ["cuda:120"]),
         ("device='cuda:0', in /triton-3.1.0/a.py, at 0xa100", [], []),
     ],
 )
 def test_the_release_and_the_gpu(text, releases, gpus):
     stated = stated_in(text.split("\n"))
     assert ([each.value for each in stated.releases], [each.value for each in stated.gpus]) == (releases, gpus)
+
+
+def test_the_release_in_an_interactive_session():
+    found = document("issue.md", "```python\n>>> import triton\n>>> triton.__version__\n'3.4.0'\n```\n")
+    assert [each.value for each in found.stated.releases] == ["3.4.0"]
 
 
 def test_a_notebook_runs_without_its_magics_and_keeps_its_places(tmp_path, monkeypatch):

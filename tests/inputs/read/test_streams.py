@@ -56,6 +56,13 @@ def test_each_writers_text_comes_back(wrapper, text_of):
         assert sorted(streams_of(log)) == texts, seed
 
 
+@pytest.mark.parametrize("ranks", [32, 400])
+def test_many_ranks_that_print_in_step(ranks):
+    text = f"Triton compilation failed: k\n{source('k')}Traceback (most recent call last):\nValueError\n"
+    log = "".join(f"[rank{rank}]: {line}".rstrip() + "\n" for line in text.splitlines() for rank in range(ranks))
+    assert streams_of(log) == [text] * ranks
+
+
 def test_text_with_no_prefix_stays_as_it_is():
     text = f"It fails: {module('k')}Thanks, and see import triton\n// CHECK: module {{\n// CHECK: }}\n"
     assert streams_of(text) == [text]

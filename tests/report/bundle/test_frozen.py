@@ -43,7 +43,7 @@ def test_it_is_shown_and_still_fails(name):
 def test_all_that_it_knew_reaches_a_new_report():
     issue = rerender(read_bundle(FROZEN_BUNDLES / "format-1-full.zip").files)["issue.md"].decode()
     for part in [
-        "Set `num_warps=4` in each `triton.Config`",
+        "Set `num_warps=4` in each failing `triton.Config`",
         "| num_warps | `8` | `4` |",
         "Fixed in 3.3.0",
         "**Bisect**",
@@ -74,7 +74,9 @@ def test_shrink_goes_on_from_it(name, tmp_path):
     old = api.read_bundle(FROZEN_BUNDLES / name).manifest
     new = json.loads(result.stdout)
     assert new["failure"]["message"] == old["failure"]["message"]
-    assert (new["kernel"], new["workarounds"], new["verified"]) == (old["kernel"], old["workarounds"], True)
+    assert (new["kernel"], new["verified"]) == (old["kernel"], True)
+    for old_row, new_row in zip(old["workarounds"], new["workarounds"], strict=True):
+        assert old_row.items() <= new_row.items()  # a later version may add keys
 
 
 @pytest.mark.heavy

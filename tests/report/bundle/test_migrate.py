@@ -29,9 +29,7 @@ def test_a_release_on_which_the_original_answered_counts_as_a_fix(files_of):
 
 def test_what_a_config_sets_is_changed_in_the_config(files_of):
     files = files_of(config={"num_warps": "8"}, workarounds=[{"change": {"num_warps": 4}}])
-    assert View(Bundle.of(files)).workarounds == [
-        "Set `num_warps=4` in each `triton.Config` of the autotuner that fails."
-    ]
+    assert View(Bundle.of(files)).workarounds == ["Set `num_warps=4` in each failing `triton.Config` of the autotuner."]
 
 
 @pytest.mark.parametrize("programs", [PROGRAMS, None])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import itertools
 import re
 import shlex
@@ -10,8 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from triton_repro.inputs.read.excerpts import Excerpt
+from triton_repro.inputs.read.ir_text import target_in
 from triton_repro.inputs.read.quotes import bare_name
-from triton_repro.lang.ir.lit import pass_flags, pass_name
+from triton_repro.lang.ir.lit import pass_flags, pass_name, pass_options
 from triton_repro.model.case import IrCase, Target
 from triton_repro.model.errors import ReproError
 from triton_repro.model.failure import PassRun
@@ -50,6 +52,7 @@ class CompileGuess:
     case: IrCase
     notes: tuple[str, ...] = ()
     gap: str | None = None  # what it leaves out of a command, and why
+    guessed_option: str | None = None  # such as num_stages=2, which the input does not state
 
 
 def stage_of(text: str) -> str:
@@ -60,9 +63,12 @@ def stage_of(text: str) -> str:
 class BackEnd:
     """The passes that one Triton runs for one GPU."""
 
-    def __init__(self, runner: Runner, target: Target) -> None:
+    def __init__(self, runner: Runner, target: Target, *, is_asked_for: bool = False) -> None:
+        """With `is_asked_for`, the user chose the target, so it holds for every pass that takes one."""
         self._runner = runner
         self._target = target
+        self._is_asked_for = is_asked_for
+        self._with_target = functools.cache(self._add_target)
         self._listings: dict[IrCase, Facts] = {}
         self._refusals: dict[str, str | None] = {}
 
@@ -158,8 +164,35 @@ class BackEnd:
         gap = self._refusal(pipeline[len(runnable)]) if len(runnable) < len(pipeline) else None
         if gap == CANNOT_NAME and (guess := self._longest_own_start(case, pipeline)):
             return guess
-        named = replace(case, stage="mlir", options=(), passes=runnable, to_the_end=False, by_name=True)
+        passes = tuple(map(self._with_target, for_target(runnable, self._target)))
+        named = replace(case, stage="mlir", options=(), passes=passes, to_the_end=False, by_name=True)
         return CompileGuess(replace(named, language="TRITON"), gap=gap)
+
+    def _add_target(self, spelling: str) -> str:
+        """Give the target to a pass that names none, if the user chose it, or if the pass cannot run without one."""
+        name = pass_name(spelling)
+        given = pass_options(spelling)
+        missing = {option: value for option, value in self._target_options(name).items() if option not in given}
+        if not missing or not spelling.startswith(name):
+            return spelling
+        options = " ".join(f"{option}={value}" for option, value in {**given, **missing}.items())
+        completed = f"{name}{{{options}}}"
+        if self._is_asked_for or (not self._runs_alone(spelling) and self._runs_alone(completed)):
+            return completed
+        return spelling
+
+    def _target_options(self, name: str) -> dict[str, str]:
+        """Return the options by which the back end tells one of its passes the target."""
+        try:
+            steps = self._list(IrCase("", "ttir", (), (), self._target)).steps
+        except ReproError:  # the passes may know a GPU that the back end does not
+            return {}
+        own = next((step.pipeline for step in steps if pass_name(step.pipeline or "") == name), None)
+        return {option: value for option, value in pass_options(own or "").items() if target_in(f"{option}={value}")}
+
+    def _runs_alone(self, spelling: str) -> bool:
+        _, empty_module = _FIRST_MODULES["GLUON"]
+        return self._runner.run(IrCase(empty_module, "mlir", (), (), self._target, (spelling,), by_name=True)).passed
 
     def _longest_own_start(self, case: IrCase, pipeline: Sequence[str]) -> CompileGuess | None:
         """Return as many of the first passes as the back end itself runs in this order."""
@@ -219,7 +252,8 @@ class BackEnd:
         if "num_stages" not in dict(case.options) and case.stage == "ttgir":
             for depth in _OTHER_DEPTHS:
                 note = f"The log does not say what num_stages was. It fails with {depth}."
-                yield CompileGuess(replace(case, options=(*case.options, ("num_stages", depth))), (note,))
+                deeper = replace(case, options=(*case.options, ("num_stages", depth)))
+                yield CompileGuess(deeper, (note,), guessed_option=f"num_stages={depth}")
 
     def _stages(self, case: IrCase) -> dict[str, list[PassRun]]:
         stages: dict[str, list[PassRun]] = {}

@@ -9,9 +9,11 @@ from triton_repro.inputs.capture.tally import TOOL_RUNS_THE_REST, Ending, Gap, T
 from triton_repro.inputs.capture.unreadable import unreadable
 from triton_repro.inputs.read.excerpts import Excerpt
 from triton_repro.inputs.read.ir_text import kernel_in
-from triton_repro.model.case import IrCase, ir_of
+from triton_repro.model.case import IrCase, Target, ir_of
 from triton_repro.model.errors import Inconclusive, ReproError
+from triton_repro.model.failure import Failure
 from triton_repro.model.finding import Suspect
+from triton_repro.model.kinds import words_for
 from triton_repro.model.outcome import Outcome
 from triton_repro.runners.context import Context
 from triton_repro.runners.runner import Request, Runner
@@ -26,6 +28,7 @@ class IrChooser:
     guesses_for: Callable[[Excerpt], Iterable[CompileGuess]]
     quoted: QuotedFailures
     runner: Runner
+    other_targets: Sequence[Target] = ()  # that the input may as well be for, if its target is our guess
 
     def suspects(self, context: Context, *, keep_passing: bool) -> list[Suspect]:
         """Return the compiles that fail, those first that fail as the input says. With none, return one that passes.
@@ -86,9 +89,29 @@ class IrChooser:
             suspect = replace(suspect, not_run=[f"{place}: {outcome.unknown}"])
         if failure is None:
             return Tried(Ending.PASSES, suspect, gaps)
+        if doubt := self._blame_on_our_guess(guess, failure):
+            if excerpt.is_superseded:  # the user's own compile got past it
+                return Tried(Ending.NO_ANSWER, suspect, gaps)
+            return Tried(Ending.NO_ANSWER, suspect, [*gaps, Gap(doubt)], Inconclusive(doubt))
         if outcome.facts.timed_out or self.quoted.agree_with(failure):  # a slow one may yet fail so
             return Tried(Ending.FAILS, suspect, gaps)
         return Tried(Ending.FAILS_OTHERWISE, self.quoted.warn_if_different(suspect, failure), gaps)
+
+    def _blame_on_our_guess(self, guess: CompileGuess, failure: Failure) -> str | None:
+        """Say why an error is no finding, if the input does not quote it and it comes with what we guessed."""
+        if not failure.is_an_error or self.quoted.include(failure):
+            return None
+        error = f"The error is: {words_for(failure).in_one_line}"
+        name = self.excerpts[0].input_name
+        if option := guess.guessed_option:
+            advice = f"If that was your value, put the line `// Options: {option}` first in it."
+            return f"{name} fails only with {option}, which is our guess. {error}\n{advice}"
+        for target in self.other_targets:
+            there = self._first_look(replace(guess.case, target=target))
+            if there.passed or (there.failure and there.failure.family != failure.family):
+                fact = f"{name} has an error for {guess.case.target}, which is our guess, and not for {target}."
+                return f"{fact} {error}\nName your GPU with --target."
+        return None
 
     def _first_look(self, case: IrCase) -> Outcome:
         if case.is_mlir:  # parsing a large module must not be taken for a hang

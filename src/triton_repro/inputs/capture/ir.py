@@ -14,7 +14,7 @@ from triton_repro.inputs.capture.quoted_failures import QuotedFailures
 from triton_repro.inputs.capture.tool import split_tool, tool_case
 from triton_repro.inputs.read import trust
 from triton_repro.inputs.read.excerpts import Excerpt
-from triton_repro.inputs.read.ir_text import suitable_target, target_of
+from triton_repro.inputs.read.ir_text import other_likely_targets, suitable_target, target_of
 from triton_repro.inputs.read.quotes import Quotes, quotes_in
 from triton_repro.lang.ir.lit_test import Run, read_runs
 from triton_repro.model.case import NO_TARGET, Target, ir_of
@@ -69,7 +69,7 @@ def _chooser_for_tool(excerpts: Sequence[Excerpt], command: str, context: Contex
 
     def guesses_for(excerpt: Excerpt) -> list[CompileGuess]:
         if excerpt.language != "mlir":
-            raise ReproError("--tool takes MLIR, and this input is below it. Leave --tool out.")
+            raise ReproError("--tool takes only MLIR, and this input is not MLIR. Leave --tool out.")
         own = excerpt.reproduces or excerpt.history[-1:] or excerpt.header.pipeline
         call = split_tool(command, own or next(iter(quotes.pipelines), ()), trusted=context.settings.trust)
         return [CompileGuess(tool_case(excerpt, call, target))]
@@ -86,8 +86,10 @@ def _chooser_for_triton(excerpts: Sequence[Excerpt], toolchain: Toolchain, conte
     runner = context.runners.get(simple_case(target), toolchain, warm=True)
     note_other_release(first.input_name, first.header.triton, runner, context.listener)
     names = quotes.names if quoted.failures else ()  # a pass in prose counts only beside a failure
-    guesses_for = functools.partial(BackEnd(runner, target).guesses, pipelines=quotes.pipelines, names=names)
-    return IrChooser(excerpts, guesses_for, quoted, runner)
+    back_end = BackEnd(runner, target, is_asked_for=bool(context.settings.target))
+    guesses_for = functools.partial(back_end.guesses, pipelines=quotes.pipelines, names=names)
+    is_a_guess = quotes.pipelines and not (context.settings.target or target_of(excerpts, quotes.pipelines))
+    return IrChooser(excerpts, guesses_for, quoted, runner, other_likely_targets(target) if is_a_guess else ())
 
 
 def _choose_target(excerpts: Sequence[Excerpt], quotes: Quotes, toolchain: Toolchain, context: Context) -> Target:

@@ -139,7 +139,7 @@ class _BackEnds:
         """Return how the back end can run the passes of a RUN line on one chunk."""
         header = excerpt.header
         target = self._target_for(run, excerpt)
-        back_end = self._by_target.setdefault(target, BackEnd(self._runner, target))
+        back_end = self._by_target.setdefault(target, BackEnd(self._runner, target, is_asked_for=bool(self._asked)))
         environment = tuple(dict(header.environment + run.environment).items())
         return back_end.of_pipeline(IrCase(excerpt.text, "mlir", header.options, environment, target), run.pipeline)
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from triton_repro.inputs.capture.program import ProgramRun
@@ -20,7 +20,7 @@ from triton_repro.system.protection.writes import advice_on, describe_refusal
 from triton_repro.system.text import last_line
 from triton_repro.worker.protocol import REFUSAL
 
-_TORCH_TRIED = "torch 2.6, 2.11 and 2.13"
+_TORCH_TRIED = "torch 2.6, 2.13 and 2.14"
 _LINES_SHOWN = 6
 _WIDTH_SHOWN = 300
 _WANTS_A_GPU = re.compile(
@@ -43,7 +43,8 @@ def explain_no_failure(source: Script | Command | Extract, run: ProgramRun, targ
     if target is None and not run.compiled and (no_gpu := _no_gpu(name, run)):
         raise no_gpu
     if run.exit_code == 0:
-        raise _may_not_fit(run, target) or NoFailure(f"{name} does not fail: {_what_compiled(run, target)}")
+        lines = [f"{name} does not fail: {_what_compiled(run, target)}", *_what_was_not_seen(run)]
+        raise _may_not_fit(run, target) or NoFailure("\n".join(lines))
     if isinstance(source, Script):
         explain_syntax(source.path)
     raise _failed_elsewhere(name, run)
@@ -84,7 +85,7 @@ def _may_not_fit(run: ProgramRun, target: Target | None) -> Inconclusive | None:
     for record in run.compiled:
         if record.resources and (doubt := record.resources.doubt_about_fit(target)):
             return Inconclusive(
-                f"No compile failed. Cannot tell of `{record.kernel}`: {doubt}.\n"
+                f"No compile failed. Cannot check `{record.kernel}`: {doubt}.\n"
                 "Give your GPU's limit in bytes, as in --when 'shared > 65536', or run on that GPU without --target."
             )
     return None
@@ -123,7 +124,7 @@ def _failed_elsewhere(name: str, run: ProgramRun) -> ReproError:
         return ReproError(
             f"{name} {ending} outside Triton's compiler, after {_kernels(len(run.compiled))} had compiled:\n"
             f"{last_lines}\n"
-            "With --target, kernels are compiled and not run, so their outputs hold garbage, and that may be why it "
+            "With --target, kernels are compiled and not run, so their outputs are not written, and that may be why it "
             "stopped early.\nSkip the code that reads those outputs, or run on a GPU without --target.",
             quoted=last_lines,
         )
@@ -150,6 +151,19 @@ def _what_compiled(run: ProgramRun, target: Target | None) -> str:
     if machine_has_gpu():
         advice = "A wrong result counts only if the program checks it, and exits with an error."
     return f"{kernels} compiled, and no launch faulted or hung.\n{advice}"
+
+
+def _what_was_not_seen(run: ProgramRun) -> Iterator[str]:
+    if run.branched_at:
+        yield (
+            f"It may launch more on a GPU: at {run.branched_at}, it reads values that no kernel computed. "
+            "Give it fixed values there, or run on a GPU without --target."
+        )
+    if run.unseen_child_at:
+        yield (
+            f"The kernels of a child process were not seen: at {run.unseen_child_at}, it starts Python without our "
+            "hook. Pass on PYTHONPATH and the REPRO_ variables, and leave out -E, -I and -S."
+        )
 
 
 def _last_lines(run: ProgramRun) -> str:

@@ -6,6 +6,7 @@ import contextlib
 import enum
 import json
 import os
+import re
 import select
 import shutil
 import subprocess
@@ -24,10 +25,15 @@ from triton_repro.runners.hooked import program_environment, program_for
 from triton_repro.system.files import require_space
 from triton_repro.system.protection.writes import Writes
 from triton_repro.system.tasks import check_cancelled
-from triton_repro.worker.protocol import SKIPPED_LAUNCH_FILE, TORCH_COMPILE_FILE
+from triton_repro.system.text import last_line
+from triton_repro.worker.protocol import BRANCH_FILE, SKIPPED_LAUNCH_FILE, TORCH_COMPILE_FILE, UNSEEN_CHILD_FILE
 from triton_repro.worker.shared.usage import HangClock, usage_of
 
 _POLL_SECONDS = 0.05
+_PROGRESS_SECONDS = 0.25
+_LINE_BYTES_READ = 4096
+_LINE_SHOWN = 80
+_ESCAPE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _SLOW_SECONDS = 1.5
 _OUTPUT_KEPT = 64 * 1024
 # Once one of its processes has died, the others often wait for it for ever.
@@ -43,6 +49,8 @@ class ProgramRun:
     skipped_launches: bool
     hung: bool = False  # we stopped it in a compile that passed the timeout
     torch_that_failed: str | None = None  # its version, if `torch.compile` raised with no GPU
+    branched_at: str | None = None  # a place where what it launches depends on outputs that no kernel wrote
+    unseen_child_at: str | None = None  # a place where it started Python without the hook
     writes: Writes = field(default_factory=Writes)
     # Points a record of this run that is read later, such as a launch's, at the user's files.
     trace_origins: Callable[[Record], None] = field(default=lambda _: None, compare=False)
@@ -53,8 +61,11 @@ class RunOptions:
     variables: Mapping[str, str] = field(default_factory=dict)  # more, for its environment
     to_its_end: bool = False  # otherwise, with no GPU, it is stopped if it compiles no more after a crash
     on_slow: Callable[[Record], None] = lambda _: None  # hears once of each compile that takes long
+    on_progress: Callable[[int, str], None] = lambda *_: None  # hears the count of compiles, and the last line
     allow_writes: bool = False
     own_folders: Sequence[Path] = ()  # where the hook writes, beside the scratch folder
+    on_output: Callable[[bytes], None] = lambda _: None  # hears all that it prints
+    must_stop: Callable[[int], bool] = lambda _: False  # is asked often, with the process that all of it runs under
 
 
 USUAL_RUN = RunOptions()
@@ -72,7 +83,7 @@ def run_program(
     folder = scratch / "records"
     for state in ("open", "failed", "done", "ir"):
         (folder / state).mkdir(parents=True)
-    env = {**program_environment(toolchain, target, scratch, folder), **options.variables}
+    env = program_environment(toolchain, target, scratch, folder, options.variables)
     if shutil.which(command[0], path=env["PATH"]) is None:
         raise ReproError(f"{command[0]}: no such command. Give a program that is on your PATH, or a path to one.")
 
@@ -81,12 +92,12 @@ def run_program(
         guard = program.start(command, env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         assert guard.process.stdout is not None
         with guard.process.stdout as pipe:
-            output, has_ended = _read_output(pipe, watch)
+            progress = _Progress(folder, options.on_progress)
+            output, has_ended = _read_output(pipe, watch, progress, options, guard.process.pid)
             exit_code = guard.process.wait() if has_ended else None
             guard.close()
         writes = program.writes(output)
     require_space(scratch)
-    torch_version = folder / TORCH_COMPILE_FILE
     return ProgramRun(
         exit_code,
         output,
@@ -94,20 +105,52 @@ def run_program(
         compiled=_records_in(folder / "done"),
         skipped_launches=(folder / SKIPPED_LAUNCH_FILE).exists(),
         hung=watch.hung,
-        torch_that_failed=torch_version.read_text() if torch_version.exists() else None,
+        torch_that_failed=_note_in(folder / TORCH_COMPILE_FILE),
+        branched_at=_note_in(folder / BRANCH_FILE),
+        unseen_child_at=_note_in(folder / UNSEEN_CHILD_FILE),
         writes=writes,
     )
 
 
-def _read_output(pipe: IO[bytes], watch: _Watch) -> tuple[str, bool]:
+def _note_in(file: Path) -> str | None:
+    return file.read_text(encoding="utf-8") if file.exists() else None
+
+
+class _Progress:
+    """Tells how far the program is, a few times a second."""
+
+    def __init__(self, folder: Path, tell: Callable[[int, str], None]) -> None:
+        self._folder = folder
+        self._tell = tell
+        self._told = time.monotonic()
+
+    def update(self, output: bytes) -> None:
+        if time.monotonic() - self._told >= _PROGRESS_SECONDS:
+            self._told = time.monotonic()
+            compiles = sum(len(os.listdir(self._folder / state)) for state in ("done", "failed"))
+            self._tell(compiles, shown_line(output))
+
+
+def shown_line(output: bytes) -> str:
+    """Return the start of the last line that a terminal would show. A progress bar rewrites its line after `\\r`."""
+    text = _ESCAPE.sub("", output[-_LINE_BYTES_READ:].decode(errors="replace"))
+    line = " ".join(last_line(text.replace("\r", "\n")).split())
+    return line if len(line) <= _LINE_SHOWN else line[: _LINE_SHOWN - 3] + "..."
+
+
+def _read_output(
+    pipe: IO[bytes], watch: _Watch, progress: _Progress, options: RunOptions, pid: int
+) -> tuple[str, bool]:
     """Return the end of the program's output, and whether it ended by itself."""
     output = b""
-    while not watch.has_seen_enough():
+    while not watch.has_seen_enough() and not options.must_stop(pid):
         check_cancelled()
+        progress.update(output)
         if select.select([pipe], [], [], _POLL_SECONDS)[0]:
             chunk = os.read(pipe.fileno(), 1 << 16)
             if not chunk:  # the guard holds the pipe open until every process has ended
                 return output.decode(errors="replace"), True
+            options.on_output(chunk)
             output = (output + chunk)[-_OUTPUT_KEPT:]
     return output.decode(errors="replace"), False
 

@@ -19,7 +19,11 @@ class QuotedFailures:
 
     def agree_with(self, failure: Failure) -> bool:
         """Tell whether the input quotes this failure, or none at all."""
-        return not self.failures or any(_is_alike(quoted, failure) for quoted in self.failures)
+        return not self.failures or self.include(failure)
+
+    def include(self, failure: Failure) -> bool:
+        """Tell whether the input quotes this failure."""
+        return any(_is_alike(quoted, failure) for quoted in self.failures)
 
     def warn_if_different(self, suspect: Suspect, failure: Failure) -> Suspect:
         """Return the suspect, with a warning if `failure` is not the one that the input reports."""
@@ -35,6 +39,8 @@ def _is_alike(quoted: Failure, seen: Failure) -> bool:
     """Compare loosely: a quote has no stage or stack, may be cut off, and may be from another release."""
     if not quoted.message:
         return is_memory_fault(seen)
+    if quoted.kind is Kind.VERIFIER and quoted.message in seen.reason:
+        return True
     if compare(seen, replace(quoted, stage=seen.stage, pass_name=seen.pass_name)) is Verdict.SAME:
         return True
     ours = seen.signature

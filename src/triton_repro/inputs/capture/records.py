@@ -85,6 +85,6 @@ def suspect_of(record: Record, target: Target | None) -> Suspect | None:
     if record.case:
         return replace(record.suspect(record.case, target), fallback=from_ir)
     if from_ir and from_ir.gaps:
-        note = f"Reducing its IR, because the kernel cannot be made standalone ({from_ir.gaps[0]})."
+        note = f"Reducing its IR, because the kernel cannot be copied out of the program ({from_ir.gaps[0]})."
         return replace(from_ir, notes=[note])
     return from_ir

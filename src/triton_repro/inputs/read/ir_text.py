@@ -16,6 +16,7 @@ _TARGET = re.compile(
     rf'|(?:(?:arch|generation-name)=|amdhsa-\w*-|"target-cpu"=")(?P<gfx>{GFX})'
     r'|triple = "amdgpu(?P<triple>\d+\.[0-9a-f]{2})(?P<strict>s)?-'  # amdgpu9.0a is gfx90a
 )
+_COMMON_TARGETS = ("cuda:80", "cuda:90", "cuda:100", "hip:gfx942", "hip:gfx950", "hip:gfx1100", "hip:gfx1201")
 _KERNEL = re.compile(r'(?:\.func (?:public )?@|sym_name = "|^define .*?@|\.entry |\.globl\s+)([\w$.]+)', re.MULTILINE)
 
 
@@ -59,3 +60,10 @@ def suitable_target(pipeline: Sequence[str], text: str) -> Target:
     if re.search(r"tensor_memory|tc_gen5", text):
         return parse_target("cuda:100")
     return parse_target("cuda:90" if re.search(r"\b(?:ttng|triton_nvidia_gpu|nvws)\.", text) else "cuda:80")
+
+
+def other_likely_targets(guess: Target) -> list[Target]:
+    """Return the GPUs that IR may as well be for, if it suits `guess`."""
+    targets = map(parse_target, _COMMON_TARGETS)
+    alike = [each for each in targets if (each.backend, each.warp_size) == (guess.backend, guess.warp_size)]
+    return [each for each in alike if each != guess]

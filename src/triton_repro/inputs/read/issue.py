@@ -79,7 +79,7 @@ def _with_ir(document: Document, text: str, read_ir: Callable[[], Sequence[Excer
 def _document_of(text: str, name: str, file: str, settings: Settings) -> Document:
     """Return the programs of an issue: its own Python, then the kernels in its logs, then Inductor's code."""
     blocks = code_blocks(text)
-    stated = stated_in(lines_outside(blocks, text))
+    stated = stated_in(lines_outside([block for block in blocks if not block.is_a_session], text))
     generated = {block: kernel_modules(block.text) for block in blocks}
     logged = {log: kernels_in_log(log.text) for log in logs_in(text)}
 
@@ -138,8 +138,8 @@ def _program(blocks: Sequence[Block], name: str, file: str, settings: Settings) 
     def make() -> Extract:
         if not settings.trust:
             raise ReproError(
-                f"{name}, {lines}: this Python is a stranger's, so it runs only with --trust.\n"
-                "It can do all that you can: read it first."
+                f"{name}, {lines}: this Python code could read or change your files, so it runs only with --trust.\n"
+                "Read it first. If you trust it, run again with that option."
             )
         try:
             code = _listing_of(blocks, file)

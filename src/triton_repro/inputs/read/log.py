@@ -12,12 +12,12 @@ from triton_repro.inputs.read.excerpts import read_excerpts
 from triton_repro.inputs.read.inductor.find import EMBEDDED, FAILED, METADATA, kernels_in_log
 from triton_repro.inputs.read.inductor.forms import program_of
 from triton_repro.inputs.read.inductor.page import Page
-from triton_repro.inputs.read.logs.chunks import LOG_LIMIT, Chunk, chunks_of, head_of
+from triton_repro.inputs.read.logs.chunks import LOG_LIMIT, Chunk, chunks_of
 from triton_repro.inputs.read.pasted import without_paste_marks
 from triton_repro.inputs.source import IrFile, Script
 from triton_repro.model.settings import Settings
 
-_PYTHON_FENCE = re.compile(rb"(?m)^[ >]{0,12}```py")
+_PYTHON_FENCE = re.compile(r"```(?:py|(?:\\r|\r)?(?:\\n|\n)import )")  # also inside JSON
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class _Searched:
     text: str = ""
     unread_line: int | None = None  # of a kernel that lies outside them
     has_ir: bool = False  # anywhere in the log
+    has_python: bool = False  # in a fence, anywhere
 
 
 def read_log(source: Script | IrFile, settings: Settings) -> Document | None:
@@ -56,13 +57,9 @@ def _parts_left_out(path: Path, searched: _Searched) -> list[str]:
             f"Inductor's kernels outside lines {searched.first_line}-{last_line} of {path}, "
             f"such as the one at line {searched.unread_line}: only that much of a large log is read"
         )
-    if path.stat().st_size > issue.SIZE_LIMIT and _looks_like_an_issue(path):
+    if path.stat().st_size > issue.SIZE_LIMIT and (searched.has_python or path.suffix.lower() in issue.SUFFIXES):
         parts.append(f"any Python in {path}: a text over {issue.SIZE_LIMIT >> 20} MiB is read only as a log")
     return parts
-
-
-def _looks_like_an_issue(path: Path) -> bool:
-    return path.suffix.lower() in issue.SUFFIXES or bool(_PYTHON_FENCE.search(head_of(path)))
 
 
 def _search(chunks: Iterable[Chunk]) -> _Searched:
@@ -70,17 +67,19 @@ def _search(chunks: Iterable[Chunk]) -> _Searched:
     failure = _FirstFailure()
     code = _LastCode()
     has_ir = False
+    has_python = False
     before: list[Chunk] = []
     for chunk in chunks:
         failure.see(before, chunk)
         code.see(before, chunk)
         has_ir = has_ir or holds_ir(chunk.text)
+        has_python = has_python or bool(_PYTHON_FENCE.search(chunk.text))
         before = [chunk]
     chosen = failure if failure.chunks else code
     if not chosen.chunks:
-        return _Searched(has_ir=has_ir)
+        return _Searched(has_ir=has_ir, has_python=has_python)
     text = without_paste_marks("".join(chunk.text for chunk in chosen.chunks))
-    return _Searched(chosen.chunks[0].first_line, text, chosen.unread_line, has_ir)
+    return _Searched(chosen.chunks[0].first_line, text, chosen.unread_line, has_ir, has_python)
 
 
 class _FirstFailure:

@@ -17,6 +17,7 @@ _ENDS_TRIED = 8
 class Block:
     text: str
     first_line: int
+    is_a_session: bool = False  # the text had prompts, and what Python printed
 
     @property
     def span(self) -> range:
@@ -29,7 +30,7 @@ def code_blocks(text: str) -> list[Block]:
     for language, block in _fences(text):
         code = _without_prompts(block.text)
         if _is_python(code, is_marked=language.startswith("py")):
-            blocks.append(Block(code, block.first_line))
+            blocks.append(Block(code, block.first_line, block.text.startswith(">>> ")))
     if not blocks and (unfenced := _first_unfenced(text)):
         return [unfenced]
     return blocks

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,7 +33,21 @@ _GPUS = {
     "hip:gfx1100": r"(?:RX ?|W)7900\w*|7900 ?XTX?",
     "hip:gfx1201": r"RX ?9070\w*|9070 ?XT",
 }
-_NAMES = {target: re.compile(rf"(?<![\w./%#])(?:{names})(?!\w|\.\d)", re.IGNORECASE) for target, names in _GPUS.items()}
+_NAMES = {
+    target: re.compile(rf"(?<![\w./%#])(?P<count>(?:[1-8]|16)x)?(?P<name>{names})(?!\w|\.\d)", re.IGNORECASE)
+    for target, names in _GPUS.items()
+}
+# A number, or one letter and a number, may as well be a step, a layer or a variable. The words around it decide.
+_SHORT_NAME = re.compile(r"\d+|[A-Za-z]\d+")
+_BEFORE_A_GPU = re.compile(
+    r"\b(?:an?|my|our|on|one|two|dual|single|nvidia|geforce|tesla|gpus?|device|hardware|card|accelerator|\d ?x)"
+    r"[\s:=|*`'\"(-]{0,6}(?:\d[:|] ?)?$",
+    re.IGNORECASE,
+)
+_AFTER_A_GPU = re.compile(r" ?(?:ti|gpus?|cards?|\(?\d+ ?GB)\b", re.IGNORECASE)
+_BEFORE_A_COUNT = re.compile(r"\b(?:step|layer|level|line|block|epoch|iter|iteration|batch|run|job)[\s:=#]{0,3}$", re.I)
+_AFTER_A_COUNT = re.compile(r" ?[=%]|/\d|: ?[-\d.]| (?:step|sample|token|row|iteration|element|byte|line)s\b")
+_WORDS_BEFORE = 24  # characters
 _ARCH = re.compile(
     rf"\b(?:(?P<gfx>{GFX})|(?:sm_?|cuda:)(?P<sm>[789]\d|1[0-2]\d)[af]?"
     r"|compute capability\W{1,4}(?P<major>[7-9]|1[0-2])(?:\.|, ?)(?P<minor>\d))\b",
@@ -53,6 +68,13 @@ _LABEL = re.compile(
     r"|\d+ +NVIDIA |(?:pytorch[-_])?(?:triton|(?:py)?torch)[\w -]{0,12}[*`]*(?::|==|\s*\||\s+v?\d\S*$))",
     re.IGNORECASE,
 )
+# A package on one line, and its version alone on the next: `pip show`, a lock file, a form, or a line of Python.
+_PACKAGE_AT_THE_END = re.compile(
+    r"""(?:^\W{0,8}(?:name\s{0,12}[:=]\s{0,12}["']?)?(?P<named>[\w-]{0,24}(?:triton|torch)[\w-]{0,12})(?: version)?"""
+    r"|\b(?P<printed>triton|torch)\.__version__)\W{0,8}$",
+    re.IGNORECASE,
+)
+_ONLY_A_VERSION = re.compile(r"""\W{0,8}(?:version\s{0,12}[:=]\s{0,12}["']?)?v?(\d\.\d[\w.+]{0,60})\W{0,4}""", re.I)
 _CLAUSE = re.compile(r"(?<=[a-z0-9)])[.;!?,] |\b(?:but|while|whereas|although|however)\b", re.IGNORECASE)
 _WORKS = re.compile(
     r"(?<!not )(?<!n't )(?<!no longer )\b(?:work(?:s|ed|ing)?|fine|pass(?:es|ed)|ok(?:ay)?|good|fixed|succeeds)\b"
@@ -83,6 +105,7 @@ class Stated:
 
 def stated_in(lines: Sequence[str]) -> Stated:
     """Return the releases and GPUs that the lines name. With no Triton named, take the one that their torch pins."""
+    lines = [*lines, *_versions_on_the_next_line(lines)]
     gpus = _mentions(lines, _gpus)
     if releases := _mentions(lines, _releases):
         return Stated(releases, gpus)
@@ -94,6 +117,16 @@ def stated_in(lines: Sequence[str]) -> Stated:
         else:
             new_torches.append(torch)
     return Stated(list(pinned.values()), gpus, new_torches)
+
+
+def _versions_on_the_next_line(lines: Sequence[str]) -> Iterator[str]:
+    """Yield a line such as `triton 3.6.0` for each package whose version follows its name."""
+    with_words = (line.strip()[:_LINE_LIMIT] for line in lines if line.strip() and not line.lstrip().startswith("```"))
+    for line, following in itertools.pairwise(with_words):
+        version = _ONLY_A_VERSION.fullmatch(following)
+        package = version and _PACKAGE_AT_THE_END.search(line)
+        if version and package and line.count("__version__") < 2:
+            yield f"{package['named'] or package['printed']} {version[1]}"
 
 
 def _mentions(lines: Sequence[str], find: Callable[[str], Iterator[Mention]]) -> list[Mention]:
@@ -126,7 +159,7 @@ def _torches(text: str) -> Iterator[Mention]:
 
 def _gpus(text: str) -> Iterator[Mention]:
     for target, names in _NAMES.items():
-        if named := names.search(text):
+        if named := next(filter(_is_a_gpu, names.finditer(text)), None):
             yield Mention(target, named[0])
     for found in _ARCH.finditer(text):
         if found["gfx"]:
@@ -134,3 +167,16 @@ def _gpus(text: str) -> Iterator[Mention]:
         else:
             capability = found["sm"] or found["major"] + found["minor"]
             yield Mention(f"cuda:{capability}", found[0])
+
+
+def _is_a_gpu(found: re.Match[str]) -> bool:
+    """Tell whether a GPU's name is meant as one. `RTX 3090` and `a 3090` are, and `step 3090` is not."""
+    name = found["name"]
+    if found["count"] or not _SHORT_NAME.fullmatch(name):
+        return True
+    before = found.string[max(found.start() - _WORDS_BEFORE, 0) : found.start()]
+    after = found.string[found.end() :]
+    if _BEFORE_A_COUNT.search(before) or _AFTER_A_COUNT.match(after):
+        return False
+    is_distinctive = name[0].isupper() or (name[0].isalpha() and len(name) > len("a10"))
+    return is_distinctive or bool(_BEFORE_A_GPU.search(before) or _AFTER_A_GPU.match(after))

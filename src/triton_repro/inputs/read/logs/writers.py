@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 
 from triton_repro.inputs.read.logs.lines import Line, find_landmark, grouped
 
-_LANDMARKS_SAMPLED = 20  # the last
-_LINES_SAMPLED = 300  # from each of those
+_LINES_SAMPLED = 6000
+_LINES_PER_LANDMARK = 300
 _FIELDS_TRIED = 32
 
 _CLOCK = re.compile(r"\d:\d\d")
@@ -33,11 +33,13 @@ def _values_at(line: Line, columns: Sequence[int]) -> tuple[str, ...]:
 
 
 def _sample_of(lines: Sequence[Line]) -> list[Line]:
-    """Return the lines that follow the last landmarks."""
+    """Return the lines that follow the last landmarks. Each of hundreds of ranks may have printed the same one."""
     starts = [index for index, line in enumerate(lines) if find_landmark(line.text)]
     indexes: set[int] = set()
-    for start in starts[-_LANDMARKS_SAMPLED:]:
-        indexes.update(range(start, min(start + _LINES_SAMPLED, len(lines))))
+    for start in reversed(starts):
+        if len(indexes) >= _LINES_SAMPLED:
+            break
+        indexes.update(range(start, min(start + _LINES_PER_LANDMARK, len(lines))))
     return [lines[index] for index in sorted(indexes)]
 
 
