@@ -4,9 +4,10 @@ from triton_repro.commands.bisect import bisect
 from triton_repro.commands.capture import open_job
 from triton_repro.commands.context import open_context
 from triton_repro.commands.flags import name_idle_flags
+from triton_repro.commands.parts import ShrinkResult
 from triton_repro.commands.run import Rerun, run
 from triton_repro.commands.scan import scan
-from triton_repro.commands.shrink import ShrinkResult, shrink
+from triton_repro.commands.shrink import shrink
 from triton_repro.commands.versions import versions
 from triton_repro.doctor.checks import all_checks
 from triton_repro.doctor.installation import Installation

@@ -62,6 +62,30 @@ def test_when_compares_with_the_first_triton(repro):
     assert_printed("scan-when", ran)
 
 
+def test_what_an_earlier_scan_found_can_be_accepted(repro):
+    assert repro(f"scan suite.py --triton 3.4.0 {FLAGS} -o known").code == 1
+    same = repro(f"scan suite.py --triton 3.4.0 {FLAGS} --accept known/scan.json")
+    upgraded = repro(f"scan suite.py --triton 3.6.0 {FLAGS} --accept known/scan.json --shrink --budget 0")
+    assert (same.code, upgraded.code, bundles()) == (0, 1, {"1": "running_total"})
+    assert_printed("scan-accept", same, upgraded)
+
+
+def test_a_scan_that_is_stopped_writes_what_it_has(repro, machine):
+    assert repro(f"scan suite.py --triton 3.4.0 {FLAGS}").code == 1
+    machine.interrupt_when = lambda job: True
+    ran = repro(f"scan suite.py {UPGRADE} --triton 3.7.0 --only-new --json")
+    assert (ran.code, ran.json) == (130, json.loads(Path("scan/scan.json").read_text()))
+    assert [(gap["kind"], gap["triton"]) for gap in ran.json["gaps"]] == [("stopped", "3.6.0"), ("stopped", "3.7.0")]
+    assert not ran.json["complete"] and "tritongpu-coalesce" in str(ran.json["problems"])
+    assert [suite.get("errors") for suite in ElementTree.parse("scan/junit.xml").iter("testsuite")] == ["0", "1", "1"]
+
+
+@pytest.mark.parametrize("command", ["pytest tests", "python -m pytest -q"])
+def test_a_command_needs_the_dashes(repro, command):
+    ran = repro(f"scan {FLAGS} {command}")
+    assert ran.code == 2 and f"Put `--` before the command, and our options before that: -- {command}\n" in ran.err
+
+
 def test_bad_input_gets_one_message(repro):
     arguments = [f"issue.md {FLAGS}", f"suite.py {FLAGS} --only-new", f"suite.py {FLAGS} --check", "suite.py"]
     runs = [repro(f"scan {each} --triton 3.6.0") for each in arguments]

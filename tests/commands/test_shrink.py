@@ -15,7 +15,7 @@ from triton_repro import api
 FLAGS = f"{ON_3_6} -j 1"
 QUICK = f"{FLAGS} --no-explain"
 USERS_WORDS = ("running_total", "prices", "totals", "secret", "offsets")
-SMALLEST = "def running_total():\n    print('', tl.cumsum(tl.full([16], 1, tl.float32)))\n"
+SMALLEST = "def running_total(scale):\n    print('', tl.cumsum(scale.broadcast_to(16)))\n"
 
 
 def users_words_in(path="repro.zip"):
@@ -51,7 +51,7 @@ def test_a_budget_of_nothing_writes_the_original_and_another_run_goes_on(repro):
     assert [manifest_of()[key] for key in ("complete", "holds_original")] == [False, True]
     second = repro("shrink repro.zip --triton 3.6.0 -j 1 --no-explain")
     assert [manifest_of()[key] for key in ("complete", "holds_original")] == [True, False]
-    assert manifest_of()["size"]["source_tokens"] == [53, 29]
+    assert manifest_of()["size"]["source_tokens"] == [53, 22]
     assert_printed("shrink-budget", first, second)
 
 

@@ -15,7 +15,7 @@ def test_it_names_each_probe_and_the_fate_of_each_candidate(repro, command):
     ran = repro(command)
     lines = LOG_LINE.findall(ran.err)
     assert ran.json["verified"]
-    assert any(line.startswith("probe of triton==3.6.0, try 1, ") for line in lines)
+    assert any(line.startswith("run with triton==3.6.0, try 1, ") for line in lines)
     assert any(" proposes " in line and line.endswith("it loses: the problem is gone") for line in lines)
 
 

@@ -25,15 +25,17 @@ _KEYWORDS = ("fixed", "commits", "no_build", "package", "repo", "build", "retry_
 @click.argument("ends", metavar="[GOOD..BAD]", required=False)
 @click.argument("path", metavar="[INPUT] [-- ARGUMENTS]", required=False, type=click.Path())
 @click.option("--fixed", is_flag=True, help="Find the fix: the range is BAD..GOOD.")
+@click.option("--commits", is_flag=True, help="Find the commit, not only the release. This may build Triton.")
+@click.option("--no-build", is_flag=True, help="As --commits, but stop before the first build.")
 @click.option(
-    "--commits", is_flag=True, help="Go on from the releases to the commit: with nightlies, then with builds."
+    "--repo",
+    metavar="PATH",
+    help="Take the commits from this clone, which is only read. Default: a clone in the cache.",
 )
-@click.option("--no-build", is_flag=True, help="Go on to the commits, and stop where a build would start.")
-@click.option("--repo", metavar="PATH", help="Take the commits from this clone, which is only read. Default: our own.")
 @click.option(
     "--build",
     metavar="CMD",
-    help="Runs in a private checkout, and leaves `triton` in $REPRO_INSTALL_DIR. Default: Triton's own build.",
+    help="The command that builds a commit. It must put `triton` in $REPRO_INSTALL_DIR. Default: Triton's own build.",
 )
 @click.option("--retry-failed", is_flag=True, help="Build again the commits whose build failed in an earlier run.")
 @click.option(
@@ -41,31 +43,23 @@ _KEYWORDS = ("fixed", "commits", "no_build", "package", "repo", "build", "retry_
     type=Gibibytes(),
     default=DEFAULT_LIMIT >> 30,
     envvar="REPRO_CACHE_LIMIT",
-    help=f"The most that builds and nightlies may take. Default: $REPRO_CACHE_LIMIT, else {DEFAULT_LIMIT >> 30}.",
+    help=f"The disk space for builds and nightlies. Default: $REPRO_CACHE_LIMIT, else {DEFAULT_LIMIT >> 30}.",
 )
 @ranges.package
 @options.trust
 @options.allow_writes
 @options.for_many_compilers
 def command(ends: str | None, path: str | None, *, as_json: bool, **given: Any) -> int:
-    """Find the first release or commit where the outcome changes.
-
-    INPUT is what `repro shrink` takes; the default is repro.zip, and a bundle keeps the result. Two releases give
-    the release. Commits are tested with upstream's wheels where those exist, and are built last. Builds are kept:
-    run a stopped bisect again, and it goes on where it was.
-
-    An end is a release, a version of torch, a date, `nightly` or a revision, or is left out. With no ends, they come
-    from the bundle, and the search goes on to the commit.
+    """Find the release or the commit of Triton that broke a kernel, or that fixed it.
 
     \b
     Examples:
-      repro bisect
-      repro bisect 3.2.0..3.6.0
-      repro bisect torch2.8..torch2.9 kernel.py
-      repro bisect 2026-03-01..nightly --no-build
-      repro bisect 3.2.0..3.6.0 kernel.py --fixed --target cuda:90
-      repro bisect 3.5.1..3.6.0 --no-build
-      repro bisect 3.5.1..3.6.0 --commits
+      repro bisect 3.2.0..3.6.0                     # which release broke it?
+      repro bisect 3.2.0..3.6.0 --fixed             # which release fixed it?
+      repro bisect torch2.8..torch2.9 kernel.py     # it broke when torch was upgraded
+      repro bisect 3.5.1..3.6.0 --commits           # which commit? This builds Triton
+      repro bisect 2026-03-01..nightly --no-build   # as close as it gets with no build
+      repro bisect                                  # which commit? The range comes from repro.zip
       repro bisect 3.0.0+dedb7bdf33..main --repo ~/triton --build 'pip install --target "$REPRO_INSTALL_DIR" .'
 
     \b
@@ -73,8 +67,13 @@ def command(ends: str | None, path: str | None, *, as_json: bool, **given: Any) 
       repro bisect 3.5.1..3.7.1 kernel.py --target cuda:100 --when 'registers > 64'
       repro bisect v3.5.1..v3.6.0 --repo ~/triton --test 'python bench.py --at-least 500' --repeat 3
 
-    Exits with 0 on one culprit, 1 when the ends do not differ as stated, 2 on bad input, and 125 when only a range
-    can be named.
+    GOOD and BAD are the ends of the range. Each is a release, a version of torch, a date, `nightly` or a git
+    revision, and may be left out. INPUT is what `repro shrink` takes. The default is repro.zip, and the result is
+    saved in it. Commits are tested with Triton's nightly wheels first, and then built. Builds are kept, so a
+    stopped bisect goes on when you run it again.
+
+    Exits with 0 when one release or commit is found, 1 when the ends do not differ as stated, 2 on bad input, and
+    125 when only a range is found.
     """
     if ends and path is None and ranges.is_a_path(ends):
         path = ends

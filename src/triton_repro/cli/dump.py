@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,12 @@ _OTHERS_SHOWN = 10
 @click.command("dump", cls=options.InputCommand, short_help="Write the IR before every pass, up to the failing one.")
 @click.argument("path", metavar="[INPUT] [-- ARGUMENTS]", required=False, type=click.Path())
 @click.option(
-    "-o", "--output", type=click.Path(path_type=Path), default="passes", metavar="DIR", help="Default: passes."
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    default="passes",
+    metavar="DIR",
+    help="The folder to write. Default: passes.",
 )
 @options.target
 @options.python
@@ -30,7 +36,7 @@ _OTHERS_SHOWN = 10
 @options.repo
 @options.timeout
 @options.memory
-@click.option("--pick", type=click.IntRange(1), metavar="N", help="Dump the Nth of a program's compiles.")
+@click.option("--pick", type=click.IntRange(1), metavar="N", help="If the program has several compiles, dump number N.")
 @click.option("--tool", metavar="CMD", help="For IR: compile with this triton-opt-like command.")
 @options.trust
 @options.allow_writes
@@ -68,8 +74,8 @@ def _print_passes(dumped: Dumped, terminal: Terminal) -> None:
     failure = dumped.outcome.failure
     if failure:
         terminal.result(words_for(failure).headline, "bold red")
-    if failure and failure.message:
-        terminal.result(f"  {failure.message}")
+    if failure and failure.text:
+        terminal.result(textwrap.indent(failure.text, "  "))
     if dumped.outcome.unknown:
         terminal.result(f"It stopped: {dumped.outcome.unknown.rstrip('.')}.", "yellow")
     for note in dumped.suspect.notes:

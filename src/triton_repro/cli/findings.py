@@ -1,66 +1,102 @@
-"""Prints what a bundle knows beyond its failure, for `shrink` and `show` alike."""
+"""Prints what is known beyond the failure, for `shrink` and `show` alike."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 
 from triton_repro.cli.terminal import Terminal
+from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.failure import Verdict
+from triton_repro.model.manifest import ConfigRow, Manifest
 from triton_repro.model.renaming import restore_names
 from triton_repro.report import wording
-from triton_repro.report.view import View
-
-_Named = Callable[[str], str]
+from triton_repro.report.releases import Sentence
+from triton_repro.report.view import View, case_text
 
 _FAILING = (Verdict.SAME, Verdict.OTHER)
 
 
-def print_case(view: View, terminal: Terminal) -> None:
-    terminal.code(view.kernel, "python" if view.is_kernel else "text")
+def print_case(case: Case, terminal: Terminal) -> None:
+    terminal.code(case_text(case), "python" if isinstance(case, KernelCase) else "text")
 
 
-def print_findings(view: View, terminal: Terminal, old_names: Mapping[str, str] | None = None) -> None:
-    """Print triggers, workarounds, releases and other crashes. `old_names` undoes --anonymize, for the user."""
+class Findings:
+    """Prints each finding once, however often it is given."""
 
-    def named(text: str) -> str:
-        return restore_names(text, old_names or {})
+    def __init__(self, terminal: Terminal) -> None:
+        self.old_names: Mapping[str, str] = {}  # these undo --anonymize, for the user
+        self.releases_told: set[str] = set()
+        self._terminal = terminal
+        self._sentences_told: set[str] = set()
+        self._has_told_a_workaround = False
+        self._has_told_configs = False
 
-    for sentence in view.measurements:
-        terminal.result(sentence)
-    _print_triggers(view, terminal, named)
-    if view.workarounds:
-        terminal.result("Workarounds, each checked with the original kernel:", "bold")
-    for sentence in view.workarounds:
-        terminal.result(f"  {named(sentence)}", "green")
-    if any(row.outcome for row in view.manifest.autotune):
-        _print_configs(view, terminal, named)
-    if view.releases.text:
-        terminal.result(named(view.releases.text), "bold")
-    for script, description in view.side_finds:
-        terminal.result(f"Another crash: {description}")
-        terminal.result(f"  Its script is {script} in the bundle.")
+    def note_as_told(self, sentences: Sequence[str]) -> None:
+        self._sentences_told.update(sentences)
 
+    def print_all(self, view: View, releases: Sequence[Sentence]) -> None:
+        """Print measurements, triggers, workarounds, releases and other crashes."""
+        for sentence in view.measurements:
+            if sentence not in self._sentences_told:
+                self._terminal.result(sentence)
+        self._print_triggers(view)
+        self.print_workarounds(view.manifest)
+        self.print_releases(releases)
+        for script, description in view.side_finds:
+            self._terminal.result(f"A changed copy of the kernel has another crash: {description}")
+            self._terminal.result(f"  Its script is {script} in the bundle.")
 
-def _print_triggers(view: View, terminal: Terminal, named: _Named) -> None:
-    if view.triggers:
-        terminal.result("What the reduced kernel's failure depends on:", "bold")
-    for row in view.triggers:
-        terminal.result(f"  {named(wording.condition(row))}")
-    if view.did_not_help:
-        terminal.result(named(view.did_not_help))
+    def print_workarounds(self, manifest: Manifest) -> None:
+        sentences = [wording.workaround(row, manifest) for row in manifest.workarounds if row.change]
+        if new := [sentence for sentence in sentences if sentence not in self._sentences_told]:
+            self._terminal.result(self._workarounds_heading(len(new)), "bold")
+            self._has_told_a_workaround = True
+        for sentence in new:
+            self._terminal.result(f"  {self._named(sentence)}", "green")
+        self._sentences_told.update(new)
+        if any(row.outcome for row in manifest.autotune) and not self._has_told_configs:
+            self._has_told_configs = True
+            self._print_configs(manifest.autotune)
 
+    def print_releases(self, sentences: Sequence[Sentence]) -> None:
+        new = [each for each in sentences if each.about not in self.releases_told]
+        if texts := [each.text for each in new if each.text not in self._sentences_told]:
+            self._terminal.result(self._named(" ".join(texts)), "bold")
+        self._sentences_told.update(texts)
+        self.releases_told.update(each.about for each in new if each.about)
 
-def _print_configs(view: View, terminal: Terminal, named: _Named) -> None:
-    """Print the autotuner's configs that fail, and the list of the others, ready to paste."""
-    rows = view.manifest.autotune
-    terminal.result(f"Of the autotuner's {len(rows)} configs, these fail:", "bold")
-    others = []
-    for row in rows:
-        config = named(wording.config_text(row.config))
-        if row.outcome in _FAILING:
-            comment = "  # in another way" if row.outcome is Verdict.OTHER else ""
-            terminal.result(f"    {config}{comment}")
-        else:
-            comment = "" if row.outcome is Verdict.OK else "  # not checked"
-            others.append(f"    {config},{comment}")
-    if others:
-        terminal.result("The list without them (keep any pre_hook of yours):", "bold")
+    def _workarounds_heading(self, count: int) -> str:
+        if count == 1:
+            which = "Another workaround" if self._has_told_a_workaround else "Workaround"
+            return f"{which}, checked with the original kernel:"
+        which = "Other workarounds" if self._has_told_a_workaround else "Workarounds"
+        return f"{which}, each checked with the original kernel:"
+
+    def _print_triggers(self, view: View) -> None:
+        if view.triggers:
+            self._terminal.result("What the reduced kernel's failure depends on:", "bold")
+        for row in view.triggers:
+            self._terminal.result(f"  {self._named(wording.condition(row))}")
+        if view.did_not_help:
+            self._terminal.result(self._named(view.did_not_help))
+
+    def _print_configs(self, rows: Sequence[ConfigRow]) -> None:
+        """Print the autotuner's configs that fail, and the list of the others, ready to paste."""
+        terminal = self._terminal
+        if all(row.outcome in _FAILING for row in rows):
+            terminal.result(wording.all_configs_fail(rows), "bold")
+            return
+        which = "this one fails" if sum(row.outcome in _FAILING for row in rows) == 1 else "these fail"
+        terminal.result(f"Of the autotuner's {len(rows)} configs, {which}:", "bold")
+        others = []
+        for row in rows:
+            config = self._named(wording.config_text(row.config))
+            if row.outcome in _FAILING:
+                comment = "  # in another way" if row.outcome is Verdict.OTHER else ""
+                terminal.result(f"    {config}{comment}")
+            else:
+                comment = "" if row.outcome is Verdict.OK else "  # not checked"
+                others.append(f"    {config},{comment}")
+        terminal.result("Use this list instead (keep any pre_hook of yours):", "bold")
         terminal.code("\n".join(["configs=[", *others, "]"]))
+
+    def _named(self, text: str) -> str:
+        return restore_names(text, self.old_names)

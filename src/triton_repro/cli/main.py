@@ -8,9 +8,11 @@ import gc
 import importlib
 import io
 import json
+import shlex
 import signal
 import sys
 import traceback
+from collections.abc import Mapping
 from typing import Any, NoReturn, TextIO
 
 import click
@@ -54,12 +56,18 @@ def repro() -> None:
     """Turn a bug of the Triton GPU compiler into a small, verified reproducer.
 
     The bug may be a crash, a hang, a wrong result, or a kernel that does not fit the GPU.
+    The reproducer is a zip file, called a bundle. Start with `repro shrink`.
 
     \b
-    Examples:
-      repro shrink kernel.py --target cuda:90
+    My program fails in Triton. Find a workaround, and write a bug report:
+      repro shrink train.py
+    The same, on a machine with no GPU (cuda:90 is an H100):
+      repro shrink train.py --target cuda:90
+    Does another release of Triton still have the bug?
       repro run repro.zip --triton 3.9.0
+    It worked before an upgrade. Which release broke it?
       repro bisect 3.2.0..3.6.0
+    Will my tests still compile after an upgrade?
       repro scan --target cuda:90 --triton 3.5.0 --triton 3.6.0 -- pytest tests
     """
 
@@ -90,11 +98,12 @@ def main() -> NoReturn:
         sys.exit(repro.main(prog_name="repro", standalone_mode=False))
     except click.ClickException as error:
         error.show()
+        _suggest_a_command()
         sys.exit(ReproError.exit_code)
     except (click.Abort, KeyboardInterrupt):
         _fail("Interrupted.", INTERRUPTED)
     except ReproError as error:
-        _fail(str(error), error.exit_code)
+        _fail(str(error), error.exit_code, error.facts)
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             _fail(
@@ -102,14 +111,25 @@ def main() -> NoReturn:
                 Inconclusive.exit_code,
             )
         traceback.print_exc()
-        _fail("This is a bug in triton-repro. Please report it with the traceback above.", INTERNAL_ERROR)
+        advice = "Please open an issue in the repository that you got it from, with the traceback above."
+        _fail(f"This is a bug in triton-repro.\n{advice}", INTERNAL_ERROR)
 
 
-def _fail(message: str, code: int) -> NoReturn:
+def _suggest_a_command() -> None:
+    """Print the command that was probably meant, if there is a good guess."""
+    from triton_repro.cli.misuse import probably_meant  # it loads much that `--help` does not need
+
+    if words := probably_meant(sys.argv[1:], repro):
+        click.echo(printable(f"You may have meant: repro {shlex.join(words)}"), err=True)
+
+
+def _fail(message: str, code: int, facts: Mapping[str, object] | None = None) -> NoReturn:
     """Print the message, also as JSON if that was asked for, and exit."""
     with contextlib.suppress(OSError):
         click.echo(printable(message), err=True)
+        if code == ReproError.exit_code:
+            _suggest_a_command()
         own_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
         if "--json" in own_arguments:
-            click.echo(json.dumps({"error": message}))
+            click.echo(json.dumps({"error": message, **(facts or {})}))
     sys.exit(code)

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import os
+import shlex
+import shutil
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -31,7 +35,8 @@ target = click.option(
     "--target",
     metavar="TARGET",
     callback=lambda _, __, text: None if text is None else parse_target(text),
-    help="Compile for this target, with no GPU: cuda:90, hip:gfx942, xpu:pvc. Default: the input's, else the GPU's.",
+    help="Compile for this GPU, which you need not have: cuda:80 (A100), cuda:90 (H100), hip:gfx942 (MI300), "
+    "xpu:pvc. Kernels are then not run. Default: the GPU that the input names, else yours.",
 )
 python = click.option("--python", metavar="EXE", help="The interpreter that has your Triton, torch and libraries.")
 triton = click.option(
@@ -44,31 +49,31 @@ trust = click.option(
     "--trust",
     is_flag=True,
     default=None,
-    help="Run Python, and take any compiler option, that was found in an issue, a log or IR.",
+    help="Run the Python code, and use the compiler options, found in an issue, a log or IR. Read them first.",
 )
 allow_writes = click.option(
     "--allow-writes",
     is_flag=True,
     default=None,
-    help="Let the program change your files although its kernels do not run, as with --target.",
+    help="Let the program change your files. With --target its kernels do not run, so it may write wrong data.",
 )
 check = click.option(
     "--check", is_flag=True, default=None, help="On a GPU: look for wrong results even if the program exits with 0."
 )
 when = click.option(
-    "--when", metavar="EXPR", help="The problem is that this is true of the compiled kernel: 'registers > 64'."
+    "--when", metavar="EXPR", help="Count a compiled kernel as failing if this is true: 'registers > 64'."
 )
 baseline = click.option(
     "--baseline", metavar="VERSION|PATH", help="A Triton to compare with. In --when, its values are base.NAME."
 )
 test = click.option(
-    "--test", metavar="CMD", help="The problem is that this shell command fails. 125 means that it cannot tell."
+    "--test", metavar="CMD", help="Count a Triton as bad if this shell command fails. Exit code 125 skips it."
 )
 repeat = click.option(
-    "--repeat", type=click.IntRange(1, 1000), metavar="N", help="Take the majority of N runs of --test."
+    "--repeat", type=click.IntRange(1, 1000), metavar="N", help="Run --test N times, and take the most common result."
 )
 jobs = click.option(
-    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Probes at a time. Default: the usable cores."
+    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Compiles at a time. Default: one for each core."
 )
 timeout = click.option(
     "--timeout",
@@ -83,7 +88,7 @@ memory = click.option(
     type=click.IntRange(1),
     metavar="MIB",
     callback=lambda _, __, mib: mib and mib << 20,
-    help="The most memory that one compile may use. Default: half of the machine's.",
+    help="The most memory for one compile, or for a scan's command. Default: half of the machine's.",
 )
 cluster = click.option(
     "--cluster", metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers: tcp://HOST:8786."
@@ -96,7 +101,7 @@ offline = click.option(
     help="Fetch nothing: no release, nightly or clone. REPRO_OFFLINE=1 does the same.",
 )
 as_json = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON object on stdout, and nothing else there."
+    "--json", "as_json", is_flag=True, help="Print the result as JSON on stdout. Other text goes to stderr."
 )
 
 
@@ -133,7 +138,25 @@ class InputCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
         ctx.meta["after_dashes"] = args[split + 1 :]
-        return super().parse_args(ctx, args[:split])
+        try:
+            return super().parse_args(ctx, args[:split])
+        except click.UsageError as error:
+            command = self._command_among(args)
+            if split < len(args) or not command or isinstance(error, click.BadParameter):
+                raise
+            raise click.UsageError(
+                f"Put `--` before the command, and our options before that: -- {shlex.join(command)}", ctx
+            ) from None
+
+    def _command_among(self, args: list[str]) -> list[str]:
+        """Return the words from the first one that is no option or value, if that names a program and not a file."""
+        options = [param for param in self.params if isinstance(param, click.Option)]
+        take_a_value = {name for option in options if not (option.is_flag or option.count) for name in option.opts}
+        for index, (before, word) in enumerate(itertools.pairwise(["", *args])):
+            if not word.startswith("-") and before not in take_a_value:
+                is_a_program = word in ("pytest", "python") or shutil.which(word)
+                return args[index:] if is_a_program and not os.path.isfile(word) else []
+        return []
 
 
 def input_from(path: str | None, default: str | None = None) -> Input:
@@ -142,6 +165,6 @@ def input_from(path: str | None, default: str | None = None) -> Input:
     rest: Sequence[str] = context.meta["after_dashes"]
     if test := context.params.get("test"):
         if path or rest:
-            raise ReproError("--test is the whole question, and takes no INPUT. Leave out one of the two.")
+            raise ReproError("--test runs its own command, so it takes no INPUT. Leave out one of the two.")
         return Command(("sh", "-c", test))
     return classify(default if path is None and not rest else path, rest)

@@ -9,7 +9,9 @@ import click
 from triton_repro.cli import options
 from triton_repro.model.errors import ReproError
 
-package = click.option("--package", default="triton", metavar="NAME", help="A fork's distribution. Default: triton.")
+package = click.option(
+    "--package", default="triton", metavar="NAME", help="The pip package of a fork of Triton. Default: triton."
+)
 
 _ABOUT_THE_CASE = ("target", "python", "timeout", "when", "baseline", "test", "repeat", "allow_writes")
 

@@ -33,7 +33,7 @@ _STYLES = {Verdict.SAME: "red", Verdict.OK: "green"}
 @options.offline
 @options.as_json
 def command(*, paths: tuple[Path, ...], cluster: str | None, as_json: bool, **given: Any) -> int:
-    """Compile a bundle's case, and compare the outcome with its recorded failure.
+    """Check whether the kernel in a bundle still fails in the same way.
 
     Several bundles, or a folder of them, are grouped by failure, so that duplicates show.
     This runs the Python of each bundle's author; `repro show` does not.

@@ -9,13 +9,12 @@ from pathlib import Path
 import click
 
 from triton_repro.cli import options
-from triton_repro.cli.findings import print_case, print_findings
+from triton_repro.cli.findings import Findings, print_case
 from triton_repro.cli.terminal import Terminal, printable
 from triton_repro.model.errors import ReproError
 from triton_repro.report import wording
 from triton_repro.report.bundle.archive import Bundle, read_bundle
 from triton_repro.report.bundle.code import code_beside_the_kernel, files_with_code
-from triton_repro.report.title import search_link
 from triton_repro.report.view import View
 
 _FRAMES = 6
@@ -28,7 +27,8 @@ _FRAMES = 6
 def command(*, path: Path, member: str | None, as_json: bool) -> int:
     """Print what a bundle holds, or one of its files. Nothing in it is run.
 
-    Other commands run the code in a bundle's repro.py, case.json and manifest.json, so read a stranger's first.
+    Other commands run the code in a bundle's repro.py, case.json and manifest.json, so read those first if the
+    bundle is not yours.
     Control characters are shown as `?`, unless the output goes to a file.
 
     \b
@@ -67,8 +67,8 @@ def print_overview(view: View, terminal: Terminal) -> None:
     """Print all that a bundle knows, and where its code is."""
     _print_failure(view, terminal)
     terminal.result()
-    print_case(view, terminal)
-    print_findings(view, terminal)
+    print_case(view.bundle.case, terminal)
+    Findings(terminal).print_all(view, view.releases.sentences)
     for what_ran, rows in itertools.groupby(view.manifest.releases, view.release_wording.what_ran):
         outcomes = ", ".join(f"{row.version} {row.outcome.value}" for row in rows)
         terminal.result(f"Releases: {outcomes} ({what_ran})")
@@ -77,7 +77,7 @@ def print_overview(view: View, terminal: Terminal) -> None:
     for sentence in view.bisect_sentences:
         terminal.result(sentence)
     _print_files(view.bundle, terminal)
-    terminal.result(f"Is it reported already? {search_link(view.failure)}")
+    terminal.result(f"Is it reported already? {view.search_link}")
 
 
 def _print_failure(view: View, terminal: Terminal) -> None:

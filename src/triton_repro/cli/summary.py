@@ -1,34 +1,46 @@
-"""What `shrink` tells the user: the failure as soon as it is known, and the result at the end."""
+"""What `shrink` tells the user: the failure, a workaround, the releases and the reduced case, each as it is known."""
 
 import json
 import linecache
 import os
-import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from triton_repro.cli import options
-from triton_repro.cli.findings import print_case, print_findings
+from triton_repro.cli.findings import Findings, print_case
+from triton_repro.cli.next_step import (
+    how_to_reduce_further,
+    is_worth_reporting,
+    lacks_data,
+    newest_without_a_fix,
+    next_step,
+    what_was_not_tried,
+    what_was_skipped,
+)
 from triton_repro.cli.terminal import Terminal
-from triton_repro.commands.shrink import ShrinkResult
+from triton_repro.commands.parts import Audience, ShrinkResult
 from triton_repro.model.case import Case, KernelCase
 from triton_repro.model.description import describe_run
 from triton_repro.model.evidence import outcome_text
-from triton_repro.model.failure import Failure, Kind
+from triton_repro.model.failure import Failure, Kind, Verdict
 from triton_repro.model.finding import Finding
 from triton_repro.model.kinds import words_for
+from triton_repro.model.launch import STAGE
 from triton_repro.model.outcome import Evidence, Outcome
 from triton_repro.model.renaming import restore_names
-from triton_repro.model.shrunk import Shrunk
+from triton_repro.model.shrunk import Explanation, Shrunk
+from triton_repro.report.contents import first_manifest
 from triton_repro.report.privacy import home_paths_in, traces_of_this_machine
-from triton_repro.report.title import search_link
-from triton_repro.report.view import View
+from triton_repro.report.releases import ReleaseWording
+from triton_repro.report.view import View, case_text
 from triton_repro.system.saved import keep_script
 
+_VERDICT_LINES = 10
 
-def print_failure(finding: Finding, terminal: Terminal) -> None:
+
+def _print_failure(finding: Finding, terminal: Terminal) -> None:
     """Print what failed and where, before its reduction begins."""
     words = words_for(finding.failure, finding.timeout)
-    _print_failing_line(finding, terminal)
+    for text, style in _failing_line(finding):
+        terminal.result(text, style)
     terminal.result(words.headline, "bold red")
     for line in [*words.details, *_circumstances(finding)]:
         terminal.result(f"  {line}")
@@ -40,10 +52,25 @@ def print_failure(finding: Finding, terminal: Terminal) -> None:
         terminal.result(f"  {number}. {other.kernel}: {words_for(its_failure).headline}")
 
 
-def _print_failing_line(finding: Finding, terminal: Terminal) -> None:
+def _print_verdict(finding: Finding, terminal: Terminal) -> list[str]:
+    """Print who is to blame for a failure on the GPU, and then as much as fits. Return the notes that were printed."""
+    verdict, *notes = finding.suspect.notes
+    words = words_for(finding.failure, finding.timeout)
+    # The message of a wrong result tells what the script compares, and the notes say more.
+    what = words.headline if finding.failure.kind is Kind.MISMATCH else words.in_one_line
+    lines = [(verdict, "bold red"), *_failing_line(finding), (f"{what} ({'; '.join(_circumstances(finding))})", "")]
+    notes = [*notes, *finding.suspect.caveats][: _VERDICT_LINES - len(lines)]
+    for text, style in [*lines, *((note, "yellow") for note in notes)]:
+        terminal.result(text, style)
+    return [verdict, *notes]
+
+
+def _failing_line(finding: Finding) -> list[tuple[str, str]]:
+    """Return the place of the failure and its source, each with a style."""
     if isinstance(finding.case, KernelCase) and (place := finding.case.origins.get(finding.failure.line or 0)):
-        terminal.result(f"{_short_path(place.file)}, line {place.line}:", "bold")
-        terminal.result(f"    {linecache.getline(place.file, place.line).strip()}")
+        source = linecache.getline(place.file, place.line).strip()
+        return [(f"{_short_path(place.file)}, line {place.line}:", "bold"), (f"    {source}", "")]
+    return []
 
 
 def _circumstances(finding: Finding) -> list[str]:
@@ -66,39 +93,98 @@ def _function_and_place(failure: Failure) -> str | None:
     return f"{failure.frame} ({location})" if location else failure.frame
 
 
-def print_summary(result: ShrinkResult, terminal: Terminal) -> None:
-    """Print the reduced case, what was learned of it, and what to do next."""
-    shrunk = result.shrunk
-    view = View(result.bundle)
-    terminal.result()
-    print_case(view, terminal)
-    if places := _places(shrunk.case):
-        terminal.result(f"It comes from {places}.")
-    print_findings(view, terminal, shrunk.old_names)
-    for program, path in shrunk.explanation.paths.items():
-        terminal.result(f"On this machine, {program} is {path}")
-    _print_messages_left_out(result, view, terminal)
-    if not view.workarounds and shrunk.explanation.complete and isinstance(shrunk.original, KernelCase):
-        terminal.result(f"No single change was found with which your kernel {view.words.verbs.good}.")
-    _print_crashes_left_out(result, terminal)
-    _print_notes(shrunk, terminal)
+class Summary(Audience):
+    """Prints each part of the answer once, as it comes."""
 
-    terminal.result()
-    _print_cost(shrunk, view, terminal)
-    _print_what_it_may_give_away(result, terminal)
-    _print_written(result, terminal)
-    if _is_worth_reporting(shrunk, view):
-        terminal.result(f"Is it reported already? {search_link(shrunk.failure)}")
-    terminal.result(f"Next: {_next_step(result, view)}")
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
+        self._findings = Findings(terminal)
+        self._paths_told: set[str] = set()
+        self._case_told: str | None = None
+
+    def failure(self, finding: Finding) -> None:
+        if finding.failure.stage == STAGE:
+            self._findings.note_as_told(_print_verdict(finding, self._terminal))
+        else:
+            _print_failure(finding, self._terminal)
+
+    def first_answer(self, finding: Finding, so_far: Explanation, old_names: Mapping[str, str] | None) -> None:
+        manifest = first_manifest(finding, so_far)
+        self._findings.old_names = old_names or {}
+        self._findings.print_workarounds(manifest)
+        self._print_paths(so_far)
+        claims = ReleaseWording.of(manifest).claims(manifest.releases, manifest.triton.version)
+        self._findings.print_releases([each for each in claims.sentences if each.about])  # more are yet to be tried
+
+    def reduced(self, case: Case) -> None:
+        terminal = self._terminal
+        text = case_text(case)
+        if text == self._case_told:  # only its arguments or options have changed
+            return
+        terminal.result()
+        if self._case_told:
+            terminal.result("Further checks have changed the kernel above, so the bundle has this one:")
+        self._case_told = text
+        print_case(case, terminal)
+        if places := _places(case):
+            terminal.result(f"It comes from {places}.")
+
+    def written(self, result: ShrinkResult) -> None:
+        terminal = self._terminal
+        shrunk = result.shrunk
+        view = View(result.bundle)
+        self._findings.old_names = shrunk.old_names or {}
+        told = set(self._findings.releases_told)
+        self._findings.print_all(view, view.releases.of_tried)
+        self._print_paths(shrunk.explanation)
+        _print_messages_left_out(result, view, terminal, told)
+        if not view.workarounds and shrunk.explanation.complete and isinstance(shrunk.original, KernelCase):
+            terminal.result("No workaround was found.")
+        _print_crashes_left_out(result, terminal)
+        _print_notes(shrunk, terminal)
+
+        terminal.result()
+        _print_cost(shrunk, view, terminal)
+        _print_what_it_may_give_away(result, terminal)
+        _print_written(result, terminal)
+
+    def close(self, result: ShrinkResult) -> None:
+        """Print what the newest release has added, and what to do next."""
+        terminal = self._terminal
+        view = View(result.bundle)
+        told = set(self._findings.releases_told)
+        self._findings.print_releases(view.releases.of_tried)
+        _print_messages_left_out(result, view, terminal, told)
+        if skipped := what_was_skipped(result, view):
+            terminal.result(skipped)
+        ir_test = view.manifest.ir_test
+        if view.ir_test and ir_test and (ir_test.starts_earlier or ir_test.outcome in (Verdict.SAME, Verdict.OTHER)):
+            terminal.result(view.ir_test)
+        if is_worth_reporting(result.shrunk, view):
+            if untried := what_was_not_tried(result.shrunk, view):
+                terminal.result(untried, "yellow")
+            elif newest := newest_without_a_fix(result.shrunk, view):
+                terminal.result(f"{newest} is the newest release that pip offers.")
+            terminal.result(f"Is it reported already? {view.search_link}")
+        if result.shrunk.has_stopped_early and result.shrunk.complete:
+            terminal.result(how_to_reduce_further(result))
+        terminal.result(f"Next: {next_step(result, view)}")
+
+    def _print_paths(self, explanation: Explanation) -> None:
+        for program, path in explanation.paths.items():
+            if program not in self._paths_told:
+                self._paths_told.add(program)
+                self._terminal.result(f"On this machine, {program} is {path}")
 
 
-def _print_messages_left_out(result: ShrinkResult, view: View, terminal: Terminal) -> None:
-    """Print why the original fails on other releases. The bundle lacks that, since it may quote the original."""
+def _print_messages_left_out(result: ShrinkResult, view: View, terminal: Terminal, told: set[str]) -> None:
+    """Print why the original fails on releases that were not `told` before. The bundle lacks that: it may quote it."""
     if result.bundle.original:
         return
     what = "kernel" if view.is_kernel else "IR"
+    unexplained = set(view.releases.unexplained) - told
     for version, evidence in sorted(result.shrunk.explanation.releases.items()):
-        if str(version) in view.releases.unexplained and (outcome := _own_outcome_of_original(evidence)):
+        if str(version) in unexplained and (outcome := _own_outcome_of_original(evidence)):
             message = restore_names(outcome_text(outcome, evidence.success), result.shrunk.old_names or {})
             terminal.result(f"With Triton {version}, your original {what} fails with: {message}")
             terminal.result(f"  This message is not saved in {result.path}.")
@@ -118,7 +204,7 @@ def _own_outcome_of_original(evidence: Evidence) -> Outcome | None:
 def _print_crashes_left_out(result: ShrinkResult, terminal: Terminal) -> None:
     for find in result.shrunk.explanation.side_finds:
         if find.script.encode() not in result.bundle.files.values() and (script := keep_script(find.script)):
-            terminal.result(f"Another crash: {words_for(find.failure).in_one_line}")
+            terminal.result(f"A changed copy of the kernel has another crash: {words_for(find.failure).in_one_line}")
             terminal.result(f"  Its script holds more of your kernel, so it is not in the bundle: {script}")
 
 
@@ -130,11 +216,14 @@ def _print_notes(shrunk: Shrunk, terminal: Terminal) -> None:
 
 
 def _print_cost(shrunk: Shrunk, view: View, terminal: Terminal) -> None:
-    cost = f"{shrunk.probes:,} probes and {shrunk.seconds:.1f} s"
+    cost = f"{shrunk.probes:,} tries and {shrunk.seconds:.1f} s"
     terminal.result(f"Reduced from {view.sizes}, in {cost}." if view.sizes else f"It took {cost}.")
-    if not shrunk.complete:
+    left = [view.how_much_is_left]
+    if shrunk.explanation.was_cut_short:
+        left.append("The search for workarounds, triggers and releases was not finished.")
+    if any(left):
         cause = "was interrupted" if shrunk.interrupted else "ran out of budget"
-        terminal.result(f"The run {cause}. {view.how_much_is_left}", "yellow")
+        terminal.result(" ".join([f"The run {cause}.", *filter(None, left)]), "yellow")
 
 
 def _print_what_it_may_give_away(result: ShrinkResult, terminal: Terminal) -> None:
@@ -149,46 +238,8 @@ def _print_written(result: ShrinkResult, terminal: Terminal) -> None:
     if not result.shrunk.verified:
         terminal.result(f"Wrote {result.path} (not verified).", "bold yellow")
         return
-    how = "with your tensors, which it leaves out" if _lacks_data(result.shrunk) else "in a fresh process"
+    how = "with your tensors, which it leaves out" if lacks_data(result.shrunk) else "in a fresh process"
     terminal.result(f"Wrote {result.path} (verified {how}).", "bold green")
-
-
-def _lacks_data(shrunk: Shrunk) -> bool:
-    return shrunk.launch is not None and shrunk.launch.lacks_data
-
-
-def _is_worth_reporting(shrunk: Shrunk, view: View) -> bool:
-    """Return whether the result is finished, and may be a bug of the compiler."""
-    if not shrunk.complete or view.releases.refused_by:
-        return False
-    if shrunk.failure.kind is Kind.RESOURCES and shrunk.advice:
-        return False
-    return not (shrunk.failure.blames_kernel or (shrunk.launch and shrunk.launch.blames_kernel))
-
-
-def _next_step(result: ShrinkResult, view: View) -> str:
-    if not result.shrunk.complete:
-        return _how_to_go_on(result, view)
-    bundle = shlex.quote(str(result.path))
-    releases = view.releases
-    if releases.fixed_in:
-        upgrade = f"upgrade Triton to {releases.fixed_in}" if releases.refused_by else "upgrade Triton"
-        return f"{upgrade}. To report it all the same, `repro show {bundle} issue.md` prints the text."
-    if result.shrunk.advice:
-        return result.shrunk.advice
-    if releases.refused_by:
-        return f"change the kernel or its launch so that {releases.refused_by} accepts it. This needs no report."
-    step = f"paste what `repro show {bundle} issue.md` prints into an issue, and attach the bundle."
-    if view.run.uses_triton:
-        step += f" `repro versions {bundle}` tries every release."
-    return step
-
-
-def _how_to_go_on(result: ShrinkResult, view: View) -> str:
-    if _lacks_data(result.shrunk):
-        return "run it again with a larger --budget."
-    again = shlex.join([str(result.path), *options.typed_flags("python", "repo", "triton", "baseline")])
-    return f"go on with `repro shrink {again}`, on {view.run.machine}."
 
 
 def _places(case: Case) -> str:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+import threading
 import time
 
 import click
 from rich.console import Console
 from rich.status import Status
-from rich.syntax import Syntax
 from rich.text import Text
 
 from triton_repro.model.settings import Listener
@@ -27,6 +27,7 @@ class Terminal(Listener):
         self._status: Status | None = None
         self._activity = ""
         self._last_line = 0.0
+        self._lock = threading.RLock()  # a result may come from another thread than the progress
 
     def say(self, text: str, style: str = "") -> None:
         self._progress.print(_plain(text, style))
@@ -35,10 +36,11 @@ class Terminal(Listener):
         line = _plain(f"{activity}: {detail}" if detail else activity, "dim")
         now = time.monotonic()
         if self._progress.is_terminal and not self._progress.is_dumb_terminal:
-            if self._status is None:
-                self._status = Status(line, console=self._progress, refresh_per_second=5)
-                self._status.start()
-            self._status.update(line)
+            with self._lock:
+                if self._status is None:
+                    self._status = Status(line, console=self._progress, refresh_per_second=5)
+                    self._status.start()
+                self._status.update(line)
         elif activity != self._activity or now - self._last_line >= _PLAIN_LINE_SECONDS:
             self._activity = activity
             self._last_line = now
@@ -46,10 +48,13 @@ class Terminal(Listener):
 
     def result(self, text: str = "", style: str = "") -> None:
         """Print on stdout, or on stderr if stdout is kept for JSON."""
-        self.stop()
-        self._results.print(_plain(text, style))
+        with self._lock:
+            self.stop()
+            self._results.print(_plain(text, style))
 
     def code(self, text: str, language: str = "python") -> None:
+        from rich.syntax import Syntax  # it is slow to load, and a command's start should not wait for it
+
         self.stop()
         indented = "\n".join(f"    {line}".rstrip() for line in _plain(text).plain.rstrip().split("\n"))
         highlighted = Syntax("", language, theme="ansi_dark", background_color="default").highlight(indented)
@@ -60,9 +65,10 @@ class Terminal(Listener):
         click.echo(json.dumps(data, indent=2))
 
     def stop(self) -> None:
-        if self._status:
-            self._status.stop()
-            self._status = None
+        with self._lock:
+            if self._status:
+                self._status.stop()
+                self._status = None
 
     def __enter__(self) -> Terminal:
         return self

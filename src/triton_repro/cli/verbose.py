@@ -31,5 +31,5 @@ VERBOSE = click.Option(
     is_flag=True,
     expose_value=False,
     callback=_show_the_log,
-    help="Print each probe, and why a smaller kernel was not taken, on stderr.",
+    help="Print each compile, and why a smaller kernel was not taken, on stderr.",
 )

@@ -32,7 +32,9 @@ _STYLES = {Verdict.SAME: "red", Verdict.OK: "green", Verdict.OTHER: "yellow", Ve
 def command(
     path: str | None, only: str | None, package: str, cluster: str | None, *, as_json: bool, **given: Any
 ) -> int:
-    """Compile a case on every release that pip offers for this Python: same, ok, other or unknown.
+    """Try a failing kernel with every release of Triton that pip offers for this Python.
+
+    Each release gets one word: `same` (this failure), `ok`, `other` (another failure) or `unknown`.
 
     INPUT is what `repro shrink` takes; the default is repro.zip, and a bundle keeps the table. Each release is
     fetched once, and takes up to 1 GB. Where a script fails in several ways, --triton names the release whose
@@ -98,6 +100,11 @@ def _detail(row: Row, table: ReleaseTable) -> str:
 
 def _suggest_a_bisect(table: ReleaseTable, path: str | None, terminal: Terminal) -> None:
     """Print the command that looks into the latest change of outcome, if there is one."""
+    for old, new in itertools.pairwise(table.rows):
+        if _crashes(old, table) and _refuses(new, table):
+            terminal.result(f"{old.version} crashes where {new.version} has an error message. That is a fix.")
+            if table.failure and table.failure.is_a_clear_error:
+                return
     clear = [row for row in table.rows if _users_verdict(row) in _CLEAR]
     changes = [(old, new) for old, new in itertools.pairwise(clear) if _users_verdict(old) is not _users_verdict(new)]
     if not changes:
@@ -107,6 +114,18 @@ def _suggest_a_bisect(table: ReleaseTable, path: str | None, terminal: Terminal)
         terminal.result("This machine lacks the original kernel, which may change at other releases.")
     words = ranges.joined(old.version, new.version, fixed=_users_verdict(new) is Verdict.OK)
     terminal.result(f"Next: repro bisect {shlex.join([*words, *ranges.same_input(path, 'package')])}")
+
+
+def _crashes(row: Row, table: ReleaseTable) -> bool:
+    if _users_verdict(row) is Verdict.SAME:
+        return table.failure is not None and table.failure.is_fatal
+    return row.stored is not None and row.stored.original_crashed
+
+
+def _refuses(row: Row, table: ReleaseTable) -> bool:
+    if _users_verdict(row) is Verdict.SAME:
+        return table.failure is not None and table.failure.is_a_clear_error
+    return row.stored is not None and (row.stored.original_refused if row.original_verdict else row.stored.refused)
 
 
 def _users_verdict(row: Row) -> Verdict:

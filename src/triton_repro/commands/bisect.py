@@ -47,7 +47,7 @@ from triton_repro.toolchains.upstream import open_upstream
 _RELEASE = re.compile(r"v?\d+\.\d[\w.]*")
 
 
-def bisect(  # noqa: PLR0913 - docs/api.md shows these arguments
+def bisect(  # noqa: PLR0913 - docs/reference.md shows these arguments
     old: str | None = None,
     new: str | None = None,
     source: InputLike = "repro.zip",

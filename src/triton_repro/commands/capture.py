@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from triton_repro.commands.documents import DocumentCapture, cannot_tell
-from triton_repro.commands.problems import prepared
 from triton_repro.commands.program import Captured, CaptureOptions, run_program
 from triton_repro.gpu.confirm import confirm_launch
 from triton_repro.gpu.runner import GpuRunner
@@ -29,6 +28,7 @@ _USUAL = CaptureOptions()
 def open_job(source: Input, context: Context, options: CaptureOptions = _USUAL) -> Job:
     """Find the problem in `source`. Raises NoFailure if it has none."""
     runner, suspects = open_suspects(source, context, options)
+    context.deadline.end_stage("capture")
     context.listener.working("Confirming the failure")
     try:
         return confirm(source, suspects, runner, context)
@@ -52,6 +52,8 @@ def open_suspects(source: Input, context: Context, options: CaptureOptions = _US
 
 def confirm(source: Input, suspects: Sequence[Suspect], runner: Runner, context: Context) -> Job:
     """Replay the suspects in isolation, and settle on one problem."""
+    from triton_repro.commands.problems import prepared  # it loads the reducer, for which no program should wait
+
     if isinstance(runner, GpuRunner):
         return confirm_launch(suspects, runner, context)
     return prepared(confirm_compile(source, suspects, runner, context))

@@ -24,13 +24,23 @@ _MENTIONS_NAMED = 4
 
 def cannot_tell(not_run: Sequence[str]) -> Inconclusive:
     """Return the error for an input in which nothing failed, but of which some parts were not run."""
+    return Inconclusive(
+        f"Cannot tell whether the input fails. No failure was seen, but these parts were not run:\n{_listed(not_run)}"
+    )
+
+
+def _with_parts_left_out(refusal: ReproError, not_run: Sequence[str]) -> ReproError:
+    """Add the parts that a reader left out to the error of another part. The failure may be in one of them."""
+    if not_run:
+        refusal.args = (f"{refusal}\nThese parts were not read:\n{_listed(not_run)}",)
+    return refusal
+
+
+def _listed(not_run: Sequence[str]) -> str:
     parts = "".join(f"  {part}\n" for part in not_run[:_PARTS_NAMED])
     if len(not_run) > _PARTS_NAMED:
         parts += f"  and {len(not_run) - _PARTS_NAMED} more\n"
-    return Inconclusive(
-        f"Cannot tell whether the input fails. No failure was seen, but these parts were not run:\n{parts}"
-        "Give each part that may fail by itself: as a file, or as a command after `--`."
-    )
+    return f"{parts}Give each part that may fail by itself: as a file, or as a command after `--`."
 
 
 @dataclass(frozen=True)
@@ -77,7 +87,7 @@ class DocumentCapture:
                 return runner, [replace(suspect, not_run=[*suspect.not_run, *not_run]) for suspect in suspects]
         for refusal in errors:
             if not isinstance(refusal, NoFailure):
-                raise refusal
+                raise _with_parts_left_out(refusal, self._document.not_run)
         raise cannot_tell(not_run) if not_run else errors[0]
 
     def _parts(self) -> list[_Part]:

@@ -11,8 +11,8 @@ from triton_repro.gpu.plan import launch_plan
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.launch import STAGE
 from triton_repro.oracle.goals.contrast import OnlyHere
-from triton_repro.oracle.goals.hang import StillSlow
 from triton_repro.oracle.job import Job
+from triton_repro.reducer.hangs import hang_plan
 from triton_repro.reducer.plan import Plan
 from triton_repro.reducer.source import source_plan
 
@@ -21,10 +21,7 @@ from triton_repro.reducer.source import source_plan
 class Handler:
     prepare: Callable[[Job], Job] = lambda job: job  # learns what else is needed, once the problem is confirmed
     plan: Callable[[Job], Plan] = source_plan
-
-
-def _hang_plan(job: Job) -> Plan:
-    return source_plan(job, StillSlow(job.goal.failure))
+    before_reducing: Callable[[Job], Job] = lambda job: job  # learns what only the reduction needs
 
 
 def _limit_plan(job: Job) -> Plan:
@@ -39,8 +36,8 @@ def _condition_plan(job: Job) -> Plan:
 
 _AT_LAUNCH = Handler(plan=launch_plan)
 _IN_A_COMPILE: Mapping[Kind, Handler] = {
-    Kind.HANG: Handler(plan=_hang_plan),
-    Kind.RESOURCES: Handler(limits.prepare, _limit_plan),
+    Kind.HANG: Handler(plan=hang_plan),
+    Kind.RESOURCES: Handler(limits.prepare, _limit_plan, limits.with_contrast),
     Kind.CONDITION: Handler(when.prepare, _condition_plan),
 }
 

@@ -1,8 +1,11 @@
 """Runs the user's program, and finds the compiles and launches of it that may be the problem."""
 
 import contextlib
+import itertools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from triton_repro.gpu.find_launch import watch_launches
 from triton_repro.inputs.capture.no_failure import explain_no_failure
@@ -71,13 +74,15 @@ def _run_and_watch(
         how = replace(how, on_slow=_warm_up(target, toolchain, context, options), allow_writes=settings.allow_writes)
     context.listener.working("Running the program")
     timeout = context.runners.limits(CompileRunner).timeout
+    # Only the first run shows its progress. Later ones may go on side by side, behind other work.
+    turns = itertools.chain([replace(how, on_progress=_progress(context))], itertools.repeat(how))
 
     def run_with(variables: Mapping[str, str]) -> ProgramRun:
-        return run_input(source, toolchain, target, timeout, replace(how, variables=variables))
+        return run_input(source, toolchain, target, timeout, replace(next(turns), variables=variables))
 
     launches: list[Suspect] = []
     if target is None and machine_has_gpu():
-        run, launches = watch_launches(run_with, context, toolchain)
+        run, launches = watch_launches(run_with, context, toolchain, is_python=_is_python(source))
     else:
         run = run_with({})
     for note in notes_on([run.writes]):
@@ -85,6 +90,21 @@ def _run_and_watch(
     if run.exit_code is None and not run.hung:
         context.listener.say("The program went on after a crash, and compiled no more, so it was stopped.")
     return run, launches
+
+
+def _progress(context: Context) -> Callable[[int, str], None]:
+    """Return what shows the count of the program's compiles, and its last line."""
+
+    def show(compiles: int, line: str) -> None:
+        noun = "compile" if compiles == 1 else "compiles"
+        detail = f"{compiles:,} {noun}, {context.deadline.seconds_used:.0f} s"
+        context.listener.working("Running the program", f"{detail}; last line: {line}" if line else detail)
+
+    return show
+
+
+def _is_python(source: Script | Command | Extract) -> bool:
+    return not isinstance(source, Command) or bool(re.fullmatch(r"python[\d.]*|pytest", Path(source.words[0]).name))
 
 
 def _compiles_not_seen(run: ProgramRun, target: Target | None, context: Context) -> list[str]:

@@ -61,7 +61,7 @@ def run(
     settings: Settings | None = None,
     listener: Listener | None = None,
 ) -> Rerun:
-    """Compile a bundle's case, and compare the outcome with its recorded failure. This runs its author's Python.
+    """Check whether the kernel in a bundle still fails in the same way. This runs its author's Python.
 
     A bundle that is given by its path keeps the answer of a nightly. Nothing else changes it.
     """

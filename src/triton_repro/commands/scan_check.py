@@ -59,6 +59,10 @@ def check_on_the_gpu(program: Script | Command, compilers: Sequence[Compiler], c
     return Checked(problems, first_jobs, gaps)
 
 
+def gaps_of_a_stopped_check(compilers: Sequence[Compiler]) -> list[Gap]:
+    return [Gap("stopped", "--check", _THIS_GPU, compiler.name, "the scan was stopped") for compiler in compilers]
+
+
 def _run(program: Script | Command, compiler: Compiler, context: Context) -> _Run:
     try:
         job = open_job(program, context, CaptureOptions(compiler.toolchain))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from triton_repro.commands.capture import confirm
-from triton_repro.commands.shrink import ShrinkOptions, shrink_job
+from triton_repro.commands.shrink_job import ShrinkOptions, shrink_job
 from triton_repro.inputs.source import Command, Script
 from triton_repro.model.errors import Inconclusive, NoFailure, ReproError
 from triton_repro.model.failure import Kind, Verdict

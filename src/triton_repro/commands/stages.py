@@ -1,5 +1,6 @@
 """The stages that take a confirmed problem to all that its bundle holds. Each returns a new value."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,12 +10,16 @@ from triton_repro.commands.problems import handler_of
 from triton_repro.lang.python.limits import admit
 from triton_repro.model.case import Case, IrCase, KernelCase
 from triton_repro.model.conclusion import Conclusion
-from triton_repro.model.errors import Inconclusive
+from triton_repro.model.errors import Inconclusive, ReproError
+from triton_repro.model.failure import Verdict
 from triton_repro.model.reduced_ir import ReducedIr
+from triton_repro.model.shrunk import Shrunk
 from triton_repro.oracle.job import Job
+from triton_repro.oracle.variations.releases import NearbyReleases
 from triton_repro.reducer.anonymize import rename_identifiers
 from triton_repro.reducer.driver import reduce
 from triton_repro.reducer.ir import reduce_given_ir, reduce_ir_of_kernel
+from triton_repro.reducer.ir_test import check_with_the_fix
 from triton_repro.reducer.plan import Plan, Reduced
 from triton_repro.reducer.source import source_rounds, start_controls
 from triton_repro.report.bundle.previous import PreviousBundle
@@ -54,25 +59,34 @@ def clean(job: Job, previous: PreviousBundle | None, *, anonymize: bool) -> Clea
     old_names = None
     if anonymize:
         job, old_names = rename_identifiers(job)
+    if isinstance(job.finding.case, KernelCase):
+        admit(job.finding.case.source)
     original = previous.original(job.finding, renamed=anonymize) if previous else job.finding.case
     return Cleaned(job, original, old_names)
 
 
-def reduce_case(cleaned: Cleaned, meanwhile: Callable[[Reduced], object], *, may_ship_unreduced: bool) -> Smallest:
+def reduce_case(
+    cleaned: Cleaned,
+    meanwhile: Callable[[Reduced], object],
+    on_verified: Callable[[Case], object],
+    *,
+    may_ship_unreduced: bool,
+) -> Smallest:
     """Reduce the kernel, the launch or the IR that the user gave. Raise if the result must not ship."""
-    job = cleaned.job
+    handler = handler_of(cleaned.job.finding.failure)
+    job = handler.before_reducing(cleaned.job)
     given = job.finding.case
-    if isinstance(given, KernelCase):
-        admit(given.source)
-    plan = handler_of(job.finding.failure).plan(job)
+    plan = handler.plan(job)
     if isinstance(given, IrCase):
-        reduced, ir = reduce_given_ir(job, plan.rules.goal)
+        with job.context.deadline.enforced():
+            reduced, ir = reduce_given_ir(job, plan.rules.goal)
         _require_a_result(reduced, may_ship_unreduced=may_ship_unreduced)
         conclusion = Conclusion(reduced.best, given)
         return Smallest(reduced, conclusion, cleaned.original, plan, None, ir, [reduced.progress], reduced.complete)
-    if plan.has_controls:
+    if plan.has_controls and job.runner.has_cores_to_spare:
         start_controls(job)
-    reduced = reduce(job, plan, meanwhile)
+    with job.context.deadline.enforced():
+        reduced = reduce(job, plan, meanwhile, on_verified)
     _require_a_result(reduced, may_ship_unreduced=may_ship_unreduced)
     conclusion = plan.conclude(reduced)
     if reduced.control and not conclusion.control:
@@ -92,13 +106,30 @@ def add_ir(smallest: Smallest) -> Smallest:
     if smallest.ir or not job.kind.shows_in_ir or job.finding.failure.stage == "frontend":
         return smallest
     failure = smallest.reduced.failure or job.finding.failure
-    result = reduce_ir_of_kernel(smallest.conclusion.case, failure, job, smallest.plan.rules.goal)
-    complete = smallest.complete and not job.context.deadline.interrupted
+    with job.context.deadline.enforced():
+        result = reduce_ir_of_kernel(smallest.conclusion.case, failure, job, smallest.plan.rules.goal)
+    complete = smallest.complete and not job.context.deadline.is_over
     smallest = replace(smallest, ir=result.ir if result else None, complete=complete)
     if result and result.reduced:
         progress = [*smallest.progress, result.reduced.progress]
         return replace(smallest, progress=progress, complete=complete and result.reduced.complete)
     return smallest
+
+
+def check_ir_with_the_fix(shrunk: Shrunk, job: Job) -> Shrunk:
+    """Run a kernel's reduced IR on the first later release that compiles the kernel, if one is known."""
+    if shrunk.ir is None or not isinstance(shrunk.case, KernelCase):
+        return shrunk
+    releases = NearbyReleases(job.runner, job.context, job.finding.triton)
+    fixed = [
+        version
+        for version, evidence in shrunk.explanation.releases.items()
+        if releases.current and version > releases.current and evidence.answer.verdict is Verdict.OK
+    ]
+    if fixed and job.context.deadline.has_time():
+        with job.context.deadline.if_there_is_time(), contextlib.suppress(ReproError):
+            return replace(shrunk, ir=check_with_the_fix(shrunk.ir, shrunk.case, job, releases.runner(min(fixed))))
+    return shrunk
 
 
 def _require_a_result(reduced: Reduced, *, may_ship_unreduced: bool) -> None:

@@ -34,7 +34,7 @@ from triton_repro.runners.runner import Runner
 from triton_repro.system.cluster.workers import open_workers
 
 
-def versions(  # noqa: PLR0913 - docs/api.md shows these arguments
+def versions(  # noqa: PLR0913 - docs/reference.md shows these arguments
     source: InputLike = "repro.zip",
     settings: Settings | None = None,
     listener: Listener | None = None,

@@ -21,6 +21,7 @@ def script_with_a_sum_of(terms):
 
 
 @pytest.mark.needs_triton
+@pytest.mark.slow
 def test_the_deepest_expression_that_triton_reads_is_reduced(tmp_path):
     (tmp_path / "k.py").write_text(script_with_a_sum_of(300))
     result = repro("shrink", "k.py", *FLAGS, cwd=tmp_path)

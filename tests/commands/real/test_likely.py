@@ -29,6 +29,7 @@ FAILS = RUN + MODULE
 PASSES = FAILS.replace("f32", "i32")
 
 
+@pytest.mark.slow
 def test_a_range_has_a_link_and_the_commit_whose_test_fails_as_the_kernel_does(tmp_path, shrunk):
     bundle = tmp_path / "repro.zip"
     bundle.write_bytes(shrunk("amd-float-compare-and-swap").read_bytes())

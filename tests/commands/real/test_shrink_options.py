@@ -58,7 +58,7 @@ def test_an_anonymized_bundle_has_none_of_the_users_names(tmp_path, cache_with):
     assert [name for name, data in bundle.files.items() if b"secret" in data.lower()] == []
     assert bundle.manifest["verified"]
     assert bundle.manifest["workarounds"][0]["change"] == {"arg_2": ""}
-    assert "Set `SECRET_KEEP=''` in each `triton.Config`" in result.stdout
+    assert "Set `SECRET_KEEP=''` in each failing `triton.Config`" in result.stdout
     assert re.search(r'configs=\[\n +triton.Config\(\{"SECRET_KEEP": \'\'\}, num_warps=4.*\),\n +\]', result.stdout)
     assert re.search(r"It comes from secret.py, lines 8[,-]", result.stdout)
 
@@ -139,7 +139,7 @@ def test_a_release_older_than_the_gpu_is_noted(shrunk):
 def test_ctrl_c_while_explaining_keeps_the_finished_reduction(tmp_path, cache_with):
     class Impatient(api.Listener):
         def working(self, activity, detail=""):
-            if "workarounds" in activity:
+            if "more workarounds" in activity:
                 raise KeyboardInterrupt
 
     cache_with("3.6.0")
