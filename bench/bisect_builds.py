@@ -3,6 +3,9 @@
 Each history has 500 commits, a tenth of them unbuildable, and a stretch of 20 to 60 with another crash. They are
 simulated, unless --real is given: then one is generated around Triton 3.0.0, and bisected here, again, on three Dask
 workers, and on three of which one is killed half way.
+
+A round is one wait for results. Both ends count as built. Where the culprit or its parent cannot be tested, the result
+is a range that holds the culprit.
 """
 
 import argparse
@@ -64,7 +67,11 @@ def real(folder: Path) -> None:
     history, case, bundle = rough_history(folder / "triton"), CorpusCase("pipelined-branch-dot"), folder / "repro.zip"
     (folder / "releases").symlink_to(cache_root() / "releases")
     os.environ["REPRO_CACHE_DIR"] = str(folder)
-    subprocess.run(repro_command("shrink", case.script, *case.flags, "-o", bundle), check=True, capture_output=True)
+    subprocess.run(
+        repro_command("shrink", case.script, *case.flags, "--no-fetch-newest", "-o", bundle),
+        check=True,
+        capture_output=True,
+    )
 
     def start(build: str, *flags: str) -> subprocess.Popen[bytes]:
         words = "bisect", "v1.0.0..v1.1.0", bundle, "--repo", history.folder, "--build", build, "--json", *flags

@@ -4,6 +4,10 @@ HISTORY has one JSON object for each commit, parents first: `hash`, `parents`, `
 `subject`, `paths`, `body_names` (the pull requests that its body names) and `git_lines` (git's own lines about picks
 and reverts). The generated commits have these, but no two have the same patch. A branch's tip stands for its tag.
 The search is the product's; the builds and the compiles are simulated, and no build is pruned.
+
+The recorded figures are for the history since May 2024 with --samples 3: three seeded culprits on each of six pairs of
+releases. A later bisect looks for another culprit of the same pair, with the first one's builds in the cache. A bug
+that only the older branch fixed costs most, because the search first goes through the newer branch in vain.
 """
 
 import argparse

@@ -4,6 +4,8 @@ HISTORY is a clone with upstream's `main` and its `release/X.Y.x` branches, whos
 There is a nightly of main's last commit at 08:00 UTC of each day, less a random share that is missing. The culprit is
 a random commit that changes what a wheel holds. The search is the product's; the wheels, the builds and the compiles
 are simulated, and each bisect starts with an empty cache.
+
+The recorded figures are for the six cycles from 3.2 to 3.8, with --samples 5 and a third of the nightlies missing.
 """
 
 import argparse

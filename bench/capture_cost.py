@@ -1,4 +1,9 @@
-"""What the capture hook adds to each compile and each launch of a program that does not fail."""
+"""What the capture hook adds to each compile and each launch of a program that does not fail.
+
+A softmax is compiled on Triton 3.6.0, in turns with and without the hook, 150 times each, and the medians are compared.
+A launch is timed up to the launcher, which needs no GPU, and the fastest batch of 5,000 counts. The cost is close to a
+machine's noise, so run it several times.
+"""
 
 import json
 import statistics

@@ -84,11 +84,16 @@ def follow(words, tree, env, kernel):  # noqa: C901 - one branch for each kind o
     functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.decorator_list]
     entry = next((function for function in functions if function.name == kernel), None)
     parameters = [argument.arg for argument in entry.args.args] if entry else []
-    if "from the configs" in words:
+    if "from the configs" in words or "configs keep only" in words:
         return False
+    if found := re.search(r"their accumulators the dtype `(\w+)`", words):
+        for call in calls:
+            for node in ast.walk(call) if ast.unparse(call.func) in ("tl.dot", "tl.zeros") else ():
+                if isinstance(node, ast.Attribute) and node.attr == "int32":
+                    node.attr = found[1]
     if found := re.match(r"(?:Launch with|Pass) `(\w+)=(.*?)`|Launch without `(\w+)`", words):
         return [set_keyword(call, found[1] or found[3], found[2], parameters) for call in launches]
-    if found := re.match(r"Set `(\w+)=(.*?)` in each `triton.Config`", words):
+    if found := re.match(r"Set `(\w+)=(.*?)` in each failing `triton.Config`", words):
         return [set_in_config(call, found[1], found[2], found[1] in parameters) for call in configs]
     if found := re.match(r"Set `(\w+)=(.*?)` in the environment", words):
         env[found[1]] = found[2]
@@ -102,6 +107,11 @@ def follow(words, tree, env, kernel):  # noqa: C901 - one branch for each kind o
     if found := re.match(r"Write `(\w+)=(.*?)` wherever", words):
         inside = [node for function in functions for node in ast.walk(function) if node in calls]
         return [set_keyword(call, *found.groups()) for call in inside if found[1] in [k.arg for k in call.keywords]]
+    if found := re.match(r"Write `(\w+)` wherever the kernel or its launch names the dtype `(\w+)`", words):
+        named = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and node.attr == found[2]]
+        for node in named:
+            node.attr = found[1]
+        return named
     if found := re.match(r"Define `(\w+)` as `(.*?)`", words):
         assignments = [node for node in tree.body if isinstance(node, ast.Assign | ast.AnnAssign)]
         named = [node for node in assignments if re.match(rf"{found[1]}\b", ast.unparse(node))]
@@ -149,7 +159,9 @@ def check(name, bundles, checks):
         path = (bundles or folder) / f"{name}.zip"
         if not path.exists():
             timeout = ["--timeout", HANG_TIMEOUT] * (facts_of(name)["kind"] == "hang")
-            result = repro("shrink", CORPUS / name / "kernel.py", *flags_of(name), *timeout, "-o", path)
+            result = repro(
+                "shrink", CORPUS / name / "kernel.py", *flags_of(name), *timeout, "--no-fetch-newest", "-o", path
+            )
             if result.returncode:
                 yield f"repro shrink failed: {result.stderr.strip()}"
                 return

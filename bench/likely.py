@@ -7,6 +7,12 @@ failing Triton is the release from the first cut. Nothing is built. There are tw
 
 - The failure of a fix's own new lit test, for every commit whose subject reads like a fix.
 - The failure of a user's kernel, for every case whose case.json has `fixed_by`. The default folder is the corpus.
+
+The clues and their weights were chosen with 18 of the 45 lit tests and 4 of the 6 kernels in view. A fix's own lit test
+finds itself, so the column with lit tests shows only that it is reached within the limit of 30 tests; the limit of time
+is off. The kernels are the fair check. The fixes were chosen by their subjects, which the ranking rewards, so one
+column hides all subjects. No build has confirmed these fixes, and a crash that went away by accident is likely to be
+found less often. A run takes about five CPU-minutes.
 """
 
 import argparse

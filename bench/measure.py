@@ -74,16 +74,22 @@ def shrink(script, *flags, source=None, output=None):
             "-o",
             output or f"{folder}/repro.zip",
         ]
-        env = {**os.environ, "REPRO_CACHE_DIR": folder, **({"PYTHONPATH": source} if source else {})}
+        env = {
+            **os.environ,
+            "REPRO_CACHE_DIR": folder,
+            "REPRO_FETCH_NEWEST": "0",
+            **({"PYTHONPATH": source} if source else {}),
+        }
         run = measure([*command, *flags], env)
     if run.exit_code:
         sys.exit(f"{script} failed:\n{run.stderr}")
     return run, json.loads(run.stdout)
 
 
-def seconds_to_script(run, manifest):
-    """With Python's own start and end, which the manifest cannot know."""
-    return manifest["seconds_to_script"] + run.seconds - manifest["seconds"]
+def seconds_to(what, run, manifest):
+    """Return the time to the `script` or the `workaround`, with Python's start and end, which no manifest knows."""
+    seconds = manifest.get(f"seconds_to_{what}")
+    return None if seconds is None else seconds + run.seconds - manifest["seconds"]
 
 
 def facts_of(name):

@@ -1,6 +1,10 @@
 """Shrink Ray and C-Vise beside us, on the same cores, from the same unreduced `repro.py`.
 
 C-Vise must be on PATH (Debian's `cvise`). Shrink Ray is installed under build/, with `python3.12`.
+
+Each gets 30 times our time to a verified repro.py. Their test runs a candidate in a fresh process and checks its exit
+status and message, which is looser than ours. Shrink Ray runs without its language model; the recorded figures are also
+without its tree-sitter grammar, which needs the network. C-Vise runs with --not-c.
 """
 
 import argparse
@@ -15,7 +19,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from measure import CORPUS, facts_of, flags_of, seconds_to_script, shrink
+from measure import CORPUS, facts_of, flags_of, seconds_to, shrink
 from triton_repro import api
 from triton_repro.lang.python.size import source_tokens
 from triton_repro.model.settings import usable_cores
@@ -94,7 +98,7 @@ def main():
     figure = Figure(figsize=(4.5 * len(cases), 3.2), layout="constrained")
     for name, plot in zip(cases, figure.subplots(1, len(cases), squeeze=False)[0], strict=True):
         run, manifest = shrink(CORPUS / name / "kernel.py", *flags_of(name))
-        ours, size, script = seconds_to_script(run, manifest), manifest["size"]["source_tokens"][1], unreduced(name)
+        ours, size, script = seconds_to("script", run, manifest), manifest["size"]["source_tokens"][1], unreduced(name)
         print(f"{name}: {source_tokens(script)} tokens\n  triton-repro: {size} tokens at {ours:.1f} s", flush=True)
         plot.plot([0, ours, TIMES_OURS * ours], [source_tokens(script), size, size], drawstyle="steps-post")
         for peer, command in peers.items():

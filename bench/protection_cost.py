@@ -1,4 +1,8 @@
-"""What the protection of files adds to one run of a program, with the best method that this machine allows."""
+"""What the protection of files adds to one run of a program, with the best method that this machine allows.
+
+The program runs under --target, in turns with and without --allow-writes. Each run is timed from before its start until
+all is cleaned up. The figure is the median difference of a pair.
+"""
 
 import statistics
 import sys

@@ -1,6 +1,9 @@
 """How the reduction of a kernel's source grows with its length, and shrinks with more cores.
 
 usage: python scaling.py length|cores [--triton VERSION]    (default: the installed Triton; the cases need 3.6)
+
+`length` takes generated-expert-ffn, and ten copies of its body. `cores` reduces that kernel's source. The input fixes
+the rounds of a reduction, so their count is the floor for any number of cores. More jobs than cores only cost time.
 """
 
 import argparse

@@ -5,6 +5,10 @@
 
 SUITE is a folder of pytest tests. Its failing-tests.json names the targets and releases, and for each the tests that
 fail. `python PLAIN_RUNNER TARGET script.py` must run a script with no GPU.
+
+`memory` scans tiny kernels for cuda:80 and cuda:90 with Triton 3.6.0 and 3.9.0, on one core. Every compile is real, and
+every fifth kernel has a problem. It gives the peak proportional set size of all processes, and the peak resident size
+of the scan's own.
 """
 
 import argparse
