@@ -150,6 +150,7 @@ SETTINGS = {
     ],
     "inline_updates": [WHOLE],
     "inline_variables": [WHOLE],
+    "join_updates": [Body("{}; print('', x)")],
     "join_prints": [WHOLE],
     "merge_variables": [WHOLE, WHOLE],
     "name_repeats": [WHOLE],

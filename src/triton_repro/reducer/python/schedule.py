@@ -145,6 +145,7 @@ def _last_passes() -> Passes:
         Pass(statements.drop_targets, EVERYTHING),
         Pass(variables.inline_variables, EVERYTHING),
         Pass(variables.inline_updates, EVERYTHING),
+        Pass(variables.join_updates, EVERYTHING),
         Pass(retype.branch_on_a_number),
         Pass(sinks.store_for_a_load),
         Pass(retype.use_one_element),

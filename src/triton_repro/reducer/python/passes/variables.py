@@ -18,6 +18,7 @@ from triton_repro.lang.python.syntax import (
     changed,
     expression,
     is_key_call,
+    names_in,
     operands,
     place,
     statements,
@@ -134,6 +135,24 @@ def inline_updates(kernel: Kernel) -> Iterator[Edit]:
         if (update, reader) in itertools.pairwise(variable.flow.block[update]) and not blocks(reader):
             value = ast.BinOp(expression(variable.name, update), update.op, update.value)
             yield variable.inlined(ast.copy_location(value, update))
+
+
+def join_updates(kernel: Kernel) -> Iterator[Edit]:
+    """Move an update into the assignment right before it.
+
+    x = tl.exp(y); x += 1 → x = tl.exp(y) + 1
+    """
+    for function in kernel.functions:
+        for update, block in flow_of(function).block.items():
+            if not isinstance(update, ast.AugAssign) or update is block[0]:
+                continue
+            name = text(update.target)
+            before = block[block.index(update) - 1]
+            if not isinstance(before, ast.Assign) or [text(target) for target in before.targets] != [name]:
+                continue
+            if all(read.id != name for read in names_in(update.value)):
+                value = ast.copy_location(ast.BinOp(before.value, update.op, update.value), update)
+                yield Edit(place(update), {before: (), update: statements(f"{name} = VALUE", update, VALUE=value)})
 
 
 def merge_variables(kernel: Kernel) -> Iterator[Edit]:
