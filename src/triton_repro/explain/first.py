@@ -43,13 +43,12 @@ class FirstAnswer:
         runner = self.job.runner
         if not self._tasks or runner.has_cores_to_spare:
             return
-        end = time.monotonic() + context.deadline.seconds_left / 2
+        end = time.monotonic() + min(context.deadline.seconds_left / 2, threading.TIMEOUT_MAX)
         with context.deadline.if_there_is_time():
             context.listener.working("Looking for a workaround")
             awaited = self._tasks if runner.jobs == 1 else self._tasks[:1]
             for task in awaited:
-                while time.monotonic() < end and not task.ready(_POLL_SECONDS):
-                    continue
+                task.ready(end - time.monotonic())
         if context.deadline.interrupted:
             self._stop()
 
@@ -94,7 +93,9 @@ class FirstAnswer:
         self._tell(self.found)
 
     def _ask_releases(self, original: KernelCase, job: Job) -> None:
-        if not job.runner.has_cores_to_spare:
+        # While one try of a hang is waited out, the search for a workaround seldom has work for another core.
+        has_a_core = job.runner.jobs > 1 if job.min_hang_seconds else job.runner.has_cores_to_spare
+        if not has_a_core:
             self.wait_for_the_workaround()
         if job.context.tritons.commit_on_main(job.context.settings.triton):
             return  # the number of a nightly does not tell which releases are newer
