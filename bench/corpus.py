@@ -1,6 +1,6 @@
 """Shrinks each corpus case, and sets its time against one plain run of the same script.
 
-A case is a name in corpus/, or the absolute path of a folder like those.
+A case is a name in corpus/, or the absolute path of a folder like those. By default the kernels in too_large/ follow.
 
 The critical path is an estimate of the time to a verified script with a core for every probe. It adds what cannot
 overlap: Python's start and end, the program, confirming, the reduction's rounds, and verifying. Each counts as it was
@@ -27,6 +27,7 @@ from measure import CORPUS, facts_of, flags_of, measure, seconds_to, shrink
 from triton_repro.lang.python.size import source_tokens
 from triton_repro.toolchains.releases import Releases
 
+TOO_LARGE = Path(__file__).resolve().with_name("too_large")
 HANG_TIMEOUT = 10
 COLUMNS = "{:<30}{:>14}{:>7}{:>12}{:>7}{:>8}{:>8}{:>9}{:>8}{:>8}{:>8}{:>9}{:>8}{:>7}{:>7}"
 HEADINGS = "case tokens small IR passes probes way_s script_s whole_s plain_s way_x script_x whole_x path_x MiB"
@@ -90,6 +91,8 @@ def report(label, run, manifest, small, plain):
         "plain runs to repro.py": ratio(to_script, plain),
         "plain runs for the whole shrink": ratio(run.seconds, plain),
         "plain runs on the critical path": ratio(path, plain),
+        "plain runs of CPU time": ratio(run.cpu_seconds, plain),
+        "cores busy": run.cpu_seconds / run.seconds,
         "peak MiB": run.peak_mib,
     }
 
@@ -139,9 +142,13 @@ def unpack(revision, folder):
     return f"{folder}/src"
 
 
+def all_cases():
+    return [str(facts.parent) for folder in (CORPUS, TOO_LARGE) for facts in sorted(folder.glob("*/case.json"))]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cases", nargs="*", default=sorted(path.name for path in CORPUS.iterdir() if path.is_dir()))
+    parser.add_argument("cases", nargs="*", default=all_cases())
     parser.add_argument("--runner", default=Path(__file__).with_name("plain_run.py"), help="takes TARGET SCRIPT")
     parser.add_argument("--against", metavar="REVISION", help="also run this commit of the project, case by case")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for the bundles")

@@ -21,6 +21,7 @@ CORPUS = Path(__file__).parents[1] / "corpus"
 @dataclass(frozen=True)
 class Measured:
     seconds: float
+    cpu_seconds: float
     peak_mib: float
     exit_code: int
     stdout: str
@@ -31,7 +32,9 @@ def measure(command, env=None):
     """Memory is the sum of proportional set sizes, since forks share most pages.
 
     Reading them is dear, and would slow a command that keeps every core busy, so it is done once a second.
+    CPU time is the whole machine's, since that of a killed process reaches no parent.
     """
+    busy_before = _busy_seconds()
     started, peak, done = time.monotonic(), 0, threading.Event()
     process = psutil.Popen(list(map(str, command)), env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
@@ -45,9 +48,15 @@ def measure(command, env=None):
     sampler.start()
     stdout, stderr = process.communicate()
     seconds = time.monotonic() - started
+    cpu_seconds = _busy_seconds() - busy_before
     done.set()
     sampler.join()
-    return Measured(seconds, peak / 2**20, process.returncode, stdout, stderr)
+    return Measured(seconds, cpu_seconds, peak / 2**20, process.returncode, stdout, stderr)
+
+
+def _busy_seconds():
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system
 
 
 def _memory(process):
