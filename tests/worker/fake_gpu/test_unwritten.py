@@ -165,7 +165,16 @@ def test_a_child_without_the_hook_is_noted(tmp_path):
 
 @pytest.mark.parametrize(
     ("command", "is_unseen"),
-    [("python3 k.py -I", False), ("python3 -u -I k.py", True), ([sys.executable, "-sE"], True), ("ls -S", False)],
+    [
+        ("python3 k.py -I", False),
+        ("python3 -u -I k.py", True),
+        ("python3 -W ignore -I k.py", True),
+        ("python3 -PI k.py", True),
+        ("python3 -mpytest -S", False),
+        ([sys.executable, "-sE"], True),
+        ("pytest -rE", False),
+        ("ls -S", False),
+    ],
 )
 def test_flags_that_keep_the_hook_out(command, is_unseen):
     assert children.is_unseen(command, {"PYTHONPATH": children.HOOK_FOLDER}) == is_unseen

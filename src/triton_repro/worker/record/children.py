@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import os
-import re
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -14,10 +12,10 @@ from typing import Any
 
 from ..protocol import HOOK_VARIABLE, SCAN_VARIABLE, UNSEEN_CHILD_FILE
 from ..shared import notes, settings
-from ..shared.origins import HOOK_FOLDER, is_in_standard_library
+from ..shared.origins import HOOK_FOLDER, is_in_standard_library, module_of
+from ..shared.python_commands import is_python, skips_site
 
-_PYTHON = re.compile(r"python[\d.]*|py\.?test|torchrun")
-_IGNORES_THE_HOOK = re.compile(r"-[bBdOqsuv]*[EIS]")  # flags of Python
+_PYTHON_PROGRAMS = ("pytest", "py.test", "torchrun")
 
 
 def install() -> None:
@@ -43,10 +41,12 @@ def is_unseen(command: Any, env: Mapping[Any, Any]) -> bool:
     """Tell whether a shell line, a path or a list of words starts Python without the hook."""
     given = command if isinstance(command, (list, tuple)) else str(command).split()
     words = [os.fsdecode(word) for word in given]
-    if not words or not _PYTHON.fullmatch(os.path.basename(words[0])):
+    if not words:
         return False
-    flags = itertools.takewhile(lambda word: word.startswith("-"), words[1:])
-    return any(map(_IGNORES_THE_HOOK.match, flags)) or not _has_the_hook(env)
+    program, *arguments = words
+    if is_python(program):
+        return skips_site(arguments) or not _has_the_hook(env)
+    return os.path.basename(program) in _PYTHON_PROGRAMS and not _has_the_hook(env)
 
 
 def _has_the_hook(env: Mapping[Any, Any]) -> bool:
@@ -59,6 +59,6 @@ def _has_the_hook(env: Mapping[Any, Any]) -> bool:
 def _programs_frame() -> FrameType | None:
     """Return the frame that starts the child, unless that is torch, which starts Python to try what the CPU can do."""
     frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(2))]
-    if any(frame.f_globals.get("__name__", "").startswith("torch._inductor.") for frame in frames):
+    if any(module_of(frame).startswith("torch._inductor.") for frame in frames):
         return None
     return next((frame for frame in frames if not is_in_standard_library(frame.f_code.co_filename)), frames[0])

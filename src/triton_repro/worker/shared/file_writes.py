@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ..protocol import WRITES_VARIABLE
 from . import settings
 from .origins import HOOK_FOLDER, OUR_PACKAGE, module_of, package_of
+from .python_commands import is_python, skips_site
 
 if TYPE_CHECKING:  # this module loads at the start of every process
     from ..protocol.settings import WriteSettings
@@ -237,22 +238,9 @@ def keeps_the_hook(command: Sequence[str], env: Mapping[str, str]) -> bool:
     if os.path.basename(name) in ("sh", "bash") and len(arguments) == 2 and arguments[0] == "-c":
         with contextlib.suppress(ValueError):  # a quote is not closed
             return not _SHELL_SYNTAX.search(arguments[1]) and keeps_the_hook(shlex.split(arguments[1]), env)
-    if re.fullmatch(r"python[\d.]*", os.path.basename(name)):
-        return not _skips_site(arguments)
+    if is_python(name):
+        return not skips_site(arguments)
     with contextlib.suppress(OSError), open(shutil.which(name, path=env.get("PATH")) or name, "rb") as script:
         interpreter = re.match(rb"(?s)#!.*\bpython[\d.]*(\s.*)?$", script.readline(256).rstrip())
-        return interpreter is not None and not _skips_site(os.fsdecode(interpreter[1] or b"").split())
-    return False
-
-
-def _skips_site(arguments: Sequence[str]) -> bool:
-    """Tell whether Python's own options make it ignore PYTHONPATH or `sitecustomize`."""
-    words = iter(arguments)
-    for word in words:
-        if re.match(r"-[^-cmWX]*[EIS]", word):
-            return True
-        if word in ("-W", "-X"):
-            next(words, None)
-        elif not word.startswith("-") or re.match(r"-[^-WX]*[cm]", word):
-            break
+        return interpreter is not None and not skips_site(os.fsdecode(interpreter[1] or b"").split())
     return False
