@@ -26,7 +26,7 @@ def test_it(pytestconfig):
     assert pytestconfig.pluginmanager.has_plugin("own_plugin")
 """
 LOSES_ERRORS = """
-import subprocess, sys, threading, triton, unittest
+import multiprocessing, subprocess, sys, threading, triton, unittest
 
 def test_thread():
     thread = threading.Thread(target=lambda: {}[1])
@@ -35,6 +35,11 @@ def test_thread():
 
 def test_child():
     subprocess.run([sys.executable, "-c", "import triton; {}[2]"])
+
+def test_process():
+    process = multiprocessing.get_context("fork").Process(target=lambda: {}[4])
+    process.start()
+    process.join()
 
 class TestIt(unittest.TestCase):
     @unittest.expectedFailure
@@ -88,7 +93,12 @@ def test_an_error_that_nobody_looks_at_is_noted(tmp_path):
     (tmp_path / "test_it.py").write_text(LOSES_ERRORS)
     run, events = scanned(tmp_path, "import pytest\npytest.main(['-p', 'no:cacheprovider', 'test_it.py'])")
     lost = {event["test"].rpartition("::")[2]: event["reason"] for event in events if "reason" in event}
-    assert lost == {"test_thread": "KeyError: 1", "test_child": "KeyError: 2", "test_marked": "KeyError: 3"}, run.output
+    assert lost == {
+        "test_thread": "KeyError: 1",
+        "test_child": "KeyError: 2",
+        "test_marked": "KeyError: 3",
+        "test_process": "KeyError: 4",
+    }, run.output
 
 
 def scanned(folder, program, **variables):

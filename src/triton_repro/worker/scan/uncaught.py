@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import multiprocessing.process
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from . import tests
@@ -18,6 +21,7 @@ def install() -> None:
 
     sys.excepthook = hook
     _watch_threads(vars(threading))
+    _watch_processes(multiprocessing.process.BaseProcess)
 
 
 def _watch_threads(module: dict[str, Any]) -> None:
@@ -37,3 +41,22 @@ def _watch_threads(module: dict[str, Any]) -> None:
         return invoke
 
     module["_make_invoke_excepthook"] = make
+
+
+def _watch_processes(process_class: Any) -> None:
+    """Wrap `run` as the child starts. A subclass may have its own, and its error reaches no hook."""
+    real_bootstrap = process_class._bootstrap
+
+    def bootstrap(process: Any, *args: Any, **keywords: Any) -> Any:
+        process.run = functools.partial(_run_and_note, process.run)
+        return real_bootstrap(process, *args, **keywords)
+
+    process_class._bootstrap = bootstrap
+
+
+def _run_and_note(run: Callable[[], None]) -> None:
+    try:
+        run()
+    except Exception as error:
+        tests.note_uncaught(error, ends="process")
+        raise
