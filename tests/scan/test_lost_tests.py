@@ -142,6 +142,12 @@ def test_configs_that_were_left_out_may_be_the_ones_that_work():
     assert scan_of(column("1", *events, a1=TOO_LARGE, a2=None)).exit_code == 0
 
 
+@pytest.mark.parametrize(("guard", "gaps"), [("catches", [("not-tried", "t", False)]), ("expects", [])])
+def test_a_program_that_falls_back_for_lack_of_configs_is_a_gap(guard, gaps):
+    ask = CompileRequested("t", ("a1", "a2"), guard=guard, raised=("a1", "a2"))
+    assert gaps_of(column("1", ask, Trimmed(None, "a", 9), a1=TOO_LARGE, a2=TOO_LARGE)) == gaps
+
+
 def test_a_test_that_never_started_is_no_key_of_the_coverage():
     assert scan_of(column("1", Collected(["t", "u"]), *ran("t", "a1"), a1=None)).coverage.tests == {"t": ["a"]}
 

@@ -154,7 +154,7 @@ def _tuners_cut_too_short(column: Column) -> Iterator[Unseen]:
     pairs = {
         (request.test, recording.compiles[request.keys[0]].kernel): None
         for request in recording.requests
-        if not request.raised and has_only_refused_configs(column, request)
+        if has_only_refused_configs(column, request) and not (request.raised and request.guard == "expects")
     }
     for test, kernel in pairs:
         reason = f"no config of {kernel} works among those within --max-configs, and the others were not compiled"
