@@ -1,6 +1,7 @@
 """No test is lost in silence: coverage, gaps with their places, and what junit.xml makes of them."""
 
 import os
+import re
 import unittest
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -58,6 +59,21 @@ def test_coverage_has_every_test_that_ran_and_the_kernels_that_none_came_to(tmp_
         "2 kernels defined and never compiled: m.twin and 1 more.",
     ]
     assert (found.exit_code, junit_of(found, tmp_path)) == (0, {"t": [], "u": [], "idle": ["skipped"]})
+
+
+@pytest.mark.parametrize("outside", ["", "test_file.py"])
+def test_what_launches_outside_any_test_is_not_counted_as_one(outside):
+    found = scan_of(column("1", CompileRequested(outside, ("a1",)), *ran("t", "a1"), *ran("idle"), a1=None))
+    assert not_covered(found) == ["1 of 2 tests ran to the end and compiled no kernel: idle."]
+
+
+def test_the_page_tells_tests_from_compiles_among_what_was_not_tried(tmp_path):
+    tests = [event for test in "tuvw" for event in ran(test, "b1")]
+    shortfalls = [Shortfall(test, "no-kernel", "cudnn_op", Place("t.py", 5, "calls")) for test in "tuvw"]
+    unanswered = {f"a{number}": Outcome(unknown="no linker") for number in range(5)}
+    write_files(scan_of(column("1", *tests, *shortfalls, b1=None, **unanswered)), tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert re.findall(r"<summary>(\d+ \w+)</summary>", page) == ["5 compiles", "4 tests"]
 
 
 def test_a_test_that_died_is_an_error_with_its_traceback(tmp_path):

@@ -208,6 +208,12 @@ class Scan:
         return not self.gaps
 
     @property
+    def tests(self) -> list[str]:
+        """Return the tests that ran. The coverage also names the command or a file, for kernels outside any test."""
+        collected = {test for run in self.runs for test in run.tests}
+        return [name for name, kernels in self.coverage.tests.items() if name in collected or not kernels]
+
+    @property
     def idle_tests(self) -> list[str]:
         """Return the tests that compiled nothing, and have no gap that says why."""
         with_a_gap = {gap.name for gap in self.gaps}

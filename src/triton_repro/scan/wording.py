@@ -134,7 +134,7 @@ def not_covered(scan: Scan) -> list[str]:
     """Return a sentence for each thing that the scan has left out, and that is no gap."""
     lines = []
     if tests := scan.idle_tests:
-        share = f"{len(tests):,} of {count(len(scan.coverage.tests), 'test')}"
+        share = f"{len(tests):,} of {count(len(scan.tests), 'test')}"
         lines.append(f"{share} ran to the end and compiled no kernel: {first_of(tests)}.")
     if kernels := scan.coverage.kernels_never_compiled:
         lines.append(f"{count(len(kernels), 'kernel')} defined and never compiled: {first_of(kernels)}.")
