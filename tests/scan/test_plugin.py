@@ -86,7 +86,7 @@ def test_a_death_that_another_plugin_reports_is_noted(tmp_path):
     (tmp_path / "conftest.py").write_text(AS_PYTEST_FORKED)
     run, events = scanned(tmp_path, "import pytest\npytest.main(['-p', 'no:cacheprovider', 'test_it.py'])")
     assert [event["type"] for event in events] == ["Plan", "Start", "Stop", "End"], run.output
-    assert events[2]["ended_its_process"]
+    assert events[2]["reason"] == "its process ended"
 
 
 def test_an_error_that_nobody_looks_at_is_noted(tmp_path):

@@ -16,8 +16,8 @@ from triton_repro.runners.messages import device_spec, target_spec
 from triton_repro.system.protection.program import Program, ProtectedProgram
 from triton_repro.worker.protocol import HOOK_VARIABLE
 from triton_repro.worker.protocol.settings import HookSettings
+from triton_repro.worker.shared.origins import HOOK_FOLDER
 
-_SITE = Path(worker.__file__).with_name("site")
 _SMI = Path(worker.__file__).with_name("fake_gpu") / "smi.py"
 _VENDORS_TOOLS = {"cuda": ("nvidia-smi",), "hip": ("rocm-smi", "amd-smi", "rocminfo"), "xpu": ("xpu-smi",)}
 
@@ -43,7 +43,7 @@ def program_environment(
     """
     env = {**toolchain.environment(scratch), "PATH": _search_path(toolchain), **(variables or {})}
     if target or records:
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_SITE), env.get("PYTHONPATH")]))
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [HOOK_FOLDER, env.get("PYTHONPATH")]))
         settings: HookSettings = {
             "folder": str(records) if records else None,
             "cache": env["TRITON_CACHE_DIR"],

@@ -132,7 +132,6 @@ class Stopped(msgspec.Struct, tag="Stop", frozen=True):
     is_skip: bool = False
     is_last_check: bool = False  # it failed in its last statement, so nothing was left to launch
     escaped: tuple[str, ...] = ()  # the compiles whose error ended it
-    ended_its_process: bool = False  # the reason is then our own sentence, and not the test's error
     place: Place | None = None
 
 

@@ -96,10 +96,7 @@ class Recorder:
         recording = self.recording.with_run(run, self._halt)
         lost = recording.tests_that_are(Progress.STARTED)
         ending = "ended" if run.exit_code == 0 else recording.describe_exit()
-        stops = [
-            Stopped(test, f"its process {ending}", ended_its_process=True, place=_place_of_death(recording, test))
-            for test in lost
-        ]
+        stops = [Stopped(test, f"its process {ending}", place=_place_of_death(recording, test)) for test in lost]
         self.recording = recording.with_events([*stops, *map(Ended, lost)])
         return not lost or (self._knows_all_tests and not recording.tests_that_are(Progress.COLLECTED))
 

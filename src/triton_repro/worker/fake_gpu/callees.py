@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import functools
 import inspect
-import linecache
 import logging
 import re
 import sys
@@ -15,6 +13,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ..shared.origins import OUR_PACKAGE, is_in_standard_library, package_of
+from ..shared.sources import definition_of, look_up
 
 _LAUNCH_NOTHING = ("torch", "triton", "numpy", "scipy", "pytest", "_pytest", "pluggy", "builtins", OUR_PACKAGE)
 _RUN_THE_PROGRAMS_CODE = re.compile(r"backward|grad|gradcheck|apply|run|warmup|checkpoint|compile|do_bench\w*|forward")
@@ -27,38 +26,6 @@ def is_library(module: str) -> bool:
     if package in _LAUNCH_NOTHING or package in sys.builtin_module_names:
         return True
     return package != "__main__" and is_in_standard_library(getattr(sys.modules.get(package), "__file__", None) or "")
-
-
-def look_up(node: ast.AST, namespace: Mapping[str, Any]) -> Any:
-    """Return what a dotted name stands for, or None."""
-    if isinstance(node, ast.Name):
-        return namespace.get(node.id, vars(builtins).get(node.id))
-    if isinstance(node, ast.Attribute) and (owner := look_up(node.value, namespace)) is not None:
-        return inspect.getattr_static(owner, node.attr, None)
-    return None
-
-
-@functools.lru_cache(maxsize=64)
-def tree_of(path: str) -> ast.Module | None:
-    try:
-        return ast.parse("".join(linecache.getlines(path)))
-    except (SyntaxError, ValueError, RecursionError):
-        return None
-
-
-def definition_of(code: CodeType) -> ast.AST | None:
-    """Return the function, lambda or module that `code` was compiled from."""
-    tree = tree_of(code.co_filename)
-    if tree is None or not tree.body:
-        return None
-    if code.co_name == "<module>":
-        return tree
-    for node in ast.walk(tree):
-        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)):
-            first_line = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-            if (getattr(node, "name", "<lambda>"), first_line) == (code.co_name, code.co_firstlineno):
-                return node
-    return None
 
 
 class Callees:

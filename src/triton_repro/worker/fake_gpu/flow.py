@@ -15,7 +15,8 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from ..shared.origins import module_of
-from .callees import Callees, definition_of, is_library
+from ..shared.sources import definition_of
+from .callees import Callees, is_library
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _ROUNDS = ("int", "round", "ceil", "floor", "bool", "long", "argmax", "argmin", "argsort", "nonzero")

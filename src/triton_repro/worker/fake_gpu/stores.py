@@ -6,7 +6,7 @@ import ast
 import re
 from typing import Any, NamedTuple
 
-from .callees import look_up
+from ..shared.sources import look_up
 
 # Matches `tl.store`, `desc.store`, `tl.atomic_add`, `tma.async_copy_shared_to_global` and the like.
 _WRITES = re.compile(r"store|atomic|scatter|to_global|async_reduce")

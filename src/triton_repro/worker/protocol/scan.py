@@ -134,7 +134,6 @@ class StopEvent(TypedDict):
     is_skip: bool
     is_last_check: bool  # so nothing was left to launch
     escaped: list[str]  # the compiles whose error ended it
-    ended_its_process: bool
     place: PlaceData | None
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
-import linecache
 import re
 import sys
 import traceback
@@ -14,6 +13,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..shared.origins import OUR_PACKAGE, is_in_standard_library, module_of, package_of
+from ..shared.sources import tree_of
 
 if TYPE_CHECKING:
     from ..protocol.scan import Guard
@@ -161,7 +161,8 @@ class _Level(NamedTuple):
 def _enclosing(path: str, line: int) -> list[_Level]:
     """Return the statements that hold a line, outermost first, within its function."""
     levels: list[_Level] = []
-    block = _statements(path)
+    tree = tree_of(path)
+    block = tree.body if tree else []
     while statement := next((each for each in block if _holds([each], line)), None):
         levels.append(_Level(statement, block))
         block = _inner_block(statement, line)
@@ -182,11 +183,3 @@ def _inner_block(statement: ast.stmt, line: int) -> list[ast.stmt]:
 
 def _holds(block: list[ast.stmt], line: int) -> bool:
     return bool(block) and block[0].lineno <= line <= (block[-1].end_lineno or 0)
-
-
-@functools.lru_cache(maxsize=16)
-def _statements(path: str) -> list[ast.stmt]:
-    try:
-        return ast.parse("".join(linecache.getlines(path))).body
-    except (SyntaxError, ValueError, RecursionError, Warning):
-        return []

@@ -167,7 +167,7 @@ def _in_one_line(error: BaseException) -> str:
 
 def note_death(name: str) -> None:
     """Note that a test has ended the process that pytest gave it."""
-    log.write({**_stop(name, "its process ended", None), "ended_its_process": True})
+    log.write(_stop(name, "its process ended", None))
 
 
 def _stop(name: str, reason: str, place: PlaceData | None) -> StopEvent:
@@ -178,7 +178,6 @@ def _stop(name: str, reason: str, place: PlaceData | None) -> StopEvent:
         "is_skip": False,
         "is_last_check": False,
         "escaped": [],
-        "ended_its_process": False,
         "place": place,
     }
 
