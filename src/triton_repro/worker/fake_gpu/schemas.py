@@ -16,7 +16,6 @@ class Operator:
         self.name = schema.name.partition("::")[2]
         self.arguments = [each.name for each in schema.arguments]
         self.tensors = [each.name for each in schema.arguments if "Tensor" in str(each.type)]
-        self.outs = [each.name for each in schema.arguments if each.is_out]
         self.written = [each.name for each in schema.arguments if each.alias_info and each.alias_info.is_write]
         self.is_collective = overload.namespace == "c10d"
         if self.is_collective:  # their schemas do not say what they write
@@ -28,5 +27,6 @@ class Operator:
         self.returns_a_value = any("Tensor" not in str(each.type) for each in schema.returns)
         self.is_in_place = self.written == ["self"] and [bool(each.alias_info) for each in schema.returns] == [True]
         overwrites = self.is_in_place and (self.is_random or self.name in _OVERWRITES)
-        self.overwritten = self.written if overwrites else self.outs
+        outs = [each.name for each in schema.arguments if each.is_out]
+        self.overwritten = self.written if overwrites else outs
         self.has_cpu_kernel = torch._C._dispatch_has_computed_kernel_for_dispatch_key(overload.name(), "CPU")

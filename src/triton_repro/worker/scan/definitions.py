@@ -11,6 +11,7 @@ from typing import Any
 
 from ..shared import compat
 from ..shared.origins import package_of
+from ..standalone.references import scope_of
 from . import identity, log
 
 _NOT_THE_PROGRAMS = ("triton", "torch", "builtins")
@@ -78,7 +79,7 @@ def _named_in(function: Any) -> Iterator[object]:
     """Yield a function's defaults, the variables around it, and the globals and members of modules that it names."""
     yield from function.__defaults__ or ()
     names = set(_names_in(function.__code__))
-    scopes = [{**function.__globals__, **_closure_of(function)}]
+    scopes = [scope_of(function)]
     modules = set()
     for scope in scopes:  # which grows
         for name in names & scope.keys():
@@ -95,11 +96,3 @@ def _names_in(code: CodeType) -> Iterator[str]:
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _names_in(inner)
-
-
-def _closure_of(function: Any) -> dict[str, object]:
-    values = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-        with contextlib.suppress(ValueError):  # it has no value yet
-            values[name] = cell.cell_contents
-    return values
