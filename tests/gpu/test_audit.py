@@ -10,14 +10,16 @@ from support import kernel_case, release
 from triton_repro.gpu.audit import audit_of, full_audit
 from triton_repro.gpu.blame import Diagnosis
 from triton_repro.gpu.candidates import CandidateTest
+from triton_repro.gpu.compare import check
 from triton_repro.gpu.controls import ControlTrials, nearby, working
 from triton_repro.gpu.flaws import Audit, Flaw, FlawKind, is_valid_reference
 from triton_repro.gpu.hints import without_hints
-from triton_repro.gpu.reports import FAILED_ASSERTION, LaunchReport
+from triton_repro.gpu.reports import FAILED_ASSERTION, MISALIGNED_ADDRESS, LaunchReport
 from triton_repro.gpu.runner import GpuRunner
 from triton_repro.gpu.sources import sources_of
 from triton_repro.model.failure import Failure, Kind
-from triton_repro.model.launch import Buffer, Launch
+from triton_repro.model.finding import Suspect
+from triton_repro.model.launch import Buffer, Launch, RecordedLaunch
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.variation import INTERPRETER, Place, Variation
 from triton_repro.runners.runner import Limits
@@ -76,6 +78,12 @@ def test_a_sound_kernel_has_no_flaw(launcher, body):
         ("tl.load((x.to(tl.pointer_type(tl.int8)) + 1).to(x.dtype))", [("bounds", 0, True)]),
         ("s = tl.multiple_of(tl.load(k + 3), 8)\ntl.load(x + s + i)", [("hint", 0, True), ("alignment", 1, False)]),
         ("tl.max_contiguous(i * 2, 4)", [("hint", 0, True)]),
+        ("tl.max_contiguous(tl.multiple_of(tl.where(i < 20, i, 0), 16), 16)", [("hint", 0, False)]),
+        ("tl.max_contiguous(tl.multiple_of(i % 20, 16), 16)", [("hint", 0, False)]),
+        ("tl.max_contiguous(tl.multiple_of(tl.minimum(i, 19), 16), 16)", [("hint", 0, False)]),
+        ("tl.multiple_of((i + 3) % 20, 16)", [("hint", 0, True)]),
+        ("tl.max_contiguous(tl.where(i < 16, i % 10, i * 2), 16)", [("hint", 0, True)]),
+        ("tl.max_constancy(tl.where(i < 20, 5, 0), 16)", [("hint", 0, True)]),
         ("tl.assume(tl.program_id(0) < 1)", [("hint", 0, True)]),
         ("tl.store(y, tl.program_id(0) + 2.0)", [("race", 0, True)]),
         ("tl.store(y + i // 2, i)", [("race", 0, True)]),
@@ -87,6 +95,35 @@ def test_a_sound_kernel_has_no_flaw(launcher, body):
 def test_a_flaw_is_found_at_its_line(launcher, body, flaws):
     found = audit(launcher, launch_case(body))
     assert [(flaw.kind, flaw.line - FIRST_LINE, flaw.sure) for flaw in found.flaws] == flaws
+
+
+@pytest.mark.needs_triton
+@pytest.mark.parametrize(("offsets", "flaws"), [("tl.where(i < 20, i, 0)", []), ("i + 1", ["hint", "alignment"])])
+def test_a_right_launch_keeps_only_a_hint_that_is_plainly_false(launcher, monkeypatch, offsets, flaws):
+    case = launch_case(f"at = tl.max_contiguous(tl.multiple_of({offsets}, 16), 16)\ntl.store(y + i, tl.load(x + at))")
+    suspect = Suspect(case, "kernel", sighting=RecordedLaunch(Kind.MISMATCH, 1, (), {}))
+    monkeypatch.setattr(launcher, "compile", lambda *_: Outcome())
+    monkeypatch.setattr(launcher, "launch", lambda *_: Outcome())
+    with launcher.results_file() as results:
+        checked = check(suspect, results, launcher)
+    assert (checked.by_the_interpreter, [flaw.kind for flaw in checked.audit.flaws]) == (True, flaws)
+
+
+@pytest.mark.needs_triton
+def test_a_hint_on_wrapped_offsets_explains_a_misaligned_address(launcher):
+    misaligned = replace(FAULT, message=MISALIGNED_ADDRESS)
+    case = launch_case("tl.load(x + tl.max_contiguous(tl.multiple_of(i % 21, 16), 16))")
+    assert audit(launcher, case, misaligned).explains(misaligned)
+
+
+@pytest.mark.needs_triton
+@pytest.mark.parametrize("version", ["3.4.0", "3.6.0"])
+def test_a_descriptor_gives_zeros_past_its_shape(version):
+    body = "v = tl.make_tensor_descriptor(x, [20], [1], [16]).load([tl.program_id(0) * 16])\ntl.store(y + i, v)"
+    case = launch_case(body)
+    with GpuRunner(case, release(version), Limits(60)) as runner, runner.results_file() as results:
+        found = audit(runner, case, results=results)
+    assert (found.is_complete, found.steady, found.hazards) == (True, True, frozenset())
 
 
 @pytest.mark.needs_triton

@@ -8,7 +8,7 @@ from pathlib import Path
 from triton_repro.gpu.buffers import with_buffers
 from triton_repro.gpu.flaws import Audit, Flaw, FlawKind
 from triton_repro.gpu.hints import has_hints, without_hints
-from triton_repro.gpu.reports import FAILED_ASSERTION
+from triton_repro.gpu.reports import FAILED_ASSERTION, MISALIGNED_ADDRESS
 from triton_repro.gpu.runner import GpuRunner
 from triton_repro.lang.python.editing import statement_line, statements_around
 from triton_repro.model.case import KernelCase, launch_of
@@ -82,6 +82,8 @@ def _bearing_on(failure: Failure, case: KernelCase, audit: Audit) -> Audit:
         for flaw in audit.flaws
         if assertions_count or flaw.kind is not FlawKind.ASSERTION
     ]
+    if failure.message == MISALIGNED_ADDRESS and not audit.misled:  # a lane faults even if its result goes unused
+        flaws = [replace(flaw, sure=True) if flaw.kind is FlawKind.HINT else flaw for flaw in flaws]
     if failure.kind is Kind.HANG and (line := _loop_around(case, audit.stuck)):
         flaws.append(Flaw(FlawKind.LOOP, line, "the interpreter, too, gets no further than this loop", sure=False))
     return replace(audit, flaws=tuple(flaws))

@@ -77,6 +77,11 @@ class Checked:
     def differing_from(self, control: Variation) -> "Checked":
         return replace(self, verdict=Verdict.SAME, control=control)
 
+    def without_false_hints(self) -> "Checked":
+        """Forget its false hints, once they are shown to do no harm."""
+        others = tuple(flaw for flaw in self.audit.flaws if not flaw.kind.comes_from_a_hint)
+        return replace(self, audit=replace(self.audit, flaws=others))
+
 
 def check_all(
     suspects: Sequence[Suspect], runner: GpuRunner, cleanup: contextlib.ExitStack, *, in_full: bool = False
@@ -109,7 +114,8 @@ def check(suspect: Suspect, results: Path, runner: GpuRunner, *, in_full: bool =
             return replace(undecided, verdict=Verdict.SAME, results=results)
         if outcome.passed and _is_enough_to_agree(undecided, in_full=in_full):
             results.unlink()
-            return replace(undecided, verdict=Verdict.OK, by_the_interpreter=True)
+            agreeing = replace(undecided, verdict=Verdict.OK, by_the_interpreter=True)
+            return agreeing if agreeing.is_flawed else agreeing.without_false_hints()  # a sure one is worth fixing
     results.unlink(missing_ok=True)
     if undecided.is_flawed:
         control = _control_that_shows_the_flaw(case, runner)

@@ -20,6 +20,10 @@ class FlawKind(str, enum.Enum):
     ASSERTION = "assertion"
     LOOP = "loop"
 
+    @property
+    def comes_from_a_hint(self) -> bool:
+        return self in (FlawKind.HINT, FlawKind.ALIGNMENT)
+
 
 class Undefined(str, enum.Enum):
     """The hazards that give undefined values, under the worker's names for them."""
@@ -117,7 +121,7 @@ def is_valid_reference(audit: Audit, case: KernelCase) -> bool:
     if any(hazard.value in audit.hazards for hazard in Undefined if hazard is not Undefined.MASKED_LANES):
         return False
     # The interpreter makes no use of hints, true or false.
-    if any(flaw.kind not in (FlawKind.HINT, FlawKind.ALIGNMENT) for flaw in audit.flaws):
+    if not all(flaw.kind.comes_from_a_hint for flaw in audit.flaws):
         return False
     return not depends_on_order(case)
 

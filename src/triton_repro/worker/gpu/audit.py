@@ -28,6 +28,8 @@ from .memory import BadAccess, Memory, Race, lazy_zeros
 if TYPE_CHECKING:
     from ..protocol.gpu import AuditJob, AuditReport, FlawKind
 
+    _HintCheck = Callable[[Any, list[int], int], str | None]  # as in hints.py
+
 _ALIGNMENT = 512  # of a GPU's allocations, on which hints about pointers may rely
 _SLACK = 1 << 20  # bytes; they keep an access just past one buffer from landing in the next
 _IMPLIES_A_BARRIER = re.compile(r"\.(dot|sum|max|min|reduce|cumsum|sort|\w+_scan)\(")
@@ -152,11 +154,17 @@ class Audit:
         self._flaw("race", f"this access races: {race.text}", sure=not may_be_ordered)
 
     def _flaw(self, kind: FlawKind, text: str, *, sure: bool = True) -> None:
+        """Note a flaw once for each kind and line. A sure one replaces one that is not."""
         line = self._lines()[-1]
+        sure = sure and not self._interpreter.misled
         flaws = self._report["flaws"]
-        if not any(flaw["kind"] == kind and flaw["line"] == line for flaw in flaws):
-            flaws.append({"kind": kind, "line": line, "text": text, "sure": sure and not self._interpreter.misled})
+        known = next((flaw for flaw in flaws if flaw["kind"] == kind and flaw["line"] == line), None)
+        if known is None:
+            flaws.append({"kind": kind, "line": line, "text": text, "sure": sure})
             self._report.setdefault("seconds", time.process_time() - self._started)
+        elif sure and not known["sure"]:
+            known["text"] = text
+            known["sure"] = True
 
     def _lines(self) -> list[int]:
         """Return the lines at which the kernel and its helpers stand, outermost first."""
@@ -306,15 +314,24 @@ class Audit:
         self._report["decides"] = True
         self._interpreter.misled |= self._interpreter.rough
 
+    def _check_hint(self, name: str, check: _HintCheck, tensor: Any, sizes: list[int]) -> None:
+        data = np.atleast_1d(tensor.handle.data).astype(np.int64)
+        unit = _width(tensor.handle) if tensor.dtype.is_ptr() else 1
+        why = check(data, sizes, unit) if len(sizes) == data.ndim else None
+        if why is None:
+            return
+        # Sound kernels clamp the offsets of their last block, and mask off whatever those lanes compute.
+        if name == "max_constancy" or check(hints.before_the_clamp(data, unit), sizes, unit):
+            self._flaw("hint", f"`{name}` is false: {why}")
+        else:
+            self._flaw("hint", f"`{name}` is false where the offsets are clamped or wrap around", sure=False)
+
     def _watch_language(self) -> None:
-        def hint(name: str, check: Callable[[Any, list[int], int], str | None]) -> Callable[..., Any]:
+        def hint(name: str, check: _HintCheck) -> Callable[..., Any]:
             def checked(input: Any, values: Any) -> Any:  # named as in Triton, for calls by keyword
                 if isinstance(input, tl.tensor):
-                    data = np.atleast_1d(input.handle.data).astype(np.int64)
                     sizes = [int(getattr(each, "value", each)) for each in _as_list(values)]
-                    unit = _width(input.handle) if input.dtype.is_ptr() else 1
-                    if len(sizes) == data.ndim and (why := check(data, sizes, unit)):
-                        self._flaw("hint", f"`{name}` is false: {why}")
+                    self._check_hint(name, check, input, sizes)
                 return input
 
             return checked

@@ -33,6 +33,20 @@ def false_run(values: Any, lengths: list[int], step: int) -> str | None:
     return f"the values are not {what} in groups of {promised[0][1]}" if promised else None
 
 
+def before_the_clamp(values: Any, step: int) -> Any:
+    """Return a row of offsets without its clamped or wrapped end: [32, 33, 34, 0, 0] → [32, 33, 34].
+
+    Any other values are returned whole.
+    """
+    if values.ndim != 1:
+        return values
+    breaks = np.flatnonzero(np.diff(values) != step)
+    if not breaks.size:
+        return values
+    run, rest = np.split(values, [breaks[0] + 1])
+    return run if rest.max() <= run[-1] else values
+
+
 def _steps(values: Any, axis: int) -> Any:
     """Return how far each value is from the one before, and -1 for the first."""
     return np.diff(values, axis=axis, prepend=np.take(values, [0], axis) + 1)

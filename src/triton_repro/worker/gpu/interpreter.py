@@ -81,6 +81,7 @@ class Interpreter:
         self._save_time()
         parts.fix_bfloat16()
         self._pass_over_nan()
+        self._pad_descriptors_with_zeros()
         self._spell_out_logic()
         self._stand_in_for_libdevice()
 
@@ -109,6 +110,22 @@ class Interpreter:
         """Make `tl.maximum` and `tl.minimum` ignore a NaN, as they do unless they are told otherwise."""
         self.builder.create_maxnumf = lambda left, right: self.builder.binary_op(left, right, np.fmax)
         self.builder.create_minnumf = lambda left, right: self.builder.binary_op(left, right, np.fmin)
+
+    def _pad_descriptors_with_zeros(self) -> None:
+        """Make a descriptor give zeros past its shape, as a GPU does. Older interpreters give those lanes no value."""
+        real_load = getattr(self.builder, "create_descriptor_load", None)
+        if real_load is None:
+            return
+
+        def load(descriptor: Any, indices: Any, *rest: Any, **keywords: Any) -> Any:
+            if hasattr(descriptor, "padding"):
+                return real_load(descriptor, indices, *rest, **keywords)
+            pointers, mask = descriptor.materialize_pointers(indices)
+            kind = pointers.get_element_ty()
+            zeros = self.module.TensorHandle(np.zeros(pointers.data.shape, self.module._get_np_dtype(kind)), kind)
+            return self.builder.create_masked_load(pointers, mask, zeros, None, None, is_volatile=False)
+
+        self.builder.create_descriptor_load = load
 
     def take_over(self, script: Any, on_patch: Callable[[], None], on_launch: Callable[[Any], tuple[int]]) -> None:
         """Make a script's kernels run here.
