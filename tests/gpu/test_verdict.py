@@ -29,6 +29,7 @@ from triton_repro.model.variation import INTERPRETER, REPEAT, Place, Variation
 WHOLE = Audit(programs=4, of=4, steady=True)
 ROUNDS = replace(WHOLE, steady=False)
 RACE = replace(WHOLE, flaws=(Flaw(FlawKind.RACE, 8, "this access races", sure=True),))
+FALSE_HINT = replace(WHOLE, flaws=(Flaw(FlawKind.HINT, 7, "`multiple_of` is false", sure=True),))
 PTXAS = Variation(Place.ENVIRONMENT, "DISABLE_PTXAS_OPT", "1")
 
 
@@ -62,6 +63,7 @@ class Program:
     changed: list = field(default_factory=list)  # what a run that compares finds
     compared: tuple = ()
     reads: tuple = ("out",)  # the parameters whose values reach the check
+    fails_without_hints: bool = False
     plans: list = field(default_factory=list)
 
     def run(self, plan):
@@ -85,6 +87,9 @@ def judge(monkeypatch):
 
         def diagnose(suspect, *_):
             each = find(suspect)
+            if program.fails_without_hints:
+                diagnosis = Diagnosis(WRONG_RESULT, WHOLE, [each.control])
+                return Diagnosed(suspect, suspect.case, diagnosis, harmless_hint=each.audit.flaws[0])
             return Diagnosed(suspect, suspect.case, Diagnosis(WRONG_RESULT, each.audit, [each.control]))
 
         monkeypatch.setattr(verdict, "check_all", lambda suspects, *_, **__: list(map(find, suspects)))
@@ -111,6 +116,10 @@ def blamed(error):
 def under(kernel, name):
     """Say that the check passes if this kernel has a control with that name."""
     return lambda plan: not plan.compare and str(plan.controls.get(kernel) or plan.controls.get("")) == str(name)
+
+
+def passes_under_controls(plan):
+    return plan.controls and not plan.compare
 
 
 def test_right_kernels_are_cleared_in_three_more_runs(judge):
@@ -168,6 +177,13 @@ def test_with_no_side_stream_a_control_must_not_help_as_waiting_does(judge, cont
     assert blamed(error) == (blame, "first")
 
 
+def test_waiting_proves_nothing_if_no_run_under_a_control_reaches_the_check(judge):
+    program = Program([launch("first")], lambda plan: plan.record)
+    usual_run = program.run
+    program.run = lambda plan: watched(1, Ending(None, "OutOfResources")) if plan.controls else usual_run(plan)
+    assert blamed(judge(program)) == ("unknown", "first")
+
+
 def test_a_check_that_passes_by_luck_does_not(judge):
     error = judge(Program([launch("first")], lambda plan: plan == RECORDING))
     assert blamed(error) == ("unknown", "first")
@@ -196,9 +212,25 @@ def test_a_launch_that_was_not_recorded_is_found_through_the_control(judge):
     ],
 )
 def test_a_control_that_passes_proves_nothing_against_the_compiler(judge, changed, blame, words):
-    error = judge(Program([launch("first")], lambda plan: plan.controls and not plan.compare, changed=[changed]))
+    error = judge(Program([launch("first")], passes_under_controls, changed=[changed]))
     assert blamed(error) == (blame, "first")
     assert words in str(error).splitlines()[0]
+
+
+def test_a_bystanders_race_does_not_explain_why_a_control_helps(judge):
+    racy = wrong("racy", REPEAT, audit=RACE, gap=1.0)
+    program = Program([launch("first"), racy], passes_under_controls, [racy, launch("first", gap=0.5)], reads=())
+    assert blamed(judge(program)) == ("unknown", "first")
+
+
+def test_a_false_hint_in_a_right_launch_does_not_explain_why_a_control_helps(judge):
+    assert blamed(judge(Program([launch("first", FALSE_HINT)], passes_under_controls))) == ("unknown", "first")
+
+
+def test_a_false_hint_does_not_explain_a_launch_that_is_wrong_without_it_too(judge):
+    error = judge(Program([wrong("first", audit=FALSE_HINT)], reads=("debug",), fails_without_hints=True))
+    assert blamed(error) == ("unknown", "first")
+    assert "a launch of `first` differs from its references" in str(error)
 
 
 @pytest.mark.parametrize("helps", [True, False])

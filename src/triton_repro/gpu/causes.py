@@ -147,7 +147,8 @@ def differs_by_design(launch: Checked) -> bool:
 
 
 def _own_cause(launches: Sequence[Checked]) -> Cause | None:
-    if any(each.is_flawed for each in launches):
+    # The interpreter makes no use of hints, so a false one has done no harm in a launch that agrees with it.
+    if any(each.is_flawed and not each.by_the_interpreter for each in launches):
         return Cause.FLAW
     return Cause.LEFT_OPEN if any(each.has_any_result for each in launches) else None
 

@@ -77,6 +77,7 @@ class _Inquiry:
         self._compared = check.recording.ending.compared if check.recording.ending else ()
         self._bystanders: set[str] = set()
         self._doubts: dict[str, Doubt] = {}
+        self._wrong_without_hints: set[str] = set()  # kernels
 
     def run(self, suspects: Sequence[Suspect]) -> Culprit:
         if self._when_waiting.passes:  # it may have been luck
@@ -89,15 +90,20 @@ class _Inquiry:
             return self._culprit(diagnosed, checked, suspects)
 
         self._context.listener.working("Running the program under controls")
-        findings = self._ask_the_program(Findings(self._recording, checked[::-1], compared=self._compared))
+        earliest_first = self._without_harmless_hints(checked[::-1])
+        findings = self._ask_the_program(Findings(self._recording, earliest_first, compared=self._compared))
         if (control := findings.passing_control) and not _is_settled(findings):
             self._context.listener.working("Finding the launch that the control changes")
             changed = self._changed_by(control)
             closer = check_all(changed or own[:_MOST_KERNELS], self._runner, self._cleanup, in_full=True)
             if diagnosed := self._tie(closer):
                 return self._culprit(diagnosed, [*closer, *checked], suspects)
-            findings = replace(findings, changed=closer if changed else ())
+            reaching = [each for each in closer if each.kernel not in self._bystanders] if changed else []
+            findings = replace(findings, changed=self._without_harmless_hints(reaching))
         raise no_launch_to_reduce(replace(findings, bystanders=frozenset(self._bystanders), doubts=self._doubts))
+
+    def _without_harmless_hints(self, checked: Sequence[Checked]) -> list[Checked]:
+        return [each.without_false_hints() if each.kernel in self._wrong_without_hints else each for each in checked]
 
     def _culprit(self, diagnosed: Diagnosed, checked: Sequence[Checked], suspects: Sequence[Suspect]) -> Culprit:
         """Add the launches of the autotuner's other configs, which say which of those are wrong."""
@@ -129,13 +135,14 @@ class _Inquiry:
         if any(each.sighting.on_side_stream for each in checked):
             return True
         # Waiting can hide a flaky miscompile too. A control would hide that as well.
-        return not any(run.result().passes for run in reruns.start_broad_controls().values())
+        results = [run.result().result for run in reruns.start_broad_controls().values()]
+        return CheckResult.FAILS in results and CheckResult.PASSES not in results
 
     def _changed_by(self, control: ProgramControl) -> list[Suspect]:
         """Return the launches that differ most under the control, the greatest change first."""
         watched = self._reruns.run(RunPlan(record=True, controls={EVERY_KERNEL: control}, compare=True)).watched
         kept = watched.kept if watched else ()
-        records = [record for record in kept if record.can_be_replayed]
+        records = [record for record in kept if record.can_be_replayed and record.kernel not in self._bystanders]
         records.sort(key=lambda record: -record.gap)
         suspects = launch_suspects(records[:_MOST_KERNELS], self._recording, program_passed=False)
         return [_with_a_tolerance_that_shows_its_gap(suspect) for suspect in suspects]
@@ -181,6 +188,8 @@ class _Inquiry:
             diagnosed = replay_and_diagnose(suspect, self._runner, self._context)
         except Inconclusive:  # this time it was right
             return None
+        if diagnosed.harmless_hint:
+            self._wrong_without_hints.add(suspect.kernel or "")
         diagnosis = diagnosed.diagnosis
         if diagnosis.blame is Blame.KERNEL:
             return diagnosed
