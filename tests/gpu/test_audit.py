@@ -16,7 +16,7 @@ from triton_repro.gpu.flaws import Audit, Flaw, FlawKind, is_valid_reference
 from triton_repro.gpu.hints import without_hints
 from triton_repro.gpu.reports import FAILED_ASSERTION, MISALIGNED_ADDRESS, LaunchReport
 from triton_repro.gpu.runner import GpuRunner
-from triton_repro.gpu.sources import sources_of
+from triton_repro.gpu.sources import line_that_writes, sources_of
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.finding import Suspect
 from triton_repro.model.launch import Buffer, Launch, RecordedLaunch
@@ -213,6 +213,21 @@ def test_sources_are_followed_through_helpers():
     helper = "@triton.jit\ndef shifted(table, by):\n    return tl.load(table + by)\n"
     sources = sources_of(replace(case, source=f"{case.source}\n\n{helper}"), FIRST_LINE + 1)
     assert (sources.parameters, sources.loaded) == ({"y", "k"}, {"k"})
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        "tl.store(y + i, tl.load(x + i))",
+        "tl.store(pointer=y + i, value=tl.load(x + i))",
+        "(y + i).store((x + i).load())",
+        "y.store([0], x.load([0]))",
+        "at = [0]; y.store(at, x.load(at))",
+    ],
+)
+def test_each_way_to_write_a_store_is_seen(store):
+    case = launch_case(store)
+    assert [line_that_writes(case, parameter) for parameter in "xyk"] == [None, FIRST_LINE, None]
 
 
 @pytest.mark.needs_triton

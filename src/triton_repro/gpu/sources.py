@@ -112,16 +112,15 @@ def line_that_writes(case: KernelCase, parameter: str) -> int | None:
     tree = ast.parse(case.source)
     definitions = _definitions(tree)
     lines = []
-    for call in _calls_with_arguments(ast.walk(tree)):
-        if _WRITES.fullmatch(called_name(call)):
-            feeding = _all_that_feeds([_destination(call)], definitions, through_loads=False)
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and _WRITES.fullmatch(called_name(call)):
+            feeding = _all_that_feeds(_destinations(call), definitions, through_loads=False)
             if parameter in _names(feeding):
                 lines.append(call.lineno)
     return max(lines, default=None)
 
 
-def _destination(write: ast.Call) -> ast.expr:
-    """Return `p` for `tl.store(p, x)`, and `descriptor` for `descriptor.store([0, 0], x)`."""
-    if isinstance(write.func, ast.Attribute) and isinstance(write.args[0], ast.List | ast.Tuple):
-        return write.func.value
-    return write.args[0]
+def _destinations(write: ast.Call) -> list[ast.expr]:
+    """List the parts that may hold `p`, in `tl.store(p, x)`, `tl.store(pointer=p, value=x)` and `p.store(x)`."""
+    by_keyword = [keyword.value for keyword in write.keywords if keyword.arg == "pointer"]
+    return [write.func, *write.args[:1], *by_keyword]

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import hashlib
+import inspect
 import itertools
 import linecache
 import sys
 import traceback
 import weakref
 from collections.abc import Iterable
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from ..protocol.records import CheckEnding
 
 _MOST_DIGESTED = 1 << 28  # bytes of one tensor
+_PLAIN = (torch.Tensor, torch.Size, torch.dtype, torch.device, int, float, str, ModuleType)
 _turns = itertools.count()
 
 
@@ -52,7 +55,8 @@ def describe(error: BaseException, frame: FrameType, line: int, inner_frames: li
     tensors = [*passed, *_tensors_among(named)]
     turns = {use: turn for tensor in tensors for use, turn in _turns_of(tensor).items()}
     ending: CheckEnding = {"compared": sorted(turns, key=lambda use: -turns[use])}
-    if (passed or turns) and all(tensor.nbytes <= _MOST_DIGESTED for tensor in tensors):
+    has_the_result = passed or (turns and not any(map(_may_hide_a_result, named)))
+    if has_the_result and all(tensor.nbytes <= _MOST_DIGESTED for tensor in tensors):
         numbers = [value for value in named if isinstance(value, (int, float))]
         ending["digest"] = _digest(f"{error} {numbers}", tensors)
     return ending
@@ -77,7 +81,37 @@ def _values_named_in(statement: ast.stmt, frame: FrameType) -> list[Any]:
     """List the values that decide a check. What only goes into the message of an `assert` does not."""
     deciding = statement.test if isinstance(statement, ast.Assert) else statement
     variables = {**frame.f_globals, **frame.f_locals}
-    return [variables.get(node.id) for node in ast.walk(deciding) if isinstance(node, ast.Name)]
+    values = {node: _value_of(node, variables) for node in ast.walk(deciding)}
+    known = {node: value for node, value in values.items() if value is not None}
+    containers = {node.value for node in known if isinstance(node, (ast.Attribute, ast.Subscript))}
+    return [value for node, value in known.items() if node not in containers or isinstance(value, torch.Tensor)]
+
+
+def _value_of(node: ast.AST, variables: dict[str, Any]) -> Any:
+    """Look up `x`, `x.grad` or `results["x"]`. Return None for what would have to be computed."""
+    if isinstance(node, ast.Name):
+        return variables.get(node.id)
+    if isinstance(node, ast.Attribute):
+        owner = _value_of(node.value, variables)
+        return None if owner is None else getattr(owner, node.attr, None)
+    if isinstance(node, ast.Subscript):
+        container = _value_of(node.value, variables)
+        key = node.slice.value if isinstance(node.slice, ast.Constant) else _value_of(node.slice, variables)
+        if isinstance(container, (list, tuple, dict)) and isinstance(key, (int, str)):
+            with contextlib.suppress(LookupError, TypeError):
+                return container[key]  # type: ignore[index]
+    return None
+
+
+def _may_hide_a_result(value: Any) -> bool:
+    """Tell whether a check may have taken numbers from this value that the digest does not cover."""
+    if type(value) in (list, tuple):
+        return not all(isinstance(item, (torch.Tensor, int, float)) for item in value)
+    if inspect.isroutine(value):
+        owner = getattr(value, "__self__", None)
+        is_the_check = getattr(value, "__name__", "").startswith("assert")  # as in unittest
+        return owner is not None and not is_the_check and _may_hide_a_result(owner)
+    return not isinstance(value, _PLAIN)
 
 
 def _tensors_among(values: Iterable[Any]) -> list[Any]:
