@@ -40,7 +40,9 @@ def segfault(frame, pass_name=None):
         (segfault("mlir::BlockedEncodingAttr::get", "nvws-insert-aref"), "(BlockedEncodingAttr OR nvwsinsertaref)"),
         (segfault("mlir::triton::fold", "cse"), "Segmentation fault (SIGSEGV) in pass cse"),
         (asserted("A.h:9", "Index < Length", generic=True, pass_name="a-b"), "A.h Index Length (dot OR ab)"),
-        (Failure(Kind.HANG, "llir", pass_name="cse"), "compile hang"),
+        (Failure(Kind.HANG, "llir", pass_name="cse"), "compile (hang OR slow) dot"),
+        (Failure(Kind.HANG, "llir", pass_name="a-b"), "compile (hang OR slow) (dot OR ab)"),
+        (Failure(Kind.MISMATCH, "launch"), "wrong result dot"),
         (asserted("Utility.cpp:12", 'rank == 2 && "needs a matrix"'), "Utility.cpp needs matrix"),
         (asserted("SmallVector.h:9", "idx < size()", generic=True, frame="get"), "SmallVector.h idx size dot"),
         (PIPELINER, "Fatal pipeliner tt.descriptor_load predicate"),
@@ -56,6 +58,11 @@ def segfault(frame, pass_name=None):
 )
 def test_the_search_has_words_that_triton_prints(failure, words):
     assert unquote_plus(search_link(failure, DOT)) == f"https://github.com/triton-lang/triton/issues?q=is:issue {words}"
+
+
+def test_the_search_leaves_out_the_name_of_the_users_kernel():
+    failure = Failure(Kind.PTXAS, "cubin", "Insufficient registers (128) to compile instruction in acme_kernel.")
+    assert search_link(failure, DOT, "acme_kernel").endswith("issue+Insufficient+registers+compile+instruction")
 
 
 @pytest.mark.parametrize(
@@ -95,7 +102,11 @@ def test_a_title_fits_its_field():
 
 @pytest.mark.parametrize(
     ("test", "quote"),
-    [("a * b[0] == c.size()", "a * b[0] == c.size()"), ("isa<Block>(*op_)", "`isa<Block>(*op_)`")],
+    [
+        ("a * b[0] == c.size()", "a * b[0] == c.size()"),
+        ("isa<Block>(*op_)", "`isa<Block>(*op_)`"),
+        ("rank_ == size_", "rank_ == size_"),
+    ],
 )
 def test_the_first_line_of_an_issue_has_no_escapes(files_of, test, quote):
     issue = rerender(files_of(failure=asserted("Scan.cpp:3", test)))["issue.md"].decode()
@@ -123,6 +134,9 @@ def test_any_title_stays_text():
             {"num_ctas": "2"},
             "dot with a loop (warp_specialize, num_ctas=2)",
         ),
+        ("gl.allocate_shared_memory(gl.float32, [8, 8], layout).permute((1, 0))", {}, "permute"),
+        ("gl.allocate_shared_memory(gl.float32, [8, 8], layout)", {}, "allocate_shared_memory"),
+        ("tl.load(p.broadcast_to(16)).cumsum(0)", {}, "cumsum"),
         ("tl.load(p)", {}, ""),
         ("tl.dot(tl.exp(p), tl.trans(tl.sort(p)))", {}, ""),
     ],

@@ -77,7 +77,7 @@ def describe_hang(failure: Failure, timeout: float | None) -> Words:
         _with_place(failure, "Hang"),
         common_headline="Hang in the compiler",  # another kernel may be slowest in another pass
         details=[f"The compile was still going after {timeout:g} s of CPU time."] if timeout else [],
-        search_words=("compile", "hang"),
+        search_words=("compile", "(hang OR slow)"),
     )
 
 

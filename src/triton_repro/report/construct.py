@@ -11,7 +11,7 @@ _READ = 20_000  # characters; a reduced case is far smaller
 _MOST_OPERATIONS = 3  # a case with more has no one subject
 _MOST_DTYPES = 2
 
-_CALL = re.compile(r"\b(?:tl|gl|math|libdevice)\.([a-z]\w{0,40})\(")
+_CALL = re.compile(r"\.([a-z]\w{0,40})\(")  # tl.permute(x), and x.permute() too
 _IR_OPERATION = re.compile(r"\btt\.([a-z]\w{0,40})\b(?![<.]| = )")
 _DTYPE = re.compile(r"\b(?:b?float\d{1,2}\w{0,12}|u?int\d{1,2})\b")
 _IR_DTYPE = re.compile(r"[x<](b?f\d{1,2}(?:E\w{1,9})?|i\d{1,2})\b")
@@ -21,9 +21,11 @@ _ENABLED_KEYWORD = re.compile(r"\b(warp_specialize|flatten|noinline)=True")
 # Nearly every kernel has these, and a reduction writes them in place of what it removes.
 _PLUMBING = re.compile(
     r"arange|full|zeros\w*|program_id|num_programs|constexpr|(?:static_)?range|\w*print|cast|pointer_type|load|store"
+    r"|to|broadcast_to|jit"
     r"|func|return|addptr|splat|make_range|expand_dims|broadcast|get_program_id|call|ptr|float\w*|u?int\d+"
 )
-_SINKS = ("sum", "max", "min")  # these often only keep a value alive
+# These often only make a value or keep one alive, so they are named only if nothing else is there.
+_SUPPORTING = ("sum", "max", "min", "allocate_shared_memory")
 _USUAL_DTYPES = ("float32", "int32", "int1", "f32", "i32", "i1")
 _TELLING_OPTIONS = ("num_ctas", "maxnreg")
 
@@ -57,12 +59,13 @@ def construct_of(case: Case, conditions: Sequence[ConditionRow] = ()) -> Constru
     idle = {row.name for row in conditions if row.matters is False}
     dtypes = [name for name in _DTYPE.findall(text) if name not in idle]
     options = [f"{name}={value}" for name, value in case.options if name in _TELLING_OPTIONS and name not in idle]
-    return _construct(_CALL.findall(text), dtypes, text, [*_distinct(_ENABLED_KEYWORD.findall(text)), *options])
+    keywords = _distinct(_ENABLED_KEYWORD.findall(text))
+    return _construct(_CALL.findall(case.source[:_READ]), dtypes, text, [*keywords, *options])
 
 
 def _construct(calls: Iterable[str], dtypes: Iterable[str], text: str, settings: Sequence[str]) -> Construct:
     operations = _distinct(name for name in calls if not _PLUMBING.fullmatch(name))
-    operations = [name for name in operations if name not in _SINKS] or operations
+    operations = [name for name in operations if name not in _SUPPORTING] or operations
     unusual = _distinct(name for name in dtypes if name not in _USUAL_DTYPES)
     if len(operations) > _MOST_OPERATIONS:
         return Construct()

@@ -6,8 +6,9 @@ import re
 
 _SPECIAL = re.compile(r"([\\`*<>|~$]|\](?=[(:]|$)|&(?=#?\w+;)|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9]))")
 _NOTIFIES = re.compile(r"(?<!\w)(@\w[\w/-]*|#\d+)")  # GitHub would ping that user, or link that issue
-# What may be more than text in a heading. A star or an angle bracket between spaces is not.
-_ACTIVE = re.compile(r"[\\`~$]|\*(?! )|(?<! )\*|<(?![ =])|\][(\[]|&#?\w|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|#$")
+# What may be more than text in a heading. A star or an angle bracket between spaces is not,
+# and neither is the underscore in `name_`, which cannot begin an emphasis.
+_ACTIVE = re.compile(r"[\\`~$]|\*(?! )|(?<! )\*|<(?![ =])|\][(\[]|&#?\w|(?<![A-Za-z0-9])_|#$")
 
 
 def text(value: object) -> str:

@@ -12,6 +12,7 @@ from triton_repro.report.construct import Construct
 _TITLE_LIMIT = 240  # GitHub takes 256
 _GIST_LIMIT = 2000
 _SEARCH_WORDS = 4  # an issue must hold them all
+_SILENT_KINDS = (Kind.HANG, Kind.MISMATCH)  # Triton prints nothing for these
 _ISSUES = "https://github.com/triton-lang/triton/issues?q="
 
 _WORD = re.compile(r"(?<![\w#!])[A-Za-z_](?:[\w.]{0,200}\w)?(?!\w|'[a-z])")
@@ -47,15 +48,15 @@ def title(failure: Failure, target: str, construct: Construct) -> Title:
     return Title(lead, _cut(quote, _TITLE_LIMIT - len(lead)))
 
 
-def search_link(failure: Failure, construct: Construct) -> str:
+def search_link(failure: Failure, construct: Construct, kernel: str | None = None) -> str:
     """Return a link that searches Triton's issues for a few words that other reports of the bug would share.
 
-    Those are words that Triton prints, since most reports have no stack.
+    Those are words that Triton prints, since most reports have no stack. The name of the `kernel` is never one.
     """
-    words = list(words_for(failure).search_words) or _printed_words(failure)
+    words = list(words_for(failure).search_words) or _printed_words(failure, kernel)
     if not words:
         words = [_any_of([*_function_of(failure), *_class_of_pass(failure)]) or words_for(failure).title]
-    elif failure.generic and not failure.reason:  # many bugs print these words
+    elif failure.kind in _SILENT_KINDS or (failure.generic and not failure.reason):  # many bugs have these words
         words.append(_any_of([*construct.operations[:1], *_class_of_pass(failure)]))
     return _ISSUES + quote_plus(" ".join(["is:issue", *filter(None, words)]), errors="replace")
 
@@ -69,12 +70,12 @@ def _quote(failure: Failure) -> str:
     return ": ".join(filter(None, [message.rstrip(".") if reason else message, reason]))
 
 
-def _printed_words(failure: Failure) -> list[str]:
+def _printed_words(failure: Failure, kernel: str | None) -> list[str]:
     """Return the rarest words of the message and its reason, in the order in which they are printed."""
     # As an exception's, the text loses its numbers, shapes and places.
     text = replace(failure, kind=Kind.EXCEPTION, message=_quote(failure)).signature
     distinct = {word.lower(): word for word in _WORD.findall(text)}
-    words = [word for word in distinct.values() if not _COMMON_WORD.fullmatch(word)]
+    words = [word for word in distinct.values() if word != kernel and not _COMMON_WORD.fullmatch(word)]
     rarest = sorted(words, key=lambda word: (not _IDENTIFIER.search(word), -len(word)))
     chosen = [word for word in words if word in rarest[:_SEARCH_WORDS]]
     file = re.match(r"\w+\.(?:cpp|h)(?=:)", failure.message)

@@ -50,7 +50,7 @@ class View:
         is_reduced = self.manifest.complete is not False
         construct = construct_of(bundle.case, self.manifest.conditions) if is_reduced else Construct()
         self.title = title(self.failure, self.run.name, construct)
-        self.search_link = search_link(self.failure, construct)
+        self.search_link = search_link(self.failure, construct, self.manifest.kernel)
         self.kernel = case_text(bundle.case)
         self.original = case_text(bundle.original) if bundle.original else None
         self.ir = self.file_text(self.manifest.ir_file)
