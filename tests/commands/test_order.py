@@ -179,6 +179,16 @@ def test_an_upgrade_names_its_torch(repro, only_3_6):
     out = repro(f"shrink crash.py {FLAGS}").out
     assert "Next: upgrade Triton to 3.7.0. It comes with torch 2.12.0." in out
     assert "is the newest release" not in out
+    assert "reported already" not in out
+
+
+def test_an_earlier_fix_follows_from_trying_more_releases(repro, machine):
+    machine.install("3.8.0", "3.9.0")
+    lines = [line for line in repro(f"shrink crash.py {FLAGS}").out.splitlines() if "Fixed in" in line]
+    assert [line.partition(":")[0] for line in lines] == [
+        "Fixed in 3.9.0 or earlier",
+        "More releases were tried. Fixed in 3.7.0",
+    ]
 
 
 def test_a_bug_that_the_newest_release_has_is_worth_an_issue(repro, only_3_6):
@@ -186,6 +196,7 @@ def test_a_bug_that_the_newest_release_has_is_worth_an_issue(repro, only_3_6):
     out = repro(f"shrink k.py {FLAGS}").out
     assert "fails in the same way with 3.7.0" in out
     assert "3.7.0 is the newest release that pip offers.\n" in out
+    assert "Is it reported already? https://" in out
     assert FILE_IT in out
     assert "not tried" not in out
 

@@ -14,7 +14,7 @@ from triton_repro.model.targets import parse_target
 from triton_repro.report import markdown
 from triton_repro.report.construct import Construct, construct_of
 from triton_repro.report.render import rerender
-from triton_repro.report.title import search_link, title
+from triton_repro.report.title import in_short, search_link, title
 
 DOT = Construct(["dot"], ["int8"])
 PIPELINER = Failure(
@@ -93,6 +93,13 @@ def test_the_search_leaves_out_the_name_of_the_users_kernel():
 )
 def test_the_title_has_the_construct_and_the_compilers_words(failure, text):
     assert str(title(failure, "cuda:75", DOT)) == f"[cuda:75] int8 dot: {text}"
+
+
+def test_a_failure_in_short_fits_one_line():
+    failure = asserted("U.cpp:1", f'{"a == b || " * 50}c && "needs a matrix"')
+    assert in_short(failure) == "Assertion failure in stage llir: needs a matrix"
+    assert in_short(segfault("mlir::triton::fold", "cse")) == "Segmentation fault (SIGSEGV) in pass cse: fold"
+    assert len(in_short(Failure(Kind.VERIFIER, "ttgir", "word " * 500))) <= 118
 
 
 def test_a_title_fits_its_field():

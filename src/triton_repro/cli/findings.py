@@ -1,14 +1,16 @@
 """Prints what is known beyond the failure, for `shrink` and `show` alike."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from triton_repro.cli.terminal import Terminal
 from triton_repro.model.case import Case, KernelCase
-from triton_repro.model.failure import Verdict
+from triton_repro.model.failure import Failure, Verdict
 from triton_repro.model.manifest import ConfigRow, Manifest
 from triton_repro.model.renaming import restore_names
 from triton_repro.report import wording
-from triton_repro.report.releases import Sentence
+from triton_repro.report.releases import Sentence, paragraph
+from triton_repro.report.title import in_short
 from triton_repro.report.view import View, case_text
 
 _FAILING = (Verdict.SAME, Verdict.OTHER)
@@ -28,21 +30,30 @@ class Findings:
         self._sentences_told: set[str] = set()
         self._has_told_a_workaround = False
         self._has_told_configs = False
+        self._has_told_a_fix = False
 
     def note_as_told(self, sentences: Sequence[str]) -> None:
         self._sentences_told.update(sentences)
 
     def print_all(self, view: View, releases: Sequence[Sentence]) -> None:
-        """Print measurements, triggers, workarounds, releases and other crashes."""
+        """Print measurements, triggers, workarounds and releases."""
         for sentence in view.measurements:
             if sentence not in self._sentences_told:
                 self._terminal.result(sentence)
         self._print_triggers(view)
         self.print_workarounds(view.manifest)
         self.print_releases(releases)
-        for script, description in view.side_finds:
-            self._terminal.result(f"A changed copy of the kernel has another crash: {description}")
-            self._terminal.result(f"  Its script is {script} in the bundle.")
+
+    def print_side_finds(self, manifest: Manifest, left_out: Sequence[tuple[Failure, Path]] = ()) -> None:
+        """Print the other failures in the bundle, and those whose script is `left_out` of it."""
+        finds = [(row.failure.loaded, f"Its script is {row.script} in the bundle.") for row in manifest.side_finds]
+        for failure, script in left_out:
+            finds.append((failure, f"Its script holds more of your kernel, so it is not in the bundle: {script}"))
+        if finds:
+            self._terminal.result("Changed copies of the kernel showed other failures. You need not act on them:")
+        for failure, where in finds:
+            self._terminal.result(f"  {in_short(failure)}")
+            self._terminal.result(f"    {where}")
 
     def print_workarounds(self, manifest: Manifest) -> None:
         sentences = [wording.workaround(row, manifest) for row in manifest.workarounds if row.change]
@@ -58,9 +69,13 @@ class Findings:
 
     def print_releases(self, sentences: Sequence[Sentence]) -> None:
         new = [each for each in sentences if each.about not in self.releases_told]
-        if texts := [each.text for each in new if each.text not in self._sentences_told]:
-            self._terminal.result(self._named(" ".join(texts)), "bold")
-        self._sentences_told.update(texts)
+        untold = [each for each in new if each.text not in self._sentences_told]
+        names_the_fix = any(each.is_of_the_fix for each in untold)
+        if untold:
+            lead = "More releases were tried. " if names_the_fix and self._has_told_a_fix else ""
+            self._terminal.result(lead + self._named(paragraph(untold)), "bold")
+        self._has_told_a_fix |= names_the_fix
+        self._sentences_told.update(each.text for each in untold)
         self.releases_told.update(each.about for each in new if each.about)
 
     def _workarounds_heading(self, count: int) -> str:

@@ -20,8 +20,9 @@ def lacks_data(shrunk: Shrunk) -> bool:
 
 
 def is_worth_reporting(shrunk: Shrunk, view: View) -> bool:
-    """Return whether the result is finished, and may be a bug of the compiler."""
-    if not shrunk.complete or view.releases.refused_by or view.releases.was_a_crash_in:
+    """Return whether the result is finished, and may be a bug that the compiler still has."""
+    releases = view.releases
+    if not shrunk.complete or releases.fixed_in or releases.refused_by or releases.was_a_crash_in:
         return False
     if shrunk.failure.kind is Kind.RESOURCES and shrunk.advice:
         return False

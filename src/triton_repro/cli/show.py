@@ -68,7 +68,9 @@ def print_overview(view: View, terminal: Terminal) -> None:
     _print_failure(view, terminal)
     terminal.result()
     print_case(view.bundle.case, terminal)
-    Findings(terminal).print_all(view, view.releases.sentences)
+    findings = Findings(terminal)
+    findings.print_all(view, view.releases.sentences)
+    findings.print_side_finds(view.manifest)
     for what_ran, rows in itertools.groupby(view.manifest.releases, view.release_wording.what_ran):
         outcomes = ", ".join(f"{row.version} {row.outcome.value}" for row in rows)
         terminal.result(f"Releases: {outcomes} ({what_ran})")

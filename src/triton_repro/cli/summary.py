@@ -4,6 +4,7 @@ import json
 import linecache
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from triton_repro.cli.findings import Findings, print_case
 from triton_repro.cli.next_step import (
@@ -101,6 +102,7 @@ class Summary(Audience):
         self._findings = Findings(terminal)
         self._paths_told: set[str] = set()
         self._case_told: str | None = None
+        self._places_told = ""
 
     def failure(self, finding: Finding) -> None:
         if finding.failure.stage == STAGE:
@@ -126,8 +128,10 @@ class Summary(Audience):
             terminal.result("Further checks have changed the kernel above, so the bundle has this one:")
         self._case_told = text
         print_case(case, terminal)
-        if places := _places(case):
+        places = _places(case)
+        if places and places != self._places_told:
             terminal.result(f"It comes from {places}.")
+        self._places_told = places
 
     def written(self, result: ShrinkResult) -> None:
         terminal = self._terminal
@@ -140,7 +144,7 @@ class Summary(Audience):
         _print_messages_left_out(result, view, terminal, told)
         if not view.workarounds and shrunk.explanation.complete and isinstance(shrunk.original, KernelCase):
             terminal.result("No workaround was found.")
-        _print_crashes_left_out(result, terminal)
+        self._findings.print_side_finds(view.manifest, _keep_side_finds_left_out(result))
         _print_notes(shrunk, terminal)
 
         terminal.result()
@@ -201,11 +205,13 @@ def _own_outcome_of_original(evidence: Evidence) -> Outcome | None:
     return original
 
 
-def _print_crashes_left_out(result: ShrinkResult, terminal: Terminal) -> None:
+def _keep_side_finds_left_out(result: ShrinkResult) -> list[tuple[Failure, Path]]:
+    """Save in the cache the scripts that the bundle may not hold, and return each with its failure."""
+    kept = []
     for find in result.shrunk.explanation.side_finds:
         if find.script.encode() not in result.bundle.files.values() and (script := keep_script(find.script)):
-            terminal.result(f"A changed copy of the kernel has another crash: {words_for(find.failure).in_one_line}")
-            terminal.result(f"  Its script holds more of your kernel, so it is not in the bundle: {script}")
+            kept.append((find.failure, script))
+    return kept
 
 
 def _print_notes(shrunk: Shrunk, terminal: Terminal) -> None:
@@ -229,8 +235,8 @@ def _print_cost(shrunk: Shrunk, view: View, terminal: Terminal) -> None:
 def _print_what_it_may_give_away(result: ShrinkResult, terminal: Terminal) -> None:
     for path, file in home_paths_in(result.bundle.files).items():
         terminal.result(f"{file} holds the path {path}. Read it before you attach the bundle.", "yellow")
-    case_text = json.dumps(result.shrunk.case.to_json(), ensure_ascii=False)
-    for trace in traces_of_this_machine([case_text]):
+    case_json = json.dumps(result.shrunk.case.to_json(), ensure_ascii=False)
+    for trace in traces_of_this_machine([case_json]):
         terminal.result(f"repro.py may show {trace}. Read it before you attach the bundle.", "yellow")
 
 

@@ -1,9 +1,9 @@
-"""Other crashes that turned up on the way. Each is compiled once more, as its script, before we speak of it."""
+"""Other failures that turned up on the way. Each is compiled once more, as its script, before we speak of it."""
 
 from collections.abc import Iterable, Iterator
 
 from triton_repro.model.case import Case, KernelCase
-from triton_repro.model.failure import Failure
+from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.identity import CRASH_KINDS
 from triton_repro.model.kinds import words_for
 from triton_repro.model.shrunk import SideFind
@@ -18,7 +18,7 @@ _WAIT = 8.0
 def confirm_side_finds(
     of_reduced: Iterable[tuple[Case, Failure]], on_the_way: Iterable[tuple[Case, Failure]], job: Job
 ) -> Iterator[SideFind]:
-    """Yield the crashes that repeat: first those of variants of the reduced kernel, then those of its candidates."""
+    """Yield the failures that repeat: first those of variants of the reduced kernel, then those of its candidates."""
     finding = job.finding
     seen = {finding.failure.family}
     oracle = Oracle(job.runner, job.goal, REPORT.using(wait=_WAIT))
@@ -30,11 +30,19 @@ def confirm_side_finds(
                 continue
             if failure.names_a_limit:  # we asked for it, with an option or an edit that the user never had
                 continue
+            if _is_refused_by_the_failing_pass(failure, finding.failure):
+                continue
             again = oracle.answer(case, job.context.deadline.check).outcome.failure
             if again and again.family == failure.family:
                 seen.add(failure.family)
                 heading = f"Fails on Triton {finding.triton.version} for {case.target}.\n\n{words_for(again).headline}"
                 yield SideFind(again, job.runner.script_with_heading(case, heading), reduced)
+
+
+def _is_refused_by_the_failing_pass(failure: Failure, ours: Failure) -> bool:
+    """Return whether the pass that gives our error message gives another. That is our bug again, or a bad edit."""
+    are_messages = failure.kind is Kind.VERIFIER and ours.kind is Kind.VERIFIER
+    return are_messages and failure.pass_name == ours.pass_name
 
 
 def _is_a_crash(failure: Failure) -> bool:

@@ -36,6 +36,19 @@ class Sentence(NamedTuple):
     about: str | None = None  # the one release that it speaks of
     lacks_a_reason: bool = False  # the original fails there, and `text` does not say why
     is_of_untried: bool = False  # it names the releases that were left out
+    is_of_the_fix: bool = False  # it says "Fixed in"
+
+
+def paragraph(sentences: Sequence[Sentence]) -> str:
+    """Join sentences. Two neighbours that say the same of two releases become one."""
+    texts: list[str] = []
+    for before, sentence in zip([None, *sentences], sentences, strict=False):
+        release = f" with {sentence.about}"
+        if before and texts[-1] == sentence.text.replace(release, f" with {before.about}"):
+            texts[-1] = sentence.text.replace(release, f" with {before.about} and{release}")
+        else:
+            texts.append(sentence.text)
+    return " ".join(texts)
 
 
 @dataclass(frozen=True)
@@ -52,7 +65,7 @@ class ReleaseClaims:
 
     @property
     def text(self) -> str | None:
-        return " ".join(sentence.text for sentence in self.sentences) or None
+        return paragraph(self.sentences) or None
 
     @property
     def of_tried(self) -> list[Sentence]:
@@ -177,7 +190,8 @@ class ReleaseWording:
         if fixed_in:
             when = f"{fixed_in} or earlier" if may_be_earlier else fixed_in
             where = f"with {fixed_in}" if may_be_earlier else "there"
-            fixed = Sentence(f"Fixed in {when}: the original kernel {self.verbs.good} {where}.", fixed_in)
+            text = f"Fixed in {when}: the original kernel {self.verbs.good} {where}."
+            fixed = Sentence(text, fixed_in, is_of_the_fix=True)
             return [fixed, *(self._describe_row(row) for row in rows if row.outcome is not Verdict.OK)]
         if not rows:
             return []

@@ -10,6 +10,7 @@ from triton_repro.model.kinds import words_for
 from triton_repro.report.construct import Construct
 
 _TITLE_LIMIT = 240  # GitHub takes 256
+_SHORT_LIMIT = 118  # one line of a terminal
 _GIST_LIMIT = 2000
 _SEARCH_WORDS = 4  # an issue must hold them all
 _SILENT_KINDS = (Kind.HANG, Kind.MISMATCH)  # Triton prints nothing for these
@@ -46,6 +47,12 @@ def title(failure: Failure, target: str, construct: Construct) -> Title:
         parts.append(_short_function(failure.frame))
     lead = _cut(" ".join(f"[{target}] {': '.join(filter(None, parts))}".split()), _TITLE_LIMIT * 2 // 3)
     return Title(lead, _cut(quote, _TITLE_LIMIT - len(lead)))
+
+
+def in_short(failure: Failure) -> str:
+    """Return what failed, and as much of the compiler's words as fits on one line."""
+    quote = " ".join(_quote(failure).split()) or _short_function(failure.frame or "")
+    return _cut(str(Title(words_for(failure).title, quote)), _SHORT_LIMIT)
 
 
 def search_link(failure: Failure, construct: Construct, kernel: str | None = None) -> str:

@@ -109,8 +109,9 @@ class View:
 
     @property
     def did_not_help(self) -> str | None:
-        """Name the conditions that the failure does not depend on."""
-        rows = [row for row in self.manifest.conditions if row.matters is False]
+        """Name the conditions that the failure does not depend on. What helps the original is not among them."""
+        helping = {name for row in self.manifest.workarounds for name in [*row.change, *(row.sets or ())]}
+        rows = [row for row in self.manifest.conditions if row.matters is False and row.name not in helping]
         return wording.did_not_help(rows) if rows else None
 
     @property
@@ -125,7 +126,7 @@ class View:
 
     @property
     def side_finds(self) -> list[tuple[str, str]]:
-        """Return the file of each other crash, and that crash in one line."""
+        """Return the file of each other failure, and that failure in one line."""
         return [(row.script, words_for(row.failure.loaded).in_one_line) for row in self.manifest.side_finds]
 
     @property

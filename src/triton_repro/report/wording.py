@@ -130,16 +130,16 @@ def condition_label(row: ConditionRow) -> str:
 
 
 def condition(row: ConditionRow) -> str:
-    """Say what the failure depends on, as in "`num_warps`: fails with `8`, not with `4`"."""
+    """Say what the failure depends on, as in "`num_warps`: fails with `8`, but not with `4`"."""
     name = {"dtype": "a dtype", "cast": "a dtype", "size": "a dimension"}.get(row.where) or condition_name(row)
     failing = "when not set" if row.value is None else f"with `{value_text(row.value)}`"
     passing = _one_of([f"`{value}`" for value in tried(row, Verdict.OK)])
-    return f"{name}: fails {failing}, not with {passing}"
+    return f"{name}: fails {failing}, but not with {passing}"
 
 
 def did_not_help(rows: Sequence[ConditionRow]) -> str:
     """Name the conditions whose other values fail alike."""
-    return f"Changing {_one_of([condition_name(row) for row in rows])} did not help."
+    return f"Changing {_one_of([condition_name(row) for row in rows])} did not help the reduced kernel."
 
 
 def _one_of(words: Sequence[str]) -> str:
