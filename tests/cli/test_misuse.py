@@ -39,6 +39,8 @@ def _files(tmp_path, monkeypatch):
         ("bisect 3.2.0-3.6.0", "bisect 3.2.0..3.6.0"),
         ("bisect k.py 3.2.0..3.6.0", "bisect 3.2.0..3.6.0 k.py"),
         ("bisect --bad 3.6.0 --good 3.2.0", "bisect 3.2.0..3.6.0"),
+        ("bisect --bad 3.6.0", "bisect ..3.6.0"),
+        ("bisect --bad 3.6.0 3.2.0", "bisect 3.2.0..3.6.0"),
         ("bisect --good 3.6.0 --bad 3.2.0", "bisect 3.2.0..3.6.0 --fixed"),
         ("versions 3.4.0..", "versions --only 3.4.0.."),
         ("run k.py", "shrink k.py"),

@@ -34,7 +34,7 @@ _OTHER_WORDS = {
     "--triton-version": "--triton",
     "--out": "--output",
 }
-_ENDS = {"--good": 0, "--bad": 1}  # as `git bisect` names them
+_ENDS = ("--good", "--bad")  # as `git bisect` names them
 _LAUNCHERS = re.compile(r"python[\d.]*|pytest|torchrun")
 _END = re.compile(r"(?:v|torch)?\d\.[\w.+]+|[0-9a-f]{7,40}|main|nightly|\d{4}-\d\d-\d\d")
 _RELEASE = re.compile(r"v?[3-6]\.\d{1,2}(?:\.\d{1,2})?")
@@ -138,6 +138,7 @@ class _Correction:
         self._own: list[str] = []
         self._of_the_program: list[str] = []
         self._ends: list[str] = []  # of a bisect, where they were not given as its first word
+        self._named_ends: dict[str, str] = {}  # by the flag that gave each
         self._input: str | None = None
         self._has_a_range = False
 
@@ -159,7 +160,7 @@ class _Correction:
             self._of_the_program.append(word)
             return True
         if self._name == "bisect" and flag in _ENDS and (value or pending):
-            self._ends.insert(_ENDS[flag], value or pending.pop(0))
+            self._named_ends[flag] = value or pending.pop(0)
             return True
         if not flag.startswith("--") and flag[:2] in self._takes_a_value and len(word) > 2:  # -j4
             self._own.append(word)
@@ -206,7 +207,7 @@ class _Correction:
             self._has_a_range = True
             self._own.insert(0 if self._input else len(self._own), "..".join(ends) if ends else word)
             return True
-        if len(self._ends) < 2 and _END.fullmatch(word):
+        if len(self._ends) + len(self._named_ends) < 2 and _END.fullmatch(word):
             self._ends.append(word)
             return True
         return False
@@ -226,9 +227,10 @@ class _Correction:
         return False
 
     def _range(self) -> list[str]:
-        if not self._ends:
+        if not self._ends and not self._named_ends:
             return []
-        good, bad = [*self._ends, ""][:2]
+        unnamed = iter(self._ends)
+        good, bad = (self._named_ends.get(flag) or next(unnamed, "") for flag in _ENDS)
         if _RELEASE.fullmatch(good) and _RELEASE.fullmatch(bad) and Version(good) > Version(bad):
             return [f"{bad}..{good}", *({"--fixed"} - set(self._own))]
         return [f"{good}..{bad}"]
