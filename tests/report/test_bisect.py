@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from triton_repro.model.bisect import (
     Bisected,
     BisectResult,
@@ -81,3 +83,17 @@ def test_the_sentence_about_the_difference_comes_just_before_it():
     result = replace(A_RANGE, culprit=LAST, first_difference=Difference("ttgir", "tritongpu-pipeline", "-a\n+b"))
     summary = with_summary(bisected(result, FullBuilds("main"))).summary
     assert summary[-1].startswith("The first output that differs")
+
+
+@pytest.mark.parametrize(
+    ("verdict", "of_original", "said"),
+    [
+        (Verdict.OTHER, True, "That holds only for the reduced kernel."),
+        (Verdict.OTHER, False, "It is not confirmed: a second run could not test both it and its parent."),
+        (Verdict.UNKNOWN, True, "It is not confirmed: a second run could not test both it and its parent."),
+    ],
+)
+def test_only_another_failure_of_the_original_limits_a_culprit_to_the_reduced_kernel(verdict, of_original, said):
+    result = replace(A_RANGE, culprit=LAST, candidates=[LAST], parent=FIRST)
+    step = Step(LAST, verdict, "why", Purpose.ORIGINAL, of_original=of_original)
+    assert said in with_summary(bisected(result, OriginalUnclear(step))).summary

@@ -40,7 +40,8 @@ def conclude(found: Found, ends: Ends, downloads: Callable[[], int] = lambda: 0)
     commit, wheels = _describe_culprit(bisection, edge)  # before the costs are read, since it may test wheels
     unclear_originals = list(_unclear_originals(found))
     is_contradicted = any(note.step.verdict is Verdict.OTHER for note in unclear_originals)
-    confirmed = _is_confirmed(bisection, edge) and not is_contradicted
+    has_both_sides = _is_confirmed(bisection, edge)
+    confirmed = has_both_sides and not is_contradicted
     good_runs = 2 * question.tries if confirmed else question.tries
     result = BisectResult(
         over=f"{tester.history.noun}s",
@@ -64,12 +65,7 @@ def conclude(found: Found, ends: Ends, downloads: Callable[[], int] = lambda: 0)
     )
     notes = [*tester.history.notes, *_wheel_answers(bisection, edge), *edge.notes, *wheels]
     notes += [*unclear_originals, *_gaps(bisection, edge), *_doubts_of_lean_builds(bisection, edge)]
-    if (
-        ends.fixed
-        and edge.culprit
-        and tester.verdicts[edge.culprit] is Verdict.OTHER
-        and _is_confirmed(bisection, edge)
-    ):
+    if ends.fixed and edge.culprit and has_both_sides and tester.verdicts[edge.culprit] is Verdict.OTHER:
         notes.insert(0, BecameAMessage(edge.culprit))
     return Bisected(result, notes, question.words, question.rate, question.tries, tester.on_original)
 

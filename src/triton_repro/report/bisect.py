@@ -120,7 +120,8 @@ class _Summary:
 
     def _confirmation(self, culprit: str) -> str:
         result = self._result
-        if not result.confirmed and any(isinstance(note, OriginalUnclear) for note in self._bisected.notes):
+        unclear = [note.step for note in self._bisected.notes if isinstance(note, OriginalUnclear)]
+        if not result.confirmed and any(step.of_original and step.verdict is Verdict.OTHER for step in unclear):
             return "That holds only for the reduced kernel."
         if not result.confirmed or result.parent is None:
             return "It is not confirmed: a second run could not test both it and its parent."
