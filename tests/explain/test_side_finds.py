@@ -1,5 +1,7 @@
 """Which other failures are worth telling."""
 
+from dataclasses import replace
+
 import pytest
 
 from support import kernel_case
@@ -20,5 +22,6 @@ OURS = Failure(Kind.VERIFIER, "ttgir", "'a.b' op found conflicting encodings", p
 def test_another_error_message_of_the_failing_pass_is_no_find(kind, pass_name, is_told):
     other = Failure(kind, "ttgir", "'a.c' op Failed to infer return type", pass_name=pass_name)
     job = fake_job(Suspect(CASE, "k"), lambda _: Outcome(other), failure=OURS)
-    finds = [find.failure for find in confirm_side_finds([(CASE, other)], [], job)]
+    probed = replace(other, pass_name=None)
+    finds = [find.failure for find in confirm_side_finds([(CASE, probed)], [], job)]
     assert finds == ([other] if is_told else [])

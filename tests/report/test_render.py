@@ -127,6 +127,8 @@ def test_both_reports_say_whether_the_ir_passes_with_the_fix(files_of, outcome, 
 
 
 def test_a_setting_that_is_a_workaround_is_not_said_to_be_of_no_help(files_of):
-    conditions = [{"name": name, "where": "option", "tried": [], "matters": False} for name in ("num_warps", "num_stages")]
+    conditions = [
+        {"name": name, "where": "option", "tried": [], "matters": False} for name in ("num_warps", "num_stages")
+    ]
     files = files_of(conditions=conditions, workarounds=[{"change": {"num_warps": 1}}])
     assert "Changing `num_stages` did not help the reduced kernel." in rerender(files)["issue.md"].decode()

@@ -70,6 +70,7 @@ def test_the_search_leaves_out_the_name_of_the_users_kernel():
     [
         (segfault("mlir::triton::fold", "cse"), "Segmentation fault (SIGSEGV) in pass cse: fold"),
         (asserted("U.cpp:1", 'rank == 2 && "needs a matrix"'), "Assertion failure in stage llir: needs a matrix"),
+        (asserted("U.cpp:1", 'a && "needs " "a matrix"'), "Assertion failure in stage llir: needs a matrix"),
         (
             PIPELINER,
             "LLVM error in stage ttgir: Fatal pipeliner error: "

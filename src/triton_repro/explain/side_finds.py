@@ -30,10 +30,10 @@ def confirm_side_finds(
                 continue
             if failure.names_a_limit:  # we asked for it, with an option or an edit that the user never had
                 continue
-            if _is_refused_by_the_failing_pass(failure, finding.failure):
-                continue
             again = oracle.answer(case, job.context.deadline.check).outcome.failure
             if again and again.family == failure.family:
+                if _is_refused_by_the_failing_pass(again, finding.failure):  # a quick probe does not name the pass
+                    continue
                 seen.add(failure.family)
                 heading = f"Fails on Triton {finding.triton.version} for {case.target}.\n\n{words_for(again).headline}"
                 yield SideFind(again, job.runner.script_with_heading(case, heading), reduced)

@@ -110,7 +110,8 @@ def _gist(message: str) -> str:
     """Return a message without its place and its layouts. Of an assertion, keep its explanation or its condition."""
     text = re.sub(r"^\S+:\d+: |^LLVM ERROR: ", "", message[:_GIST_LIMIT])
     if asserted := re.fullmatch(r"Assertion `(.*)' failed\.?", text, re.DOTALL):
-        explained = re.search(r'&& "([^"]+)"\)?$', asserted[1])
+        condition = asserted[1].replace('" "', "")  # C++ joins adjacent strings
+        explained = re.search(r'&& "([^"]+)"\)?$', condition)
         return explained[1] if explained else asserted[1]
     return _LAYOUT.sub("...", text)
 
