@@ -209,6 +209,14 @@ def test_a_config_is_compiled_with_what_the_heuristics_give_for_it():
         assert as_launched(ORIGINAL, suspect, configs[0], Variation(Place.ARGUMENT, name, value)) is None
 
 
+@pytest.mark.parametrize(("read", "is_tried"), [([], True), (["x"], True), (["N"], False), (None, False)])
+def test_a_constexpr_that_no_heuristic_reads_may_take_any_value(read, is_tried):
+    suspect = Suspect(ORIGINAL, "k", derived=["KEEP"], read_by_heuristics=read)
+    smaller = as_launched(ORIGINAL, suspect, {}, Variation(Place.ARGUMENT, "N", 16))
+    assert (smaller and dict(smaller.arguments)["N"]) == ("16" if is_tried else None)
+    assert as_launched(ORIGINAL, suspect, {}, Variation(Place.ARGUMENT, "KEEP", "")) is None
+
+
 def test_a_workaround_names_the_configs_that_it_does_not_cure():
     configs = [{"N": size, "num_warps": "4"} for size in ("64", "128")]
     suspect = Suspect(ORIGINAL, "k", None, configs[0], configs)

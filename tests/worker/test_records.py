@@ -42,6 +42,7 @@ except ZeroDivisionError:
     first, second, plain = run_hooked(tmp_path, KERNEL + text, triton).done
     for record in (first, second):
         assert record["derived"] == ["WIDE", "EVEN"]
+        assert record["read_by_heuristics"] == ["BLOCK"]
         assert record["tuned"] == ["BLOCK", "num_warps", "num_ctas", "num_stages"]
         assert record["config_arguments"] == [{"WIDE": "False", "EVEN": "True"}, {"WIDE": "True", "EVEN": "True"}, None]
     assert (plain["derived"], plain["tuned"], plain["programs"], plain["gaps"]) == ([], [], {}, [])

@@ -68,10 +68,10 @@ def as_launched(original: KernelCase, suspect: Suspect, config: Config, variatio
     failing = suspect.config or {}
     derived: Config | None = {}
     if suspect.derived:
-        if variation.place is Place.ARGUMENT and _is_tuned(variation, suspect):
+        if _may_concern_heuristics(variation, suspect):
+            if not _is_tuned(variation, suspect):
+                return None
             config = {**config, variation.name: repr(variation.value)}
-        elif variation.place in (Place.ARGUMENT, Place.DTYPE):
-            return None
         if config != failing:
             known = zip(suspect.configs, suspect.config_arguments, strict=False)
             derived = next((values for other, values in known if other == config), None)
@@ -79,6 +79,14 @@ def as_launched(original: KernelCase, suspect: Suspect, config: Config, variatio
         return None
     case = original if config == failing else with_config(original, failing, {**config, **derived})
     return case if variation == REPEAT else varied(case, variation)
+
+
+def _may_concern_heuristics(variation: Variation, suspect: Suspect) -> bool:
+    """Return whether the variation changes an argument that a heuristic sets, or may read."""
+    if variation.place is not Place.ARGUMENT:
+        return variation.place is Place.DTYPE
+    read = suspect.read_by_heuristics
+    return read is None or variation.name in (*read, *suspect.derived)
 
 
 def _other_configs(suspect: Suspect) -> dict[int, Config]:

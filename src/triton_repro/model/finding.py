@@ -36,6 +36,7 @@ class Suspect:
     caveats: Sequence[str] = ()  # what a reader of the bundle must know too; they quote nothing of the user's
     in_program: OriginalFailure | None = None  # how this compile ended there
     derived: Sequence[str] = ()  # the arguments and options that heuristics compute, which a caller cannot pass
+    read_by_heuristics: Sequence[str] | None = None  # the arguments that they may read; None if that is unknown
     tuned: Sequence[str] = ()  # those that the autotuner passes from its Config
     config_arguments: Sequence[Mapping[str, str] | None] = ()  # for each config, the derived values, where known
     condition: Failure | None = None  # the `--when` of the bundle that it comes from

@@ -51,6 +51,7 @@ def _kernel_suspect(old: Suspect, case: KernelCase, vocabulary: Vocabulary) -> t
         configs=[renamed(config) for config in old.configs],
         sighting=old.sighting.renamed(renamer.keyword) if old.sighting else None,
         derived=[renamer.keyword(name) for name in old.derived],
+        read_by_heuristics=old.read_by_heuristics and [renamer.keyword(name) for name in old.read_by_heuristics],
         tuned=[renamer.keyword(name) for name in old.tuned],
         config_arguments=[None if values is None else renamed(values) for values in old.config_arguments],
     )

@@ -28,6 +28,7 @@ class Record(msgspec.Struct):
     exception: Sequence[Raised] = ()
     programs: Mapping[str, str] = {}
     derived: Sequence[str] = ()
+    read_by_heuristics: Sequence[str] | None = None
     tuned: Sequence[str] = ()
     config_arguments: Sequence[Mapping[str, str] | None] = ()
     resources: Resources | None = None  # of a compile that succeeded
@@ -53,7 +54,8 @@ class Record(msgspec.Struct):
         if target and (target.backend, target.arch) == (case.target.backend, case.target.arch):
             case = replace(case, target=target)  # under the name that the user gave it
         suspect = Suspect(case, self.kernel, self.module, self.config, self.configs, gaps=self.gaps)
-        return replace(suspect, derived=self.derived, tuned=self.tuned, config_arguments=self.config_arguments)
+        suspect = replace(suspect, derived=self.derived, read_by_heuristics=self.read_by_heuristics)
+        return replace(suspect, tuned=self.tuned, config_arguments=self.config_arguments)
 
     def trace_origins(self, moved: Callable[[str, int], tuple[str, int]], scratch: Path) -> None:
         """Point the kernel's lines at the user's file, and not at our copy. Source in `scratch` is gone by now."""

@@ -47,6 +47,7 @@ class CompileRecord(TypedDict, total=False):
     configs: list[dict[str, str]]
     config_arguments: list[dict[str, str] | None]  # what the heuristics give under each config, where that is known
     derived: list[str]  # the arguments that heuristics compute
+    read_by_heuristics: list[str] | None  # the arguments that they may read; None if that is unknown
     tuned: list[str]  # the arguments and options that the config sets
     error: list[str]  # the class of the exception that ended it, and the bases of that
     exception: list[RaisedError]

@@ -82,6 +82,7 @@ def describe_compile(source: Any, target: Any, options: Any) -> CompileRecord:
     record["kernel"] = source.fn.fn.__name__
     record["module"] = source.fn.fn.__module__
     record["derived"] = wrappers.derived
+    record["read_by_heuristics"] = wrappers.read_by_heuristics()
     record["tuned"] = wrappers.tuned
     try:
         _add_kernel_case(record, source, options, launch, compiler)

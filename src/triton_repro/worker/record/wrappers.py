@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..shared.literals import literal_text
 from .callers import Variables, is_a_run_of
 
 _DEEPEST = 16
+_USES_A_VARIABLE = {*dis.haslocal, *dis.hasfree}
 _WRITES = {"STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"}
 _CHANGES_STATE = {"add", "append", "extend", "next", "pop", "random", "setdefault", "update"}
 
@@ -24,6 +26,17 @@ class Wrappers:
         # The arguments and options that the config sets, and the arguments that heuristics compute.
         self.tuned: list[str] = list(self.config.all_kwargs()) if self.config else []
         self.derived = list(dict.fromkeys(name for frame in self._frames for name in _heuristics(frame["self"])))
+
+    def read_by_heuristics(self) -> list[str] | None:
+        """Return the names of all arguments that a heuristic may read, or None if that is unknown."""
+        functions = [function for frame in self._frames for function in _heuristics(frame["self"]).values()]
+        names: list[str] = []
+        for function in functions:
+            keys = keys_read(function)
+            if keys is None:
+                return None
+            names += keys
+        return list(dict.fromkeys(names))
 
     def derived_by_config(self, passed: dict[str, Any], sources: dict[str, str]) -> list[dict[str, str] | None]:
         """Return, for each config, the source of what the heuristics compute under it, or None if that is unknown.
@@ -106,6 +119,33 @@ def _layers(wrapper: Any) -> Iterator[Any]:
 def _heuristics(wrapper: Any) -> dict[str, Any]:
     values = getattr(wrapper, "values", None)
     return values if isinstance(values, dict) and all(map(callable, values.values())) else {}
+
+
+def keys_read(function: Any) -> list[str] | None:
+    """Return each "key" of a function that uses its parameter only as `parameter["key"]`, and None for any other."""
+    if not isinstance(function, types.FunctionType) or not function.__code__.co_argcount:
+        return None
+    parameter = function.__code__.co_varnames[0]
+    steps = list(dis.Bytecode(function))
+    keys = []
+    for at, step in enumerate(steps):
+        # From Python 3.13, one step may load two variables.
+        variables = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+        if step.opcode not in _USES_A_VARIABLE or parameter not in variables:
+            continue
+        if step.argval != parameter or not _is_a_lookup(steps[at + 1 : at + 3]):
+            return None
+        keys.append(steps[at + 1].argval)
+    return keys
+
+
+def _is_a_lookup(steps: list[dis.Instruction]) -> bool:
+    """Tell whether these two steps are `["key"]`."""
+    if len(steps) != 2:
+        return False
+    key, operation = steps
+    is_a_subscript = operation.opname == "BINARY_SUBSCR" or (operation.opname, operation.argrepr) == ("BINARY_OP", "[]")
+    return key.opname == "LOAD_CONST" and isinstance(key.argval, str) and is_a_subscript
 
 
 def _has_effects(function: Any) -> bool:
