@@ -8,6 +8,7 @@ from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.finding import Suspect
 from triton_repro.model.manifest import ConfigRow, Manifest, WorkaroundRow
 from triton_repro.model.outcome import Facts, Outcome, Resources
+from triton_repro.oracle.variations.knobs import knobs_of
 from triton_repro.report import wording
 
 SOURCE = """\
@@ -54,6 +55,12 @@ def test_a_kernel_that_does_not_fit_gets_a_smaller_tile_and_keeps_its_data_and_i
     search, job = search_of(ends, TOO_BIG)
     assert search.nearest().row.change == {"ROWS": 32}
     assert [request.stop_after for request in job.runner.requests].count(None) == 1
+
+
+def test_a_tile_is_known_when_a_helper_gives_the_index_of_the_program():
+    helper = "@triton.jit\ndef where():\n    pid = tl.program_id(0)\n    return pid % 4, pid // 4\n"
+    case = kernel_case(helper + SOURCE.replace("block = tl.program_id(0)", "_, block = where()"), **SIZES)
+    assert [knob.name for knob in knobs_of(case, TOO_BIG) if knob.is_tile] == ["STEP", "ROWS"]
 
 
 def test_the_step_of_a_loop_comes_before_a_tile_that_needs_a_new_grid():

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from triton_repro.lang.python.syntax import called_name, is_constexpr, parameters
+from triton_repro.lang.python.syntax import called_name, is_constexpr, names_in, parameters
 from triton_repro.model.case import KernelCase
 
 # The roles of a constant. One that is given to a keyword of Triton's has the name of that keyword as its role.
@@ -155,14 +155,21 @@ class KernelModule:
 
     @functools.cached_property
     def _program_indexes(self) -> set[str]:
-        """Return the names of the scalars that are computed from the index of the program."""
+        """Return the names of the scalars, and of the helpers, whose value comes from the index of the program."""
+        values = list(self._named_values())
         names: set[str] = set()
-        assignments = [node for node in ast.walk(self.tree) if isinstance(node, ast.Assign)]
-        for assignment in sorted(assignments, key=lambda node: node.lineno):
-            if _is_a_program_index(assignment.value, names):
-                targets = ast.walk(assignment.targets[0])
-                names.update(target.id for target in targets if isinstance(target, ast.Name))
+        while more := {name for name, value in values if name not in names and _is_a_program_index(value, names)}:
+            names |= more
         return names
+
+    def _named_values(self) -> Iterator[tuple[str, ast.expr]]:
+        """Yield each variable with a value that it gets, and each function with one that it returns."""
+        for function in self.functions.values():
+            for node in ast.walk(function):
+                if isinstance(node, ast.Assign):
+                    yield from ((target.id, node.value) for target in names_in(node.targets[0]))
+                elif isinstance(node, ast.Return) and node.value:
+                    yield function.name, node.value
 
     def _is_in_shape(self, node: ast.AST) -> bool:
         parent = self._parents[node]
