@@ -114,7 +114,7 @@ def test_a_hang_is_reduced(tmp_path):
 def test_a_hang_that_there_is_no_time_to_verify_stays_whole(tmp_path):
     """The search's short wait lets through kernels that are only slow."""
     case = CorpusCase("wide-sort-compile-cliff")
-    result = repro("shrink", case.small, *case.flags, "--timeout", "3", "--budget", "8", cwd=tmp_path)
+    result = repro("shrink", case.small, *case.flags, "--timeout", "3", "--budget", "12", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     manifest = read_bundle(tmp_path / "repro.zip").manifest
     assert (manifest["holds_original"], manifest["verified"], manifest["complete"]) == (True, False, False)

@@ -3,7 +3,9 @@
 import shutil
 import sys
 import threading
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +16,7 @@ from support.programs import ON_3_6, PROGRAMS, write_launch_bundle
 from triton_repro.cli.summary import Summary
 from triton_repro.cli.terminal import Terminal
 from triton_repro.inputs.capture.program import RunOptions, run_program, shown_line
+from triton_repro.model.errors import OutOfTime
 from triton_repro.model.toolchain import Toolchain
 from triton_repro.reducer import search
 from triton_repro.runners.servers import ServerPool
@@ -33,6 +36,14 @@ def only_3_6(machine, tmp_path, monkeypatch):
     monkeypatch.delenv("REPRO_FETCH_NEWEST")
     for version in ("3.4.0", "3.7.0"):
         shutil.rmtree(next(tmp_path.glob(f"cache/releases/*/triton=={version}")))
+
+
+@pytest.fixture
+def pass_seconds(monkeypatch):
+    """A function that moves the clock of the budget forward."""
+    passed = []
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + sum(passed)))
+    return passed.append
 
 
 def in_place_of(monkeypatch, matches, play):
@@ -108,26 +119,15 @@ def test_ctrl_c_during_the_controls_keeps_the_verified_kernel(repro, machine):
 
 
 @pytest.mark.parametrize("given", ["crash.py --target cuda:86", "limit.py --target cuda:86", "launch.zip", IR])
-def test_the_budget_stops_a_check_that_never_ends_and_keeps_the_workaround(repro, machine, monkeypatch, given):
+def test_the_budget_stops_a_check_that_never_ends_and_keeps_the_workaround(
+    repro, machine, monkeypatch, pass_seconds, given
+):
     repro(f"dump crash.py {ON_3_6}")
     write_launch_bundle("launch.zip", "device")
     machine.has_gpu = True
-    clocks = []
-    start_clock = deadline.Deadline.__init__
-    monkeypatch.setattr(
-        deadline.Deadline, "__init__", lambda self, budget: clocks.append(self) or start_clock(self, budget)
-    )
-    limits = []
-    time_limit = deadline.time_limit
-    monkeypatch.setattr(deadline, "time_limit", lambda seconds: limits.append(seconds) or time_limit(seconds))
-    timers = []
-    start_timer = threading.Timer.start
-    monkeypatch.setattr(threading.Timer, "start", lambda self: timers.append(self) or start_timer(self))
 
     def let_the_time_pass():
-        clocks[0]._end -= 2000
-        for timer in timers:
-            timer.function()
+        pass_seconds(1100)
         never_end()
 
     in_place_of(monkeypatch, lambda command: command[1:] == ["repro.py"], let_the_time_pass)
@@ -136,12 +136,27 @@ def test_the_budget_stops_a_check_that_never_ends_and_keeps_the_workaround(repro
     assert (ran.code, manifest["verified"], manifest["complete"], manifest["explained"]) == (0, False, False, False)
     assert manifest["workarounds"] or given == IR
     assert "ran out of budget" in ran.out
-    assert 1000 < max(limits) < 1100
+
+
+@pytest.mark.parametrize("program", ["crash.py", "passes.py"])
+def test_a_budget_that_ends_while_the_program_runs_gives_no_answer(repro, monkeypatch, pass_seconds, program):
+    in_place_of(monkeypatch, lambda command: command[-1].endswith(program), lambda: pass_seconds(1100))
+    ran = repro(f"shrink {program} {FLAGS} --budget 1000")
+    assert ran.code == 125
+    assert "Cannot tell whether the input fails: --budget ended" in ran.err
+    assert not Path("repro.zip").exists()
+
+
+def test_the_budget_stops_a_real_program(tmp_path):
+    endless = [sys.executable, "-c", "import time; print('started', flush=True); time.sleep(600)"]
+    started = threading.Event()
+    with pytest.raises(OutOfTime), deadline.time_limit(started.is_set):
+        run_program(endless, Toolchain(), None, 60, tmp_path, RunOptions(on_output=lambda _: started.set()))
 
 
 def test_a_pool_that_is_made_after_the_budget_can_be_closed(machine):
     toolchain = Releases().toolchain("3.6.0")
-    with deadline.time_limit(0):
+    with deadline.time_limit(lambda: True):
         pool = ServerPool(toolchain, "probe.server", 2)
     pool.wait_until_started()
     assert [server.is_running for server in machine.servers] == [True, True]

@@ -3,6 +3,7 @@
 import importlib
 import os
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from pathlib import Path
 
 from packaging.version import Version
@@ -13,10 +14,11 @@ from triton_repro.commands.flags import name_idle_flags, no_effect
 from triton_repro.commands.output import check_output
 from triton_repro.commands.parts import Audience, ShrinkResult
 from triton_repro.commands.program import CaptureOptions
-from triton_repro.inputs.source import BundleFile, InputLike, as_input
-from triton_repro.model.errors import NoFailure
+from triton_repro.inputs.source import BundleFile, Input, InputLike, as_input
+from triton_repro.model.errors import Inconclusive, NoFailure, OutOfTime, ReproError
 from triton_repro.model.finding import Finding
 from triton_repro.model.settings import Listener, Settings
+from triton_repro.oracle.job import Job
 from triton_repro.oracle.variations.releases import NearbyReleases
 from triton_repro.report.bundle.previous import PreviousBundle
 from triton_repro.runners.context import Context
@@ -50,14 +52,12 @@ def shrink(  # noqa: PLR0913 - docs/reference.md shows these arguments
     check_output(path)  # before the work, so that none is lost
     with open_context(settings, listener, budget) as context:
         try:
-            job = open_job(source, context, CaptureOptions(prewarm=lambda runner: _prepare(runner, context)))
+            job = _open_job_in_time(source, context)
         except NoFailure:
             name_idle_flags(context, source)
             raise
         on_failure(job.finding)
         context.deadline.end_stage("confirm")
-        if context.deadline.excuse_a_late_start():
-            context.listener.say("Finding the failure took longer than --budget, so it is only verified and written.")
         can_try_releases = explain and job.kind.is_explained_by_variations and job.runner.uses_triton
         if fetch_newest is None:
             fetch_newest = not (is_offline() or job.finding.failure.blames_kernel)
@@ -69,6 +69,24 @@ def shrink(  # noqa: PLR0913 - docs/reference.md shows these arguments
         result = shrink_job(job, path, options, previous, audience=audience)
         name_idle_flags(context, source, job.finding.case, job.finding.failure)
     return result
+
+
+def _open_job_in_time(source: Input, context: Context) -> Job:
+    """Find the problem, unless the budget ends first. A search that was cut short must not pass for a whole one."""
+    deadline = context.deadline
+    try:
+        with deadline.enforced():
+            job = open_job(source, context, CaptureOptions(prewarm=lambda runner: _prepare(runner, context)))
+    except (OutOfTime, CancelledError, ReproError):
+        if not deadline.is_over:
+            raise
+    else:
+        if not deadline.is_over:
+            return job
+    raise Inconclusive(
+        "Cannot tell whether the input fails: --budget ended before a failure was found and confirmed.\n"
+        "Give a larger --budget, or none. With --budget 0, a failure is found and written, but not reduced."
+    )
 
 
 def _prepare(runner: Runner, context: Context) -> None:

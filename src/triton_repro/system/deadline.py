@@ -22,6 +22,7 @@ class Deadline:
         self.interrupted = False
         self._started = time.monotonic()
         self._end = math.inf if budget is None else self._started + budget
+        self._paused_at: float | None = None
         self.seconds_by_stage: dict[str, float] = {}
         # A budget of 0 asks only to capture and verify, and those take what they take.
         self.grace = max(_OVERRUN_SECONDS, _OVERRUN_SHARE * budget) - _CLOSING_SECONDS if budget else math.inf
@@ -32,19 +33,16 @@ class Deadline:
 
     @property
     def seconds_left(self) -> float:
-        return self._end - time.monotonic()
+        now = self._paused_at or time.monotonic()
+        return self._end - now
 
     @property
     def is_over(self) -> bool:
         """Return whether even the checks of results have been stopped."""
-        return self.interrupted or self.seconds_left + self.grace <= 0
+        return self.interrupted or self.is_past_its_grace()
 
-    def excuse_a_late_start(self) -> bool:
-        """Go on as with a budget of 0, if it is too late to end in time. Return whether it is."""
-        is_too_late = self.seconds_left + self.grace + _CLOSING_SECONDS < 0
-        if is_too_late:
-            self.grace = math.inf
-        return is_too_late
+    def is_past_its_grace(self) -> bool:
+        return self.seconds_left + self.grace <= 0
 
     def end_stage(self, name: str) -> None:
         """Count the time since the last stage ended as this one's."""
@@ -55,7 +53,7 @@ class Deadline:
         """Return whether work that takes so long may still begin."""
         if self.interrupted:
             return False
-        return not self.has_budget or time.monotonic() + seconds < self._end
+        return not self.has_budget or seconds < self.seconds_left
 
     def check(self, seconds: float = 0.0) -> None:
         """Raise OutOfTime unless work that takes so long may still begin."""
@@ -69,8 +67,7 @@ class Deadline:
 
     def enforced(self) -> contextlib.AbstractContextManager[None]:
         """Raise OutOfTime inside the block, wherever it waits, once the budget and its grace have passed."""
-        seconds = self.seconds_left + self.grace
-        return time_limit(seconds) if math.isfinite(seconds) else contextlib.nullcontext()
+        return time_limit(self.is_past_its_grace) if math.isfinite(self.grace) else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def if_there_is_time(self) -> Iterator[None]:
@@ -84,8 +81,9 @@ class Deadline:
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """Leave the time inside this block out of the budget."""
-        began = time.monotonic()
+        self._paused_at = began = time.monotonic()
         try:
             yield
         finally:
             self._end += time.monotonic() - began
+            self._paused_at = None

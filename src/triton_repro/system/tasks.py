@@ -111,21 +111,27 @@ def unlimited_task(function: Callable[[], R]) -> Task[R]:
 
 
 @contextlib.contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    """Raise OutOfTime from whatever the block waits for once `seconds` have passed, and cancel the tasks it started."""
+def time_limit(is_over: Callable[[], bool]) -> Iterator[None]:
+    """Raise OutOfTime from whatever the block waits for once its time `is_over`, and cancel the tasks it started."""
     limit = _TimeLimit()
-    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), limit.cancel)
-    timer.daemon = True
-    if seconds > 0:
-        timer.start()
-    else:
+    has_ended = threading.Event()
+
+    def watch() -> None:
+        while not has_ended.wait(_TICK_SECONDS):
+            if is_over():
+                limit.cancel()
+                return
+
+    if is_over():
         limit.cancel()
+    else:
+        threading.Thread(target=watch, daemon=True).start()
     outer = _current.set(limit)
     try:
         yield
     finally:
         _current.reset(outer)
-        timer.cancel()
+        has_ended.set()
 
 
 @contextlib.contextmanager
