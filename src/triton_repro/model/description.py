@@ -33,8 +33,7 @@ def describe_run(case: Case, triton: TritonRow) -> Description:
         return replace(plain, introduction=introduction, needs="torch and that GPU", machine="a machine with that GPU")
     fails = f"This script fails to compile for `{case.target}` with {plain.compiler}."
     introduction = f"{fails} It needs only Triton, and no GPU."
-    gpu = f"{plain.environment['GPU']}; the failure is in the compiler, and shows with no GPU"
-    return replace(plain, introduction=introduction, environment={**plain.environment, "GPU": gpu})
+    return replace(plain, introduction=introduction)
 
 
 def _in_a_tool(name: str) -> Description:
