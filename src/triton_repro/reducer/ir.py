@@ -104,7 +104,10 @@ def reduce_ir_of_kernel(kernel: Case, failure: Failure, job: Job, goal: Goal) ->
 
 def reduce_from(start: IrCase, traced: Trace, job: Job, rules: Rules) -> ReducedIr:
     """Reduce IR that is known to show the job's problem. It was cut from the compile `traced`."""
-    best = ir_of(reduce(job, _plan(start, start, rules)).best)
+    reduced = reduce(job, _plan(start, start, rules))
+    if reduced.complete:
+        reduced.progress.forget()
+    best = ir_of(reduced.best)
     return _with_sizes(_described(best, traced, traced, job.runner), start, best, job.runner)
 
 

@@ -20,7 +20,7 @@ from triton_repro.system.protection.writes import advice_on, describe_refusal
 from triton_repro.system.text import last_line
 from triton_repro.worker.protocol import REFUSAL
 
-_TORCH_TRIED = "torch 2.6, 2.13 and 2.14"
+_TORCH_TRIED = "torch 2.6, 2.11, 2.13 and 2.14"
 _LINES_SHOWN = 6
 _WIDTH_SHOWN = 300
 _WANTS_A_GPU = re.compile(
