@@ -63,6 +63,28 @@ def test_a_tile_is_known_when_a_helper_gives_the_index_of_the_program():
     assert [knob.name for knob in knobs_of(case, TOO_BIG) if knob.is_tile] == ["STEP", "ROWS"]
 
 
+def test_a_tile_that_the_functions_define_is_changed_in_each_of_them():
+    source = """\
+@triton.jit
+def rows_of(block):
+    ROWS: tl.constexpr = 128
+    WIDTH: tl.constexpr = 64
+    return block * ROWS + tl.arange(0, ROWS) + tl.arange(0, WIDTH)
+
+
+@triton.jit
+def k(p):
+    ROWS: tl.constexpr = 128
+    WIDTH: tl.constexpr = 32
+    tl.store(p + rows_of(tl.program_id(0)), tl.zeros([ROWS, WIDTH], tl.float32))
+"""
+    case = kernel_case(source, "cuda:90", p="Pointer('float32')")
+    job = fake_job(Suspect(case, "k"), lambda case: needing(10**6 * ("= 128" in case.source)), TOO_BIG)
+    cure = WorkaroundSearch(case, job).nearest()
+    assert wording.workaround(cure.row, Manifest(failure=TOO_BIG.stored)).startswith("Define `ROWS` as `64`.")
+    assert "WIDTH" not in [knob.name for knob in knobs_of(case, TOO_BIG)]
+
+
 def test_the_step_of_a_loop_comes_before_a_tile_that_needs_a_new_grid():
     search, _ = search_of(lambda case: needing(20 * setting(case, "STEP") * setting(case, "ROWS")), TOO_BIG)
     assert search.nearest().row.change == {"STEP": 64}

@@ -22,7 +22,7 @@ class Place(str, enum.Enum):
 
     OPTION = "option"  # a keyword of the launch; None leaves it out
     ARGUMENT = "argument"  # a constexpr argument of the launch
-    GLOBAL = "global"  # a constant of the kernel's module
+    GLOBAL = "global"  # a constant that the kernel's source defines, in its module or in its functions
     KEYWORD = "keyword"  # every use of this keyword in the kernel's calls of Triton, such as tl.range
     ENVIRONMENT = "environment"  # None unsets it
     DECORATOR = "decorator"  # a keyword of @triton.jit

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import collections
 import contextlib
 import functools
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ _TAKE_SHAPES = {"arange", "zeros", "full", "reshape", "view", "broadcast_to"}
 class Constant:
     name: str
     value: Any
-    is_argument: bool  # otherwise a global of the module
+    is_argument: bool  # otherwise the source defines it
     uses: frozenset[Use]
 
     @property
@@ -68,19 +69,27 @@ class KernelModule:
         return any(is_constexpr(argument) for argument in self.kernel.args.args if argument.arg == parameter)
 
     def constants(self) -> Iterator[Constant]:
-        """Yield the kernel's constexpr arguments, and then the module's globals."""
+        """Yield the kernel's constexpr arguments, and then the constants that the source defines."""
         for name, text in self._arguments.items():
             if self.is_constexpr(name):
                 uses = frozenset(self._uses(name, self.kernel, set()))
                 yield Constant(name, literal(text), is_argument=True, uses=uses)
-        for name, value in self.globals().items():
+        for name, (value, *_) in self.definitions().items():
             scopes = [function for function in self.functions.values() if name not in _parameter_names(function)]
             uses = frozenset(use for scope in scopes for use in self._uses(name, scope, set()))
             yield Constant(name, literal(value), is_argument=False, uses=uses)
 
-    def globals(self) -> dict[str, ast.expr]:
-        assignments = (node for node in self.tree.body if isinstance(node, ast.Assign))
-        return {ast.unparse(node.targets[0]): _without_constexpr(node.value) for node in assignments}
+    def definitions(self) -> dict[str, list[ast.expr]]:
+        """Return where each constant gets its value: once as a global, or alike in each function that defines it."""
+        in_functions: dict[str, list[ast.expr]] = collections.defaultdict(list)
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.AnnAssign) and node.value and is_constexpr(node):
+                in_functions[ast.unparse(node.target)].append(node.value)
+        found = {name: values for name, values in in_functions.items() if _is_one_literal(values)}
+        for node in self.tree.body:
+            if isinstance(node, ast.Assign):
+                found[ast.unparse(node.targets[0])] = [_without_constexpr(node.value)]
+        return found
 
     def has_dot(self) -> bool:
         """Return whether the source multiplies matrices."""
@@ -182,6 +191,10 @@ class KernelModule:
         if called_name(parent) == "full":  # a number outside its list is the value to fill with
             return is_in_a_list
         return called_name(parent) in _TAKE_SHAPES
+
+
+def _is_one_literal(values: list[ast.expr]) -> bool:
+    return isinstance(values[0], ast.Constant) and len({ast.unparse(value) for value in values}) == 1
 
 
 def _target_of(assignment: ast.Assign | ast.AugAssign) -> str:

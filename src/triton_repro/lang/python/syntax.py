@@ -192,8 +192,8 @@ def parameters(function: ast.FunctionDef) -> list[ast.arg]:
     return [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
 
 
-def is_constexpr(parameter: ast.arg) -> bool:
-    return parameter.annotation is not None and "constexpr" in text(parameter.annotation)
+def is_constexpr(variable: ast.arg | ast.AnnAssign) -> bool:
+    return variable.annotation is not None and "constexpr" in text(variable.annotation)
 
 
 def unused_name(wanted: str, taken: set[str]) -> str:

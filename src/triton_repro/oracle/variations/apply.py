@@ -71,7 +71,7 @@ def source_edits(case: KernelCase, variation: Variation) -> Iterator[tuple[Span,
     value = repr(variation.value)
     match variation.place:
         case Place.GLOBAL:
-            yield Span.of(module.globals()[name]), value
+            yield from ((Span.of(node), value) for node in module.definitions()[name])
         case Place.KEYWORD:
             yield from ((Span.of(keyword.value), value) for keyword in module.keywords(name))
         case Place.SIZE:
