@@ -62,7 +62,7 @@ def first_answer(job):
         ),
         ("3.3.0=ok=ok 3.4.0=same 3.10.0=ok=ok", "Fixed in 3.10.0: the original kernel compiles there."),
         ("3.3.0=ok=other 3.9.0=ok=ok", "Fixed in 3.9.0: the original kernel compiles there."),
-        ("3.1.0=same 3.9.0=same", "The reduced kernel fails in the same way with 3.9.0 and with 3.1.0."),
+        ("3.1.0=same 3.9.0=same", "The reduced kernel fails in the same way with 3.9.0. The same holds with 3.1.0."),
         ("3.3.0=ok 3.9.0=same", "The reduced kernel fails in the same way with 3.9.0."),
         ("3.9.0=unknown", "The reduced kernel gives no clear answer with 3.9.0."),
         ("3.1.0=ok", "The reduced kernel compiles with 3.1.0."),

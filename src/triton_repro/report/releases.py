@@ -40,12 +40,11 @@ class Sentence(NamedTuple):
 
 
 def paragraph(sentences: Sequence[Sentence]) -> str:
-    """Join sentences. Two neighbours that say the same of two releases become one."""
+    """Join sentences. One that repeats its neighbour for another release is shortened."""
     texts: list[str] = []
     for before, sentence in zip([None, *sentences], sentences, strict=False):
-        release = f" with {sentence.about}"
-        if before and texts[-1] == sentence.text.replace(release, f" with {before.about}"):
-            texts[-1] = sentence.text.replace(release, f" with {before.about} and{release}")
+        if before and before.text == sentence.text.replace(f" with {sentence.about}", f" with {before.about}"):
+            texts.append(f"The same holds with {sentence.about}.")
         else:
             texts.append(sentence.text)
     return " ".join(texts)
