@@ -10,7 +10,7 @@ from support.fakes import ANOTHER_CRASH, CRASH
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.outcome import Outcome
 from triton_repro.model.targets import parse_target
-from triton_repro.scan.events import Collected, Compile, CompileRequested, Stopped, Xfail
+from triton_repro.scan.events import Collected, Compile, CompileRequested, Ended, Stopped, Xfail
 from triton_repro.scan.files import write_files
 from triton_repro.scan.wording import spread, verdict
 
@@ -118,6 +118,29 @@ def test_a_test_that_fails_outside_a_compile_with_the_later_triton_is_a_new_prob
     assert (problem.category, problem.new, problem.failure.message) == ("test", True, stop.reason)
     assert gate(before, after) == (1, ["a1"])
     assert gate(column("1", stop, a1=None), after) == (0 if is_last_check else 125, [])
+
+
+@pytest.mark.parametrize("exit_code", [0, -11])
+@pytest.mark.parametrize(
+    "events",
+    [
+        [Stopped("t", "needs Triton 2", is_skip=True), Ended("t")],
+        [Stopped("t", "OSError: no driver"), Xfail("t", []), Ended("t")],
+        [Collected(["t"])],
+        [],
+    ],
+    ids=["skipped", "xfail", "not run", "not defined"],
+)
+def test_a_test_that_never_passed_is_a_gap_and_no_problem(events, exit_code):
+    after = exiting(exit_code, column("2", Stopped("t", "OSError: no driver"), Ended("t"), a1=None))
+    found = scan_of(column("1", *events, a1=None), after)
+    assert found.problems == []
+    assert ("died", "t", "2") in [(gap.kind, gap.name, gap.triton) for gap in found.gaps]
+
+
+def test_a_test_that_passed_is_a_problem_when_it_fails():
+    after = column("2", Stopped("t", "AttributeError: gone"), Ended("t"), a1=None)
+    assert problems_in(column("1", Ended("t"), a1=None), after) == [(True, ["t"])]
 
 
 def test_a_test_that_is_marked_to_fail_with_the_later_triton_is_no_problem(gate):

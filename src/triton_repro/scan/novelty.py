@@ -134,25 +134,29 @@ def broken_tests(columns: Sequence[Column]) -> list[Problem]:
 
 
 def _newly_failing(column: Column) -> dict[str, str]:
-    """Return the reason of each test that fails with this Triton and not with the first."""
+    """Return the reason of each test that passes with the first Triton and fails with this one."""
     if column.first is None:
         return {}
     before = column.first.recording
     now = column.own_run
-    did_not_pass_before = {
-        *before.failed_tests(),
-        *before.tests_that_are(Progress.COLLECTED),
-        *(hit.test for hit in failed_compiles(column.first)),
-    }
+    failed_before = {*before.failed_tests(), *(hit.test for hit in failed_compiles(column.first))}
     has_a_problem = {hit.test for hit in failed_compiles(column)} if column.is_own else set()
     has_a_problem.update(request.test for request in now.requests if not column.unmade.isdisjoint(request.keys))
     reasons = {
         test: reason
         for test, reason in now.failed_tests().items()
-        if test not in did_not_pass_before and test not in has_a_problem
+        if test not in failed_before and test not in has_a_problem
     }
     command_breaks = before.run.exit_code == 0 and now.run.exit_code != 0 and now.halt is not Halt.INTERRUPT
     has_another_cause = bool(reasons) or NO_TEST in has_a_problem
     if command_breaks and not has_another_cause:
         return {COMMAND: f"The command {now.describe_exit_with_output()}"}
-    return reasons
+    # Any other test might fail with the first Triton too, for lack of a real GPU. It is only a gap.
+    return {test: reason for test, reason in reasons.items() if _ran_to_its_end(test, before, now)}
+
+
+def _ran_to_its_end(name: str, before: Recording, now: Recording) -> bool:
+    """Return whether the first Triton came through a test, or through the import of a module."""
+    if name in before.stops:  # it was skipped, or failed as its mark expects
+        return False
+    return name not in now.tests or before.tests.get(name) is Progress.ENDED
