@@ -158,6 +158,12 @@ def test_configs_that_were_left_out_may_be_the_ones_that_work():
     assert scan_of(column("1", *events, a1=TOO_LARGE, a2=None)).exit_code == 0
 
 
+def test_a_call_with_all_its_configs_is_a_problem_though_another_call_was_trimmed():
+    events = CompileRequested("t", ("a1", "a2"), has_all_configs=True), Trimmed(None, "a", 9)
+    found = scan_of(column("1", *events, a1=TOO_LARGE, a2=TOO_LARGE))
+    assert ([problem.tests for problem in found.problems], found.gaps) == ([["t"]], [])
+
+
 @pytest.mark.parametrize(("guard", "gaps"), [("catches", [("not-tried", "t", False)]), ("expects", [])])
 def test_a_program_that_falls_back_for_lack_of_configs_is_a_gap(guard, gaps):
     ask = CompileRequested("t", ("a1", "a2"), guard=guard, raised=("a1", "a2"))

@@ -46,6 +46,20 @@ class TestIt(unittest.TestCase):
     def test_marked(self):
         {}[3]
 """
+PRUNES_BY_SIZE = """
+import pytest, triton, triton.language as tl
+
+configs = [triton.Config({"B": size}) for size in (1, 2, 4)]
+
+@triton.autotune(configs, key=["n"], prune_configs_by={"early_config_prune": lambda each, args, **_: each[: args["n"]]})
+@triton.jit
+def kernel(n, B: tl.constexpr):
+    pass
+
+@pytest.mark.parametrize("n", [3, 2, 3, 2])
+def test_it(n):
+    kernel[(1,)](n)
+"""
 AS_PYTEST_FORKED = """
 import pytest
 
@@ -101,9 +115,17 @@ def test_an_error_that_nobody_looks_at_is_noted(tmp_path):
     }, run.output
 
 
-def scanned(folder, program, **variables):
+def test_each_call_of_an_autotuner_says_whether_it_has_all_its_configs(tmp_path):
+    (tmp_path / "test_it.py").write_text(PRUNES_BY_SIZE)
+    program = "import pytest\npytest.main(['-p', 'no:cacheprovider', 'test_it.py'])"
+    run, events = scanned(tmp_path, program, max_configs=2)
+    asks = [event for event in events if event["type"] == "Ask"]
+    assert [ask["has_all_configs"] for ask in asks] == [False, True, False, True], run.output
+
+
+def scanned(folder, program, max_configs=None, **variables):
     settings = {"folder": str(folder), "store": str(folder), "programs": [], "timeout": 60, "memory": 1 << 32}
-    settings["max_configs"] = None
+    settings["max_configs"] = max_configs
     (folder / "log").touch()
     run = run_hooked(folder, program, env={"REPRO_SCAN": json.dumps(settings), **variables})
     return run, [json.loads(line) for line in (folder / "log").read_text().splitlines()]

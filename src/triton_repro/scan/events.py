@@ -93,6 +93,7 @@ class CompileRequested(msgspec.Struct, tag="Ask", frozen=True):
     loads: bool = True  # a kernel that is only compiled need not fit the GPU
     guard: Guard | None = None  # how the program was ready for an error
     raised: tuple[str, ...] = ()  # the compiles whose error the program was given
+    has_all_configs: bool = False  # it is an autotuner's call, from which --max-configs is known to have taken nothing
 
 
 class CompiledInProgram(msgspec.Struct, tag="Made", frozen=True):

@@ -55,6 +55,9 @@ def failed_compiles(column: Column) -> list[Hit]:
 
 def has_only_refused_configs(column: Column, request: CompileRequested) -> bool:
     """Return whether an autotuner passes over all that --max-configs leaves it. One of the others may work."""
+    if request.has_all_configs:
+        return False
+    # Any other launch of a trimmed kernel may use the pick of its autotuner, as a library's own tuner does.
     is_trimmed = column.recording.compiles[request.keys[0]].full_kernel_name in column.recording.trimmed
     return is_trimmed and request.loads and all(_is_passed_over(column.outcomes[key]) for key in request.keys)
 

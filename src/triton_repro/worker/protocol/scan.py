@@ -93,6 +93,7 @@ class AskEvent(TypedDict):
     loads: bool  # a kernel that is only compiled need not fit the GPU
     guard: Guard | None
     raised: Sequence[str]  # the compiles whose error the test was given
+    has_all_configs: bool  # it is an autotuner's call, from which --max-configs is known to have taken nothing
 
 
 class MadeEvent(TypedDict):

@@ -34,6 +34,7 @@ class Ask(NamedTuple):
     loads: bool
     guard: Guard | None
     raised: tuple[str, ...]
+    has_all_configs: bool = False
 
 
 _current: str = json.loads(os.environ.get(SCAN_TEST_VARIABLE, '""'))
@@ -47,8 +48,17 @@ def ask(wanted: Ask) -> None:
     """Note that the current test needs a compile."""
     if wanted not in _asked:
         _asked[wanted] = None
-        keys, loads, guard, raised = wanted
-        log.write({"type": "Ask", "test": _current, "keys": keys, "loads": loads, "guard": guard, "raised": raised})
+        log.write(
+            {
+                "type": "Ask",
+                "test": _current,
+                "keys": wanted.keys,
+                "loads": wanted.loads,
+                "guard": wanted.guard,
+                "raised": wanted.raised,
+                "has_all_configs": wanted.has_all_configs,
+            }
+        )
 
 
 def ask_unless_asked(key: str) -> None:

@@ -40,6 +40,7 @@ class _Choice:
 class _History:
     def __init__(self) -> None:
         self.choices: dict[object, _Choice] = {}  # by key
+        self.has_all_configs: dict[object, bool | None] = {}  # by key, since only its first call prunes
         self.key: object = None  # of the latest call
 
 
@@ -67,8 +68,11 @@ def _wrap(owner: type, name: str, ours: Any) -> None:
 
 
 def _run(tuner: Any, run: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    if uses.tuning_of(tuner.base_fn):  # it is inside another autotuner of the same kernel
-        return run()
+    if outer := uses.tuning_of(tuner.base_fn):  # it is inside another autotuner of the same kernel
+        try:
+            return run()
+        finally:
+            outer.has_all_configs = None  # an earlier call may have trimmed this one
     history = _histories.setdefault(tuner, _History())
     if history.choices and Handlers(is_tuning=False).guard:  # the program would get the error of a wrong winner
         _check_winners(tuner, list(history.choices))
@@ -93,18 +97,19 @@ def _tuning(tuner: Any) -> Iterator[Tuning]:
         tuner.cache_results = keeps_results
         uses.thread.tuning = outer
         if tuning.trials:
-            tests.ask(_merged([trial.ask for trial in tuning.trials]))
+            tests.ask(_ask_of(tuning))
 
 
 def _has_own_post_hook(tuner: Any) -> bool:
     return getattr(tuner.post_hook, "__module__", None) != _MODULE
 
 
-def _merged(asks: list[tests.Ask]) -> tests.Ask:
+def _ask_of(tuning: Tuning) -> tests.Ask:
     """Make one ask of all in a call of an autotuner. The last is the launch that the program wanted."""
+    asks = [trial.ask for trial in tuning.trials]
     keys = dict.fromkeys(key for ask in asks for key in ask.keys)
     raised = dict.fromkeys(key for ask in asks for key in ask.raised)
-    return asks[-1]._replace(keys=tuple(keys), raised=tuple(raised))
+    return asks[-1]._replace(keys=tuple(keys), raised=tuple(raised), has_all_configs=bool(tuning.has_all_configs))
 
 
 def _bench(tuner: Any, bench: Any, _args: object, keywords: dict[str, Any]) -> Any:
@@ -120,6 +125,8 @@ def _prune(tuner: Any, prune: Any, *_: object) -> Any:
     if most is None:
         return configs
     configs = list(configs)
+    if tuning := uses.tuning_of(tuner.base_fn):
+        tuning.has_all_configs = len(configs) <= most
     if len(configs) > most:
         module = identity.home_of_function(tuner.base_fn)
         log.write({"type": "Trim", "module": module, "kernel": tuner.base_fn.__name__, "configs": len(configs)})
@@ -236,4 +243,8 @@ def _write_best_config(tuner: Any, config: Any) -> None:
     tuning = uses.thread.tuning
     if tuning and tuner in _histories and tuning.function is tuner.base_fn:
         tuning.config = config
-        _histories[tuner].key = sys._getframe(1).f_locals.get("key")
+        history = _histories[tuner]
+        history.key = sys._getframe(1).f_locals.get("key")
+        if tuning.has_all_configs is None:
+            tuning.has_all_configs = history.has_all_configs.get(history.key)
+        history.has_all_configs[history.key] = tuning.has_all_configs

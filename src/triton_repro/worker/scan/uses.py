@@ -28,6 +28,7 @@ class Tuning:
         self.is_hidden = False  # the launches are ours, and the program must not notice them
         self.config: Any = None  # of the next launch
         self.trials: list[Trial] = []
+        self.has_all_configs: bool | None = None  # --max-configs has taken none; None if that is not known
 
 
 class _Thread(threading.local):
