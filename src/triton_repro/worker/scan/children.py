@@ -7,7 +7,10 @@ from types import FrameType
 from ..record import children
 from . import places, tests
 
-_REASON = "it is a Python process that does not keep PYTHONPATH and the REPRO_ variables, so its kernels are not seen"
+_REASON = (
+    "its kernels are not seen, since it starts Python with -E, -I or -S, "
+    "or does not pass on PYTHONPATH and the REPRO_ variables"
+)
 
 
 def install() -> None:
