@@ -46,6 +46,36 @@ class TestIt(unittest.TestCase):
     def test_marked(self):
         {}[3]
 """
+KILLS_CHILDREN = """
+import multiprocessing, os, subprocess, time
+
+DIES = ["sh", "-c", "kill -9 $$"]
+fork = multiprocessing.get_context("fork")
+
+def test_run():
+    subprocess.run(DIES)
+
+def test_poll():
+    child = subprocess.Popen(DIES)
+    while child.poll() is None:
+        time.sleep(0.01)
+    child.poll()
+
+def test_system():
+    os.system("sh -c 'kill -9 $$'; exit $?")
+
+def test_process():
+    process = fork.Process(target=lambda: os.kill(os.getpid(), 9))
+    process.start()
+    process.join()
+
+def test_on_purpose():
+    for end in (subprocess.Popen.terminate, subprocess.Popen.kill, lambda child: os.killpg(child.pid, 9)):
+        with subprocess.Popen(["sleep", "60"], start_new_session=True) as child:
+            end(child)
+    with fork.Pool(1) as pool:
+        pool.apply_async(time.sleep, [60])
+"""
 PRUNES_BY_SIZE = """
 import pytest, triton, triton.language as tl
 
@@ -113,6 +143,14 @@ def test_an_error_that_nobody_looks_at_is_noted(tmp_path):
         "test_marked": "KeyError: 3",
         "test_process": "KeyError: 4",
     }, run.output
+
+
+def test_a_child_that_a_signal_kills_is_noted_unless_the_test_sent_it(tmp_path):
+    (tmp_path / "test_it.py").write_text(KILLS_CHILDREN)
+    run, events = scanned(tmp_path, "import pytest\npytest.main(['-p', 'no:cacheprovider', 'test_it.py'])")
+    lost = [(event["test"].rpartition("::")[2], event["reason"]) for event in events if "reason" in event]
+    names = ["test_run", "test_poll", "test_system", "test_process"]
+    assert lost == [(name, "it was killed by signal 9") for name in names], run.output
 
 
 def test_each_call_of_an_autotuner_says_whether_it_has_all_its_configs(tmp_path):

@@ -55,7 +55,7 @@ class Shortfall(msgspec.Struct, tag="Shortfall", frozen=True):
 
 
 class Uncaught(msgspec.Struct, tag="Uncaught", frozen=True):
-    """An error has ended a thread or a process."""
+    """An error or a signal has ended a thread or a process."""
 
     test: str
     ends: Literal["thread", "process"]

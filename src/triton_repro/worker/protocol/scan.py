@@ -62,7 +62,7 @@ class ShortfallEvent(TypedDict):
 
 
 class UncaughtEvent(TypedDict):
-    """An error has ended a thread or a process."""
+    """An error or a signal has ended a thread or a process."""
 
     type: Literal["Uncaught"]
     test: str

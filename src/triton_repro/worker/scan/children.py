@@ -1,11 +1,11 @@
-"""Notes a Python child that starts without the hook, since the scan cannot see what it compiles."""
+"""Notes a child of which the scan cannot see all compiles: it starts without the hook, or a signal kills it."""
 
 from __future__ import annotations
 
 from types import FrameType
 
 from ..record import children
-from . import places, tests
+from . import places, signals, tests
 
 _REASON = (
     "its kernels are not seen, since it starts Python with -E, -I or -S, "
@@ -15,6 +15,7 @@ _REASON = (
 
 def install() -> None:
     children.watch(_note)
+    signals.install()
 
 
 def _note(frame: FrameType) -> None:
