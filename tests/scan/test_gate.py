@@ -143,6 +143,14 @@ def test_a_test_that_passed_is_a_problem_when_it_fails():
     assert problems_in(column("1", Ended("t"), a1=None), after) == [(True, ["t"])]
 
 
+@pytest.mark.parametrize("name", ["setUpClass (m.Case)", "unittest.loader._FailedTest.m"])
+def test_a_fixture_or_import_of_unittest_is_a_problem_only_if_a_test_behind_it_passed(name):
+    after = column("2", Stopped(name, "OSError: no driver"), Ended(name), a1=None)
+    test = "m.Case.test"
+    assert problems_in(column("1", Ended(test), a1=None), after) == [(True, [name])]
+    assert problems_in(column("1", Stopped(test, "no", is_skip=True), Ended(test), a1=None), after) == []
+
+
 def test_a_test_that_is_marked_to_fail_with_the_later_triton_is_no_problem(gate):
     stop = Stopped("a1", "no", is_last_check=True)
     assert gate(column("1", a1=None), column("2", stop, Xfail("a1", []), a1=None)) == (0, [])

@@ -3,6 +3,7 @@
 import collections
 import enum
 import os
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
@@ -14,6 +15,9 @@ from triton_repro.scan.gaps import Unseen, gaps_in
 from triton_repro.scan.hits import Hit, failed_compiles, hits_in
 from triton_repro.scan.recording import Halt, Progress, Recording
 from triton_repro.scan.summary import COMMAND, Gap, Problem, Seen
+
+# unittest's names for a module that it cannot import, and for a fixture, as in "setUpClass (module.Class)".
+_UNITTEST_SCOPE = re.compile(r"(?:unittest\.loader\._FailedTest\.|\w+ \()([\w.]+)\)?")
 
 
 class Age(enum.Enum):
@@ -156,7 +160,10 @@ def _newly_failing(column: Column) -> dict[str, str]:
 
 
 def _ran_to_its_end(name: str, before: Recording, now: Recording) -> bool:
-    """Return whether the first Triton came through a test, or through the import of a module."""
+    """Return whether the first Triton came through a test, a fixture or the import of a module."""
+    if match := _UNITTEST_SCOPE.fullmatch(name):
+        ended = before.tests_that_are(Progress.ENDED)
+        return any(f".{match[1]}." in f".{test}" and test not in before.stops for test in ended)
     if name in before.stops:  # it was skipped, or failed as its mark expects
         return False
     return name not in now.tests or before.tests.get(name) is Progress.ENDED
