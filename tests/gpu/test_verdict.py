@@ -64,6 +64,7 @@ class Program:
     compared: tuple = ()
     reads: tuple = ("out",)  # the parameters whose values reach the check
     fails_without_hints: bool = False
+    not_recorded: dict = field(default_factory=dict)
     plans: list = field(default_factory=list)
 
     def run(self, plan):
@@ -97,7 +98,7 @@ def judge(monkeypatch):
         monkeypatch.setattr(verdict, "replay_and_diagnose", diagnose)
         monkeypatch.setattr(verdict, "launch_suspects", lambda *_, **__: [each.suspect for each in program.changed])
         reruns = Reruns(program, watched(1), FAILED, at_once=1)
-        recording = Recording(total=40, check=FailedCheck(reruns, reruns.run(RECORDING)))
+        recording = Recording(40, program.not_recorded, FailedCheck(reruns, reruns.run(RECORDING)))
         runner = SimpleNamespace(parameters_that_differ=lambda case, _: ["debug"])
         suspects = [each.suspect for each in reversed(program.launches)]
         try:
@@ -221,6 +222,30 @@ def test_a_bystanders_race_does_not_explain_why_a_control_helps(judge):
     racy = wrong("racy", REPEAT, audit=RACE, gap=1.0)
     program = Program([launch("first"), racy], passes_under_controls, [racy, launch("first", gap=0.5)], reads=())
     assert blamed(judge(program)) == ("unknown", "first")
+
+
+@pytest.mark.parametrize(
+    "suspicious",
+    [
+        unchecked("first", audit=RACE),
+        unchecked("first", leads=[LeadKind.NOT_COMMUTATIVE]),
+        launch("first", leads=[LeadKind.NOT_FINITE]),
+    ],
+)
+def test_with_no_changed_launch_one_kernels_mistake_does_not_clear_the_compiler_of_another(judge, suspicious):
+    assert blamed(judge(Program([suspicious], passes_under_controls))) == ("kernel", "first")
+    assert blamed(judge(Program([suspicious, launch("second")], passes_under_controls)))[0] == "unknown"
+    with_one_unseen = Program([suspicious], passes_under_controls, not_recorded={"second": "it has an odd tensor"})
+    assert blamed(judge(with_one_unseen))[0] == "unknown"
+
+
+@pytest.mark.parametrize(
+    "at_fault", [unchecked("second", audit=RACE), unchecked("second", leads=[LeadKind.NOT_COMMUTATIVE])]
+)
+def test_the_kernel_that_is_said_to_be_at_fault_is_the_one_with_the_fault(judge, at_fault):
+    error = judge(Program([launch("first", leads=[LeadKind.WRAPS]), at_fault]))
+    assert blamed(error) == ("kernel", "second")
+    assert str(error).startswith("It is not the compiler: `second` ")
 
 
 def test_a_false_hint_in_a_right_launch_does_not_explain_why_a_control_helps(judge):

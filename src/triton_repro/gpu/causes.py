@@ -95,8 +95,18 @@ class Findings:
             return Cause.UNCHECKED_LAUNCHES
         return _own_cause(self.relevant) or self._cause_in_the_source()
 
+    @property
+    def culprits(self) -> list[Checked]:
+        """List the launches that the cause is about, if it is about some."""
+        cause = self.cause
+        if cause is Cause.A_LAUNCH_DIFFERS:
+            return self.unexplained
+        return [each for each in self.changed or self.relevant if _own_cause([each]) is cause]
+
     def _cause_that_a_control_hides(self) -> Cause:
         """A control may hide a flaw, pick another of the results that the language allows, or only round otherwise."""
+        if not self.changed and not self._has_a_mistake_in_every_kernel():  # the control may have mended any of them
+            return Cause.A_CONTROL_HIDES_IT
         changed = self.changed or self.relevant
         if not all(each.by_the_interpreter or _own_cause([each]) or rounds_too_much(each) for each in changed):
             return Cause.A_CONTROL_HIDES_IT
@@ -106,7 +116,12 @@ class Findings:
             most = self.changed[0]
             is_rounding = most.audit.steady is False and most.sighting.gap <= _WIDEST_GAP_OF_ROUNDING
             return Cause.LAST_BITS if is_rounding else Cause.A_CONTROL_HIDES_IT
-        return Cause.A_LEAD if any(map(has_a_strong_lead, self.relevant)) else Cause.A_CONTROL_HIDES_IT
+        return Cause.A_LEAD
+
+    def _has_a_mistake_in_every_kernel(self) -> bool:
+        kernels = {*self.recording.not_recorded, *(each.kernel for each in self.relevant)}
+        with_one = {each.kernel for each in self.relevant if _own_cause([each]) or has_a_strong_lead(each)}
+        return bool(kernels) and kernels == with_one
 
     def _cause_in_the_source(self) -> Cause:
         launches = self.relevant

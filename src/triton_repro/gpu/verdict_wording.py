@@ -56,7 +56,7 @@ def no_launch_to_reduce(findings: Findings) -> Inconclusive:
     """Make the error that holds the verdict on a failed check. It has at most ten lines."""
     cause = findings.cause
     leads = leads_for(findings)
-    culprits = [each.kernel for each in findings.unexplained] if cause is Cause.A_LAUNCH_DIFFERS else []
+    culprits = [each.kernel for each in findings.culprits]
     kernel = next(iter([*culprits, *(lead.kernel for lead in leads)]), None)
     lines = [_headline(findings, kernel)]
     if leads:
