@@ -45,17 +45,19 @@ def note_launch(kernel: str, tensors: Iterable[tuple[str, Any]]) -> None:
 
 def describe(error: BaseException, frame: FrameType, line: int, inner_frames: list[FrameType]) -> CheckEnding:
     """Describe the check at this line of the program. `inner_frames` are those of a library that made it."""
-    statement = _statement_at(frame.f_code.co_filename, line)
+    statement, condition = _check_at(frame.f_code.co_filename, line)
+    check = condition or statement
     inner_values = [value for inner in inner_frames for value in inner.f_locals.values()]
     passed = _tensors_among(inner_values)
-    is_launched_here = any(code is frame.f_code and _holds(statement, at) for code, at in _callers)
-    named = _values_named_in(statement, frame)
+    launching_lines = [at for code, at in _callers if code is frame.f_code]
+    is_launched_here = any(_holds(statement, at) or _holds(check, at) for at in launching_lines)
+    named = _values_named_in(check, frame)
     if is_launched_here:  # then the names are the kernel's inputs, and its result has none
         named = []
     tensors = [*passed, *_tensors_among(named)]
     turns = {use: turn for tensor in tensors for use, turn in _turns_of(tensor).items()}
     ending: CheckEnding = {"compared": sorted(turns, key=lambda use: -turns[use])}
-    has_the_result = passed or (turns and not any(map(_may_hide_a_result, named)))
+    has_the_result = passed or (condition and turns and not any(map(_may_hide_a_result, named)))
     if has_the_result and all(tensor.nbytes <= _MOST_DIGESTED for tensor in tensors):
         numbers = [value for value in named if isinstance(value, (int, float))]
         ending["digest"] = _digest(f"{error} {numbers}", tensors)
@@ -67,21 +69,31 @@ def _turns_of(tensor: Any) -> dict[tuple[str, str], int]:
     return uses.turns if uses and uses.storage() is not None else {}
 
 
-def _statement_at(file: str, line: int) -> ast.stmt:
-    """Return the innermost statement that holds `line`."""
+def _check_at(file: str, line: int) -> tuple[ast.stmt, ast.expr | None]:
+    """Return the innermost statement that holds `line`, and the expression that made it fail, if that is known."""
     tree = ast.parse("".join(linecache.getlines(file)))
-    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and _holds(node, line)][-1]
+    *outer, statement = (node for node in ast.walk(tree) if isinstance(node, ast.stmt) and _holds(node, line))
+    if isinstance(statement, ast.Assert):
+        return statement, statement.test
+    if isinstance(statement, ast.Raise) and outer and isinstance(outer[-1], ast.If):
+        branch = outer[-1].body if statement in outer[-1].body else outer[-1].orelse
+        cannot_leave_early = all(isinstance(each, (ast.Expr, ast.Assign, ast.Raise)) for each in branch)
+        return statement, outer[-1].test if cannot_leave_early else None
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        is_an_assertion = ast.unparse(statement.value.func).rpartition(".")[2].startswith("assert")
+        return statement, statement.value if is_an_assertion else None
+    return statement, None
 
 
-def _holds(statement: ast.stmt, line: int) -> bool:
-    return statement.lineno <= line <= (statement.end_lineno or 0)
+def _holds(node: ast.stmt | ast.expr, line: int) -> bool:
+    return node.lineno <= line <= (node.end_lineno or 0)
 
 
-def _values_named_in(statement: ast.stmt, frame: FrameType) -> list[Any]:
-    """List the values that decide a check. What only goes into the message of an `assert` does not."""
-    deciding = statement.test if isinstance(statement, ast.Assert) else statement
+def _values_named_in(check: ast.AST, frame: FrameType) -> list[Any]:
+    """List the values that decide a check. What only goes into a message does not."""
+    in_messages = {part for node in ast.walk(check) if isinstance(node, ast.JoinedStr) for part in ast.walk(node)}
     variables = {**frame.f_globals, **frame.f_locals}
-    values = {node: _value_of(node, variables) for node in ast.walk(deciding)}
+    values = {node: _value_of(node, variables) for node in ast.walk(check) if node not in in_messages}
     known = {node: value for node, value in values.items() if value is not None}
     containers = {node.value for node in known if isinstance(node, (ast.Attribute, ast.Subscript))}
     return [value for node, value in known.items() if node not in containers or isinstance(value, torch.Tensor)]
@@ -106,12 +118,22 @@ def _value_of(node: ast.AST, variables: dict[str, Any]) -> Any:
 def _may_hide_a_result(value: Any) -> bool:
     """Tell whether a check may have taken numbers from this value that the digest does not cover."""
     if type(value) in (list, tuple):
-        return not all(isinstance(item, (torch.Tensor, int, float)) for item in value)
+        return not all(isinstance(item, (torch.Tensor, int, float)) and not _is_a_verdict(item) for item in value)
+    if inspect.isfunction(value):
+        outside = inspect.getclosurevars(value)
+        return bool(_tensors_among([*outside.nonlocals.values(), *outside.globals.values()]))
     if inspect.isroutine(value):
         owner = getattr(value, "__self__", None)
         is_the_check = getattr(value, "__name__", "").startswith("assert")  # as in unittest
         return owner is not None and not is_the_check and _may_hide_a_result(owner)
-    return not isinstance(value, _PLAIN)
+    return _is_a_verdict(value) or not isinstance(value, _PLAIN)
+
+
+def _is_a_verdict(value: Any) -> bool:
+    """Tell whether this is one truth value, which stays the same however wrong a result becomes."""
+    if isinstance(value, torch.Tensor):
+        return bool(value.dtype == torch.bool and value.numel() == 1)
+    return isinstance(value, bool)
 
 
 def _tensors_among(values: Iterable[Any]) -> list[Any]:
