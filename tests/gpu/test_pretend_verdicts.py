@@ -92,3 +92,12 @@ def test_a_result_that_varies_is_flaky_and_is_not_blamed_on_ptxas(capture):
     assert "It is flaky" in notes
     assert "The lead is pass tritongpu-pipeline" in notes
     assert "points at ptxas" not in notes
+
+
+@pytest.mark.parametrize("can_be_spoiled", [True, False])
+def test_wrong_results_are_a_side_note_only_if_they_were_really_spoiled(capture, can_be_spoiled):
+    no_room = "" if can_be_spoiled else "torch.Tensor.__eq__ = lambda *_: 1 / 0\n"
+    another_check = "torch.testing.assert_close(x, x + 1)\n"
+    with pytest.raises(api.Inconclusive) as raised:
+        capture("tl.cos(tl.load(x_ptr + at))", no_room + LAUNCH + WAIT + another_check)
+    assert ("with no effect on the check" in str(raised.value)) == can_be_spoiled

@@ -120,10 +120,16 @@ class GpuRunner(Runner):
         return report.share
 
     def parameters_that_differ(self, case: KernelCase, repeat: int) -> list[str]:
-        """Launch so often, and name the parameters whose buffers have differed from the control's."""
+        """Launch so often, and name the parameters whose buffers have differed from the control's.
+
+        Name none if such a buffer belongs to no parameter, since only a table of addresses points to it.
+        """
         differing = self._launch(case, Request(repeat=repeat), None).buffers
         buffers = {buffer for buffer, name in variable_names(case).items() if name in differing}
-        return [parameter for parameter, text in case.arguments if buffers.intersection(buffers_in(text))]
+        passed = {parameter: buffers_in(text) for parameter, text in case.arguments}
+        if buffers.difference(*passed.values()):
+            return []
+        return [parameter for parameter, its_buffers in passed.items() if buffers.intersection(its_buffers)]
 
     def seconds_of(self, case: KernelCase) -> float | None:
         """Return how long the kernel takes on the GPU, or None if that cannot be measured."""

@@ -34,8 +34,7 @@ def gap_between(tensors: list[Any], launches: list[Callable[[], object]]) -> flo
 
     It is measured as parts.py does, against an element's size plus the mean size in its buffer.
     """
-    storages = {tensor.untyped_storage().data_ptr(): tensor for tensor in tensors}
-    buffers = [_whole_buffer(tensor) for tensor in storages.values()]
+    buffers = _buffers_of(tensors)
     before = [buffer.clone() for buffer in buffers]
     results = []
     for launch in launches:
@@ -49,10 +48,16 @@ def gap_between(tensors: list[Any], launches: list[Callable[[], object]]) -> flo
     return max(map(_gap, *results), default=0.0)
 
 
-def spoil(tensor: Any) -> None:
-    """Change each value in a tensor's buffer. Zero and one are still safe as indexes."""
-    buffer = _whole_buffer(tensor)
-    buffer.copy_(buffer == 0)
+def spoil(tensors: list[Any]) -> None:
+    """Change each value in these tensors' buffers. Zero and one are still safe as indexes."""
+    for buffer in _buffers_of(tensors):
+        buffer.copy_(buffer == 0)
+
+
+def _buffers_of(tensors: list[Any]) -> list[Any]:
+    """List each buffer once, however many of the tensors share it."""
+    storages = {tensor.untyped_storage().data_ptr(): tensor for tensor in tensors}
+    return [_whole_buffer(tensor) for tensor in storages.values()]
 
 
 def _whole_buffer(tensor: Any) -> Any:

@@ -201,11 +201,12 @@ class _Watcher:
         from . import compared, comparison  # here, since they import torch
 
         with contextlib.suppress(Exception):  # an odd kind of tensor must not end the program
-            tensors = call.tensors()
-            compared.note_launch(call.name, tensors)
-            for parameter, tensor in tensors:
-                if parameter in self._settings["spoil"].get(call.name, ()):
-                    comparison.spoil(tensor)
+            compared.note_launch(call.name, call.tensors())
+        if parameters := self._settings["spoil"].get(call.name):
+            try:
+                comparison.spoil([tensor for parameter, tensor in call.tensors() if parameter in parameters])
+            except Exception:  # the check would end as before, as if these results had no effect on it
+                os._exit(1)
 
     def _launch_and_compare(self, call: calls.Call, number: int, start: Callable[[], Any]) -> Any:
         """Keep the launch if its control changes the results more than in any earlier launch of its kernel."""
