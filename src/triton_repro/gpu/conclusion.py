@@ -31,21 +31,29 @@ def conclude(launch: DiagnosedLaunch, rechecker: Rechecker, runner: GpuRunner, r
         return sealed(case, include_data=include_data and can_embed(case))
 
     diagnosis = rechecker.diagnosis_of(reduced.best)
-    ptx = None
-    if diagnosis.assembler and diagnosis.stage:
-        ptx = ptx_that_is_right_with(diagnosis.assembler, best, runner)
-    if not ptx:  # the bundle names another ptxas only with the PTX that shows the difference
+    if not diagnosis.stage:
         diagnosis = replace(diagnosis, assembler=None)
-    likeliest_pass = diagnosis.likeliest_pass
+    ptx = None
+    diff = None
+    times: dict[Variation, Times] = {}
+    with reduced.job.context.deadline.if_there_is_time():
+        if diagnosis.assembler:
+            ptx = ptx_that_is_right_with(diagnosis.assembler, best, runner)
+        if not ptx:  # with no time for that check, what is known of the original stands
+            diagnosis = replace(diagnosis, assembler=None)
+        times = _times_without_passes(launch.case, diagnosis.workarounds, runner)
+        if diagnosis.likeliest_pass:
+            diff = pass_diff(diagnosis.likeliest_pass, runner.trace(best))
     result = ReducedLaunch(
         case=as_it_ships(best),
         diagnosis=diagnosis,
         suspect=reduced.job.finding.suspect,
         is_complete=reduced.complete,
         may_include_data=include_data,
-        pass_diff=pass_diff(likeliest_pass, runner.trace(best)) if likeliest_pass else None,
+        pass_diff=diff,
         launch=launch,
-        times=_times_without_passes(launch.case, diagnosis.workarounds, runner),
+        times=times,
+        has_ptx=bool(ptx),
     )
     has_a_control = diagnosis.controls and diagnosis.blame is not Blame.KERNEL
     return Conclusion(

@@ -46,13 +46,14 @@ class Times(NamedTuple):
 @dataclass(frozen=True)
 class ReducedLaunch:
     case: KernelCase  # sealed; its origins lead to the lines that `diagnosis` counts
-    diagnosis: Diagnosis  # it has an assembler only if the bundle has the PTX
+    diagnosis: Diagnosis
     suspect: Suspect  # as it was confirmed
     is_complete: bool
     may_include_data: bool
     pass_diff: str | None
     launch: DiagnosedLaunch
     times: Mapping[Variation, Times] = field(default_factory=dict)  # under each pass that a workaround leaves out
+    has_ptx: bool = False  # in the bundle: the diagnosis's assembler is right with it
 
     @property
     def data(self) -> DataState:
@@ -135,7 +136,7 @@ def _sentences(reduced: ReducedLaunch) -> Iterator[str]:
         yield f"It needs ptxas {launch.ptxas}, which the program chose in place of Triton's own."
     if reduced.data is not DataState.PATTERNS:
         yield _describe_real_data(reduced)
-    if reduced.diagnosis.assembler:
+    if reduced.has_ptx:
         yield f"This report is for NVIDIA; the bundle has that PTX as `{PTX_FILE}`."
 
 
