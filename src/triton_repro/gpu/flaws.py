@@ -8,6 +8,7 @@ from triton_repro.lang.python.syntax import called_name
 from triton_repro.model.case import KernelCase
 from triton_repro.model.failure import Failure, Kind
 from triton_repro.model.lead import Lead
+from triton_repro.model.python_text import parse_module
 
 _UPDATE = "writes what it read"  # the worker's name for that hazard
 
@@ -133,7 +134,7 @@ def depends_on_order(case: KernelCase) -> bool:
 
 def order_dependent_lines(case: KernelCase) -> list[int]:
     """Return the lines of the atomics for which `depends_on_order` holds."""
-    nodes = list(ast.walk(ast.parse(case.source)))
+    nodes = list(ast.walk(parse_module(case.source)))
     unused = {node.value for node in nodes if isinstance(node, ast.Expr)}
     atomics = [node for node in nodes if isinstance(node, ast.Call) and called_name(node).startswith("atomic_")]
     exchanges = ("atomic_xchg", "atomic_cas")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from triton_repro.lang.python.editing import Span, splice
 from triton_repro.lang.python.syntax import called_name
 from triton_repro.model.case import KernelCase
+from triton_repro.model.python_text import parse_module
 
 _HINTS = ("multiple_of", "max_contiguous", "max_constancy", "assume")
 _CALL_OF_A_HINT = re.compile(rf"\b({'|'.join(_HINTS)})\(")
@@ -25,7 +26,7 @@ def without_hints(case: KernelCase) -> KernelCase:
 
 def _first_removal(source: str) -> tuple[Span, str] | None:
     """Return the edit that removes one hint. Hints may be nested, so they go one at a time."""
-    for node in ast.walk(ast.parse(source)):
+    for node in ast.walk(parse_module(source)):
         call = node.value if isinstance(node, ast.Expr) else node
         if not (isinstance(call, ast.Call) and call.args and called_name(call) in _HINTS):
             continue

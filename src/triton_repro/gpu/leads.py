@@ -13,6 +13,7 @@ from triton_repro.model.case import KernelCase, SourceLine, kernel_of
 from triton_repro.model.finding import Suspect
 from triton_repro.model.launch import RecordedLaunch
 from triton_repro.model.lead import Lead, LeadKind
+from triton_repro.model.python_text import parse_module
 
 _SECONDS_WITHOUT_DATA = 1.0  # the first and the last program are what counts
 _NEED_NO_DATA = (LeadKind.WRAPS, LeadKind.NO_STRIDE)
@@ -76,7 +77,7 @@ def _placed(lead: Lead, suspect: Suspect) -> Lead:
 
 def _place_of(lead: Lead, case: KernelCase, sighting: RecordedLaunch) -> SourceLine | None:
     """Return the line of the user's that is to be changed."""
-    functions = {node.name: node for node in ast.parse(case.source).body if isinstance(node, ast.FunctionDef)}
+    functions = {node.name: node for node in parse_module(case.source).body if isinstance(node, ast.FunctionDef)}
     if lead.kind is LeadKind.TRIAL_RUNS and sighting.trial_runs:
         definition = case.origins.get(functions[case.kernel].lineno)
         return definition and definition._replace(line=definition.line - sighting.trial_runs.lines_above)

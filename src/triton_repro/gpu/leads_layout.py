@@ -14,6 +14,7 @@ from triton_repro.gpu.flaws import Audit, TensorUse
 from triton_repro.model.case import KernelCase
 from triton_repro.model.launch import RecordedLaunch, TensorArgument
 from triton_repro.model.lead import Lead, LeadKind
+from triton_repro.model.python_text import parse_module
 
 _NAME_OF_A_STRIDE = re.compile(r"stride|pitch|^ld", re.IGNORECASE)
 _INTEGER = re.compile(r"(?<![\w.])\d+(?![\w.])")
@@ -49,7 +50,7 @@ def layout_leads(case: KernelCase, sighting: RecordedLaunch, audit: Audit) -> It
 
 
 def _numbers_of(case: KernelCase) -> _Numbers:
-    tree = ast.parse(case.source)
+    tree = parse_module(case.source)
     kernel = next(node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == case.kernel)
     constexprs = {
         each.arg for each in kernel.args.args if each.annotation and "constexpr" in ast.unparse(each.annotation)

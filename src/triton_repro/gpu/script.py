@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from triton_repro.gpu.buffers import BUFFER_NAME, POINTER, buffers_in, with_buffers
 from triton_repro.model.case import KernelCase, launch_of
 from triton_repro.model.launch import Buffer
+from triton_repro.model.python_text import parse_module
 from triton_repro.model.variation import Pairs, Place, Variation
 from triton_repro.runners.scripts.spelling import assignments, functions_in, listing
 
@@ -70,7 +71,7 @@ def launch_offset(case: KernelCase) -> int:
 def variable_names(case: KernelCase) -> dict[str, str]:
     """Return what the script calls each buffer: the name of the first parameter that points into it."""
     taken = {*_OWN_NAMES, *_MODULES, *functions_in(_PARTS)}
-    taken.update(getattr(node, "name", "") for node in ast.parse(case.source).body)
+    taken.update(getattr(node, "name", "") for node in parse_module(case.source).body)
     first_users: dict[str, str] = {}
     for parameter, text in case.arguments:
         taken.update(re.findall(r"\w+", POINTER.sub("", text)))
@@ -218,7 +219,7 @@ def _uses_a_scalars_type(case: KernelCase) -> bool:
     """Look for code like `step.to(tl.int64)` or `(step * 2).to(...)`, on a loop's counter or a float argument."""
     floats = [name for name, text in case.arguments if _FLOAT_LITERAL.fullmatch(text)]
     counters = re.findall(r"\bfor (\w+) in", case.source)
-    owners = [node.value for node in ast.walk(ast.parse(case.source)) if isinstance(node, ast.Attribute)]
+    owners = [node.value for node in ast.walk(parse_module(case.source)) if isinstance(node, ast.Attribute)]
     names_in_owners = {node.id for owner in owners for node in ast.walk(owner) if isinstance(node, ast.Name)}
     return not names_in_owners.isdisjoint([*floats, *counters])
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from triton_repro.lang.python.syntax import called_name
 from triton_repro.model.case import KernelCase
+from triton_repro.model.python_text import parse_module
 
 _DECIDED_BY_THE_FIRST_ARGUMENT = re.compile(r"load|store|atomic_\w+|device_assert|assume|multiple_of|max_con\w+")
 _WRITES = re.compile(r"store|scatter|atomic_\w+")
@@ -31,7 +32,7 @@ class Sources:
 
 def sources_of(case: KernelCase, line: int) -> Sources:
     """Return what feeds the statement that starts at `line`."""
-    tree = ast.parse(case.source)
+    tree = parse_module(case.source)
     definitions = _definitions(tree)
     statements = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and node.lineno == line]
     deciding = [part for statement in statements for part in _deciding_parts(statement)]
@@ -109,7 +110,7 @@ def _names(nodes: Iterable[ast.AST]) -> frozenset[str]:
 
 def line_that_writes(case: KernelCase, parameter: str) -> int | None:
     """Return the line of the last store or atomic whose address comes from `parameter`, if there is one."""
-    tree = ast.parse(case.source)
+    tree = parse_module(case.source)
     definitions = _definitions(tree)
     lines = []
     for call in ast.walk(tree):

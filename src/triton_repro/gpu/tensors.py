@@ -1,6 +1,5 @@
 """The real tensor contents that a launch's script needs, and whether they travel with it."""
 
-import ast
 import base64
 import zlib
 from dataclasses import replace
@@ -10,6 +9,7 @@ from triton_repro.gpu.script import variable_names
 from triton_repro.model.case import KernelCase, launch_of, with_launch
 from triton_repro.model.dtypes import element_bytes
 from triton_repro.model.launch import Buffer
+from triton_repro.model.python_text import literal_value
 
 EMBEDDED_LIMIT = 8 << 20  # bytes; repro.py and case.json each hold them as text
 
@@ -62,7 +62,7 @@ def files_left_out(case: KernelCase) -> list[str]:
 
 
 def _embedded(buffer: Buffer) -> Buffer:
-    with Path(ast.literal_eval(buffer.details)).open("rb") as file:
+    with Path(literal_value(buffer.details)).open("rb") as file:
         contents = file.read(_bytes(buffer))
     text = base64.b64encode(zlib.compress(contents)).decode()
     return replace(buffer, fill="embedded", details=repr(text))

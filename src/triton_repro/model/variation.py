@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import enum
 from dataclasses import dataclass, field
 from typing import Any
 
 from triton_repro.model.codec import convert
+from triton_repro.model.python_text import literal_value
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -116,7 +116,7 @@ class Variation:
 
 def _literal(text: str) -> object:
     try:
-        return ast.literal_eval(text)
+        return literal_value(text)
     except (SyntaxError, TypeError, RecursionError, MemoryError):
         raise ValueError("a launch's control must be a literal") from None
 

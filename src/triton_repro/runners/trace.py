@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from triton_repro.lang.ir.debug_info import without_debug_info, without_folders
 from triton_repro.lang.ir.lit import pass_name
 from triton_repro.model.case import Case, IrCase
 from triton_repro.model.outcome import Facts, Outcome
+from triton_repro.model.python_text import literal_value
 from triton_repro.model.reduced_ir import PassDump
 from triton_repro.model.variation import Pairs
 
@@ -112,7 +112,7 @@ def _literals(options: Pairs) -> Pairs:
 
     def is_literal(text: str) -> bool:
         try:
-            ast.literal_eval(text)
+            literal_value(text)
         except (ValueError, SyntaxError):
             return False
         return True

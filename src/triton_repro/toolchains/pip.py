@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import json
 import os
@@ -13,6 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from triton_repro.model.errors import BrokenToolchain, ReproError
+from triton_repro.model.python_text import literal_value
 from triton_repro.model.toolchain import without_working_folder
 from triton_repro.system import processes
 from triton_repro.system.text import last_line
@@ -101,5 +101,5 @@ def pip_settings(python: str) -> Mapping[str, str]:
     settings = {}
     for section in ("global", "install", ":env:"):  # a later one wins
         for name, value in re.findall(rf"^{section}\.([\w-]+)=(.*)$", listing, re.MULTILINE):
-            settings[name] = str(ast.literal_eval(value))
+            settings[name] = str(literal_value(value))
     return settings

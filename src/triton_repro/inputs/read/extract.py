@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from triton_repro.lang.python.limits import has_an_endless_name
 from triton_repro.model.case import SourceLine, Target
+from triton_repro.model.python_text import parse_module
 
 MAIN = "main.py"
 
@@ -91,7 +92,7 @@ def parse(text: str) -> ast.Module:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(text)
+            return parse_module(text)
     except (ValueError, RecursionError, MemoryError) as error:
         raise SyntaxError("it is not text" if isinstance(error, ValueError) else "it is nested too deeply") from None
 

@@ -1,10 +1,10 @@
 """What IR from a file, a log or an issue may ask for without --trust: nothing that names a file or a program."""
 
-import ast
 import re
 from collections.abc import Sequence
 
 from triton_repro.model.errors import ReproError
+from triton_repro.model.python_text import literal_value
 from triton_repro.model.variation import Pairs
 
 _NUMBER_OR_SWITCH = re.compile(r"-?\d{1,20}|true|false|on|off|yes|no|none|", re.IGNORECASE)
@@ -74,7 +74,7 @@ def check_assembly(input_name: str, text: str) -> None:
 
 def _value_of(literal: str) -> object:
     try:
-        return ast.literal_eval(literal)
+        return literal_value(literal)
     except ValueError:  # such as `inf`, which is how Python prints a number that is too large
         return literal
 

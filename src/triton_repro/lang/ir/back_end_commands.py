@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import re
 import shlex
 from collections.abc import Sequence
 
 from triton_repro.model.case import IrCase
+from triton_repro.model.python_text import literal_value
 
 
 def back_end_command(case: IrCase, seen_flags: Sequence[str]) -> str:
@@ -61,7 +61,7 @@ def _ptxas_flags(case: IrCase) -> list[str]:
         flags += ["--opt-level", "0"]
     options = dict(case.options)
     if "ptx_options" in options:
-        given = ast.literal_eval(options["ptx_options"])
+        given = literal_value(options["ptx_options"])
     else:
         given = dict(case.environment).get("PTXAS_OPTIONS")
     return flags + [word for word in str(given or "").split() if "/" not in word]  # no path of this machine

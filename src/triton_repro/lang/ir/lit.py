@@ -15,6 +15,7 @@ from triton_repro.lang.ir.commands import Call, parse_command
 from triton_repro.lang.ir.parser import NESTING_LIMIT
 from triton_repro.model.case import IrCase
 from triton_repro.model.errors import ReproError
+from triton_repro.model.python_text import literal_value, parse_expression
 from triton_repro.model.targets import GFX
 from triton_repro.model.variation import Pairs
 from triton_repro.worker.shared.variables import Role, role_of
@@ -151,9 +152,9 @@ def _words(command: str) -> list[str]:
 def _options(text: str) -> Pairs:
     """Read `a=1, b=2`. Only literals are allowed, since they are written into a script."""
     try:
-        call = ast.parse(f"options({text})", mode="eval").body
+        call = parse_expression(f"options({text})").body
         keywords = call.keywords if isinstance(call, ast.Call) else []
-        return tuple((keyword.arg, repr(ast.literal_eval(keyword.value))) for keyword in keywords if keyword.arg)
+        return tuple((keyword.arg, repr(literal_value(keyword.value))) for keyword in keywords if keyword.arg)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return ()
 

@@ -10,6 +10,8 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import TypeGuard
 
+from triton_repro.model.python_text import parse_expression
+
 NUMBERS = ("shared", "registers", "spills", "seconds")
 STAGES = ("ttir", "glir", "ttgir", "llir", "ptx", "amdgcn", "spv", "sass")  # in the order in which they are made
 
@@ -23,7 +25,7 @@ class Expression:
     def __init__(self, text: str) -> None:
         """Parse `text` without evaluating it. Raise ValueError if it is not an expression."""
         try:
-            self.tree = ast.parse(text.strip(), mode="eval")
+            self.tree = parse_expression(text.strip())
         except (SyntaxError, RecursionError, MemoryError) as error:
             raise ValueError(f"this is not a Python expression ({getattr(error, 'msg', 'it is too deep')})") from None
         nodes = list(ast.walk(self.tree))
@@ -77,7 +79,7 @@ class Expression:
                 if reads_only_base(node):
                     value = Expression(ast.unparse(node)).evaluate({}, base)
                     if type(value) in (bool, int, float, str):
-                        return ast.parse(repr(value), mode="eval").body
+                        return parse_expression(repr(value)).body
                 return self.generic_visit(node)
 
         return Expression(ast.unparse(Binder().visit(copy.deepcopy(self.tree))))

@@ -12,6 +12,7 @@ from typing import Any
 
 from triton_repro.lang.python.syntax import called_name, is_constexpr, names_in, parameters
 from triton_repro.model.case import KernelCase
+from triton_repro.model.python_text import literal_value, parse_expression, parse_module
 
 # The roles of a constant. One that is given to a keyword of Triton's has the name of that keyword as its role.
 SHAPE = "<shape>"
@@ -39,9 +40,9 @@ class Constant:
 
 def literal(text: str | ast.expr) -> Any:
     """Return the value of a plain literal, also inside `tl.constexpr(...)`, or else the code as text."""
-    node = ast.parse(text, mode="eval").body if isinstance(text, str) else text
+    node = parse_expression(text).body if isinstance(text, str) else text
     with contextlib.suppress(ValueError, TypeError):
-        value = ast.literal_eval(_without_constexpr(node))
+        value = literal_value(_without_constexpr(node))
         if value is None or isinstance(value, bool | int | str) or (isinstance(value, float) and abs(value) < 1e308):
             return value
     return ast.unparse(node)
@@ -58,7 +59,7 @@ class KernelModule:
     """The parsed source of a case, which can tell where each constant is used, and for what."""
 
     def __init__(self, case: KernelCase) -> None:
-        self.tree = ast.parse(case.source)
+        self.tree = parse_module(case.source)
         self.functions = {node.name: node for node in self.tree.body if isinstance(node, ast.FunctionDef)}
         self.kernel = self.functions[case.kernel]
         self.calls = [node for node in ast.walk(self.tree) if isinstance(node, ast.Call)]

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
+from triton_repro.model.python_text import parse_module
+
 
 @dataclass(frozen=True, order=True)
 class Span:
@@ -51,5 +53,5 @@ def statement_line(source: str, line: int) -> int:
 
 def statements_around(source: str, line: int) -> list[ast.stmt]:
     """Return the statements that cover `line`, outermost first."""
-    nodes = ast.walk(ast.parse(source))
+    nodes = ast.walk(parse_module(source))
     return [node for node in nodes if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)]

@@ -7,6 +7,7 @@ import re
 import sys
 
 from triton_repro.model.errors import ReproError
+from triton_repro.model.python_text import parse_module
 
 SIZE_LIMIT = 2 << 20
 NESTING_LIMIT = 1000  # Triton's own front end runs out of stack at about a third of this
@@ -37,7 +38,7 @@ def _nesting(source: str) -> float:
     if has_an_endless_name(source):
         return float("inf")
     try:
-        level: list[ast.AST] = [ast.parse(source)]
+        level: list[ast.AST] = [parse_module(source)]
     except (RecursionError, MemoryError):
         return float("inf")
     depth = 0

@@ -6,6 +6,8 @@ import ast
 import re
 from typing import TypeGuard
 
+from triton_repro.model.python_text import parse_module
+
 _TOKEN = re.compile(
     r"""[bfru]{0,2}(?<!\\)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|\d[\w.]*(?:(?<=e)[+-]\d+)?|\w+|"""
     r"\.\.\.|->|(?:\*\*|//|<<|>>|[-+*/%&|^@<>=!:])=?|\S"
@@ -30,4 +32,4 @@ def is_jit(node: ast.AST) -> TypeGuard[ast.FunctionDef]:
 
 def source_tokens(source: str) -> int:
     """Count the tokens in the jit functions of a module."""
-    return sum(count_function_tokens(ast.unparse(node)) for node in ast.parse(source).body if is_jit(node))
+    return sum(count_function_tokens(ast.unparse(node)) for node in parse_module(source).body if is_jit(node))

@@ -8,6 +8,8 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from triton_repro.model.python_text import parse_module
+
 N = TypeVar("N", bound=ast.AST)
 Replacement = ast.AST | Sequence[ast.AST]  # an empty sequence removes the node
 Position = tuple[int, int, int, int]  # line, column, end line, end column
@@ -39,7 +41,7 @@ def statements(template: str, at: ast.AST, **holes: ast.AST) -> list[ast.stmt]:
 
     For example: `statements("x = VALUE", old, VALUE=node)`.
     """
-    module = ast.parse(template)
+    module = parse_module(template)
     fills: dict[ast.AST, Replacement] = {}
     for node in ast.walk(module):
         put_at(node, place(at))

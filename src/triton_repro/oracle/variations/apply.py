@@ -8,6 +8,7 @@ from dataclasses import replace
 from triton_repro.lang.python.constants import KernelModule
 from triton_repro.lang.python.editing import Span, splice
 from triton_repro.model.case import KernelCase, pairs, with_launch
+from triton_repro.model.python_text import parse_module
 from triton_repro.model.targets import parse_target
 from triton_repro.model.variation import DTYPES_KEPT_IN_SOURCE, Pairs, Place, Variation
 from triton_repro.runners.context import Context
@@ -114,7 +115,7 @@ def _with_plain_loops(source: str) -> str:
     """tl.range(n, num_stages=3) → tl.range(n)"""
     if "tl.range(" not in source:
         return source
-    tree = ast.parse(source)
+    tree = parse_module(source)
     for node in ast.walk(tree):
         if isinstance(node, ast.For) and isinstance(node.iter, ast.Call) and ast.unparse(node.iter.func) == "tl.range":
             node.iter.keywords = [keyword for keyword in node.iter.keywords if keyword.arg == "step"]

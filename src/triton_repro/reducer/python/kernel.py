@@ -29,6 +29,7 @@ from triton_repro.lang.python.syntax import (
 from triton_repro.model.case import KernelCase, SourceLine
 from triton_repro.model.failure import Failure
 from triton_repro.model.outcome import Outcome
+from triton_repro.model.python_text import parse_module
 from triton_repro.model.variation import Pairs
 from triton_repro.reducer.python import sweep
 from triton_repro.reducer.python.legality import Breaches, rule_breaches
@@ -77,7 +78,7 @@ class Kernel:
 
     @classmethod
     def of(cls, case: KernelCase) -> Kernel:
-        return cls(case, ast.parse(case.source), case.origins)
+        return cls(case, parse_module(case.source), case.origins)
 
     @functools.cached_property
     def functions(self) -> list[ast.FunctionDef]:
@@ -185,7 +186,7 @@ class Kernel:
         edited = self.apply(edits)
         if edited is None:
             return None
-        tree = ast.parse(edited.case.source)
+        tree = parse_module(edited.case.source)
         for new, old in _matching_nodes(tree, edited.tree):
             put_at(new, place(old))
         known: dict[object, Type | None] = {}  # None where two nodes with one identity differ
@@ -198,7 +199,7 @@ class Kernel:
 
     def learn(self, outcome: Outcome) -> Kernel | None:
         """Return the kernel with the types that its probe saw, or None if it breaks more rules than the original."""
-        tree = ast.parse(self.case.source)
+        tree = parse_module(self.case.source)
         types = _types_by_node(tree, outcome.facts.types)
         breaches = rule_breaches(types)
         if self.allowed and breaches.exceed(self.allowed):

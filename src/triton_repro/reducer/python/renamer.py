@@ -14,6 +14,7 @@ from dataclasses import replace
 from triton_repro.lang.python.editing import Span, splice
 from triton_repro.lang.python.syntax import call_arguments, called_name
 from triton_repro.model.case import KernelCase
+from triton_repro.model.python_text import literal_value, parse_expression, parse_module
 from triton_repro.reducer.text.inline_assembly import rename_in_assembly
 from triton_repro.runners.scripts.kernel import STAND_IN_NAMES
 from triton_repro.toolchains.vocabulary import Vocabulary
@@ -80,7 +81,7 @@ class Renamer:
         case = self._case
         return replace(
             case,
-            source=self._text(case.source, ast.parse(case.source)),
+            source=self._text(case.source, parse_module(case.source)),
             kernel=self.name(case.kernel),
             arguments=tuple((self.name(name), self.expression(text)) for name, text in case.arguments),
             options=tuple((self.keyword(name), self.expression(text)) for name, text in case.options),
@@ -89,7 +90,7 @@ class Renamer:
     def expression(self, text: str) -> str:
         """Rename in the text of one expression."""
         try:
-            return self._text(text, ast.parse(text, mode="eval"))
+            return self._text(text, parse_expression(text))
         except SyntaxError:  # the repr of an object in an autotuner's config
             return "..."
 
@@ -172,10 +173,10 @@ class Renamer:
         parts: list[ast.expr] = []
         for part in node.values:
             if isinstance(part, ast.FormattedValue):
-                value = ast.parse(self.expression(f"({ast.unparse(part.value)})"), mode="eval").body
+                value = parse_expression(self.expression(f"({ast.unparse(part.value)})")).body
                 parts.append(ast.FormattedValue(value, part.conversion, part.format_spec))
             else:
-                parts.append(ast.Constant(self._string(ast.literal_eval(part))))
+                parts.append(ast.Constant(self._string(literal_value(part))))
         return ast.unparse(ast.JoinedStr(parts))
 
     def _edits_of_string_arguments(self, call: ast.Call) -> _Edits:
@@ -211,11 +212,11 @@ class Renamer:
 
 def _nodes_of(case: KernelCase, expressions: Iterable[str]) -> list[ast.AST]:
     """Return the nodes of the source in the order of their lines, then those of the call and of the `expressions`."""
-    nodes = sorted(ast.walk(ast.parse(case.source)), key=lambda node: getattr(node, "lineno", 0))
+    nodes = sorted(ast.walk(parse_module(case.source)), key=lambda node: getattr(node, "lineno", 0))
     values = [text for _, text in (*case.arguments, *case.options)]
     for text in (*values, *expressions):
         with contextlib.suppress(SyntaxError):
-            nodes += ast.walk(ast.parse(text, mode="eval"))
+            nodes += ast.walk(parse_expression(text))
     return nodes
 
 

@@ -1,12 +1,12 @@
 """The code in a bundle: all that a command other than `repro show` may run or evaluate."""
 
-import ast
 import shlex
 from collections.abc import Iterator
 
 from triton_repro.model.case import IrCase
 from triton_repro.model.failure import Kind
 from triton_repro.model.manifest import Manifest
+from triton_repro.model.python_text import literal_value
 from triton_repro.report.bundle.archive import Bundle
 
 # A command reads no other file of a bundle, except to copy it or to show it.
@@ -45,7 +45,7 @@ def _code_in_configs(manifest: Manifest) -> Iterator[str]:
 
 def _is_literal(text: str) -> bool:
     try:
-        ast.literal_eval(text)
+        literal_value(text)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return False
     return True

@@ -22,6 +22,7 @@ from triton_repro.model.finding import Finding, Suspect
 from triton_repro.model.kinds import compare
 from triton_repro.model.manifest import ConditionRow, ConfigRow, NightlyRow, ReleaseRow, Sizes, WorkaroundRow
 from triton_repro.model.outcome import Subject
+from triton_repro.model.python_text import parse_expression, parse_module
 from triton_repro.model.shrunk import SideFind
 from triton_repro.report.bundle.archive import Bundle, read_bundle
 from triton_repro.report.bundle.zip_file import ASK_AGAIN
@@ -138,9 +139,9 @@ class PreviousBundle:
 
 def _why_not_reducible(case: KernelCase) -> str | None:
     try:
-        module = ast.parse(case.source)
+        module = parse_module(case.source)
         for _, text in (*case.arguments, *case.options):
-            ast.parse(text, mode="eval")
+            parse_expression(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return f"its kernel is not valid Python {platform.python_version()}"
     functions = [node.name for node in module.body if isinstance(node, ast.FunctionDef)]

@@ -7,6 +7,7 @@ import re
 import textwrap
 
 from triton_repro.model.case import Case, KernelCase
+from triton_repro.model.python_text import parse_module
 from triton_repro.runners.scripts.ir import text_literal
 from triton_repro.runners.scripts.kernel import kernel_script
 from triton_repro.runners.scripts.spelling import docstring
@@ -67,4 +68,4 @@ def _in_this_process(script: str, kernel: str) -> str:
 
 
 def _heading(script: str) -> str:
-    return f"A regression test: run it with pytest.\n\n{ast.get_docstring(ast.parse(script)) or ''}".strip()
+    return f"A regression test: run it with pytest.\n\n{ast.get_docstring(parse_module(script)) or ''}".strip()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from triton_repro import worker
+from triton_repro.model.python_text import parse_module
 from triton_repro.model.variation import Pairs
 
 _LINE_WIDTH = 100
@@ -41,5 +42,5 @@ def clock_for(ending: str) -> str:
 def functions_in(module: str) -> dict[str, str]:
     """Return the source of each function in a file of worker/, for a script to copy."""
     text = Path(worker.__file__).parent.joinpath(module).read_text(encoding="utf-8")
-    functions = (node for node in ast.parse(text).body if isinstance(node, ast.FunctionDef))
+    functions = (node for node in parse_module(text).body if isinstance(node, ast.FunctionDef))
     return {node.name: ast.get_source_segment(text, node) or "" for node in functions}

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from triton_repro.lang.python.size import count_tokens
 from triton_repro.lang.python.syntax import expression, names_in, text
+from triton_repro.model.python_text import literal_value
 from triton_repro.reducer.python.kernel import Edit, Kernel, swap
 from triton_repro.reducer.python.types import Constant
 
@@ -46,6 +47,6 @@ def _truth(kernel: Kernel, test: ast.expr) -> bool | None:
     if not isinstance(value, Constant):
         return None
     try:
-        return bool(ast.literal_eval(value.text))
+        return bool(literal_value(value.text))
     except ValueError:
         return None

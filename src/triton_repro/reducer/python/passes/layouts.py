@@ -16,6 +16,7 @@ from triton_repro.lang.python.syntax import (
     rebuilt,
     text,
 )
+from triton_repro.model.python_text import parse_module
 from triton_repro.reducer.python.kernel import Edit, Kernel
 
 # The parameters that have no default, and mean the same by position in every release.
@@ -76,7 +77,7 @@ def _layouts(kernel: Kernel) -> Iterator[tuple[ast.Call, _MakeEdit]]:
         return
     yield from ((call, Edit) for call in _layouts_in(kernel.tree))
     for name, value in kernel.case.arguments:
-        tree = ast.parse(value)
+        tree = parse_module(value)
         yield from ((call, functools.partial(_of_argument, name, tree)) for call in _layouts_in(tree))
 
 
