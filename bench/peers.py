@@ -35,7 +35,7 @@ TIMES_OURS = 30
 SHRINK_RAY = "shrinkray==26.9.13.0"
 SHRINK_RAY_NEEDS = """
     binaryornot black chardet click exceptiongroup humanize libcst textual textual-plotext tree-sitter
-    tree-sitter-language-pack trio
+    tree-sitter-language-pack<2 trio
 """.split()  # noqa: SIM905
 
 
